@@ -1,0 +1,32 @@
+// How much GPU scratch memory a group of sources takes.
+//
+// Each stage reads what the one before wrote, so two areas take turns:
+//
+//   even area:  files           planes           pass 0           pass 2
+//   odd area:          streams           pixels           pass 1          ...
+#pragma once
+
+#include "batch/batch.h"
+
+namespace torchdali {
+
+struct Footprint {
+  size_t files = 0, planes = 0, even_passes = 0;
+  size_t streams = 0, pixels = 0, odd_passes = 0;
+  size_t weights = 0;
+  size_t descriptors = 0;  // Written in pinned memory, and copied to the device.
+
+  static Footprint without_sources(size_t table_bytes);
+  static Footprint of(const Batch& batch, const Source& source);
+
+  Footprint operator+(const Footprint& other) const;
+  size_t even_area() const;
+  size_t odd_area() const;
+  size_t total() const { return even_area() + odd_area() + weights + descriptors; }
+};
+
+// The part of a source's image that is on the device for its first passes. Pillow's pixels are
+// copied in whole rows.
+Rect held_on_device(const Source& source);
+
+}  // namespace torchdali

@@ -1,0 +1,66 @@
+// Bump allocation from memory that someone else owns.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+namespace torchdali {
+
+constexpr size_t round_up(size_t value, size_t multiple) {
+  return (value + multiple - 1) / multiple * multiple;
+}
+
+// An arena without a base only counts, so one routine both sizes and places its buffers.
+class Arena {
+ public:
+  static constexpr size_t kAlignment = 128;
+
+  explicit Arena(void* base = nullptr) : base_(reinterpret_cast<uintptr_t>(base)) {}
+
+  template <class T>
+  T* take(size_t count) {
+    T* start = reinterpret_cast<T*>(base_ + used_);
+    used_ += round_up(count * sizeof(T), kAlignment);
+    return start;
+  }
+
+  size_t used() const { return used_; }
+
+ private:
+  uintptr_t base_;
+  size_t used_ = 0;
+};
+
+// Uninitialised host memory that is reused from one image to the next.
+class Scratch {
+ public:
+  // Invalidates what earlier calls returned.
+  template <class T>
+  T* hold(size_t count) {
+    const size_t bytes = count * sizeof(T) + Arena::kAlignment;
+    if (bytes > capacity_) {
+      capacity_ = 0;
+      memory_.reset();
+      memory_.reset(new uint8_t[bytes]);
+      capacity_ = bytes;
+    }
+    return reinterpret_cast<T*>(
+        round_up(reinterpret_cast<uintptr_t>(memory_.get()), Arena::kAlignment));
+  }
+
+  // Calls place(arena) twice: to size the buffers that it takes, and then to place them here.
+  template <class Place>
+  void lay_out(Place place) {
+    Arena sizing;
+    place(sizing);
+    Arena arena(hold<uint8_t>(sizing.used()));
+    place(arena);
+  }
+
+ private:
+  std::unique_ptr<uint8_t[]> memory_;
+  size_t capacity_ = 0;
+};
+
+}  // namespace torchdali

@@ -1,0 +1,69 @@
+// What every kernel launcher needs.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <stdexcept>
+#include <string>
+
+#include "common/portable.h"
+
+namespace torchdali {
+
+inline void check_cuda(cudaError_t status, const char* action) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // Otherwise the next launch would report this error as its own.
+  throw std::runtime_error(std::string("CUDA failed to ") + action + ": " +
+                           cudaGetErrorString(status));
+}
+
+// One launch covers items of unequal sizes. Each is cut into tiles, a thread block to a tile.
+struct Tiling {
+  const uint32_t* first_tiles;  // On the device, for each item.
+  int items;
+  uint32_t tiles;
+};
+
+// The tile of the kernels that have a thread for each column.
+constexpr int kTileWidth = 32;
+constexpr int kTileHeight = 32;
+constexpr int kRowsPerThread = 8;
+
+#ifdef __CUDACC__
+
+struct Tile {
+  int item;
+  int index;
+};
+
+TD_PORTABLE Tile find_tile(const Tiling& tiling) {
+  int low = 0, high = tiling.items;
+  while (high - low > 1) {
+    const int middle = (low + high) / 2;
+    if (tiling.first_tiles[middle] <= blockIdx.x) {
+      low = middle;
+    } else {
+      high = middle;
+    }
+  }
+  return {low, int(blockIdx.x - tiling.first_tiles[low])};
+}
+
+// This thread's column, and the first of its rows.
+TD_PORTABLE int2 place_in_tile(const Tile& tile, int width) {
+  const int across = ceil_div(width, kTileWidth);
+  return make_int2(tile.index % across * kTileWidth + threadIdx.x,
+                   tile.index / across * kTileHeight + threadIdx.y * kRowsPerThread);
+}
+
+inline dim3 tile_threads() { return dim3(kTileWidth, kTileHeight / kRowsPerThread); }
+
+#else
+
+inline uint32_t count_tiles(int width, int height) {
+  return uint32_t(ceil_div(width, kTileWidth)) * ceil_div(height, kTileHeight);
+}
+
+#endif
+
+}  // namespace torchdali

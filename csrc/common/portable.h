@@ -1,0 +1,68 @@
+// Arithmetic is written once. A TD_PORTABLE function is device code in a .cu file and host code in
+// a .cpp file, so the CPU back end and the host tests run the lines that the GPU runs.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#ifdef __CUDACC__
+#define TD_PORTABLE __device__ __forceinline__
+#define TD_UNROLL _Pragma("unroll")
+#else
+#define TD_PORTABLE inline __attribute__((always_inline))
+#define TD_UNROLL _Pragma("GCC unroll 64")
+#endif
+
+namespace torchdali {
+
+// Unlike their std:: namesakes, these also take SIMD vectors.
+template <class T>
+TD_PORTABLE T lesser(T a, T b) {
+  return a < b ? a : b;
+}
+
+template <class T>
+TD_PORTABLE T greater(T a, T b) {
+  return a > b ? a : b;
+}
+
+template <class T>
+TD_PORTABLE T clamp(T value, int low, int high) {
+  return lesser<T>(greater<T>(value, T{} + low), T{} + high);
+}
+
+template <class T>
+TD_PORTABLE T ceil_div(T value, T divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+TD_PORTABLE int count_ones(uint32_t bits) {
+#ifdef __CUDACC__
+  return __popc(bits);
+#else
+  return __builtin_popcount(bits);
+#endif
+}
+
+TD_PORTABLE int lowest_one(uint32_t bits) {
+#ifdef __CUDACC__
+  return __ffs(bits) - 1;
+#else
+  return __builtin_ctz(bits);
+#endif
+}
+
+// Between stages a pixel is one word: red in the low byte, then green and blue. The top byte means
+// nothing.
+using Pixel = int32_t;
+
+template <class T>
+TD_PORTABLE T pack_pixel(T red, T green, T blue) {
+  return clamp(red, 0, 255) | clamp(green, 0, 255) << 8 | clamp(blue, 0, 255) << 16;
+}
+
+struct Rect {
+  int x, y, width, height;
+};
+
+}  // namespace torchdali

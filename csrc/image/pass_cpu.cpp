@@ -1,0 +1,155 @@
+#include "image/pass_cpu.h"
+
+#include <algorithm>
+
+#include "common/simd.h"
+#include "image/chain.h"
+#include "image/weights.h"
+
+namespace torchdali::image {
+namespace {
+
+// Every output row is made in up to three moves: a line of the shown columns is resampled (or read
+// in place), arranged by the pass's column map, and stored.
+struct RowWork {
+  PassTask task;
+  Span shown;        // The column positions that the line holds.
+  int32_t* columns;  // For each output column: its place in the line, or -1 for the fill colour.
+  Pixel *line, *arranged;
+  // For resampling across, in groups of kLanes outputs: [group][tap][lane].
+  int32_t *group_inputs, *group_weights;
+  int taps;
+};
+
+void regroup_weights(RowWork& work) {
+  const PassTask& task = work.task;
+  const int count = work.shown.count;
+  work.taps = 0;
+  for (int i = 0; i < count; ++i) work.taps = std::max(work.taps, task.spans[i].count);
+  for (int i = 0; i < ceil_div(count, kLanes) * kLanes; ++i) {
+    const Span span = task.spans[std::min(i, count - 1)];
+    for (int tap = 0; tap < work.taps; ++tap) {
+      const size_t at = (size_t(i / kLanes) * work.taps + tap) * kLanes + i % kLanes;
+      const bool real = i < count && tap < span.count;
+      work.group_inputs[at] = span.first + (real ? tap : 0);
+      work.group_weights[at] = real ? task.weights[size_t(tap) * count + i] : 0;
+    }
+  }
+}
+
+void resample_across(const RowWork& work, const Pixel* row) {
+  const int32_t *at = work.group_inputs, *weights = work.group_weights;
+  for (int x = 0; x < work.shown.count; x += kLanes) {
+    PixelSum<Lanes> sum;
+    for (int tap = 0; tap < work.taps; ++tap, at += kLanes, weights += kLanes) {
+      sum.add(Lanes{row[at[0]], row[at[1]], row[at[2]], row[at[3]], row[at[4]], row[at[5]],
+                    row[at[6]], row[at[7]]},
+              load_lanes(weights));
+    }
+    store_lanes(work.line + x, sum.pixel());
+  }
+}
+
+void resample_down(const RowWork& work, const Pixel* origin, int y) {
+  const PassTask& task = work.task;
+  const size_t shown = y - task.pass.resampling.first, stride = task.pass.resampling.count;
+  const Span span = task.spans[shown];
+  const ptrdiff_t pitch = task.input_pitch;
+  const Pixel* top = origin + span.first * pitch + work.shown.first;
+  int x = 0;
+  for (; x + kLanes <= work.shown.count; x += kLanes) {
+    PixelSum<Lanes> sum;
+    for (int tap = 0; tap < span.count; ++tap) {
+      sum.add(load_lanes(top + tap * pitch + x), Lanes{} + task.weights[tap * stride + shown]);
+    }
+    store_lanes(work.line + x, sum.pixel());
+  }
+  for (; x < work.shown.count; ++x) {
+    PixelSum<Pixel> sum;
+    for (int tap = 0; tap < span.count; ++tap) {
+      sum.add(top[tap * pitch + x], task.weights[tap * stride + shown]);
+    }
+    work.line[x] = sum.pixel();
+  }
+}
+
+const Pixel* make_row(const RowWork& work, int output_row) {
+  const PassTask& task = work.task;
+  const Pass& pass = task.pass;
+  const int width = pass.maps[kX].size;
+  const Position y = position_of(pass, kY, output_row);
+  if (y.filled) {
+    std::fill_n(work.arranged, width, pass.fill);
+    return work.arranged;
+  }
+
+  const ptrdiff_t pitch = task.input_pitch;
+  const Pixel* origin =
+      task.input + pass.maps[kY].input_offset * pitch + pass.maps[kX].input_offset;
+  const Pixel* line = work.line;
+  if (pass.resampling.axis == kX) {
+    resample_across(work, origin + y.index * pitch);
+  } else if (pass.resampling.axis == kY) {
+    resample_down(work, origin, y.index);
+  } else {
+    line = origin + y.index * pitch + work.shown.first;
+  }
+
+  if (pass.padded) {
+    for (int x = 0; x < width; ++x) {
+      work.arranged[x] = work.columns[x] < 0 ? pass.fill : line[work.columns[x]];
+    }
+  } else if (pass.maps[kX].step < 0) {
+    std::reverse_copy(line, line + width, work.arranged);
+  } else {
+    return line;
+  }
+  return work.arranged;
+}
+
+TD_VECTORISED void run_rows(RowWork& work) {
+  const Pass& pass = work.task.pass;
+  const Output output = work.task.output;
+  const size_t width = pass.maps[kX].size, area = output_area(pass);
+  if (pass.resampling.axis != kNoAxis) compute_weights(work.task, 0, 1);
+  if (pass.resampling.axis == kX) regroup_weights(work);
+  for (size_t x = 0; pass.padded && x < width; ++x) {
+    const Position position = position_of(pass, kX, x);
+    work.columns[x] = position.filled ? -1 : position.index - work.shown.first;
+  }
+
+  for (int y = 0; y < pass.maps[kY].size; ++y) {
+    const Pixel* row = make_row(work, y);
+    if (!output.table) {
+      std::copy_n(row, width, static_cast<Pixel*>(output.data) + y * width);
+      continue;
+    }
+    with_element_type(output, [&](auto element) {
+      for (size_t x = 0; x < width; ++x) {
+        store_channels<decltype(element)>(output, area, y * width + x, row[x]);
+      }
+    });
+  }
+}
+
+}  // namespace
+
+void run_pass(const Pass& pass, const Pixel* input, int input_pitch, const Output& output,
+              Scratch& scratch) {
+  RowWork work{};
+  work.task = {pass, input, input_pitch, nullptr, nullptr, output};
+  work.shown = shown_positions(pass, kX);
+  const size_t line = round_up(work.shown.count, kLanes);
+  const size_t grouped = pass.resampling.axis == kX ? line * pass.resampling.max_taps : 0;
+  scratch.lay_out([&](Arena& arena) {
+    place_weights(work.task, arena);
+    work.columns = arena.take<int32_t>(pass.maps[kX].size);
+    work.arranged = arena.take<Pixel>(pass.maps[kX].size);
+    work.line = arena.take<Pixel>(line);
+    work.group_inputs = arena.take<int32_t>(grouped);
+    work.group_weights = arena.take<int32_t>(grouped);
+  });
+  run_rows(work);
+}
+
+}  // namespace torchdali::image

@@ -1,0 +1,131 @@
+#include "image/pass_gpu.h"
+#include "image/weights.h"
+
+namespace torchdali::image {
+
+// A thread makes a few rows of one column. Each function below fills `pixels` for the given
+// positions.
+using Rows = int[kRowsPerThread];
+
+TD_PORTABLE const Pixel* input_origin(const PassTask& task) {
+  return task.input + ptrdiff_t(task.pass.maps[kY].input_offset) * task.input_pitch +
+         task.pass.maps[kX].input_offset;
+}
+
+TD_PORTABLE void copy_column(const PassTask& task, int x, const Rows& ys, Rows& pixels) {
+  const Pixel* column = input_origin(task) + x;
+  TD_UNROLL
+  for (int row = 0; row < kRowsPerThread; ++row) {
+    pixels[row] = __ldg(column + ptrdiff_t(ys[row]) * task.input_pitch);
+  }
+}
+
+TD_PORTABLE void resample_across(const PassTask& task, int x, const Rows& ys, Rows& pixels) {
+  const int shown = x - task.pass.resampling.first, stride = task.pass.resampling.count;
+  const Span span = task.spans[shown];
+  const Pixel* starts[kRowsPerThread];
+  TD_UNROLL
+  for (int row = 0; row < kRowsPerThread; ++row) {
+    starts[row] = input_origin(task) + ptrdiff_t(ys[row]) * task.input_pitch + span.first;
+  }
+  PixelSum<Pixel> sums[kRowsPerThread];
+  const int32_t* weights = task.weights + shown;
+#pragma unroll 1
+  for (int tap = 0; tap < span.count; ++tap, weights += stride) {
+    const int32_t weight = __ldg(weights);
+    TD_UNROLL
+    for (int row = 0; row < kRowsPerThread; ++row) sums[row].add(__ldg(starts[row] + tap), weight);
+  }
+  TD_UNROLL
+  for (int row = 0; row < kRowsPerThread; ++row) pixels[row] = sums[row].pixel();
+}
+
+// The rows advance through their taps together, which keeps several loads in flight.
+TD_PORTABLE void resample_down(const PassTask& task, int x, const Rows& ys, Rows& pixels) {
+  const int first = task.pass.resampling.first, stride = task.pass.resampling.count;
+  const int pitch = task.input_pitch;
+  const Pixel* inputs[kRowsPerThread];
+  int counts[kRowsPerThread], most = 0;
+  TD_UNROLL
+  for (int row = 0; row < kRowsPerThread; ++row) {
+    const Span span = task.spans[ys[row] - first];
+    inputs[row] = input_origin(task) + ptrdiff_t(span.first) * pitch + x;
+    counts[row] = span.count;
+    most = greater(most, span.count);
+  }
+  PixelSum<Pixel> sums[kRowsPerThread];
+  const int32_t* weights = task.weights - first;
+#pragma unroll 1
+  for (int tap = 0; tap < most; ++tap, weights += stride) {
+    TD_UNROLL
+    for (int row = 0; row < kRowsPerThread; ++row) {
+      const bool within = tap < counts[row];
+      sums[row].add(within ? __ldg(inputs[row]) : 0, within ? __ldg(weights + ys[row]) : 0);
+      inputs[row] += pitch;
+    }
+  }
+  TD_UNROLL
+  for (int row = 0; row < kRowsPerThread; ++row) pixels[row] = sums[row].pixel();
+}
+
+__global__ void weights_kernel(const PassTask* __restrict__ tasks) {
+  const PassTask& task = tasks[blockIdx.x];
+  if (task.pass.resampling.axis != kNoAxis) compute_weights(task, threadIdx.x, blockDim.x);
+}
+
+__global__ void pass_kernel(const PassTask* __restrict__ tasks, Tiling outputs) {
+  const Tile tile = find_tile(outputs);
+  const PassTask& task = tasks[tile.item];
+  const Pass& pass = task.pass;
+  const int width = pass.maps[kX].size, height = pass.maps[kY].size;
+  const int2 at = place_in_tile(tile, width);
+  if (at.x >= width || at.y >= height) return;
+
+  const Position x = position_of(pass, kX, at.x);
+  Rows ys, pixels;
+  uint32_t filled = x.filled ? ~0u : 0;
+  TD_UNROLL
+  for (int row = 0; row < kRowsPerThread; ++row) {
+    const Position y = position_of(pass, kY, lesser(at.y + row, height - 1));
+    ys[row] = y.index;
+    filled |= y.filled << row;
+  }
+  if (pass.resampling.axis == kX) {
+    resample_across(task, x.index, ys, pixels);
+  } else if (pass.resampling.axis == kY) {
+    resample_down(task, x.index, ys, pixels);
+  } else {
+    copy_column(task, x.index, ys, pixels);
+  }
+
+  const Output output = task.output;
+  const Pixel fill = pass.fill;
+  const auto store_rows = [&](auto store) {
+    size_t index = size_t(at.y) * width + at.x;
+    TD_UNROLL
+    for (int row = 0; row < kRowsPerThread; ++row, index += width) {
+      if (at.y + row < height) store(index, filled >> row & 1 ? fill : pixels[row]);
+    }
+  };
+  if (!output.table) {
+    store_rows([&](size_t index, Pixel pixel) { static_cast<Pixel*>(output.data)[index] = pixel; });
+    return;
+  }
+  with_element_type(output, [&](auto element) {
+    store_rows([&](size_t index, Pixel pixel) {
+      store_channels<decltype(element)>(output, size_t(width) * height, index, pixel);
+    });
+  });
+}
+
+void launch_weights(const PassTask* tasks, int count, cudaStream_t stream) {
+  weights_kernel<<<count, 256, 0, stream>>>(tasks);
+  check_cuda(cudaGetLastError(), "launch the weights kernel");
+}
+
+void launch_passes(const PassTask* tasks, Tiling outputs, cudaStream_t stream) {
+  pass_kernel<<<outputs.tiles, tile_threads(), 0, stream>>>(tasks, outputs);
+  check_cuda(cudaGetLastError(), "launch the resampling kernel");
+}
+
+}  // namespace torchdali::image

@@ -1,0 +1,98 @@
+// Pillow's resampling weights. The order of these operations decides the last bit, and so does the
+// absence of fused multiply-adds, which the build turns off.
+#pragma once
+
+#include "image/pass.h"
+
+namespace torchdali::image {
+
+constexpr int kWeightBits = 22;
+
+class Kernel {
+ public:
+  TD_PORTABLE explicit Kernel(const Resampling& resampling)
+      : bicubic_(resampling.filter == Filter::kBicubic),
+        input_size_(resampling.input_size),
+        scale_(double(resampling.input_size) / resampling.output_size),
+        inverse_width_(1.0 / greater(scale_, 1.0)),
+        support_((bicubic_ ? 2.0 : 1.0) * greater(scale_, 1.0)) {}
+
+  TD_PORTABLE int max_taps() const { return lesser(2 * int(support_) + 3, input_size_); }
+
+  TD_PORTABLE Span span(int position) const {
+    const int first = greater(int(centre(position) - support_ + 0.5), 0);
+    return {first, lesser(int(centre(position) + support_ + 0.5), input_size_) - first};
+  }
+
+  TD_PORTABLE double weight(int position, int input) const {
+    const double offset = (input - centre(position) + 0.5) * inverse_width_;
+    const double d = offset < 0 ? -offset : offset;
+    if (!bicubic_) return d < 1 ? 1 - d : 0;
+    if (d < 1) return (1.5 * d - 2.5) * d * d + 1;
+    return d < 2 ? (((d - 5) * d + 8) * d - 4) * -0.5 : 0;
+  }
+
+ private:
+  TD_PORTABLE double centre(int position) const { return (position + 0.5) * scale_; }
+
+  bool bicubic_;
+  int input_size_;
+  double scale_, inverse_width_, support_;
+};
+
+// Calls visit(i, input pixel) for each shown position. Pillow adds up the scale, and multiplying
+// would choose other pixels.
+template <class Visit>
+TD_PORTABLE void walk_nearest(const Resampling& resampling, Visit visit) {
+  const double scale = double(resampling.input_size) / resampling.output_size;
+  double at = scale * 0.5;
+  for (int i = -resampling.first; i < resampling.count; ++i, at += scale) {
+    if (i >= 0) visit(i, lesser(int(at), resampling.input_size - 1));
+  }
+}
+
+// Fills a task's spans and weights. The work is shared by `workers`, of which this is one.
+TD_PORTABLE void compute_weights(const PassTask& task, int worker, int workers) {
+  const Resampling resampling = task.pass.resampling;
+  if (resampling.filter == Filter::kNearest) {
+    if (worker != 0) return;
+    walk_nearest(resampling, [&](int i, int input) {
+      task.spans[i] = {input, 1};
+      task.weights[i] = 1 << kWeightBits;
+    });
+    return;
+  }
+  const Kernel kernel(resampling);
+  for (int i = worker; i < resampling.count; i += workers) {
+    const int position = resampling.first + i;
+    const Span span = task.spans[i] = kernel.span(position);
+    double total = 0;
+    for (int tap = 0; tap < span.count; ++tap) total += kernel.weight(position, span.first + tap);
+    for (int tap = 0; tap < span.count; ++tap) {
+      const double weight = kernel.weight(position, span.first + tap) / total;
+      task.weights[size_t(tap) * resampling.count + i] =
+          int32_t(weight * (1 << kWeightBits) + (weight < 0 ? -0.5 : 0.5));
+    }
+  }
+}
+
+// A weighted sum of pixels. T is a pixel, or a vector of them.
+template <class T>
+class PixelSum {
+ public:
+  TD_PORTABLE void add(T pixel, T weight) {
+    red_ += (pixel & 255) * weight;
+    green_ += (pixel >> 8 & 255) * weight;
+    blue_ += (pixel >> 16 & 255) * weight;
+  }
+
+  TD_PORTABLE T pixel() const {
+    return pack_pixel<T>(red_ >> kWeightBits, green_ >> kWeightBits, blue_ >> kWeightBits);
+  }
+
+ private:
+  static constexpr int kHalf = 1 << (kWeightBits - 1);
+  T red_ = T{} + kHalf, green_ = T{} + kHalf, blue_ = T{} + kHalf;
+};
+
+}  // namespace torchdali::image

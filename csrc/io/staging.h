@@ -1,0 +1,38 @@
+// Gathers a batch's encoded files into one buffer, from which the GPU gets them in one copy.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace torchdali {
+
+using Bytes = std::span<const uint8_t>;
+
+// Safe to fill from several threads.
+class Staging {
+ public:
+  // Bit positions within a file must fit 32 bits.
+  static constexpr size_t kLargestFile = size_t{500} << 20;
+
+  explicit Staging(std::span<uint8_t> memory) : memory_(memory) {}
+
+  // Both return nothing for a file that is unreadable or too large, or when the buffer is full.
+  Bytes read_file(const char* path);
+  Bytes copy(Bytes file);
+
+  // The buffer size at which every file would have had room.
+  size_t needed() const { return needed_; }
+
+  // The room that a file takes. Kernels may read all of it.
+  static size_t slot_size(size_t file_size);
+
+ private:
+  uint8_t* reserve(size_t size);
+
+  std::span<uint8_t> memory_;
+  std::atomic<size_t> needed_{0};
+};
+
+}  // namespace torchdali

@@ -1,0 +1,17 @@
+// Host decoders. Both write the region to `pixels`, or return false if the scan is damaged.
+#pragma once
+
+#include "common/arena.h"
+#include "jpeg/frame.h"
+
+namespace torchdali::jpeg {
+
+// The CPU back end: one serial pass that stops at the region's last row.
+bool decode_serially(const uint8_t* file, const Frame& frame, Rect region, Scratch& scratch,
+                     Pixel* pixels);
+
+// The GPU's algorithm with loops in place of threads, for tests and sanitizers.
+bool decode_like_gpu(const uint8_t* file, const Frame& frame, Rect region, Scratch& scratch,
+                     Pixel* pixels);
+
+}  // namespace torchdali::jpeg

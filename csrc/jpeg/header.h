@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+
+#include "jpeg/frame.h"
+
+namespace torchdali::jpeg {
+
+// Returns false unless the file is an 8-bit, single-scan, sequential JPEG of one or three
+// components, with headers that Pillow and libjpeg both accept. When in doubt it refuses: a refused
+// file goes to Pillow, whose verdict is the definition.
+bool parse_header(std::span<const uint8_t> file, uint64_t max_pixels, Frame& frame);
+
+}  // namespace torchdali::jpeg

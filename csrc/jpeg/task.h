@@ -1,0 +1,56 @@
+// The decoding of one rectangle of one file: what it covers, and where its buffers are.
+#pragma once
+
+#include "common/arena.h"
+#include "jpeg/frame.h"
+
+namespace torchdali::jpeg {
+
+// A decoder that has lost its way finishes its block, which takes it this far past the data at
+// most.
+constexpr int kStreamPadding = 512;
+
+// Enough to decode a block without any other.
+struct alignas(8) BlockEntry {
+  uint32_t ac_bit;  // Where its AC coefficients start.
+  int16_t dc;       // Counted from the start of the piece.
+  uint16_t piece;
+};
+
+// The DC predictors at the start of a piece.
+struct alignas(8) Predictors {
+  int16_t dc[kMaxComponents];
+};
+
+// The decoded samples of one component, in whole blocks.
+struct Plane {
+  Rect blocks;
+  uint8_t* samples;
+};
+
+struct Task {
+  Frame frame;
+  Rect region;
+  int first_mcu, end_mcu;  // The MCU rows that the region needs.
+  Plane planes[kMaxComponents];
+  Pixel* pixels;  // The region, row by row.
+
+  const uint8_t* file;
+  uint8_t* stream;          // The scan without stuffing and markers.
+  uint32_t* interval_ends;  // In bytes of the stream.
+
+  // Only the parallel decoder has these.
+  BlockEntry* entries;  // From first_mcu on.
+  Predictors* predictors;
+  uint16_t* ac_steps;  // The lookup table of each code pair.
+  uint32_t* damaged;   // Starts at zero.
+};
+
+// Sets the task's frame, and works out which blocks the region needs.
+void cover_region(const Frame& frame, Rect region, Task& task);
+
+void place_stream(Task& task, Arena& arena);
+void place_index(Task& task, Arena& arena);
+void place_planes(Task& task, Arena& arena);
+
+}  // namespace torchdali::jpeg

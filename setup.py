@@ -1,0 +1,168 @@
+"""Builds the native library against LibTorch's stable ABI.
+
+torch's CUDAExtension would link libtorch_cuda and the shared CUDA runtime, and so tie the library
+to one torch build. This one serves every supported torch and Python version. docs/install.md lists
+the environment variables read here.
+"""
+
+import importlib.util
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.bdist_wheel import bdist_wheel
+from setuptools.command.build_ext import build_ext
+
+SOURCES = Path("csrc")
+OLDEST_TORCH_ABI = "0x020a000000000000"  # 2.10
+OLDEST_CUDA = (12, 4)
+ARCHITECTURES = {  # With the first toolkit that knows each.
+    "7.5": OLDEST_CUDA,
+    "8.0": OLDEST_CUDA,
+    "8.6": OLDEST_CUDA,
+    "8.9": OLDEST_CUDA,
+    "9.0": OLDEST_CUDA,
+    "10.0": (12, 8),
+    "12.0": (12, 8),
+}
+# Fused multiply-adds would change Pillow's weights; the IDCT of a damaged file may overflow.
+HOST_FLAGS = ["-fPIC", "-fvisibility=hidden", "-ffp-contract=off", "-fwrapv", "-Wall", "-Wextra"]
+COMMON_FLAGS = ["-std=c++20", "-O3", f"-I{SOURCES}"]
+
+
+def is_set(variable: str) -> bool:
+    return os.environ.get(variable, "0") not in ("", "0")
+
+
+def torch_folder() -> Path:
+    spec = importlib.util.find_spec("torch")
+    if spec is None or spec.origin is None:
+        sys.exit("Building torchdali needs torch: install it first, or drop --no-build-isolation.")
+    return Path(spec.origin).parent
+
+
+def find_nvcc() -> str | None:
+    if is_set("TORCHDALI_CPU_ONLY"):
+        return None
+    if home := os.environ.get("CUDA_HOME"):
+        nvcc = shutil.which(f"{home}/bin/nvcc")
+        return nvcc or sys.exit(f"CUDA_HOME is {home}, which has no bin/nvcc.")
+    return shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
+
+
+def cuda_version(nvcc: str) -> tuple[int, ...]:
+    banner = subprocess.check_output([nvcc, "--version"], text=True)
+    version = tuple(map(int, re.findall(r"release (\d+)\.(\d+)", banner)[0]))
+    if version < OLDEST_CUDA:
+        sys.exit(f"{nvcc} is older than CUDA 12.4. Set CUDA_HOME to a newer toolkit.")
+    return version
+
+
+def architecture_flags(version: tuple[int, ...]) -> list[str]:
+    names = os.environ.get("TORCH_CUDA_ARCH_LIST", "").replace(";", " ").split()
+    if not names:
+        names = [name for name, first in ARCHITECTURES.items() if version >= first]
+        names[-1] += "+PTX"
+    flags = []
+    for name in names:
+        match = re.fullmatch(r"(\d+)\.(\d)[af]?(\+PTX)?", name)
+        if match is None:
+            sys.exit(f"TORCH_CUDA_ARCH_LIST has {name!r}; expected entries like 8.6 or 9.0+PTX.")
+        number = match[1] + match[2]
+        if int(number) < 75:
+            print(f"torchdali needs Turing (7.5) or later; skipping {name}.", file=sys.stderr)
+            continue
+        flags.append(f"-gencode=arch=compute_{number},code=sm_{number}")
+        if match[3]:
+            flags.append(f"-gencode=arch=compute_{number},code=compute_{number}")
+    return flags or sys.exit("TORCH_CUDA_ARCH_LIST names no architecture from 7.5 on.")
+
+
+class Toolchain:
+    """The commands that compile and link. With CUDA, nvcc drives whatever needs its paths."""
+
+    def __init__(self) -> None:
+        self.cxx = shlex.split(os.environ.get("CXX", "c++"))
+        self.nvcc = find_nvcc()
+        self.torch = torch_folder()
+        self.strict = is_set("TORCHDALI_WERROR")
+        self.host_flags = [*HOST_FLAGS, "-Wno-psabi", *(["-Werror"] if self.strict else [])]
+        if self.nvcc:
+            self.architectures = architecture_flags(cuda_version(self.nvcc))
+        else:
+            print("Building torchdali for the CPU only, without nvcc.", file=sys.stderr)
+
+    def sources(self) -> list[Path]:
+        found = sorted([*SOURCES.rglob("*.cu"), *SOURCES.rglob("*.cpp")])
+        return [source for source in found if self.nvcc or not source.stem.endswith("_gpu")]
+
+    def compile_command(self, source: Path) -> list[str]:
+        if source.stem.endswith("_gpu"):
+            command = [*self._nvcc(), *COMMON_FLAGS, f"-Xcompiler={','.join(self.host_flags)}"]
+            command += [*self.architectures, "--fmad=false", "-lineinfo"]
+            command += ["-Werror=all-warnings"] if self.strict else []
+        else:
+            command = [*self.cxx, *COMMON_FLAGS, *self.host_flags]
+        if source.stem == "binding":
+            command += ["-isystem", f"{self.torch}/include"]
+            command += [f"-DTORCH_TARGET_VERSION={OLDEST_TORCH_ABI}"]
+            command += ["-DTD_WITH_CUDA"] if self.nvcc else []
+        return [*command, "-c", str(source)]
+
+    def link_command(self) -> list[str]:
+        libraries = ["-shared", f"-L{self.torch}/lib", "-ltorch_cpu"]
+        if not self.nvcc:
+            return [*self.cxx, *libraries, "-pthread"]
+        # Our CUDA runtime stays private, so that it cannot be mixed up with torch's.
+        private = ["--cudart=static", "-Xlinker=--exclude-libs=ALL"]
+        return [*self._nvcc(), *self.architectures, "--no-device-link", *private, *libraries]
+
+    def _nvcc(self) -> list[str]:
+        return [str(self.nvcc), *([f"-ccbin={self.cxx[-1]}"] if "CXX" in os.environ else [])]
+
+
+def compile_if_stale(command: list[str], target: Path) -> None:
+    record, dependencies = target.with_suffix(".command"), target.with_suffix(".d")
+    if target.exists() and record.exists() and record.read_text() == shlex.join(command):
+        inputs = map(Path, re.findall(rf"{SOURCES}/\S+", dependencies.read_text().split(":", 1)[1]))
+        built = target.stat().st_mtime
+        if all(path.exists() and path.stat().st_mtime < built for path in inputs):
+            return
+    print(f"compiling {command[-1]}", flush=True)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    subprocess.run([*command, "-MMD", "-MF", str(dependencies), "-o", str(target)], check=True)
+    record.write_text(shlex.join(command))
+
+
+class BuildLibrary(build_ext):
+    def get_ext_filename(self, fullname: str) -> str:
+        return fullname.replace(".", os.sep) + ".so"
+
+    def build_extension(self, ext: Extension) -> None:
+        toolchain = Toolchain()
+        commands = [toolchain.compile_command(source) for source in toolchain.sources()]
+        objects = [Path(self.build_temp, f"{source}.o") for source in toolchain.sources()]
+        jobs = int(os.environ.get("MAX_JOBS", len(os.sched_getaffinity(0))))
+        with ThreadPoolExecutor(jobs) as pool:
+            list(pool.map(compile_if_stale, commands, objects))
+        library = Path(self.get_ext_fullpath(ext.name))
+        library.parent.mkdir(parents=True, exist_ok=True)
+        program, *flags = toolchain.link_command()
+        subprocess.run([program, *map(str, objects), *flags, "-o", str(library)], check=True)
+
+
+class WheelForAnyPython(bdist_wheel):
+    def get_tag(self) -> tuple[str, str, str]:
+        return "py3", "none", super().get_tag()[2]
+
+
+setup(
+    ext_modules=[Extension("torchdali._engine.libtorchdali", sources=[])],
+    cmdclass={"build_ext": BuildLibrary, "bdist_wheel": WheelForAnyPython},
+)

@@ -1,0 +1,66 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from support.images import write_folder
+
+from torchdali._engine import job
+from torchdali._engine.backends import CpuBackend
+
+GPU = pytest.param("cuda", marks=pytest.mark.gpu)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-gpu", action="store_true", help="fail GPU tests, not skip them, without a GPU"
+    )
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        give_up = pytest.fail if item.config.getoption("--require-gpu") else pytest.skip
+        give_up("needs a GPU")
+
+
+@pytest.fixture(params=["cpu", GPU])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(params=["cpu", "gpu algorithm on the host", GPU])
+def decoder(request, monkeypatch):
+    """The device, for each of the three ways to decode."""
+    if request.param == "gpu algorithm on the host":
+        monkeypatch.setattr(CpuBackend, "decode_like_gpu", True)
+        return "cpu"
+    return request.param
+
+
+@pytest.fixture
+def sent_to_pillow(monkeypatch):
+    """The names of the sources that took the slow path."""
+    names, decode = [], job.decode_with_pillow
+
+    def spy(source):
+        names.append(str(source))
+        return decode(source)
+
+    monkeypatch.setattr(job, "decode_with_pillow", spy)
+    return names
+
+
+@pytest.fixture(scope="session")
+def sample_data():
+    """Real files that are not ours to distribute; see docs/development.md."""
+    default = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("TORCHDALI_TEST_DATA", default))
+    if not folder.is_dir():
+        pytest.skip("no sample data; set TORCHDALI_TEST_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory):
+    """An image folder of 23 JPEGs of assorted sizes. Tests must not change it."""
+    return write_folder(tmp_path_factory.mktemp("folder"), count=23)

@@ -1,0 +1,1 @@
+"""Measures loaders against each other, for `torchdali bench` and benchmarks/."""

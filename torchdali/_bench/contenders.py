@@ -1,0 +1,98 @@
+"""Each contender turns a workload and its settings into an iterator of batches on the device."""
+
+import importlib.util
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from torchdali._bench.workload import MEAN, STD, Workload, dataset_of, transform_for
+from torchdali._loader.dataloader import DataLoader
+
+Settings = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    batches: Callable[..., Iterator[Any]]
+    # The settings worth trying on a device with so many cores.
+    choices: Callable[[str, int], list[Settings]]
+
+
+def _torchdali_batches(workload: Workload, num_workers: int) -> Iterator[Any]:
+    dataset = dataset_of(workload.files(), transform_for(workload.task))
+    loader: DataLoader[Any] = DataLoader(
+        dataset, workload.batch_size, shuffle=True, num_workers=num_workers, device=workload.device
+    )
+    if loader.report().route != "compiled":
+        raise RuntimeError(f"the benchmark's job is not accelerated:\n{loader.report()}")
+    return iter(loader)
+
+
+def _stock_batches(workload: Workload, num_workers: int) -> Iterator[Any]:
+    loader: torch.utils.data.DataLoader[Any] = torch.utils.data.DataLoader(
+        dataset_of(workload.files(), transform_for(workload.task)),
+        workload.batch_size,
+        shuffle=True,
+        num_workers=num_workers,
+        pin_memory=workload.device == "cuda",
+        multiprocessing_context="fork",
+    )
+    return ([part.to(workload.device, non_blocking=True) for part in batch] for batch in loader)
+
+
+def _dali_batches(
+    workload: Workload, num_threads: int, hw_decoder_load: float | None = None
+) -> Iterator[Any]:
+    from nvidia.dali import Pipeline, fn, types
+
+    on_gpu = workload.device == "cuda"
+    decoding: Settings = {"device": "cpu"}
+    if on_gpu:
+        decoding = {"device": "mixed", "hw_decoder_load": hw_decoder_load}
+    files = workload.files()
+    with Pipeline(workload.batch_size, num_threads, 0 if on_gpu else None) as pipeline:
+        encoded, labels = fn.readers.file(files=files, labels=[0] * len(files), random_shuffle=True)
+        if workload.task == "train":
+            images = fn.decoders.image_random_crop(
+                encoded, random_area=[0.08, 1.0], random_aspect_ratio=[3 / 4, 4 / 3], **decoding
+            )
+            images, mirror = fn.resize(images, size=[224, 224]), fn.random.coin_flip()
+        else:
+            images = fn.resize(fn.decoders.image(encoded, **decoding), resize_shorter=256)
+            mirror = False
+        images = fn.crop_mirror_normalize(
+            images,
+            dtype=types.FLOAT,
+            crop=(224, 224),
+            mean=[255 * mean for mean in MEAN],
+            std=[255 * std for std in STD],
+            mirror=mirror,
+        )
+        pipeline.set_outputs(images, labels)
+    pipeline.build()
+    # The bare pipeline, which spares DALI the cost of its PyTorch iterator.
+    return (pipeline.run() for _ in itertools.count())
+
+
+def _dali_choices(device: str, cores: int) -> list[Settings]:
+    if device == "cpu":
+        return [{"num_threads": threads} for threads in (cores, cores + 1)]
+    return [
+        {"num_threads": threads, "hw_decoder_load": load}
+        for threads in sorted({min(cores, most) for most in (4, 8, 16)})
+        for load in (0.65, 0.75, 0.9, 1.0)
+    ]
+
+
+TORCHDALI = Contender("torchdali", _torchdali_batches, lambda _, cores: [{"num_workers": cores}])
+STOCK = Contender("stock", _stock_batches, lambda _, cores: [{"num_workers": cores}])
+DALI = Contender("DALI", _dali_batches, _dali_choices)
+BY_NAME = {contender.name: contender for contender in (TORCHDALI, STOCK, DALI)}
+
+
+def dali_is_installed() -> bool:
+    return all(importlib.util.find_spec(name) for name in ("nvidia", "nvidia.dali"))

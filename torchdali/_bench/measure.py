@@ -1,0 +1,104 @@
+"""Times a contender in a process of its own, so that cores and GPU memory are its alone."""
+
+import dataclasses
+import multiprocessing
+import os
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from torchdali._bench.contenders import BY_NAME, Contender, Settings
+from torchdali._bench.workload import Workload
+from torchdali._engine.devices import usable_cores
+
+_TRIAL_SECONDS = 1.0
+_WARM_UP_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Measurement:
+    contender: str
+    settings: Settings
+    images_per_second: float
+    cores_busy: float
+    gpu_bytes: int | None  # All that is in use on the device, the CUDA context included.
+
+
+def measure_at_best(contender: Contender, workload: Workload) -> Measurement:
+    """Tries each of the contender's settings briefly, then measures the best one afresh."""
+    choices = contender.choices(workload.device, workload.cores or usable_cores())
+    if len(choices) > 1:
+        trial = dataclasses.replace(workload, seconds=min(_TRIAL_SECONDS, workload.seconds))
+        trials = _in_new_process(contender, trial, choices)
+        choices = [max(trials, key=lambda result: result.images_per_second).settings]
+    return _in_new_process(contender, workload, choices)[0]
+
+
+def format_table(measurements: Sequence[Measurement]) -> str:
+    """The first measurement is the one that the others are compared with."""
+    ours = measurements[0]
+    lines = [f"{'':10} {'img/s':>9} {'ours/this':>10} {'cores busy':>11} {'GPU memory':>11}"]
+    for result in measurements:
+        ratio = ours.images_per_second / result.images_per_second
+        memory = "-" if result.gpu_bytes is None else f"{result.gpu_bytes / 1e9:.2f} GB"
+        settings = ", ".join(f"{name}={value}" for name, value in result.settings.items())
+        lines.append(
+            f"{result.contender:10} {result.images_per_second:9,.0f} {ratio:9.2f}x "
+            f"{result.cores_busy:11.1f} {memory:>11}  {settings}"
+        )
+    return "\n".join(lines)
+
+
+def _in_new_process(
+    contender: Contender, workload: Workload, choices: list[Settings]
+) -> list[Measurement]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(_measure_each, contender.name, workload, choices).result()
+
+
+def _measure_each(name: str, workload: Workload, choices: list[Settings]) -> list[Measurement]:
+    if workload.cores:
+        cores = sorted(os.sched_getaffinity(0))[: workload.cores]
+        for thread in os.listdir("/proc/self/task"):
+            os.sched_setaffinity(int(thread), cores)
+    return [_measure(BY_NAME[name], workload, settings) for settings in choices]
+
+
+def _measure(contender: Contender, workload: Workload, settings: Settings) -> Measurement:
+    batches = contender.batches(workload, **settings)
+    # Worker processes deliver in bursts, a batch from each, so whole bursts are timed.
+    burst = settings["num_workers"] if contender.name == "stock" else 1
+    _consume(batches, 2 * burst, 0, workload.device)
+    _consume(batches, burst, min(_WARM_UP_SECONDS, workload.seconds), workload.device)
+    started, cpu_started = time.perf_counter(), _cpu_seconds()
+    count = _consume(batches, burst, workload.seconds, workload.device)
+    elapsed, cpu = time.perf_counter() - started, _cpu_seconds() - cpu_started
+    gpu_bytes = None
+    if workload.device == "cuda":
+        free, total = torch.cuda.mem_get_info()
+        gpu_bytes = total - free
+    rate = count * workload.batch_size / elapsed
+    return Measurement(contender.name, settings, rate, cpu / elapsed, gpu_bytes)
+
+
+def _consume(batches: Iterator[Any], burst: int, seconds: float, device: str) -> int:
+    deadline = time.perf_counter() + seconds
+    for count, _ in enumerate(batches, 1):
+        if count % burst == 0 and time.perf_counter() >= deadline:
+            if device == "cuda":
+                torch.cuda.current_stream().synchronize()
+            return count
+    raise RuntimeError("the epoch ended before the measurement did")
+
+
+def _cpu_seconds() -> float:
+    ticks = 0
+    for process in (multiprocessing.current_process(), *multiprocessing.active_children()):
+        fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+        ticks += int(fields[11]) + int(fields[12])  # In user and in kernel mode.
+    return ticks / os.sysconf("SC_CLK_TCK")

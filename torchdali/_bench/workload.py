@@ -1,0 +1,76 @@
+"""The job that every contender runs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from PIL import Image
+from torchvision import transforms
+from torchvision.datasets import ImageFolder
+from torchvision.datasets.folder import default_loader, is_image_file
+
+MEAN = (0.485, 0.456, 0.406)
+STD = (0.229, 0.224, 0.225)
+Task = Literal["train", "eval"]
+
+
+@dataclass(frozen=True)
+class Workload:
+    folder: Path
+    task: Task = "train"
+    device: str = "cuda"
+    batch_size: int = 256
+    cores: int | None = None  # Holds the process to this many.
+    seconds: float = 5.0
+
+    def files(self) -> list[str]:
+        """The images, repeated so that no contender reaches the end of an epoch."""
+        files = find_images(self.folder)
+        beyond_any_rate = 400_000 if self.device == "cuda" else 50_000
+        needed = int(beyond_any_rate * (self.seconds + 1))
+        return files * -(-needed // len(files))
+
+
+def find_images(folder: Path) -> list[str]:
+    files = sorted(str(path) for path in folder.rglob("*") if is_image_file(path.name))
+    if not files:
+        raise FileNotFoundError(f"no images found under {folder}")
+    return files
+
+
+def transform_for(task: Task) -> Any:
+    if task == "train":
+        geometry = [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip()]
+    else:
+        geometry = [transforms.Resize(256), transforms.CenterCrop(224)]
+    return transforms.Compose([*geometry, transforms.ToTensor(), transforms.Normalize(MEAN, STD)])
+
+
+def dataset_of(files: list[str], transform: Any) -> Any:
+    """An ImageFolder of any files, whether or not they lie in class folders."""
+    dataset = ImageFolder.__new__(ImageFolder)
+    dataset.loader = default_loader
+    dataset.transform, dataset.target_transform = transform, None
+    dataset.samples = [(file, 0) for file in files]
+    return dataset
+
+
+def generate_folder(root: Path, classes: int, images_per_class: int) -> None:
+    """Writes JPEGs of about ImageNet's size and weight. Each class has a learnable tint."""
+    random = np.random.default_rng(0)
+    for label in range(classes):
+        (root / f"class{label}").mkdir(parents=True)
+        tint = random.uniform(70, 185, 3)
+        for number in range(images_per_class):
+            width, height = (500, 375) if number % 4 else (375, 500)
+            pixels = tint + random.normal(0, 6, (height, width, 1))
+            for detail in (6, 40, 160):
+                field = Image.fromarray(random.integers(0, 256, (detail, detail, 3), np.uint8))
+                smooth = np.asarray(field.resize((width, height), Image.Resampling.BICUBIC))
+                pixels += (smooth - 127.5) / 4
+            Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(
+                root / f"class{label}" / f"{number}.jpg",
+                quality=92,
+                subsampling="4:4:4" if number % 5 else "4:2:0",
+            )

@@ -1,0 +1,19 @@
+"""The `torchdali` command."""
+
+import argparse
+from collections.abc import Sequence
+
+import torchdali
+from torchdali._cli import bench
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="torchdali", description=torchdali.__doc__)
+    parser.add_argument("--version", action="version", version=torchdali.__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    bench.add_parser(commands)
+    options = parser.parse_args(arguments)
+    try:
+        options.run(options)
+    except (OSError, RuntimeError) as error:
+        parser.exit(1, f"torchdali: {error}\n")

@@ -1,0 +1,61 @@
+"""`torchdali bench`."""
+
+import argparse
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from tqdm import tqdm
+
+from torchdali._bench.contenders import DALI, STOCK, TORCHDALI, dali_is_installed
+from torchdali._bench.measure import format_table, measure_at_best
+from torchdali._bench.pixels import check_pixels
+from torchdali._bench.workload import Workload, find_images, generate_folder
+
+
+def add_parser(commands: Any) -> None:
+    parser = commands.add_parser(
+        "bench",
+        help="compare torchdali with the stock loader and DALI",
+        description="Runs the standard training job (RandomResizedCrop(224), flip, normalize) with "
+        "torchdali, the stock loader and, if it is installed, DALI.",
+    )
+    parser.add_argument(
+        "folder", nargs="?", type=Path, help="searched for images (default: generated ones)"
+    )
+    parser.add_argument("--batch-size", type=_positive(int), default=256, help="(default: 256)")
+    parser.add_argument(
+        "--seconds", type=_positive(float), default=5.0, help="to time each loader (default: 5)"
+    )
+    parser.add_argument("--device", choices=["cpu", "cuda"], help="(default: cuda, given a GPU)")
+    parser.set_defaults(run=_run)
+
+
+def _positive(kind: type) -> Callable[[str], Any]:
+    def positive_number(text: str) -> Any:
+        if not 0 < kind(text) < float("inf"):
+            raise ValueError(text)
+        return kind(text)
+
+    return positive_number
+
+
+def _run(options: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory(prefix="torchdali-bench-") as scratch:
+        folder = options.folder or Path(scratch)
+        if options.folder is None:
+            generate_folder(folder, classes=4, images_per_class=25)
+        device = options.device or ("cuda" if torch.cuda.device_count() else "cpu")
+        workload = Workload(folder, "train", device, options.batch_size, seconds=options.seconds)
+        origin = f"under {folder}" if options.folder else "generated"
+        print(
+            f"{len(find_images(folder)):,} images {origin}; batch {options.batch_size}; {device}."
+        )
+        print(check_pixels(workload), flush=True)
+        contenders = [TORCHDALI, STOCK, *([DALI] if dali_is_installed() else [])]
+        progress = tqdm(contenders, "timing", unit="loader", leave=False, disable=None)
+        print(format_table([measure_at_best(contender, workload) for contender in progress]))
+        if DALI not in contenders:
+            print("DALI is not installed; the package's `dali` extra adds it to the comparison.")

@@ -1,0 +1,65 @@
+"""Chooses the device, and the number of threads."""
+
+import math
+import os
+from pathlib import Path
+
+import torch
+
+DeviceLike = torch.device | str | int | None
+_MOST_READER_THREADS = 16
+
+
+def parse_device(device: DeviceLike) -> torch.device | None:
+    """Checks a `device` argument without touching CUDA."""
+    if device is None:
+        return None
+    try:
+        parsed = torch.device("cuda", device) if isinstance(device, int) else torch.device(device)
+    except (RuntimeError, TypeError) as error:
+        raise ValueError(f"device must be the CPU or a CUDA device, got {device!r}") from error
+    if parsed.type not in ("cpu", "cuda"):
+        raise ValueError(f"device must be the CPU or a CUDA device, got {device!r}")
+    return parsed
+
+
+def choose_device(device: DeviceLike) -> torch.device:
+    """The CPU, or a CUDA device with its index."""
+    wanted = parse_device(device)
+    if wanted is not None and wanted.type == "cpu":
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        # This count comes from NVML, which sees a GPU even where the driver is too old for torch.
+        if torch.cuda.device_count() > 0:
+            raise RuntimeError(
+                f"This machine has a GPU, but torch (CUDA {torch.version.cuda}) cannot start CUDA; "
+                "usually the NVIDIA driver is too old for it. Update the driver, or install torch "
+                "and torchdali builds for an older CUDA. To load on the CPU, pass device='cpu'."
+            )
+        if wanted is not None:
+            raise RuntimeError(f"device={device!r} was asked for, but torch finds no GPU")
+        return torch.device("cpu")
+    if wanted is not None and wanted.index is not None:
+        if wanted.index >= (count := torch.cuda.device_count()):
+            raise ValueError(f"device={device!r} was asked for, but torch finds {count} GPU(s)")
+        return wanted
+    if not torch.cuda.is_initialized():
+        # We are about to start CUDA. Without this, the next epoch would find device 0 current.
+        # Ranks may each see one GPU, or share some.
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+    return torch.device("cuda", torch.cuda.current_device())
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, given its affinity and its container's quota."""
+    cores = len(os.sched_getaffinity(0))
+    try:
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return min(cores, math.ceil(int(quota) / int(period)))
+    except (OSError, ValueError):  # No such group, or a quota of "max".
+        return cores
+
+
+def default_threads(device: torch.device) -> int:
+    share = max(1, usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    return share if device.type == "cpu" else min(share, _MOST_READER_THREADS)

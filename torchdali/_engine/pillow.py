@@ -1,0 +1,72 @@
+"""The slow path: Pillow decodes what our decoder does not, and is the judge of damaged files."""
+
+import io
+import os
+import stat
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image, UnidentifiedImageError
+
+from torchdali._engine.recipe import Source
+
+
+def decode_with_pillow(source: Source) -> torch.Tensor:
+    """Returns RGBX pixels of shape [H, W, 4], or raises an error that names the source."""
+    encoded = _read(source) if isinstance(source, str) else source.data.tobytes()
+    if not encoded:
+        raise UnidentifiedImageError(f"cannot decode {source}: the file is empty")
+    try:
+        image = Image.open(io.BytesIO(encoded)).convert("RGB")
+    except UnidentifiedImageError:
+        raise UnidentifiedImageError(
+            f"cannot decode {source}: Pillow cannot identify it as an image"
+        ) from None
+    except Exception as error:
+        raise _same_kind(error, f"cannot decode {source}: {error}") from error
+    pixels = bytearray(image.tobytes("raw", "RGBX"))
+    return torch.frombuffer(pixels, dtype=torch.uint8).view(image.height, image.width, 4)
+
+
+def most_pixels_allowed() -> int:
+    """Pillow refuses larger images."""
+    limit = Image.MAX_IMAGE_PIXELS
+    return 2**62 if limit is None else int(min(2 * limit, 2**62))
+
+
+def warn_of_large_images(sources: Sequence[Source], sizes: NDArray[np.int64]) -> None:
+    """Gives the warning that Pillow would have given."""
+    limit = Image.MAX_IMAGE_PIXELS
+    if limit is None:
+        return
+    areas = sizes[:, 0] * sizes[:, 1]
+    for index in (areas > limit).nonzero()[0].tolist():
+        warnings.warn(
+            f"{sources[index]} has {areas[index]} pixels, more than "
+            f"PIL.Image.MAX_IMAGE_PIXELS ({limit})",
+            Image.DecompressionBombWarning,
+            stacklevel=1,
+        )
+
+
+def _read(path: str) -> bytes:
+    mode = os.stat(path).st_mode
+    # Reading a pipe or a device might never end. For a folder, open() has the better error.
+    if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
+        raise OSError(f"cannot decode {path}: not a regular file")
+    with open(path, "rb") as file:
+        try:
+            return file.read()
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, path) from None
+
+
+def _same_kind(error: Exception, message: str) -> Exception:
+    """Keeps the type, so that handlers written for the stock loader still match."""
+    try:
+        return type(error)(message)
+    except TypeError:
+        return OSError(message)

@@ -1,0 +1,80 @@
+"""What front ends hand to the engine: one batch, described by arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from torchdali._engine.outputs import Layout
+from torchdali._engine.steps import PassOrder, Step, pack_steps
+
+_TABLE_BYTES = 3 * 256 * 8  # Room for the widest element.
+
+
+@dataclass(frozen=True)
+class InMemory:
+    """An encoded image, and what errors call it."""
+
+    data: NDArray[np.uint8]
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Source = str | InMemory
+
+
+@dataclass(frozen=True)
+class Program:
+    """What happens to one image: geometry, then a lookup of each channel's bytes.
+
+    The table, of shape [3, 256], is the whole of any cast, scaling and normalization.
+    """
+
+    steps: Sequence[Step]
+    table: torch.Tensor
+
+
+def identity_table() -> torch.Tensor:
+    return torch.arange(256, dtype=torch.uint8, device="cpu").repeat(3, 1)
+
+
+class Programs:
+    """Programs in the native library's form, packed once for many batches."""
+
+    def __init__(self, programs: Sequence[Program]) -> None:
+        self.steps = torch.from_numpy(pack_steps([s for p in programs for s in p.steps]))
+        self.tables = torch.from_numpy(np.zeros((len(programs), _TABLE_BYTES), np.uint8))
+        for packed, program in zip(self.tables, programs, strict=True):
+            table = program.table.contiguous().view(torch.uint8).flatten()
+            packed[: len(table)] = table
+        counts = np.array([len(program.steps) for program in programs], np.int64)
+        self._rows = np.stack(
+            [np.zeros_like(counts), counts.cumsum() - counts, counts, np.arange(len(counts))], 1
+        )
+
+    def rows(self, chosen: Sequence[int]) -> NDArray[np.int64]:
+        """Rows that run program chosen[i] on source i."""
+        rows: NDArray[np.int64] = self._rows.take(chosen, axis=0)
+        rows[:, 0] = np.arange(len(rows))
+        return rows
+
+
+@dataclass(frozen=True)
+class Recipe:
+    sources: Sequence[Source]
+    programs: Programs
+    rows: NDArray[np.int64]  # For each output image: source, first step, step count, table.
+    layout: Layout
+    pass_order: PassOrder = PassOrder.NEVER
+    # Row i draws its random numbers from the seed and first_position + i alone.
+    seed: int = 0
+    first_position: int = 0
+    labels: Any = None  # Host data that travels to the device with the batch.
+
+    def source_of(self, row: int) -> Source:
+        return self.sources[int(self.rows[row, 0])]

@@ -1,0 +1,57 @@
+"""The CUDA streams that we work on, and the handing over of results to the caller's.
+
+Note [Streams]
+Every device tensor of the engine comes from the pool of one allocation stream, so that all lanes
+and loaders reuse the same cached blocks. The kernels run on lane streams instead, which is safe
+because a lane first waits for the allocation stream, and because the host waits for the lane before
+any tensor is delivered or freed. A delivered tensor is therefore complete on every stream. It is
+then recorded on the caller's current stream, so that its block is not reused while kernels queued
+there may still read it. Nothing of ours ever waits for the caller's stream.
+"""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from torchdali._engine.nested import map_tensors
+
+# One lane uploads while the other computes.
+LANES = 2
+
+
+@dataclass(frozen=True)
+class Streams:
+    allocation: torch.cuda.Stream
+    lanes: tuple[torch.cuda.Stream, ...]
+    copy: torch.cuda.Stream  # For batches that the engine did not make.
+
+
+@functools.cache
+def streams_on(device: torch.device) -> Streams:
+    """The same for the life of the process: torch caches memory by stream."""
+    # torch deals streams from a pool for each priority, so these are not the user's side streams.
+    allocation, copy, *lanes = (torch.cuda.Stream(device, priority=-1) for _ in range(2 + LANES))
+    return Streams(allocation, tuple(lanes), copy)
+
+
+def hand_over(batch: Any, device: torch.device) -> None:
+    """See Note [Streams]."""
+    if device.type != "cuda":
+        return
+    stream = torch.cuda.current_stream(device)
+
+    def record(tensor: torch.Tensor) -> torch.Tensor:
+        if tensor.device == device and tensor.layout == torch.strided:
+            tensor.record_stream(stream)
+        return tensor
+
+    map_tensors(batch, record)
+
+
+def wait_for(stream: torch.cuda.Stream) -> None:
+    """Sleeps, where Stream.synchronize would spin."""
+    event = torch.cuda.Event(blocking=True)
+    event.record(stream)
+    event.synchronize()

@@ -1,0 +1,1 @@
+"""The drop-in DataLoader and its routes."""
