@@ -112,8 +112,7 @@ class Toolchain:
         if source.stem == "binding":
             command += ["-isystem", f"{self.torch}/include"]
             command += [f"-DTORCH_TARGET_VERSION={OLDEST_TORCH_ABI}"]
-            command += ["-DTD_WITH_CUDA"] if self.nvcc else []
-        return [*command, "-c", str(source)]
+        return [*command, f"-DTD_WITH_CUDA={int(bool(self.nvcc))}", "-c", str(source)]
 
     def link_command(self) -> list[str]:
         libraries = ["-shared", f"-L{self.torch}/lib", "-ltorch_cpu"]

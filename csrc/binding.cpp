@@ -1,201 +1,166 @@
 // The library's torch operators; the only file that includes torch. torchdali/_engine is their only
-// caller. Pools and batches are passed as integer handles, and arrays as contiguous CPU tensors.
+// caller. An engine is passed as an integer handle, and arrays as contiguous tensors.
 #include <torch/csrc/stable/library.h>
 #include <torch/csrc/stable/tensor.h>
 
 #include <cstring>
+#include <future>
 #include <stdexcept>
 
-#include "batch/run_cpu.h"
-#ifdef TD_WITH_CUDA
 #include "batch/device_gpu.h"
-#include "batch/run_gpu.h"
-#endif
+#include "batch/engine.h"
 
 namespace torchdali {
 namespace {
 
+using std::chrono::milliseconds;
 using torch::stable::Tensor;
+
+void expect(bool condition, const char* otherwise) {
+  if (!condition) throw std::logic_error(std::string("torchdali bug: ") + otherwise);
+}
 
 template <class T>
 std::span<T> span_of(const Tensor& tensor) {
   const size_t bytes = tensor.numel() * tensor.element_size();
-  if (!tensor.is_contiguous() || bytes % sizeof(T) != 0) {
-    throw std::logic_error("torchdali bug: an array has the wrong layout");
-  }
+  expect(tensor.is_contiguous() && bytes % sizeof(T) == 0, "an array has the wrong layout");
   return {static_cast<T*>(tensor.data_ptr()), bytes / sizeof(T)};
 }
 
-ThreadPool& pool_at(int64_t handle) { return *reinterpret_cast<ThreadPool*>(handle); }
-Batch& batch_at(int64_t handle) { return *reinterpret_cast<Batch*>(handle); }
+Engine& engine_at(int64_t handle) { return *reinterpret_cast<Engine*>(handle); }
 
-bool has_cuda() {
-#ifdef TD_WITH_CUDA
+bool has_cuda() { return kHasCuda; }
+
+std::string check_device([[maybe_unused]] int64_t device) {
+  if constexpr (kHasCuda) {
+    // On a thread of its own, so that the caller's current device stays.
+    return std::async(std::launch::async, device_problem, device).get();
+  }
+  throw std::logic_error("torchdali bug: this build has no CUDA");
+}
+
+int64_t create_engine(int64_t threads, int64_t device, int64_t lanes, bool decode_like_gpu) {
+  return reinterpret_cast<int64_t>(new Engine(threads, device, lanes, decode_like_gpu));
+}
+
+// Returns false, and leaves the engine in being, if one of its threads is stuck.
+bool destroy_engine(int64_t engine, int64_t patience) {
+  if (!engine_at(engine).cancel(milliseconds(patience))) return false;
+  delete &engine_at(engine);
   return true;
-#else
-  return false;
-#endif
 }
-
-// A negative device is the CPU.
-void enter([[maybe_unused]] int64_t device) {
-#ifdef TD_WITH_CUDA
-  if (device >= 0) enter_device(device);
-#endif
-}
-
-int64_t create_pool(int64_t threads, int64_t device) {
-  return reinterpret_cast<int64_t>(new ThreadPool(threads, [device] { enter(device); }));
-}
-
-void destroy_pool(int64_t pool) { delete &pool_at(pool); }
-
-int64_t create_batch() { return reinterpret_cast<int64_t>(new Batch); }
-
-void destroy_batch(int64_t batch) { delete &batch_at(batch); }
-
-struct Size {
-  int64_t width, height;
-};
 
 struct Extent {
   int64_t address, size;
 };
 
-// `paths` ends each path with a zero byte. `extents` has an entry for each empty path. A source
-// that needs Pillow gets a size of zero.
-int64_t read(int64_t handle, int64_t pool, Tensor paths, Tensor extents, Tensor staging,
-             int64_t max_pixels, Tensor sizes) {
-  const std::span<const char> text = span_of<const char>(paths);
-  const std::span<const Extent> in_memory = span_of<const Extent>(extents);
-  const std::span<Size> found = span_of<Size>(sizes);
+// `paths` ends each path with a zero byte. There is an extent for each empty path.
+std::vector<Origin> origins_of(std::span<const char> paths, std::span<const Extent> extents) {
   std::vector<Origin> origins;
-  size_t used_extents = 0;
-  for (size_t at = 0; at < text.size(); at += std::strlen(&text[at]) + 1) {
-    Origin& origin = origins.emplace_back(Origin{&text[at], {}});
-    if (*origin.path || used_extents == in_memory.size()) continue;
-    const Extent extent = in_memory[used_extents++];
-    origin.memory = {reinterpret_cast<const uint8_t*>(extent.address), size_t(extent.size)};
+  for (size_t at = 0; at < paths.size(); at += std::strlen(&paths[at]) + 1) {
+    Origin& origin = origins.emplace_back(Origin{&paths[at], {}});
+    if (*origin.path) continue;
+    expect(!extents.empty(), "a source has neither a path nor an extent");
+    origin.memory = {reinterpret_cast<const uint8_t*>(extents[0].address), size_t(extents[0].size)};
+    extents = extents.subspan(1);
   }
-  if (origins.size() != found.size()) throw std::logic_error("torchdali bug: a path is missing");
+  return origins;
+}
 
-  Batch& batch = batch_at(handle);
-  const size_t needed = batch.read(pool_at(pool), origins, span_of<uint8_t>(staging), max_pixels);
-  for (size_t i = 0; i < found.size(); ++i) {
-    found[i] = {batch.sources[i].width, batch.sources[i].height};
+// `sizes` has room for each source, and then for each row.
+int64_t submit(int64_t engine, Tensor paths, Tensor extents, Tensor rows, Tensor steps,
+               Tensor tables, int64_t pass_order, int64_t seed, int64_t first_position,
+               int64_t max_pixels, Tensor staging, Tensor sizes) {
+  Request request{origins_of(span_of<const char>(paths), span_of<const Extent>(extents)),
+                  uint64_t(max_pixels),
+                  {span_of<const Row>(rows), span_of<const image::Step>(steps),
+                   image::PassOrder(pass_order), uint64_t(seed), uint64_t(first_position)},
+                  span_of<const uint8_t>(tables),
+                  {},
+                  {}};
+  const std::span<Size> room = span_of<Size>(sizes);
+  expect(room.size() == request.origins.size() + request.geometry.rows.size(), "sizes lack room");
+  request.source_sizes = room.first(request.origins.size());
+  request.output_sizes = room.last(request.geometry.rows.size());
+  for (const Row& row : request.geometry.rows) {
+    expect(row.table * kTableBytes < request.tables.size(), "a row lacks its table");
   }
-  return needed;
+  return engine_at(engine).submit(std::move(request), span_of<uint8_t>(staging));
 }
 
-void supply(int64_t batch, int64_t source, Tensor pixels) {
-  batch_at(batch).supply(source, span_of<const Pixel>(pixels).data(), pixels.size(1),
-                         pixels.size(0));
+void read_again(int64_t engine, int64_t ticket, Tensor staging) {
+  engine_at(engine).read_again(ticket, span_of<uint8_t>(staging));
 }
 
-// Returns the row that failed, or -1.
-int64_t plan(int64_t handle, Tensor rows, Tensor steps, int64_t pass_order, int64_t seed,
-             int64_t first_position, Tensor sizes) {
-  Batch& batch = batch_at(handle);
-  const auto failed = batch.plan(span_of<const Row>(rows), span_of<const image::Step>(steps),
-                                 image::PassOrder(pass_order), seed, first_position);
-  const std::span<Size> planned = span_of<Size>(sizes);
-  for (size_t i = 0; i < std::min(planned.size(), batch.views.size()); ++i) {
-    planned[i] = {batch.views[i].chain.width(), batch.views[i].chain.height()};
+std::vector<int64_t> sources_for_pillow(int64_t engine, int64_t ticket) {
+  return engine_at(engine).sources_for_pillow(ticket);
+}
+
+void supply(int64_t engine, int64_t ticket, int64_t source, Tensor pixels) {
+  engine_at(engine).supply(ticket, source, span_of<const Pixel>(pixels).data(), pixels.size(1),
+                           pixels.size(0));
+}
+
+void resume(int64_t engine, int64_t ticket) { engine_at(engine).resume(ticket); }
+
+// The CPU back end ignores the last four arguments.
+void start(int64_t engine, int64_t ticket, Tensor destinations, Tensor scratch, Tensor pinned,
+           int64_t stream, int64_t allocation_stream) {
+  engine_at(engine).start(
+      ticket, span_of<const Destination>(destinations),
+      {reinterpret_cast<void*>(stream), reinterpret_cast<void*>(allocation_stream),
+       span_of<uint8_t>(scratch), span_of<uint8_t>(pinned)});
+}
+
+std::string discard(int64_t engine, int64_t ticket) { return engine_at(engine).discard(ticket); }
+
+// The fields of the events, end to end.
+std::vector<int64_t> poll(int64_t engine, int64_t patience) {
+  std::vector<int64_t> fields;
+  for (const Event& event : engine_at(engine).poll(milliseconds(patience))) {
+    fields.insert(fields.end(),
+                  {event.ticket, event.kind, event.staging_bytes, event.largest_source_pixels,
+                   event.failed_row, int64_t(event.needs.least_scratch),
+                   int64_t(event.needs.full_scratch), int64_t(event.needs.pinned)});
   }
-  return failed.value_or(-1);
+  return fields;
 }
-
-std::string plan_error(int64_t batch) { return batch_at(batch).plan_error; }
-
-Outputs outputs_of(const Batch& batch, const Tensor& destinations, const Tensor& tables) {
-  const Outputs outputs{span_of<const Destination>(destinations), span_of<const uint8_t>(tables)};
-  bool complete = outputs.destinations.size() == batch.views.size();
-  for (const View& view : batch.views) complete &= view.table * kTableBytes < outputs.tables.size();
-  if (!complete) throw std::logic_error("torchdali bug: a row lacks its destination or its table");
-  return outputs;
-}
-
-std::vector<int64_t> damaged_sources(const Batch& batch) {
-  std::vector<int64_t> damaged;
-  for (size_t i = 0; i < batch.sources.size(); ++i) {
-    if (batch.sources[i].state == Source::State::kNeedsPillow) damaged.push_back(i);
-  }
-  return damaged;
-}
-
-std::vector<int64_t> run_cpu(int64_t handle, Tensor destinations, Tensor tables, int64_t pool,
-                             bool decode_like_gpu) {
-  Batch& batch = batch_at(handle);
-  run_on_cpu(batch, outputs_of(batch, destinations, tables), pool_at(pool), decode_like_gpu);
-  return damaged_sources(batch);
-}
-
-#ifdef TD_WITH_CUDA
-
-std::string check_device(int64_t device) { return device_problem(device); }
-
-std::vector<int64_t> needs_on_gpu(int64_t batch, int64_t table_bytes) {
-  const GpuNeeds needs = gpu_needs(batch_at(batch), table_bytes);
-  return {int64_t(needs.least_scratch), int64_t(needs.full_scratch), int64_t(needs.pinned)};
-}
-
-std::vector<int64_t> run_gpu(int64_t handle, Tensor destinations, Tensor tables, Tensor scratch,
-                             Tensor pinned, int64_t stream) {
-  Batch& batch = batch_at(handle);
-  run_on_gpu(batch, outputs_of(batch, destinations, tables),
-             {scratch.get_device_index(), reinterpret_cast<void*>(stream),
-              span_of<uint8_t>(scratch), span_of<uint8_t>(pinned)});
-  return damaged_sources(batch);
-}
-
-#endif
 
 }  // namespace
 
 STABLE_TORCH_LIBRARY(torchdali, library) {
   library.def("has_cuda() -> bool");
-  library.def("enter(int device) -> ()");
-  library.def("create_pool(int threads, int device) -> int");
-  library.def("destroy_pool(int pool) -> ()");
-  library.def("create_batch() -> int");
-  library.def("destroy_batch(int batch) -> ()");
-  library.def(
-      "read(int batch, int pool, Tensor paths, Tensor extents, Tensor(a!) staging, int max_pixels,"
-      " Tensor(b!) sizes) -> int");
-  library.def("supply(int batch, int source, Tensor pixels) -> ()");
-  library.def(
-      "plan(int batch, Tensor rows, Tensor steps, int pass_order, int seed, int first_position,"
-      " Tensor(a!) sizes) -> int");
-  library.def("plan_error(int batch) -> str");
-  library.def(
-      "run_cpu(int batch, Tensor destinations, Tensor tables, int pool, bool decode_like_gpu)"
-      " -> int[]");
-#ifdef TD_WITH_CUDA
   library.def("check_device(int device) -> str");
-  library.def("needs_on_gpu(int batch, int table_bytes) -> int[]");
+  library.def("create_engine(int threads, int device, int lanes, bool decode_like_gpu) -> int");
+  library.def("destroy_engine(int engine, int patience) -> bool");
   library.def(
-      "run_gpu(int batch, Tensor destinations, Tensor tables, Tensor(a!) scratch,"
-      " Tensor(b!) pinned, int stream) -> int[]");
-#endif
+      "submit(int engine, Tensor paths, Tensor extents, Tensor rows, Tensor steps, Tensor tables,"
+      " int pass_order, int seed, int first_position, int max_pixels, Tensor(a!) staging,"
+      " Tensor(b!) sizes) -> int");
+  library.def("read_again(int engine, int ticket, Tensor(a!) staging) -> ()");
+  library.def("sources_for_pillow(int engine, int ticket) -> int[]");
+  library.def("supply(int engine, int ticket, int source, Tensor pixels) -> ()");
+  library.def("resume(int engine, int ticket) -> ()");
+  library.def(
+      "start(int engine, int ticket, Tensor destinations, Tensor(a!) scratch, Tensor(b!) pinned,"
+      " int stream, int allocation_stream) -> ()");
+  library.def("discard(int engine, int ticket) -> str");
+  library.def("poll(int engine, int patience) -> int[]");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(torchdali, CompositeExplicitAutograd, library) {
   library.impl("has_cuda", TORCH_BOX(&has_cuda));
-  library.impl("enter", TORCH_BOX(&enter));
-  library.impl("create_pool", TORCH_BOX(&create_pool));
-  library.impl("destroy_pool", TORCH_BOX(&destroy_pool));
-  library.impl("create_batch", TORCH_BOX(&create_batch));
-  library.impl("destroy_batch", TORCH_BOX(&destroy_batch));
-  library.impl("read", TORCH_BOX(&read));
-  library.impl("supply", TORCH_BOX(&supply));
-  library.impl("plan", TORCH_BOX(&plan));
-  library.impl("plan_error", TORCH_BOX(&plan_error));
-  library.impl("run_cpu", TORCH_BOX(&run_cpu));
-#ifdef TD_WITH_CUDA
   library.impl("check_device", TORCH_BOX(&check_device));
-  library.impl("needs_on_gpu", TORCH_BOX(&needs_on_gpu));
-  library.impl("run_gpu", TORCH_BOX(&run_gpu));
-#endif
+  library.impl("create_engine", TORCH_BOX(&create_engine));
+  library.impl("destroy_engine", TORCH_BOX(&destroy_engine));
+  library.impl("submit", TORCH_BOX(&submit));
+  library.impl("read_again", TORCH_BOX(&read_again));
+  library.impl("sources_for_pillow", TORCH_BOX(&sources_for_pillow));
+  library.impl("supply", TORCH_BOX(&supply));
+  library.impl("resume", TORCH_BOX(&resume));
+  library.impl("start", TORCH_BOX(&start));
+  library.impl("discard", TORCH_BOX(&discard));
+  library.impl("poll", TORCH_BOX(&poll));
 }
 
 }  // namespace torchdali

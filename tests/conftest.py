@@ -6,7 +6,7 @@ import torch
 from support.images import write_folder
 
 from torchdali._engine import job
-from torchdali._engine.backends import CpuBackend
+from torchdali._engine.context import Context
 
 GPU = pytest.param("cuda", marks=pytest.mark.gpu)
 
@@ -32,7 +32,7 @@ def device(request):
 def decoder(request, monkeypatch):
     """The device, for each of the three ways to decode."""
     if request.param == "gpu algorithm on the host":
-        monkeypatch.setattr(CpuBackend, "decode_like_gpu", True)
+        monkeypatch.setattr(Context, "decode_like_gpu", True)
         return "cpu"
     return request.param
 

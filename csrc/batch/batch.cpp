@@ -16,37 +16,26 @@ Rect bounding_box(Rect a, Rect b) {
 
 }  // namespace
 
-size_t Batch::read(ThreadPool& pool, std::span<const Origin> origins,
-                   std::span<uint8_t> staging_memory, uint64_t max_pixels) {
-  sources.clear();
-  sources.resize(origins.size());
-  Staging staging(staging_memory);
-  pool.for_each(origins.size(), [&](int index) {
-    const Origin& origin = origins[index];
-    const Bytes file = *origin.path ? staging.read_file(origin.path) : staging.copy(origin.memory);
-    Source& source = sources[index];
-    if (!jpeg::parse_header(file, max_pixels, source.frame)) return;
-    source.state = Source::State::kEncoded;
-    source.file = file.data();
-    source.width = source.frame.width;
-    source.height = source.frame.height;
-  });
-  return staging.needed();
+void Source::open(Bytes encoded, uint64_t max_pixels) {
+  const bool ours = jpeg::parse_header(encoded, max_pixels, frame);
+  state = ours ? State::kEncoded : State::kNeedsPillow;
+  file = encoded.data();
+  width = ours ? frame.width : 0;
+  height = ours ? frame.height : 0;
 }
 
-void Batch::supply(int index, const Pixel* pixels, int width, int height) {
-  Source& source = sources.at(index);
-  if (!source.views.empty() && (width != source.width || height != source.height)) {
+void Source::supply(const Pixel* pixels, int image_width, int image_height) {
+  if (!views.empty() && (image_width != width || image_height != height)) {
     throw std::logic_error("torchdali bug: an image's size changed after planning");
   }
-  source.state = Source::State::kSupplied;
-  source.supplied = pixels;
-  source.width = width;
-  source.height = height;
+  state = State::kSupplied;
+  supplied = pixels;
+  width = image_width;
+  height = image_height;
 }
 
-std::optional<int> Batch::plan(std::span<const Row> rows, std::span<const image::Step> steps,
-                               image::PassOrder order, uint64_t seed, uint64_t first_position) {
+std::optional<Misfit> Batch::plan(const Geometry& geometry) {
+  const auto& [rows, steps, order, seed, first_position] = geometry;
   views.reserve(rows.size());
   for (const Row& row : rows) {
     const int index = views.size();
@@ -56,15 +45,15 @@ std::optional<int> Batch::plan(std::span<const Row> rows, std::span<const image:
     }
     image::Chain chain(source.width, source.height, order);
     image::Random random(seed, first_position + index);
+    Rect read;
     try {
       for (const image::Step& step : steps.subspan(row.first_step, row.step_count)) {
         image::apply_step(step, random, chain);
       }
+      read = chain.narrow();
     } catch (const std::invalid_argument& error) {
-      plan_error = error.what();
-      return index;
+      return Misfit{index, error.what()};
     }
-    const Rect read = chain.narrow();
     source.region = source.views.empty() ? read : bounding_box(source.region, read);
     source.views.push_back(index);
     views.push_back({std::move(chain), int(row.table)});

@@ -8,16 +8,9 @@
 
 #include "image/steps.h"
 #include "io/staging.h"
-#include "io/thread_pool.h"
 #include "jpeg/frame.h"
 
 namespace torchdali {
-
-// A file by name or, if the name is empty, in memory.
-struct Origin {
-  const char* path;
-  Bytes memory;
-};
 
 // One encoded image.
 struct Source {
@@ -36,12 +29,31 @@ struct Source {
   Rect region{};  // What its views read.
   jpeg::Frame frame;
 
+  // Leaves `frame` uninitialised: clearing it for a whole batch would hold up the training thread.
+  Source() {}
+
+  void open(Bytes encoded, uint64_t max_pixels);
+  // The pixels must outlive the run.
+  void supply(const Pixel* pixels, int image_width, int image_height);
   bool is_ready() const { return state == State::kEncoded || state == State::kSupplied; }
 };
 
 // One output image, as the recipe describes it.
 struct Row {
   int64_t source, first_step, step_count, table;
+};
+
+struct Geometry {
+  std::span<const Row> rows;
+  std::span<const image::Step> steps;
+  image::PassOrder pass_order;
+  uint64_t seed, first_position;
+};
+
+// A row whose steps do not fit its image.
+struct Misfit {
+  int row;
+  std::string reason;
 };
 
 struct View {
@@ -65,19 +77,9 @@ struct Outputs {
 struct Batch {
   std::vector<Source> sources;
   std::vector<View> views;
-  std::string plan_error;
-
-  // Returns the staging size that the files need. If that is more than was given, read again.
-  size_t read(ThreadPool& pool, std::span<const Origin> origins, std::span<uint8_t> staging_memory,
-              uint64_t max_pixels);
-
-  // The pixels must outlive the run.
-  void supply(int source, const Pixel* pixels, int width, int height);
 
   // Draws each row's parameters and works out its passes; every source's size must be known.
-  // Returns the first row whose steps do not fit its image, with the reason in plan_error.
-  std::optional<int> plan(std::span<const Row> rows, std::span<const image::Step> steps,
-                          image::PassOrder order, uint64_t seed, uint64_t first_position);
+  std::optional<Misfit> plan(const Geometry& geometry);
 };
 
 // `tables` is the back end's own copy of them.

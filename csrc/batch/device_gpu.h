@@ -4,10 +4,14 @@
 
 namespace torchdali {
 
+// Without CUDA, no function of a *_gpu file exists.
+constexpr bool kHasCuda = TD_WITH_CUDA;
+
 // Readies the calling thread for work on a device.
 void enter_device(int device);
 
-// Why this build's kernels cannot run on the device, with the fix; empty if they can.
+// Why this build's kernels cannot run on the device, with the fix; empty if they can. This selects
+// the device for the calling thread.
 std::string device_problem(int device);
 
 }  // namespace torchdali

@@ -31,32 +31,29 @@ void run_view(const View& view, const Pixel* input, Rect held, const image::Outp
 
 }  // namespace
 
-void run_on_cpu(Batch& batch, const Outputs& outputs, ThreadPool& pool, bool decode_like_gpu) {
+void run_on_cpu(Batch& batch, int source_index, const Outputs& outputs, bool decode_like_gpu) {
   const auto decode = decode_like_gpu ? jpeg::decode_like_gpu : jpeg::decode_serially;
-  pool.for_each(batch.sources.size(), [&](int index) {
-    thread_local Workspace workspace;
-    Source& source = batch.sources[index];
-    if (!source.is_ready()) return;
+  thread_local Workspace workspace;
+  Source& source = batch.sources[source_index];
+  if (!source.is_ready()) return;
 
-    const Pixel* input = source.supplied;
-    Rect held{0, 0, source.width, source.height};
-    if (source.state == Source::State::kEncoded) {
-      held = source.region;
-      Pixel* decoded = workspace.decoded.hold<Pixel>(size_t(held.width) * held.height);
-      if (!decode(source.file, source.frame, held, workspace.stage, decoded)) {
-        source.state = Source::State::kNeedsPillow;
-        return;
-      }
-      input = decoded;
+  const Pixel* input = source.supplied;
+  Rect held{0, 0, source.width, source.height};
+  if (source.state == Source::State::kEncoded) {
+    held = source.region;
+    Pixel* decoded = workspace.decoded.hold<Pixel>(size_t(held.width) * held.height);
+    if (!decode(source.file, source.frame, held, workspace.stage, decoded)) {
+      source.state = Source::State::kNeedsPillow;
+      return;
     }
-    for (const int row : source.views) {
-      const View& view = batch.views[row];
-      run_view(view, input, held,
-               final_output(outputs.destinations[row], outputs.tables.data(), view.table),
-               workspace);
-    }
-    source.state = Source::State::kDone;
-  });
+    input = decoded;
+  }
+  for (const int row : source.views) {
+    const View& view = batch.views[row];
+    run_view(view, input, held,
+             final_output(outputs.destinations[row], outputs.tables.data(), view.table), workspace);
+  }
+  source.state = Source::State::kDone;
 }
 
 }  // namespace torchdali

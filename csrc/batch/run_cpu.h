@@ -4,7 +4,7 @@
 
 namespace torchdali {
 
-// Writes the views of every source that is ready, and marks it done or, if damaged, for Pillow.
-void run_on_cpu(Batch& batch, const Outputs& outputs, ThreadPool& pool, bool decode_like_gpu);
+// Writes the views of a source if it is ready, and marks it done or, if damaged, for Pillow.
+void run_on_cpu(Batch& batch, int source_index, const Outputs& outputs, bool decode_like_gpu);
 
 }  // namespace torchdali

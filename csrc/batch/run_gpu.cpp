@@ -242,16 +242,21 @@ class Part {
   std::vector<Tiling> levels_;
 };
 
-// cudaStreamSynchronize would spin, and take a core from the readers.
-void sleep_until_finished(cudaStream_t stream) {
+// The present end of a stream. Waiting for it sleeps, where cudaStreamSynchronize would spin and
+// take a core from the readers.
+struct Marker {
+  explicit Marker(cudaStream_t stream) {
+    check_cuda(cudaEventCreateWithFlags(&event, cudaEventBlockingSync | cudaEventDisableTiming),
+               "create an event");
+    const cudaError_t status = cudaEventRecord(event, stream);
+    if (status != cudaSuccess) cudaEventDestroy(event);
+    check_cuda(status, "record an event");
+  }
+  Marker(const Marker&) = delete;
+  ~Marker() { cudaEventDestroy(event); }
+
   cudaEvent_t event;
-  check_cuda(cudaEventCreateWithFlags(&event, cudaEventBlockingSync | cudaEventDisableTiming),
-             "create an event");
-  cudaError_t status = cudaEventRecord(event, stream);
-  if (status == cudaSuccess) status = cudaEventSynchronize(event);
-  cudaEventDestroy(event);
-  check_cuda(status, "run the batch");
-}
+};
 
 void run_part(Part& part, const Outputs& outputs, cudaStream_t stream) {
   try {
@@ -260,7 +265,7 @@ void run_part(Part& part, const Outputs& outputs, cudaStream_t stream) {
     cudaStreamSynchronize(stream);  // The caller is about to free what queued work uses.
     throw;
   }
-  sleep_until_finished(stream);
+  check_cuda(cudaEventSynchronize(Marker(stream).event), "run the batch");
   part.read_verdicts();
 }
 
@@ -280,7 +285,10 @@ GpuNeeds gpu_needs(const Batch& batch, size_t table_bytes) {
 }
 
 void run_on_gpu(Batch& batch, const Outputs& outputs, const GpuResources& resources) {
-  check_cuda(cudaSetDevice(resources.device), "select the device");
+  const auto stream = static_cast<cudaStream_t>(resources.stream);
+  const Marker allocated(static_cast<cudaStream_t>(resources.allocation_stream));
+  check_cuda(cudaStreamWaitEvent(stream, allocated.event), "order two streams");
+
   std::vector<Source*> ready;
   for (Source& source : batch.sources) {
     if (source.is_ready()) ready.push_back(&source);
@@ -298,7 +306,7 @@ void run_on_gpu(Batch& batch, const Outputs& outputs, const GpuResources& resour
       throw std::logic_error("torchdali bug: a run was given less memory than it asked for");
     }
     Part part(batch, std::span(ready).subspan(first, end - first), footprint, resources);
-    run_part(part, outputs, static_cast<cudaStream_t>(resources.stream));
+    run_part(part, outputs, stream);
   }
 }
 

@@ -13,15 +13,15 @@ struct GpuNeeds {
 
 // What a run borrows from its caller.
 struct GpuResources {
-  int device;
   void* stream;
+  void* allocation_stream;  // See Note [Streams] in torchdali/_engine/streams.py.
   std::span<uint8_t> scratch, pinned;
 };
 
 GpuNeeds gpu_needs(const Batch& batch, size_t table_bytes);
 
-// As run_on_cpu. Works in as many parts as the scratch memory demands, and sleeps until the GPU has
-// finished.
+// As run_on_cpu, for all sources. Works in as many parts as the scratch memory demands, and sleeps
+// until the GPU has finished.
 void run_on_gpu(Batch& batch, const Outputs& outputs, const GpuResources& resources);
 
 }  // namespace torchdali

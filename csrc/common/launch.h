@@ -28,6 +28,7 @@ struct Tiling {
 constexpr int kTileWidth = 32;
 constexpr int kTileHeight = 32;
 constexpr int kRowsPerThread = 8;
+constexpr int kTileThreads = kTileWidth * kTileHeight / kRowsPerThread;
 
 #ifdef __CUDACC__
 

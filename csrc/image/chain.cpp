@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <stdexcept>
 
 #include "image/weights.h"
 
@@ -118,6 +119,9 @@ Rect Chain::narrow() {
   for (size_t index = passes_.size() - 1;; --index) {
     const Span x = narrow_axis(passes_[index], kX), y = narrow_axis(passes_[index], kY);
     const Rect read{x.first, y.first, x.count, y.count};
+    if (std::max(output_area(passes_[index]), size_t(read.width) * read.height) > INT_MAX) {
+      throw std::invalid_argument("it would take an image of more than 2^31 pixels");
+    }
     if (index == 0) return read;
     crop_pass(passes_[index - 1], read);
     read_from(read, passes_[index]);

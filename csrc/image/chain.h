@@ -36,7 +36,8 @@ class Chain {
   void resize(int width, int height, Filter filter);
 
   // Ends the chain: narrows every pass to what the result shows, and returns the part of the image
-  // that the first pass reads. Its input buffer is taken to be the whole image.
+  // that the first pass reads. Its input buffer is taken to be the whole image. Throws
+  // std::invalid_argument if a pass is too large to index.
   Rect narrow();
 
   const std::vector<Pass>& passes() const { return passes_; }

@@ -7,34 +7,35 @@ namespace torchdali::image {
 // positions.
 using Rows = int[kRowsPerThread];
 
-TD_PORTABLE const Pixel* input_origin(const PassTask& task) {
-  return task.input + ptrdiff_t(task.pass.maps[kY].input_offset) * task.input_pitch +
-         task.pass.maps[kX].input_offset;
+// Planning keeps every image below 2^31 pixels, and 32-bit indices take half the registers.
+TD_PORTABLE uint32_t input_index(const PassTask& task, int x, int y) {
+  return uint32_t(y + task.pass.maps[kY].input_offset) * task.input_pitch +
+         (x + task.pass.maps[kX].input_offset);
 }
 
 TD_PORTABLE void copy_column(const PassTask& task, int x, const Rows& ys, Rows& pixels) {
-  const Pixel* column = input_origin(task) + x;
   TD_UNROLL
   for (int row = 0; row < kRowsPerThread; ++row) {
-    pixels[row] = __ldg(column + ptrdiff_t(ys[row]) * task.input_pitch);
+    pixels[row] = __ldg(task.input + input_index(task, x, ys[row]));
   }
 }
 
 TD_PORTABLE void resample_across(const PassTask& task, int x, const Rows& ys, Rows& pixels) {
   const int shown = x - task.pass.resampling.first, stride = task.pass.resampling.count;
   const Span span = task.spans[shown];
-  const Pixel* starts[kRowsPerThread];
+  uint32_t starts[kRowsPerThread];
   TD_UNROLL
-  for (int row = 0; row < kRowsPerThread; ++row) {
-    starts[row] = input_origin(task) + ptrdiff_t(ys[row]) * task.input_pitch + span.first;
-  }
+  for (int row = 0; row < kRowsPerThread; ++row)
+    starts[row] = input_index(task, span.first, ys[row]);
   PixelSum<Pixel> sums[kRowsPerThread];
+  const Pixel* input = task.input;
   const int32_t* weights = task.weights + shown;
 #pragma unroll 1
-  for (int tap = 0; tap < span.count; ++tap, weights += stride) {
+  for (int tap = 0; tap < span.count; ++tap, ++input, weights += stride) {
     const int32_t weight = __ldg(weights);
     TD_UNROLL
-    for (int row = 0; row < kRowsPerThread; ++row) sums[row].add(__ldg(starts[row] + tap), weight);
+    for (int row = 0; row < kRowsPerThread; ++row)
+      sums[row].add(__ldg(input + starts[row]), weight);
   }
   TD_UNROLL
   for (int row = 0; row < kRowsPerThread; ++row) pixels[row] = sums[row].pixel();
@@ -44,24 +45,24 @@ TD_PORTABLE void resample_across(const PassTask& task, int x, const Rows& ys, Ro
 TD_PORTABLE void resample_down(const PassTask& task, int x, const Rows& ys, Rows& pixels) {
   const int first = task.pass.resampling.first, stride = task.pass.resampling.count;
   const int pitch = task.input_pitch;
-  const Pixel* inputs[kRowsPerThread];
+  uint32_t starts[kRowsPerThread];
   int counts[kRowsPerThread], most = 0;
   TD_UNROLL
   for (int row = 0; row < kRowsPerThread; ++row) {
     const Span span = task.spans[ys[row] - first];
-    inputs[row] = input_origin(task) + ptrdiff_t(span.first) * pitch + x;
+    starts[row] = input_index(task, x, span.first);
     counts[row] = span.count;
     most = greater(most, span.count);
   }
   PixelSum<Pixel> sums[kRowsPerThread];
+  const Pixel* input = task.input;
   const int32_t* weights = task.weights - first;
 #pragma unroll 1
-  for (int tap = 0; tap < most; ++tap, weights += stride) {
+  for (int tap = 0; tap < most; ++tap, input += pitch, weights += stride) {
     TD_UNROLL
     for (int row = 0; row < kRowsPerThread; ++row) {
       const bool within = tap < counts[row];
-      sums[row].add(within ? __ldg(inputs[row]) : 0, within ? __ldg(weights + ys[row]) : 0);
-      inputs[row] += pitch;
+      sums[row].add(within ? __ldg(input + starts[row]) : 0, within ? __ldg(weights + ys[row]) : 0);
     }
   }
   TD_UNROLL
@@ -73,7 +74,8 @@ __global__ void weights_kernel(const PassTask* __restrict__ tasks) {
   if (task.pass.resampling.axis != kNoAxis) compute_weights(task, threadIdx.x, blockDim.x);
 }
 
-__global__ void pass_kernel(const PassTask* __restrict__ tasks, Tiling outputs) {
+__global__ void __launch_bounds__(kTileThreads, 6)
+    pass_kernel(const PassTask* __restrict__ tasks, Tiling outputs) {
   const Tile tile = find_tile(outputs);
   const PassTask& task = tasks[tile.item];
   const Pass& pass = task.pass;

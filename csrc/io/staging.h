@@ -24,6 +24,7 @@ class Staging {
 
   // The buffer size at which every file would have had room.
   size_t needed() const { return needed_; }
+  bool overflowed() const { return needed_ > memory_.size(); }
 
   // The room that a file takes. Kernels may read all of it.
   static size_t slot_size(size_t file_size);

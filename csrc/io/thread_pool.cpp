@@ -2,30 +2,26 @@
 
 #include <pthread.h>
 
-#include <atomic>
-#include <exception>
-
 namespace torchdali {
 
 struct ThreadPool::Loop {
-  const std::function<void(int)>& work;
   const int count;
+  const Work work;
+  const Done done;
   std::atomic<int> next{0};
-  // The rest is guarded by the pool's mutex.
-  bool handed_out = false;
+  // These two are guarded by the pool's mutex.
   int busy_threads = 0;
   std::exception_ptr error{};
-  std::condition_variable finished{};
 };
 
-ThreadPool::ThreadPool(int threads, const std::function<void()>& on_start) {
+ThreadPool::ThreadPool(const char* name, int threads, const std::function<void()>& on_start) {
   try {
     for (int i = 0; i < threads; ++i) {
       threads_.emplace_back([this, on_start] {
-        pthread_setname_np(pthread_self(), "torchdali");
         on_start();
         serve();
       });
+      pthread_setname_np(threads_.back().native_handle(), name);
     }
   } catch (...) {
     stop();
@@ -36,46 +32,55 @@ ThreadPool::ThreadPool(int threads, const std::function<void()>& on_start) {
 ThreadPool::~ThreadPool() { stop(); }
 
 void ThreadPool::stop() {
-  {
-    std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  work_arrived_.notify_all();
+  cancel({});
   for (std::thread& thread : threads_) thread.join();
 }
 
-void ThreadPool::for_each(int count, const std::function<void(int)>& work) {
-  Loop loop{work, count};
+bool ThreadPool::cancel(std::chrono::milliseconds patience) {
   std::unique_lock lock(mutex_);
-  loops_.push_back(&loop);
+  cancelled_ = true;
   work_arrived_.notify_all();
-  loop.finished.wait(lock, [&] { return loop.handed_out && loop.busy_threads == 0; });
-  if (loop.error) std::rethrow_exception(loop.error);
+  return went_idle_.wait_for(lock, patience, [&] { return busy_threads_ == 0; });
+}
+
+void ThreadPool::submit(int count, Work work, Done done) {
+  std::shared_ptr<Loop> loop(new Loop{count, std::move(work), std::move(done)});
+  {
+    std::lock_guard lock(mutex_);
+    loops_.push_back(std::move(loop));
+  }
+  // The threads wake each other, which spares the training thread that time.
+  work_arrived_.notify_one();
 }
 
 void ThreadPool::serve() {
   std::unique_lock lock(mutex_);
   while (true) {
-    work_arrived_.wait(lock, [&] { return stopping_ || !loops_.empty(); });
-    if (loops_.empty()) return;
-    Loop& loop = *loops_.front();
-    ++loop.busy_threads;
+    work_arrived_.wait(lock, [&] { return cancelled_ || !loops_.empty(); });
+    if (cancelled_) return;
+    const std::shared_ptr<Loop> loop = loops_.front();
+    ++busy_threads_;
+    if (++loop->busy_threads >= loop->count) loops_.pop_front();
+    const bool work_for_more = !loops_.empty();
     lock.unlock();
+    if (work_for_more) work_arrived_.notify_one();
 
     std::exception_ptr error;
     try {
-      for (int item; (item = loop.next++) < loop.count;) loop.work(item);
+      for (int item; !cancelled_ && (item = loop->next++) < loop->count;) loop->work(item);
     } catch (...) {
       error = std::current_exception();
     }
 
     lock.lock();
-    if (error) loop.error = std::move(error);
-    if (!loop.handed_out) {
-      loop.handed_out = true;
-      loops_.pop_front();
+    if (error) loop->error = std::move(error);
+    if (!loops_.empty() && loops_.front() == loop) loops_.pop_front();
+    if (--loop->busy_threads == 0 && !cancelled_) {
+      lock.unlock();
+      loop->done(loop->error);
+      lock.lock();
     }
-    if (--loop.busy_threads == 0) loop.finished.notify_one();
+    if (--busy_threads_ == 0) went_idle_.notify_all();
   }
 }
 

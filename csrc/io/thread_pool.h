@@ -1,9 +1,13 @@
-// The native threads that read files and, on the CPU back end, decode them.
+// Native threads that run loops in the background.
 #pragma once
 
+#include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <deque>
+#include <exception>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -12,12 +16,18 @@ namespace torchdali {
 
 class ThreadPool {
  public:
-  ThreadPool(int threads, const std::function<void()>& on_start);
+  using Work = std::function<void(int)>;
+  using Done = std::function<void(std::exception_ptr)>;
+
+  ThreadPool(const char* name, int threads, const std::function<void()>& on_start);
   ~ThreadPool();
 
-  // Runs work(0) .. work(count - 1) on the pool, and rethrows an exception of theirs. Several
-  // threads may call this at once; the earliest call is served first.
-  void for_each(int count, const std::function<void(int)>& work);
+  // Runs work(0) .. work(count - 1), earlier loops first. The thread that finishes last then calls
+  // done, which must not throw, with an exception of the work's or null.
+  void submit(int count, Work work, Done done);
+
+  // Drops all work that has not begun, for good. Returns whether the rest ended in time.
+  bool cancel(std::chrono::milliseconds patience);
 
  private:
   struct Loop;
@@ -26,9 +36,10 @@ class ThreadPool {
   void stop();
 
   std::mutex mutex_;
-  std::condition_variable work_arrived_;
-  std::deque<Loop*> loops_;
-  bool stopping_ = false;
+  std::condition_variable work_arrived_, went_idle_;
+  std::deque<std::shared_ptr<Loop>> loops_;
+  int busy_threads_ = 0;
+  std::atomic<bool> cancelled_{false};
   std::vector<std::thread> threads_;
 };
 

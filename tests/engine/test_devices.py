@@ -7,8 +7,8 @@ import pytest
 import torch
 from support.loading import run_script
 
-from torchdali._engine import backends, devices
-from torchdali._engine.native import ops
+from torchdali._engine import devices, native
+from torchdali._engine.engine import Engine
 
 
 @pytest.fixture
@@ -60,16 +60,16 @@ def test_a_gpu_that_torch_cannot_start_is_an_error_not_the_cpu(four_gpus, monkey
 
 
 def test_a_cpu_only_build_on_a_gpu_machine_names_the_fix(monkeypatch):
-    monkeypatch.setattr(backends, "ops", lambda: SimpleNamespace(has_cuda=lambda: False))
+    monkeypatch.setattr(native, "ops", lambda: SimpleNamespace(has_cuda=lambda: False))
     with pytest.raises(RuntimeError, match=r"built without CUDA.*CUDA_HOME.*device='cpu'"):
-        backends.GpuBackend(torch.device("cuda:7"))
+        Engine(torch.device("cuda:7"), 1)
 
 
 def test_a_missing_driver_names_the_fix():
-    if not ops().has_cuda() or os.path.exists("/dev/nvidiactl"):
+    if not native.ops().has_cuda() or os.path.exists("/dev/nvidiactl"):
         pytest.skip("needs a CUDA build on a machine without a driver")
     with pytest.raises(RuntimeError, match=r"built with CUDA 1\d\.\d, but found no NVIDIA driver"):
-        backends.GpuBackend(torch.device("cuda:0"))
+        Engine(torch.device("cuda:0"), 1)
 
 
 def test_ranks_share_the_cores(monkeypatch):

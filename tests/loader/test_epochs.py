@@ -11,7 +11,7 @@ import time
 import pytest
 import torch
 import torchvision.transforms as v1
-from support.images import write_folder
+from support.images import picture, write_folder
 from support.loading import run_script
 from torchvision.datasets import ImageFolder
 
@@ -137,11 +137,11 @@ def test_wrong_arguments_are_named(dataset):
         iter(DataLoader(dataset, dtype=torch.uint8))
 
 
-def test_timeout(dataset, monkeypatch):
-    released, pack = threading.Event(), job._pack_sources
-    batches = iter(DataLoader(dataset, 23))  # The probe must not be the one that stalls.
-    list(batches)
-    monkeypatch.setattr(job, "_pack_sources", lambda sources: released.wait(60) and pack(sources))
+def test_timeout(dataset, tmp_path, monkeypatch):
+    dataset.samples[3] = (tmp_path / "slow.png", 3)
+    picture(9, 9).save(tmp_path / "slow.png")
+    released, decode = threading.Event(), job.decode_with_pillow
+    monkeypatch.setattr(job, "decode_with_pillow", lambda file: released.wait(60) and decode(file))
     batches = iter(DataLoader(dataset, 23, num_workers=1, timeout=0.5))
     with pytest.raises(RuntimeError, match=r"timed out after 0\.5 seconds"):
         next(batches)
@@ -190,8 +190,6 @@ def test_threads_are_num_workers_and_end_with_the_iterator(dataset, device):
             next(batches)
         except FileNotFoundError:
             next(batches)
-        while our_threads().count("torchdali\n") < 3:
-            time.sleep(0.01)
         assert our_threads().count("torchdali\n") == 3
         del batches
         assert wait_for_no_threads() == []

@@ -9,12 +9,11 @@ import numpy as np
 import torch
 
 from torchdali._engine.devices import DeviceLike, choose_device, default_threads
-from torchdali._engine.engine import Engine
+from torchdali._engine.engine import MOST_IN_FLIGHT, Engine
 from torchdali._engine.outputs import SeparateBytes
 from torchdali._engine.pillow import decode_with_pillow
 from torchdali._engine.probe import decoder_matches_pillow, describe_mismatch
 from torchdali._engine.recipe import InMemory, Program, Programs, Recipe, Source, identity_table
-from torchdali._engine.workers import MOST_IN_FLIGHT
 
 _IMAGES_PER_BATCH = 256
 

@@ -1,107 +1,107 @@
 """A queue of recipes that are worked on ahead of their turn."""
 
-import itertools
+import concurrent.futures
+import math
 import os
+import time
 import traceback
 import weakref
 from collections import deque
-from concurrent.futures import Future
-from dataclasses import dataclass
 
 import torch
 
+from torchdali._engine.context import Context
 from torchdali._engine.job import Job, Result
+from torchdali._engine.native import poll
 from torchdali._engine.recipe import Recipe
 from torchdali._engine.streams import LANES, hand_over
-from torchdali._engine.workers import Workers
 
-
-@dataclass
-class _Turn:
-    prepared: "Future[Job] | None"
-    finished: "Future[Result] | None" = None
+MOST_IN_FLIGHT = 4
+# Waits are cut into slices, between which Python handles Ctrl-C, and we the other kind of wait.
+_NATIVE_WAIT_MILLISECONDS = 50
+_PILLOW_WAIT_SECONDS = 0.005
 
 
 class Engine:
     """Results come in the order of their recipes, and so do errors.
 
-    Every queued recipe is read at once, but only the next few get device memory. Dropping the
-    engine abandons its queue and ends its threads, without waiting for either.
+    Every queued recipe is read at once, but only the next few get device memory. The work is done
+    by native threads; what they need from Python they get while the caller is in `take` or
+    `run_ahead`. Dropping the engine closes it.
     """
 
     def __init__(self, device: torch.device, threads: int) -> None:
-        self._workers = Workers(device, threads)
-        self._turns: deque[_Turn] = deque()
-        self._owner = os.getpid()
+        self._context = Context(device, threads)
+        self._turns: deque[Job | Exception] = deque()
+        self._interrupted = False
+        self.close = weakref.finalize(self, self._context.close)
 
     def __len__(self) -> int:
         return len(self._turns)
 
     def add(self, recipe: Recipe) -> None:
-        self._check_process()
-        prepared = self._workers.preparers.submit(_prepare, recipe, weakref.ref(self._workers))
-        self._turns.append(_Turn(prepared))
+        self._turns.append(Job(recipe, self._context))
 
     def add_failure(self, error: Exception) -> None:
-        failed: Future[Result] = Future()
-        failed.set_exception(error)
-        self._turns.append(_Turn(None, failed))
+        self._turns.append(_without_frames(error))
 
     def run_ahead(self) -> None:
         """Starts the next few. Call it after letting go of old results, whose memory they reuse."""
-        for turn in itertools.islice(self._turns, LANES):
-            if turn.prepared is not None:
-                workers = weakref.ref(self._workers)
-                turn.finished = self._workers.runners.submit(_run, turn.prepared, workers)
-                turn.prepared = None
+        self._serve(0)
 
     def take(self, timeout: float | None = None) -> Result:
         """The oldest result, ready on the current stream. After a timeout it keeps its turn."""
-        self._check_process()
-        self.run_ahead()
-        finished = self._turns[0].finished
-        assert finished is not None
-        error = finished.exception(timeout)
+        self._check_usable()
+        deadline = time.monotonic() + (timeout or math.inf)
+        while isinstance(turn := self._turns[0], Job) and turn.result is None:
+            if time.monotonic() >= deadline:
+                raise RuntimeError(f"DataLoader timed out after {timeout} seconds")
+            if turn.decodes:
+                concurrent.futures.wait(turn.decodes.values(), _PILLOW_WAIT_SECONDS)
+            self._serve(0 if turn.decodes or turn.can_start else _NATIVE_WAIT_MILLISECONDS)
         self._turns.popleft()
-        if error is None:
-            result = finished.result()
-            hand_over((result.images, result.labels), self._workers.device)
-            return result
-        # Otherwise the error and its frames keep each other, and with them our threads, alive.
-        traceback.clear_frames(error.__traceback__)
+        if isinstance(turn, Job):
+            assert turn.result is not None
+            hand_over((turn.result.images, turn.result.labels), self._context.device)
+            return turn.result
         try:
-            raise error
+            raise turn
         finally:
-            del error, finished
+            del turn
 
-    def close(self) -> None:
-        """Waits for the threads."""
-        self._workers.join()
+    def _serve(self, milliseconds: int) -> None:
+        """Answers the native engine's events, and starts what may start."""
+        if self._interrupted:
+            return
+        self._interrupted = True
+        events = {event.ticket: event for event in poll(self._context.engine, milliseconds)}
+        for place in range(len(self._turns)):
+            job = self._turns[place]
+            if not isinstance(job, Job):
+                continue
+            try:
+                if job.ticket in events:
+                    job.answer(events[job.ticket], self._context)
+                job.advance(self._context, may_run=place < LANES)
+            except Exception as error:
+                job.discard(self._context)
+                self._turns[place] = _without_frames(error)
+        self._interrupted = False
 
-    def _check_process(self) -> None:
-        if os.getpid() != self._owner:
+    def _check_usable(self) -> None:
+        if os.getpid() != self._context.owner:
             raise RuntimeError(
-                "a torchdali iterator cannot continue in a forked process; call iter() again there"
+                "this iterator belongs to the process that forked; call iter() again"
             )
+        if self._interrupted:  # An event may have been lost, and waiting for it would hang.
+            raise RuntimeError("this iterator was interrupted; call iter() again")
 
 
-def _alive(reference: "weakref.ref[Workers]") -> Workers:
-    workers = reference()
-    if workers is None:
-        raise RuntimeError("the engine was dropped")
-    return workers
-
-
-def _prepare(recipe: Recipe, workers: "weakref.ref[Workers]") -> Job:
-    return Job(recipe, _alive(workers))
-
-
-def _run(prepared: "Future[Job]", workers: "weakref.ref[Workers]") -> Result:
-    try:
-        return prepared.result().run(_alive(workers))
-    except Exception as error:
-        # Nobody takes the errors of an abandoned queue, so their frames must be cleared here too.
-        traceback.clear_frames(error.__traceback__)
-        raise
-    finally:
-        del prepared
+def _without_frames(error: Exception) -> Exception:
+    """A waiting error's frames would refer back to the engine, and keep it from being dropped."""
+    origin = "".join(traceback.format_tb(error.__traceback__, limit=-3))
+    if hasattr(error, "add_note"):
+        error.add_note(f"Raised ahead of its batch's turn, at:\n{origin.rstrip()}")
+    if error.__suppress_context__:
+        error.__context__ = None
+    return error.with_traceback(None)

@@ -1,21 +1,23 @@
-"""One recipe's way through the native library."""
+"""One recipe's way through the native engine: Python's answers to its events."""
 
+import contextlib
 import os
 from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
-from torchdali._engine.native import create_batch, ops
+from torchdali._engine.context import Context
+from torchdali._engine.memory import NOTHING
+from torchdali._engine.native import Event, EventKind, ops
 from torchdali._engine.nested import map_tensors
 from torchdali._engine.outputs import UnequalSizes
 from torchdali._engine.pillow import decode_with_pillow, most_pixels_allowed, warn_of_large_images
 from torchdali._engine.recipe import Recipe, Source
-from torchdali._engine.workers import Workers
-
-_NO_EXTENTS = torch.empty(0, dtype=torch.int64, device="cpu")
+from torchdali._engine.streams import on_stream
 
 
 @dataclass(frozen=True)
@@ -27,97 +29,136 @@ class Result:
 
 
 class Job:
-    """Constructing it does the host's share of the work; `run` makes the pixels."""
+    """The native job points into this object's arrays, until it is done or discarded."""
 
-    def __init__(self, recipe: Recipe, workers: Workers) -> None:
+    def __init__(self, recipe: Recipe, context: Context) -> None:
         self._recipe = recipe
-        self._batch = create_batch()
-        self._source_sizes = np.empty((len(recipe.sources), 2), np.int64)
-        self._output_sizes = np.empty((len(recipe.rows), 2), np.int64)
-        # The native batch points into both of these.
-        self._staging = self._read(workers)
+        self._sizes = np.empty((len(recipe.sources) + len(recipe.rows), 2), np.int64)
+        self._paths, extents = _pack_sources(recipe.sources)
+        self._staging = context.staging.take(len(recipe.sources))
         self._supplied: list[torch.Tensor] = []
-
-        warn_of_large_images(recipe.sources, self._source_sizes)
-        self._ask_pillow((self._source_sizes[:, 0] == 0).nonzero()[0].tolist(), workers)
-        self._plan()
-
-    def run(self, workers: Workers) -> Result:
-        recipe, device = self._recipe, workers.device
-        try:
-            images, addresses = recipe.layout.allocate(self._output_sizes, device)
-        except UnequalSizes as error:
-            raise RuntimeError(self._describe_unequal_sizes(error.row)) from None
-        labels = map_tensors(recipe.labels, lambda label: label.to(device, non_blocking=True))
-        destinations = torch.from_numpy(addresses)
-        while damaged := workers.backend.run(self._batch, destinations, recipe.programs.tables):
-            self._ask_pillow(damaged, workers)
-        workers.staging.give_back(self._staging)
-        return Result(images, labels, len(recipe.rows), len(self._supplied))
-
-    def _read(self, workers: Workers) -> torch.Tensor:
-        count = len(self._recipe.sources)
-        paths, extents = _pack_sources(self._recipe.sources)
-        staging = workers.staging.take(count)
-        while True:
-            needed = ops().read(
-                self._batch.address,
-                workers.pool.address,
-                paths,
-                extents,
-                staging,
-                most_pixels_allowed(),
-                torch.from_numpy(self._source_sizes),
-            )
-            workers.staging.note_use(count, needed)
-            if needed <= staging.numel():
-                return staging
-            staging = workers.staging.take(count, at_least=needed)
-
-    def _ask_pillow(self, indices: list[int], workers: Workers) -> None:
-        sources = [self._recipe.sources[index] for index in indices]
-        decoded = workers.pillow.map(decode_with_pillow, sources)
-        for index, source, pixels in zip(indices, sources, decoded, strict=True):
-            planned = self._source_sizes[index].tolist()
-            if planned not in ([0, 0], [pixels.shape[1], pixels.shape[0]]):
-                raise OSError(f"cannot decode {source}: the file changed while it was being read")
-            self._supplied.append(pixels)
-            ops().supply(self._batch.address, index, pixels)
-
-    def _plan(self) -> None:
-        recipe = self._recipe
-        failed_row = ops().plan(
-            self._batch.address,
+        self._planned: Event | None = None
+        self._outputs: tuple[Any, Any] | None = None  # Images and labels.
+        self._destinations = NOTHING
+        self.decodes: dict[int, Future[torch.Tensor]] = {}  # By source.
+        self.result: Result | None = None
+        context.jobs.add(self)  # First: Ctrl-C may strike as the call returns.
+        self.ticket: int = ops().submit(
+            context.engine,
+            self._paths,
+            extents,
             torch.from_numpy(recipe.rows),
             recipe.programs.steps,
+            recipe.programs.tables,
             int(recipe.pass_order),
             recipe.seed,
             recipe.first_position,
-            torch.from_numpy(self._output_sizes),
+            most_pixels_allowed(),
+            self._staging,
+            torch.from_numpy(self._sizes),
         )
-        if failed_row >= 0:
-            problem = ops().plan_error(self._batch.address)
-            raise ValueError(f"cannot transform {recipe.source_of(failed_row)}: {problem}")
 
-    def _describe_unequal_sizes(self, other_row: int) -> str:
-        first, other = (
-            "{} gives {}x{}".format(self._recipe.source_of(row), *self._output_sizes[row])
-            for row in (0, other_row)
-        )
-        return (
-            f"each image of a batch must be of equal size, but {first} and {other} "
-            "(width x height). End the geometry with a crop, or a resize to a fixed size."
-        )
+    @property
+    def can_start(self) -> bool:
+        return self._planned is not None
+
+    def answer(self, event: Event, context: Context) -> None:
+        """If this or `advance` raises, the native job is at rest and must be discarded."""
+        sources = self._recipe.sources
+        if event.kind == EventKind.DONE:
+            assert self._outputs is not None
+            self.result = Result(*self._outputs, len(self._recipe.rows), len(self._supplied))
+            context.jobs.remove(self)
+            context.staging.give_back(self._staging)
+        elif event.kind == EventKind.PLANNED:
+            context.staging.note_use(len(sources), event.staging_bytes)
+            if self._outputs is None:
+                sizes = self._sizes[: len(sources)]
+                warn_of_large_images(sources, sizes, event.largest_source_pixels)
+            self._planned = event
+        elif event.kind == EventKind.NEEDS_STAGING:
+            context.staging.note_use(len(sources), event.staging_bytes)
+            self._staging = context.staging.take(len(sources), at_least=event.staging_bytes)
+            ops().read_again(context.engine, self.ticket, self._staging)
+        elif event.kind == EventKind.NEEDS_PILLOW:
+            for index in ops().sources_for_pillow(context.engine, self.ticket):
+                self.decodes[index] = context.pillow.submit(decode_with_pillow, sources[index])
+        elif event.failed_row >= 0:
+            source = self._recipe.source_of(event.failed_row)
+            raise ValueError(f"cannot transform {source}: {self.discard(context)}")
+        else:
+            raise RuntimeError(f"torchdali could not make a batch: {self.discard(context)}")
+
+    def advance(self, context: Context, may_run: bool) -> None:
+        if self.decodes and all(decode.done() for decode in self.decodes.values()):
+            self._supply(context)
+        if self._planned is not None and may_run:
+            self._start(self._planned, context)
+
+    def discard(self, context: Context) -> str:
+        """Returns the native job's error message."""
+        if self not in context.jobs:
+            return ""
+        context.jobs.remove(self)
+        return str(ops().discard(context.engine, self.ticket))
+
+    def cancel_decodes(self) -> None:
+        for decode in self.decodes.values():
+            decode.cancel()
+
+    def _supply(self, context: Context) -> None:
+        decodes, self.decodes = self.decodes, {}
+        for index, decode in decodes.items():
+            pixels = decode.result()
+            if self._sizes[index].tolist() not in ([0, 0], [pixels.shape[1], pixels.shape[0]]):
+                source = self._recipe.sources[index]
+                raise OSError(f"cannot decode {source}: the file changed while it was being read")
+            self._supplied.append(pixels)
+            ops().supply(context.engine, self.ticket, index, pixels)
+        ops().resume(context.engine, self.ticket)
+
+    def _start(self, planned: Event, context: Context) -> None:
+        self._planned = None
+        streams = context.streams
+        resources: tuple[Any, ...] = (NOTHING, NOTHING, 0, 0)
+        with on_stream(streams.allocation) if streams else contextlib.nullcontext():
+            if self._outputs is None:  # After damage, the job runs again into the same tensors.
+                self._allocate(context.device)
+            if streams:
+                # Only as many consecutive jobs as there are lanes may run.
+                lane = context.lanes[self.ticket % len(context.lanes)]
+                lane.make_room(planned)
+                handles = lane.stream.cuda_stream, streams.allocation.cuda_stream
+                resources = (lane.scratch, lane.pinned, *handles)
+        ops().start(context.engine, self.ticket, self._destinations, *resources)
+
+    def _allocate(self, device: torch.device) -> None:
+        recipe = self._recipe
+        sizes = self._sizes[len(recipe.sources) :]
+        try:
+            images, destinations = recipe.layout.allocate(sizes, device)
+        except UnequalSizes as error:
+            first, other = (
+                "{} gives {}x{}".format(recipe.source_of(row), *sizes[row])
+                for row in (0, error.row)
+            )
+            raise RuntimeError(
+                f"each image of a batch must be of equal size, but {first} and {other} "
+                "(width x height). End the geometry with a crop, or a resize to a fixed size."
+            ) from None
+        self._destinations = torch.from_numpy(destinations)
+        labels = map_tensors(recipe.labels, lambda label: label.to(device, non_blocking=True))
+        self._outputs = images, labels
 
 
 def _pack_sources(sources: Sequence[Source]) -> tuple[torch.Tensor, torch.Tensor]:
-    """The `paths` and `extents` of the native `read`."""
+    """The `paths` and `extents` of the native `submit`."""
     paths = [source if isinstance(source, str) else "" for source in sources]
     text = bytearray(os.fsencode("\0".join(paths) + "\0"))
     if text.count(0) != len(paths):
         bad = next(path for path in paths if "\0" in path)
         raise ValueError(f"the path {bad!r} contains a null character")
-    extents = _NO_EXTENTS
+    extents = NOTHING
     if "" in paths:
         # An empty path gets an empty extent, and then Pillow's error for it.
         pairs = [

@@ -1,12 +1,10 @@
-"""Loads the native library, and owns its handles."""
+"""Loads the native library."""
 
 import functools
 import importlib.metadata
-import os
-import weakref
-from collections.abc import Callable
+from enum import IntEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -34,24 +32,40 @@ def ops() -> Any:
     return torch.ops.torchdali
 
 
-def _destroy(destroy: Callable[[int], None], address: int, owner: int) -> None:
-    # A forked child has a copy of the object, but none of its threads.
-    if os.getpid() == owner:
-        destroy(address)
+class EventKind(IntEnum):
+    NEEDS_STAGING = 0
+    NEEDS_PILLOW = 1
+    PLANNED = 2
+    DONE = 3
+    FAILED = 4
 
 
-class Handle:
-    """A native object that lives as long as this one."""
+class Event(NamedTuple):
+    """Why a job has stopped; csrc/batch/engine.h has the protocol."""
 
-    def __init__(self, address: int, destroy: Callable[[int], None]) -> None:
-        self.address = address
-        weakref.finalize(self, _destroy, destroy, address, os.getpid()).atexit = False
+    ticket: int
+    kind: int
+    staging_bytes: int
+    largest_source_pixels: int
+    failed_row: int
+    least_scratch: int
+    full_scratch: int
+    pinned: int
 
 
-def create_pool(threads: int, device: torch.device) -> Handle:
-    index = device.index if device.type == "cuda" else -1
-    return Handle(ops().create_pool(threads, index), ops().destroy_pool)
+def poll(engine: int, milliseconds: int) -> list[Event]:
+    fields, count = ops().poll(engine, milliseconds), len(Event._fields)
+    return [Event(*fields[start : start + count]) for start in range(0, len(fields), count)]
 
 
-def create_batch() -> Handle:
-    return Handle(ops().create_batch(), ops().destroy_batch)
+@functools.cache
+def require_kernels(device: torch.device) -> None:
+    if ops().has_cuda():
+        problem = ops().check_device(device.index)
+    else:
+        problem = (
+            "torchdali was built without CUDA, but this machine has a GPU. Install the CUDA "
+            "toolkit (12.4 or later), put nvcc on PATH or set CUDA_HOME, and reinstall torchdali."
+        )
+    if problem:
+        raise RuntimeError(f"{problem} To load on the CPU, pass device='cpu'.")

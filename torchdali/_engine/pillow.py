@@ -27,6 +27,8 @@ def decode_with_pillow(source: Source) -> torch.Tensor:
         ) from None
     except Exception as error:
         raise _same_kind(error, f"cannot decode {source}: {error}") from error
+    if image.width * image.height >= 2**31:
+        raise ValueError(f"cannot decode {source}: it has 2^31 pixels or more")
     pixels = bytearray(image.tobytes("raw", "RGBX"))
     return torch.frombuffer(pixels, dtype=torch.uint8).view(image.height, image.width, 4)
 
@@ -37,10 +39,10 @@ def most_pixels_allowed() -> int:
     return 2**62 if limit is None else int(min(2 * limit, 2**62))
 
 
-def warn_of_large_images(sources: Sequence[Source], sizes: NDArray[np.int64]) -> None:
+def warn_of_large_images(sources: Sequence[Source], sizes: NDArray[np.int64], largest: int) -> None:
     """Gives the warning that Pillow would have given."""
     limit = Image.MAX_IMAGE_PIXELS
-    if limit is None:
+    if limit is None or largest <= limit:
         return
     areas = sizes[:, 0] * sizes[:, 1]
     for index in (areas > limit).nonzero()[0].tolist():

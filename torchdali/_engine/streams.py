@@ -9,7 +9,9 @@ then recorded on the caller's current stream, so that its block is not reused wh
 there may still read it. Nothing of ours ever waits for the caller's stream.
 """
 
+import contextlib
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +36,18 @@ def streams_on(device: torch.device) -> Streams:
     # torch deals streams from a pool for each priority, so these are not the user's side streams.
     allocation, copy, *lanes = (torch.cuda.Stream(device, priority=-1) for _ in range(2 + LANES))
     return Streams(allocation, tuple(lanes), copy)
+
+
+@contextlib.contextmanager
+def on_stream(stream: torch.cuda.Stream) -> Iterator[None]:
+    """Unlike torch.cuda.stream, this opens no context on the device that was current."""
+    with torch.cuda.device(stream.device_index):
+        previous = torch.cuda.current_stream(stream.device_index)
+        torch.cuda.set_stream(stream)
+        try:
+            yield
+        finally:
+            torch.cuda.set_stream(previous)
 
 
 def hand_over(batch: Any, device: torch.device) -> None:

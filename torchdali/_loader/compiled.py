@@ -1,6 +1,5 @@
 """The compiled route: batches of indices become recipes, with no worker processes."""
 
-import concurrent.futures
 import os
 import time
 from collections import deque
@@ -14,13 +13,12 @@ import torch.distributed
 from torch.utils.data import DataLoader, default_collate
 
 from torchdali._engine.devices import default_threads
-from torchdali._engine.engine import Engine
+from torchdali._engine.engine import MOST_IN_FLIGHT, Engine
 from torchdali._engine.nested import map_tensors
 from torchdali._engine.outputs import Stacked
 from torchdali._engine.probe import describe_mismatch, pillow_pass_order
 from torchdali._engine.recipe import Program, Programs, Recipe
 from torchdali._engine.steps import PassOrder
-from torchdali._engine.workers import MOST_IN_FLIGHT
 from torchdali._loader.datasets import CompiledDataset, Located
 from torchdali._loader.formats import ImageFormat
 from torchdali._loader.report import Ledger
@@ -91,7 +89,7 @@ class RecipeWriter:
         located = list(map(self._compiled.dataset.locate, indices))
         first_position = self._position
         self._position += len(located)
-        labels = default_collate(self._targets(located, first_position))
+        labels = _collate(self._targets(located, first_position))
         if self._layout.pin_memory:
             labels = map_tensors(labels, torch.Tensor.pin_memory)
         return Recipe(
@@ -120,6 +118,12 @@ class RecipeWriter:
             ]
 
 
+def _collate(targets: list[Any]) -> Any:
+    if set(map(type, targets)) == {int}:
+        return torch.from_numpy(np.array(targets, np.int64))  # The same, in a third of the time.
+    return default_collate(targets)
+
+
 class CompiledEpoch:
     def __init__(
         self,
@@ -135,13 +139,13 @@ class CompiledEpoch:
         self._on_gpu = device.type == "cuda"
         self._ledger = ledger
         self._timeout = loader.timeout or None
-        self._engine: Engine | None = Engine(device, loader.num_workers or default_threads(device))
+        self._engine = Engine(device, loader.num_workers or default_threads(device))
         # The sampler runs as far ahead as the stock loader's would, in case it shares a generator
         # with the training loop. The engine needs only the nearest of those batches.
         self._sampled: deque[Any] = deque()
         for _ in range((loader.prefetch_factor or 0) * loader.num_workers or MOST_IN_FLIGHT):
             self._sample()
-        self._feed(self._engine)
+        self._feed()
 
     def __iter__(self) -> "CompiledEpoch":
         return self
@@ -151,29 +155,20 @@ class CompiledEpoch:
 
     def __next__(self) -> list[Any]:
         engine = self._engine
-        if engine is None or len(engine) == 0:
-            self._engine = None
-            if engine is not None:
-                engine.close()
+        if len(engine) == 0:
             raise StopIteration
         started = time.perf_counter()
         queued = len(engine)
         try:
-            return self._deliver(engine)
+            return self._deliver()
         finally:
             if len(engine) < queued:
                 self._sample()
-                self._feed(engine)
+                self._feed()
             self._ledger.wait_seconds += time.perf_counter() - started
 
-    def _deliver(self, engine: Engine) -> list[Any]:
-        queued = len(engine)
-        try:
-            result = engine.take(self._timeout)
-        except concurrent.futures.TimeoutError:
-            if len(engine) < queued:  # The batch's own error, from a network file system, say.
-                raise
-            raise RuntimeError(f"DataLoader timed out after {self._timeout} seconds") from None
+    def _deliver(self) -> list[Any]:
+        result = self._engine.take(self._timeout)
         self._ledger.samples += result.count
         self._ledger.pillow_decoded += result.pillow_decoded
         if self._on_gpu:
@@ -191,16 +186,16 @@ class CompiledEpoch:
         except Exception as error:
             self._sampled.append(error)
 
-    def _feed(self, engine: Engine) -> None:
+    def _feed(self) -> None:
+        engine = self._engine
         engine.run_ahead()
         while self._sampled and len(engine) < MOST_IN_FLIGHT:
             indices = self._sampled.popleft()
             try:
                 if isinstance(indices, Exception):
                     raise indices
-                recipe = self._writer.write(indices)
+                engine.add(self._writer.write(indices))
             except Exception as error:
                 engine.add_failure(error)
-            else:
-                engine.add(recipe)
-        engine.run_ahead()
+        if len(engine) == 0:
+            engine.close()

@@ -12,7 +12,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from torchdali._engine.nested import map_tensors
-from torchdali._engine.streams import hand_over, streams_on, wait_for
+from torchdali._engine.streams import hand_over, on_stream, streams_on, wait_for
 from torchdali._loader.formats import ImageFormat, looks_like_images
 from torchdali._loader.report import Ledger
 
@@ -86,8 +86,9 @@ class StockEpoch:
 
     def _upload(self, tensor: torch.Tensor) -> torch.Tensor:
         # What is on a GPU already may still be in the making on the caller's stream.
-        stays_on_stream = tensor.is_cuda or tensor.layout != torch.strided
-        with torch.cuda.stream(None if stays_on_stream else self._copy_stream):
+        if self._copy_stream is None or tensor.is_cuda or tensor.layout != torch.strided:
+            return self._convert(tensor.to(self._device))
+        with on_stream(self._copy_stream):
             return self._convert(tensor.to(self._device, non_blocking=True))
 
     def _convert(self, tensor: torch.Tensor) -> torch.Tensor:

@@ -1,0 +1,183 @@
+#include "batch/engine.h"
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "batch/device_gpu.h"
+#include "batch/run_cpu.h"
+
+namespace torchdali {
+namespace {
+
+std::function<void()> thread_start(int device) {
+  return [device] {
+    if constexpr (kHasCuda) {
+      if (device >= 0) enter_device(device);
+    }
+  };
+}
+
+bool needs_pillow(const Source& source) { return source.state == Source::State::kNeedsPillow; }
+
+}  // namespace
+
+struct Engine::Job {
+  Request request;
+  Event status{};
+  std::optional<Staging> staging{};
+  Batch batch{};
+  std::string error{};
+};
+
+Engine::Engine(int threads, int device, int lanes, bool decode_like_gpu)
+    : device_(device),
+      decode_like_gpu_(decode_like_gpu),
+      workers_("torchdali", threads, thread_start(device)),
+      lanes_("torchdali-lane", device >= 0 ? lanes : 0, thread_start(device)) {}
+
+Engine::~Engine() = default;
+
+Engine::Job& Engine::job_at(int64_t ticket) { return *jobs_.at(ticket); }
+
+int64_t Engine::submit(Request request, std::span<uint8_t> staging) {
+  const int64_t ticket = next_ticket_++;
+  Job& job = *(jobs_[ticket] = std::unique_ptr<Job>(new Job{std::move(request)}));
+  job.status.ticket = ticket;
+  job.status.failed_row = -1;
+  job.batch.sources.resize(job.request.origins.size());
+  read_again(ticket, staging);
+  return ticket;
+}
+
+void Engine::read_again(int64_t ticket, std::span<uint8_t> memory) {
+  Job& job = job_at(ticket);
+  job.staging.emplace(memory);
+  const auto read = [&job](int index) {
+    const Origin& origin = job.request.origins[index];
+    Source& source = job.batch.sources[index];
+    source.open(
+        *origin.path ? job.staging->read_file(origin.path) : job.staging->copy(origin.memory),
+        job.request.max_pixels);
+    job.request.source_sizes[index] = {source.width, source.height};
+  };
+  workers_.submit(job.batch.sources.size(), read, then(job, &Engine::after_reading));
+}
+
+void Engine::after_reading(Job& job) {
+  job.status.staging_bytes = job.staging->needed();
+  if (job.staging->overflowed()) return post(job, Event::kNeedsStaging);
+  for (const Size& size : job.request.source_sizes) {
+    job.status.largest_source_pixels =
+        std::max(job.status.largest_source_pixels, size.width * size.height);
+  }
+  if (std::ranges::any_of(job.batch.sources, needs_pillow)) return post(job, Event::kNeedsPillow);
+  plan(job);
+}
+
+std::vector<int64_t> Engine::sources_for_pillow(int64_t ticket) {
+  const std::vector<Source>& sources = job_at(ticket).batch.sources;
+  std::vector<int64_t> indices;
+  for (size_t index = 0; index < sources.size(); ++index) {
+    if (needs_pillow(sources[index])) indices.push_back(index);
+  }
+  return indices;
+}
+
+void Engine::supply(int64_t ticket, int source, const Pixel* pixels, int width, int height) {
+  job_at(ticket).batch.sources.at(source).supply(pixels, width, height);
+}
+
+void Engine::resume(int64_t ticket) {
+  Job& job = job_at(ticket);
+  then(job, &Engine::plan)(nullptr);
+}
+
+void Engine::plan(Job& job) {
+  Batch& batch = job.batch;
+  if (batch.views.empty()) {
+    if (const std::optional<Misfit> misfit = batch.plan(job.request.geometry)) {
+      job.status.failed_row = misfit->row;
+      throw std::invalid_argument(misfit->reason);
+    }
+    std::ranges::transform(batch.views, job.request.output_sizes.begin(), [](const View& view) {
+      return Size{view.chain.width(), view.chain.height()};
+    });
+  }
+  if constexpr (kHasCuda) {
+    if (device_ >= 0) job.status.needs = gpu_needs(batch, job.request.tables.size());
+  }
+  post(job, Event::kPlanned);
+}
+
+void Engine::start(int64_t ticket, std::span<const Destination> destinations,
+                   [[maybe_unused]] GpuResources resources) {
+  Job& job = job_at(ticket);
+  if (destinations.size() != job.batch.views.size()) {
+    throw std::logic_error("torchdali bug: a row lacks its destination");
+  }
+  const Outputs outputs{destinations, job.request.tables};
+  if (device_ < 0) {
+    workers_.submit(
+        job.batch.sources.size(),
+        [this, &job, outputs](int source) {
+          run_on_cpu(job.batch, source, outputs, decode_like_gpu_);
+        },
+        then(job, &Engine::after_running));
+  } else if constexpr (kHasCuda) {
+    lanes_.submit(
+        1, [&job, outputs, resources](int) { run_on_gpu(job.batch, outputs, resources); },
+        then(job, &Engine::after_running));
+  }
+}
+
+void Engine::after_running(Job& job) {
+  if (std::ranges::any_of(job.batch.sources, needs_pillow)) return post(job, Event::kNeedsPillow);
+  job.batch = {};  // Here, not on the training thread.
+  post(job, Event::kDone);
+}
+
+ThreadPool::Done Engine::then(Job& job, void (Engine::*next)(Job&)) {
+  return [this, &job, next](std::exception_ptr error) {
+    try {
+      if (error) std::rethrow_exception(error);
+      (this->*next)(job);
+    } catch (const std::exception& failure) {
+      job.error = failure.what();
+      post(job, Event::kFailed);
+    }
+  };
+}
+
+void Engine::post(const Job& job, Event::Kind kind) {
+  {
+    std::lock_guard lock(mutex_);
+    events_.emplace_back(job.status).kind = kind;
+  }
+  event_arrived_.notify_one();
+}
+
+std::string Engine::discard(int64_t ticket) {
+  const std::string error = job_at(ticket).error;
+  jobs_.erase(ticket);
+  return error;
+}
+
+std::vector<Event> Engine::poll(std::chrono::milliseconds patience) {
+  std::unique_lock lock(mutex_);
+  if (patience.count() > 0)
+    event_arrived_.wait_for(lock, patience, [&] { return !events_.empty(); });
+  const std::vector<Event> events = std::exchange(events_, {});
+  lock.unlock();
+  for (const Event& event : events) {
+    if (event.kind == Event::kDone) jobs_.erase(event.ticket);
+  }
+  return events;
+}
+
+bool Engine::cancel(std::chrono::milliseconds patience) {
+  lanes_.cancel({});
+  return workers_.cancel(patience) && lanes_.cancel(patience);
+}
+
+}  // namespace torchdali
