@@ -1,4 +1,5 @@
 import os
+import socket
 from pathlib import Path
 
 import pytest
@@ -64,3 +65,9 @@ def sample_data():
 def folder(tmp_path_factory):
     """An image folder of 23 JPEGs of assorted sizes. Tests must not change it."""
     return write_folder(tmp_path_factory.mktemp("folder"), count=23)
+
+
+@pytest.fixture
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]

@@ -1,11 +1,10 @@
-"""Times a contender in a process of its own, so that cores and GPU memory are its alone."""
+"""Times a contender, and finds its best settings."""
 
 import dataclasses
 import multiprocessing
 import os
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 import torch
 
 from torchdali._bench.contenders import BY_NAME, Contender, Settings
+from torchdali._bench.isolation import in_new_process
 from torchdali._bench.workload import Workload
 from torchdali._engine.devices import usable_cores
 
@@ -34,9 +34,9 @@ def measure_at_best(contender: Contender, workload: Workload) -> Measurement:
     choices = contender.choices(workload.device, workload.cores or usable_cores())
     if len(choices) > 1:
         trial = dataclasses.replace(workload, seconds=min(_TRIAL_SECONDS, workload.seconds))
-        trials = _in_new_process(contender, trial, choices)
+        trials = in_new_process(_measure_each, contender.name, trial, choices)
         choices = [max(trials, key=lambda result: result.images_per_second).settings]
-    return _in_new_process(contender, workload, choices)[0]
+    return in_new_process(_measure_each, contender.name, workload, choices)[0]
 
 
 def format_table(measurements: Sequence[Measurement]) -> str:
@@ -52,13 +52,6 @@ def format_table(measurements: Sequence[Measurement]) -> str:
             f"{result.cores_busy:11.1f} {memory:>11}  {settings}"
         )
     return "\n".join(lines)
-
-
-def _in_new_process(
-    contender: Contender, workload: Workload, choices: list[Settings]
-) -> list[Measurement]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(_measure_each, contender.name, workload, choices).result()
 
 
 def _measure_each(name: str, workload: Workload, choices: list[Settings]) -> list[Measurement]:

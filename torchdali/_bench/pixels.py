@@ -1,12 +1,11 @@
 """No rate counts unless the pixels are right."""
 
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import numpy as np
 import torch
 
+from torchdali._bench.isolation import in_new_process
 from torchdali._bench.workload import Workload, dataset_of, find_images, transform_for
 from torchdali._engine.decode import decode_images
 from torchdali._loader.dataloader import DataLoader
@@ -17,8 +16,7 @@ _MOST_FILES = 200
 def check_pixels(workload: Workload) -> str:
     """Compares a sample of the files with Pillow and torchvision, and sums up what it found."""
     # A CUDA context in this process would count towards every contender's memory.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(_check, workload).result()
+    return in_new_process(_check, workload)
 
 
 def _check(workload: Workload) -> str:

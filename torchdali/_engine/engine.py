@@ -102,6 +102,5 @@ def _without_frames(error: Exception) -> Exception:
     origin = "".join(traceback.format_tb(error.__traceback__, limit=-3))
     if hasattr(error, "add_note"):
         error.add_note(f"Raised ahead of its batch's turn, at:\n{origin.rstrip()}")
-    if error.__suppress_context__:
-        error.__context__ = None
+    error.__context__ = None
     return error.with_traceback(None)

@@ -41,9 +41,9 @@ class Lane:
         self.scratch = self.pinned = NOTHING
 
     def make_room(self, planned: Event) -> None:
-        wanted = min(planned.full_scratch * 9 // 8, _MOST_SCRATCH_BYTES)
+        wanted = min(planned.full_scratch * 5 // 4, _MOST_SCRATCH_BYTES)
         # Running a slightly larger batch in two parts beats leaving a block idle in torch's cache.
-        if self.scratch.numel() < max(planned.least_scratch, wanted * 2 // 3):
+        if self.scratch.numel() < max(planned.least_scratch, wanted * 3 // 5):
             self.scratch = NOTHING
             size = max(planned.least_scratch, wanted)
             self.scratch = torch.empty(size, dtype=torch.uint8, device=self.stream.device)

@@ -1,0 +1,41 @@
+# Uses .venv if `make setup` has made it, and otherwise the active Python.
+VENV ?= .venv
+PYTHON ?= $(if $(wildcard $(VENV)/bin/python),$(VENV)/bin/python,python3)
+NATIVE_SOURCES = $(shell find csrc -type f)
+
+.PHONY: setup build demo test test-gpu sanitize lint format
+
+setup:
+	test -x $(VENV)/bin/python || python3 -m venv $(VENV)
+	$(VENV)/bin/python -m pip install "setuptools>=77" "torch>=2.11" "torchvision>=0.26"
+	$(VENV)/bin/python -m pip install --no-build-isolation --editable ".[dev]"
+
+build:
+	$(PYTHON) setup.py --quiet build_ext --inplace
+
+demo:
+	$(PYTHON) examples/demo.py
+
+test:
+	$(PYTHON) -m pytest
+
+test-gpu:
+	$(PYTHON) -m pytest -m gpu --require-gpu
+
+# Without torch's caching allocator, so that memcheck knows where each tensor ends.
+sanitize:
+	for tool in memcheck racecheck; do \
+		PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
+			--kernel-name kns=torchdali \
+			$(PYTHON) -m pytest -q -m "gpu and not large" --require-gpu || exit; \
+	done
+
+lint:
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+	$(PYTHON) -m mypy
+	PATH="$(dir $(PYTHON)):$$PATH" clang-format --dry-run --Werror $(NATIVE_SOURCES)
+
+format:
+	$(PYTHON) -m ruff format .
+	PATH="$(dir $(PYTHON)):$$PATH" clang-format -i $(NATIVE_SOURCES)

@@ -1,0 +1,50 @@
+"""The examples and the command, run as users run them."""
+
+import re
+
+import pytest
+from support.images import write_folder
+from support.loading import ROOT, output_of, run_python
+
+from torchdali._bench.contenders import dali_is_installed
+
+pytestmark = pytest.mark.large
+
+TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_train_imagenet(ranks, tmp_path, device, free_port):
+    write_folder(tmp_path / "train", 16)
+    write_folder(tmp_path / "val", 7)
+    output = output_of(
+        *([*TORCHRUN, f"--master-port={free_port}"] if ranks > 1 else []),
+        ROOT / "examples" / "train_imagenet.py",
+        tmp_path,
+        *["--model=resnet18", "--epochs=2", "--batch-size=4", "--image-size=32", "--backend=gloo"],
+        **({"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}),
+    )
+    epochs = re.findall(r"epoch (\d): loss [\d.]+ on 16 images.* on 7 images", output)
+    assert epochs == ["0", "1"]
+    assert re.search(rf"route: +compiled\nsamples: +{32 // ranks}\n", output)
+
+
+def test_demo():
+    output = output_of(ROOT / "examples" / "demo.py")
+    first, second = map(float, re.findall(r"loss ([\d.]+)", output))
+    assert second < first
+    assert re.search(r"stock loader +[\d,]+ img/s\n +torchdali +[\d,]+ img/s", output)
+
+
+def test_bench(folder):
+    options = ["--seconds=0.2", "--batch-size=8", "--device=cpu"]
+    output = output_of("-m", "torchdali", "bench", folder, *options)
+    assert "Pixels equal Pillow's and torchvision's on 23 files" in output
+    measured = re.findall(r"^(\w+) +[\d,]+ +[\d.]+x", output, re.MULTILINE)
+    assert measured == ["torchdali", "stock", *["DALI"] * dali_is_installed()]
+
+
+def test_bench_names_a_folder_without_images(tmp_path):
+    result = run_python("-m", "torchdali", "bench", tmp_path)
+    assert result.returncode == 1
+    assert result.stderr.endswith(f"torchdali: no images found under {tmp_path}\n")

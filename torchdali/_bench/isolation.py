@@ -1,0 +1,15 @@
+"""Runs work in a process of its own, so that its cores and GPU memory are its alone."""
+
+import multiprocessing
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, TypeVar
+
+_Result = TypeVar("_Result")
+
+
+def in_new_process(work: Callable[..., _Result], *arguments: Any) -> _Result:
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["torchdali"])  # Importing torch takes seconds.
+    with ProcessPoolExecutor(1, context) as process:
+        return process.submit(work, *arguments).result()
