@@ -99,6 +99,7 @@ class Toolchain:
             print("Building torchdali for the CPU only, without nvcc.", file=sys.stderr)
 
     def sources(self) -> list[Path]:
+        """Files named *_gpu need CUDA."""
         found = sorted([*SOURCES.rglob("*.cu"), *SOURCES.rglob("*.cpp")])
         return [source for source in found if self.nvcc or not source.stem.endswith("_gpu")]
 
@@ -117,7 +118,7 @@ class Toolchain:
     def link_command(self) -> list[str]:
         libraries = ["-shared", f"-L{self.torch}/lib", "-ltorch_cpu"]
         if not self.nvcc:
-            return [*self.cxx, *libraries, "-pthread"]
+            return [*self.cxx, *libraries, "-pthread", "-Wl,--no-undefined"]
         # Our CUDA runtime stays private, so that it cannot be mixed up with torch's.
         private = ["--cudart=static", "-Xlinker=--exclude-libs=ALL"]
         return [*self._nvcc(), *self.architectures, "--no-device-link", *private, *libraries]
