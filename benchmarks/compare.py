@@ -74,8 +74,8 @@ def main() -> None:
             ]
             print(f"\n{name}\n{format_table(results)}", flush=True)
             figures[name] = [dataclasses.asdict(result) for result in results]
-    if options.json:
-        options.json.write_text(json.dumps(figures, indent=2))
+            if options.json:
+                options.json.write_text(json.dumps(figures, indent=2))
 
 
 if __name__ == "__main__":

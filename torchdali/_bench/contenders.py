@@ -2,6 +2,7 @@
 
 import importlib.util
 import itertools
+import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -53,9 +54,12 @@ def _dali_batches(
     decoding: Settings = {"device": "cpu"}
     if on_gpu:
         decoding = {"device": "mixed", "hw_decoder_load": hw_decoder_load}
-    files = workload.files()
+    # For millions of files, DALI reads a list much faster than it takes an argument.
+    listing = tempfile.NamedTemporaryFile("w")  # noqa: SIM115
+    listing.writelines(f"{file} 0\n" for file in workload.files())
+    listing.flush()
     with Pipeline(workload.batch_size, num_threads, 0 if on_gpu else None) as pipeline:
-        encoded, labels = fn.readers.file(files=files, labels=[0] * len(files), random_shuffle=True)
+        encoded, labels = fn.readers.file(file_list=listing.name, random_shuffle=True)
         if workload.task == "train":
             images = fn.decoders.image_random_crop(
                 encoded, random_area=[0.08, 1.0], random_aspect_ratio=[3 / 4, 4 / 3], **decoding
@@ -73,7 +77,8 @@ def _dali_batches(
             mirror=mirror,
         )
         pipeline.set_outputs(images, labels)
-    pipeline.build()
+    with listing:
+        pipeline.build()
     # The bare pipeline, which spares DALI the cost of its PyTorch iterator.
     return (pipeline.run() for _ in itertools.count())
 

@@ -16,8 +16,8 @@ from torchdali._bench.isolation import in_new_process
 from torchdali._bench.workload import Workload
 from torchdali._engine.devices import usable_cores
 
-_TRIAL_SECONDS = 1.0
-_WARM_UP_SECONDS = 0.5
+_TRIAL_SECONDS = 0.8
+_WARM_UP_SECONDS = 0.4
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,9 @@ def measure_at_best(contender: Contender, workload: Workload) -> Measurement:
     """Tries each of the contender's settings briefly, then measures the best one afresh."""
     choices = contender.choices(workload.device, workload.cores or usable_cores())
     if len(choices) > 1:
-        trial = dataclasses.replace(workload, seconds=min(_TRIAL_SECONDS, workload.seconds))
+        trial = dataclasses.replace(
+            workload, seconds=min(_TRIAL_SECONDS, workload.seconds), one_epoch=False
+        )
         trials = in_new_process(_measure_each, contender.name, trial, choices)
         choices = [max(trials, key=lambda result: result.images_per_second).settings]
     return in_new_process(_measure_each, contender.name, workload, choices)[0]

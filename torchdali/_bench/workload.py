@@ -23,17 +23,18 @@ class Workload:
     batch_size: int = 256
     cores: int | None = None  # Holds the process to this many.
     seconds: float = 5.0
+    one_epoch: bool = True  # Otherwise the contender must wrap around a shorter list.
 
     def files(self) -> list[str]:
         """The images, repeated so that no contender reaches the end of an epoch."""
         files = find_images(self.folder)
         beyond_any_rate = 400_000 if self.device == "cuda" else 50_000
         needed = int(beyond_any_rate * (self.seconds + 1))
-        return files * -(-needed // len(files))
+        return files * (-(-needed // len(files)) if self.one_epoch else 1)
 
 
 def find_images(folder: Path) -> list[str]:
-    files = sorted(str(path) for path in folder.rglob("*") if is_image_file(path.name))
+    files = sorted(str(path) for path in folder.absolute().rglob("*") if is_image_file(path.name))
     if not files:
         raise FileNotFoundError(f"no images found under {folder}")
     return files
