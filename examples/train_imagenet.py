@@ -95,7 +95,6 @@ def main() -> None:
         local_rank = int(os.environ.get("LOCAL_RANK", 0))
         device = torch.device("cuda", local_rank % torch.cuda.device_count())
         torch.cuda.set_device(device)
-        torch.backends.cudnn.benchmark = True
     if WORLD_SIZE > 1:
         dist.init_process_group(options.backend or ("nccl" if device.type == "cuda" else "gloo"))
 

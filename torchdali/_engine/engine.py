@@ -62,7 +62,7 @@ class Engine:
         self._turns.popleft()
         if isinstance(turn, Job):
             assert turn.result is not None
-            hand_over((turn.result.images, turn.result.labels), self._context.device)
+            hand_over(self._context.device, turn.result.images, turn.result.labels)
             return turn.result
         try:
             raise turn

@@ -153,13 +153,15 @@ class Job:
 
 def _pack_sources(sources: Sequence[Source]) -> tuple[torch.Tensor, torch.Tensor]:
     """The `paths` and `extents` of the native `submit`."""
-    paths = [source if isinstance(source, str) else "" for source in sources]
+    paths: Sequence[Any] = sources
+    if set(map(type, sources)) != {str}:
+        paths = [source if isinstance(source, str) else "" for source in sources]
     text = bytearray(os.fsencode("\0".join(paths) + "\0"))
     if text.count(0) != len(paths):
         bad = next(path for path in paths if "\0" in path)
         raise ValueError(f"the path {bad!r} contains a null character")
     extents = NOTHING
-    if "" in paths:
+    if not all(paths):
         # An empty path gets an empty extent, and then Pillow's error for it.
         pairs = [
             (0, 0) if isinstance(source, str) else (source.data.ctypes.data, source.data.size)

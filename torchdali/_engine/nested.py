@@ -18,6 +18,8 @@ def map_tensors(
     Objects with a `to` method, such as a PackedSequence, know best which of their parts may move,
     and go to `convert_movable` whole.
     """
+    if isinstance(batch, torch.Tensor):
+        return convert(batch)
 
     def visit(item: Any) -> Any:
         if isinstance(item, torch.Tensor):

@@ -50,18 +50,19 @@ def on_stream(stream: torch.cuda.Stream) -> Iterator[None]:
             torch.cuda.set_stream(previous)
 
 
-def hand_over(batch: Any, device: torch.device) -> None:
+def hand_over(device: torch.device, *batches: Any) -> None:
     """See Note [Streams]."""
     if device.type != "cuda":
         return
-    stream = torch.cuda.current_stream(device)
+    stream = torch.cuda.current_stream(device.index)
 
     def record(tensor: torch.Tensor) -> torch.Tensor:
         if tensor.device == device and tensor.layout == torch.strided:
             tensor.record_stream(stream)
         return tensor
 
-    map_tensors(batch, record)
+    for batch in batches:
+        map_tensors(batch, record)
 
 
 def wait_for(stream: torch.cuda.Stream) -> None:

@@ -3,8 +3,9 @@
 import os
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from torchdali._engine.outputs import Stacked
 from torchdali._engine.probe import describe_mismatch, pillow_pass_order
 from torchdali._engine.recipe import Program, Programs, Recipe
 from torchdali._engine.steps import PassOrder
-from torchdali._loader.datasets import CompiledDataset, Located
+from torchdali._loader.datasets import CompiledDataset
 from torchdali._loader.formats import ImageFormat
 from torchdali._loader.report import Ledger
 from torchdali._loader.transforms import NotCompilable, class_name
@@ -82,22 +83,28 @@ class RecipeWriter:
         self._programs = Programs(programs)
         memory_format = format.memory_format or torch.contiguous_format
         self._layout = Stacked(programs[0].table.dtype, memory_format, pin)
+        self._transforms_targets = any(t is not None for t in compiled.dataset.target_transforms)
         self._seed = seed
         self._position = 0
 
-    def write(self, indices: Iterable[Any]) -> Recipe:
-        located = list(map(self._compiled.dataset.locate, indices))
+    def write(self, indices: Sequence[Any]) -> Recipe:
+        """This runs on the training thread, so its loops over samples are all in C."""
+        dataset = self._compiled.dataset
         first_position = self._position
-        self._position += len(located)
-        labels = _collate(self._targets(located, first_position))
+        self._position += len(indices)
+        entries, folders = dataset.gather(indices)
+        paths, targets = (list(map(itemgetter(field), entries)) for field in (0, 1))
+        if set(map(type, paths)) != {str}:
+            paths = list(map(os.fsdecode, paths))
+        if self._transforms_targets:
+            targets = self._transform_targets(targets, folders, first_position)
+        labels = _collate(targets)
         if self._layout.pin_memory:
             labels = map_tensors(labels, torch.Tensor.pin_memory)
         return Recipe(
-            sources=[
-                path if type(path) is str else os.fsdecode(path) for (path, _), _, _ in located
-            ],
+            sources=paths,
             programs=self._programs,
-            rows=self._programs.rows([program for _, program, _ in located]),
+            rows=self._programs.rows(list(map(dataset.program_numbers.__getitem__, folders))),
             layout=self._layout,
             pass_order=self._compiled.pass_order,
             seed=self._seed,
@@ -105,16 +112,16 @@ class RecipeWriter:
             labels=labels,
         )
 
-    def _targets(self, located: Sequence[Located], position: int) -> list[Any]:
-        targets = [target for (_, target), _, transform in located if transform is None]
-        if len(targets) == len(located):
-            return targets
+    def _transform_targets(
+        self, targets: list[Any], folders: list[int], position: int
+    ) -> list[Any]:
+        transforms = map(self._compiled.dataset.target_transforms.__getitem__, folders)
         # In a stock worker, a target_transform would not draw from this process's generator.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(_mix(self._seed, position))
             return [
                 target if transform is None else transform(target)
-                for (_, target), _, transform in located
+                for target, transform in zip(targets, transforms, strict=True)
             ]
 
 

@@ -80,7 +80,7 @@ class StockEpoch:
             return map_tensors(batch, self._convert) if self._format.changes_images else batch
         batch = map_tensors(batch, self._upload, lambda movable: movable.to(self._device))
         wait_for(self._copy_stream)
-        hand_over(batch, self._device)
+        hand_over(self._device, batch)
         self._ledger.recent_batches.append(map_tensors(batch, lambda tensor: tensor))
         return batch
 
