@@ -12,7 +12,7 @@ import pytest
 import torch
 import torchvision.transforms as v1
 from support.images import picture, write_folder
-from support.loading import run_script
+from support.loading import labels_of, numbered, run_script
 from torchvision.datasets import ImageFolder
 
 from torchdali import DataLoader
@@ -23,19 +23,13 @@ SMALL = v1.Compose([v1.Resize((20, 20)), v1.ToTensor()])
 
 @pytest.fixture
 def dataset(folder):
-    dataset = ImageFolder(folder, SMALL)
-    dataset.samples = [(path, index) for index, (path, _) in enumerate(dataset.samples)]
-    return dataset
-
-
-def labels_of(batches):
-    return [label for _, labels in batches for label in labels.tolist()]
+    return numbered(folder, SMALL)
 
 
 def test_it_is_torchs_loader_with_the_users_own_objects(dataset):
     ours = list(inspect.signature(DataLoader.__init__).parameters.values())
     stock = inspect.signature(torch.utils.data.DataLoader.__init__).parameters.values()
-    assert [(p.name, p.default, p.kind) for p in ours[:-3]] == [
+    assert [(p.name, p.default, p.kind) for p in ours[: len(stock)]] == [
         (p.name, p.default, p.kind) for p in stock
     ]
     sampler = [3, 1, 2]
@@ -130,7 +124,14 @@ def test_errors_of_the_sampler_and_the_target_transform_come_at_their_turn(datas
 
 
 def test_wrong_arguments_are_named(dataset):
-    for name, value in [("device", "gpu"), ("dtype", torch.int32), ("memory_format", "NHWC")]:
+    for name, value in [
+        ("device", "gpu"),
+        ("dtype", torch.int32),
+        ("memory_format", "NHWC"),
+        ("route", "fast"),
+        ("shard", True),
+        ("on_error", "ignore"),
+    ]:
         with pytest.raises(ValueError, match=f"{name} must be .*, got"):
             DataLoader(dataset, **{name: value})
     with pytest.raises(ValueError, match="would destroy"):

@@ -45,11 +45,12 @@ SAMPLING = {
 }
 
 
+@pytest.mark.parametrize("route", ["compiled", "stock"])
 @pytest.mark.parametrize("sampling", SAMPLING)
-def test_order_and_generator_use_are_the_stock_loaders(sampling, numbered):
-    def history(loader_class):
+def test_order_and_generator_use_are_the_stock_loaders(sampling, route, numbered):
+    def history(loader_class, **extra):
         torch.manual_seed(5)
-        loader = loader_class(numbered, num_workers=2, **SAMPLING[sampling]())
+        loader = loader_class(numbered, num_workers=2, **SAMPLING[sampling](), **extra)
         seen = []
         for stop_at in (None, 1, None):
             for step, (_, labels) in enumerate(loader):
@@ -58,7 +59,7 @@ def test_order_and_generator_use_are_the_stock_loaders(sampling, numbered):
                     break
         return seen, torch.get_rng_state().tolist()
 
-    assert history(DataLoader) == history(torch.utils.data.DataLoader)
+    assert history(DataLoader, route=route) == history(torch.utils.data.DataLoader)
 
 
 def test_a_random_target_transform_leaves_the_global_generator_alone(numbered):

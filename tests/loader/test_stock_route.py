@@ -117,6 +117,18 @@ def test_with_workers(persistent, folder, device):
     assert (loader._iterator is not None) == persistent
 
 
+def test_a_named_route_serves_or_raises(folder, recwarn):
+    dataset = ImageFolder(folder, chain(CROP))
+    loader = DataLoader(dataset, 8, route="stock", device="cpu")
+    torch.manual_seed(0)
+    batches = list(loader)
+    torch.manual_seed(0)
+    assert_same_batches(batches, torch.utils.data.DataLoader(dataset, 8))
+    assert (loader.report().route, len(recwarn)) == ("stock", 0)
+    with pytest.raises(ValueError, match=r"route='compiled' cannot serve.*Indexed"):
+        iter(DataLoader(Indexed(folder, chain(CROP)), route="compiled"))
+
+
 def test_without_batching_or_tensors(folder):
     image, label = next(iter(DataLoader(ImageFolder(folder), batch_size=None)))
     assert (type(image), label) == (Image.Image, 0)

@@ -7,6 +7,7 @@ import textwrap
 from pathlib import Path
 
 import torch
+from torchvision.datasets import ImageFolder
 
 import torchdali
 from support.images import assert_identical
@@ -53,3 +54,20 @@ def output_of(*arguments, **environment):
 
 def run_script(source, *arguments, **environment):
     return output_of("-c", textwrap.dedent(source), *arguments, **environment)
+
+
+def torchrun(port):
+    """Python's arguments for starting two ranks."""
+    address = ["--master-addr=127.0.0.1", f"--master-port={port}"]
+    return ["-m", "torch.distributed.run", "--nproc-per-node=2", *address]
+
+
+def numbered(root, transform):
+    """An ImageFolder whose labels are its indices."""
+    dataset = ImageFolder(root, transform)
+    dataset.samples = [(path, index) for index, (path, _) in enumerate(dataset.samples)]
+    return dataset
+
+
+def labels_of(batches):
+    return [label for _, labels in batches for label in labels.tolist()]

@@ -4,16 +4,17 @@ import argparse
 from collections.abc import Sequence
 
 import torchdali
-from torchdali._cli import bench
+from torchdali._cli import bench, preview, run
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="torchdali", description=torchdali.__doc__)
     parser.add_argument("--version", action="version", version=torchdali.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    bench.add_parser(commands)
+    for command in (run, bench, preview):
+        command.add_parser(commands)
     options = parser.parse_args(arguments)
     try:
         options.run(options)
-    except (OSError, RuntimeError) as error:
+    except (OSError, RuntimeError, ValueError) as error:
         parser.exit(1, f"torchdali: {error}\n")

@@ -2,7 +2,6 @@
 
 import argparse
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from torchdali._bench.contenders import DALI, STOCK, TORCHDALI, dali_is_installe
 from torchdali._bench.measure import format_table, measure_at_best
 from torchdali._bench.pixels import check_pixels
 from torchdali._bench.workload import Workload, find_images, generate_folder
+from torchdali._cli.arguments import positive
 
 
 def add_parser(commands: Any) -> None:
@@ -25,21 +25,12 @@ def add_parser(commands: Any) -> None:
     parser.add_argument(
         "folder", nargs="?", type=Path, help="searched for images (default: generated ones)"
     )
-    parser.add_argument("--batch-size", type=_positive(int), default=256, help="(default: 256)")
+    parser.add_argument("--batch-size", type=positive(int), default=256, help="(default: 256)")
     parser.add_argument(
-        "--seconds", type=_positive(float), default=5.0, help="to time each loader (default: 5)"
+        "--seconds", type=positive(float), default=5.0, help="to time each loader (default: 5)"
     )
     parser.add_argument("--device", choices=["cpu", "cuda"], help="(default: cuda, given a GPU)")
     parser.set_defaults(run=_run)
-
-
-def _positive(kind: type) -> Callable[[str], Any]:
-    def positive_number(text: str) -> Any:
-        if not 0 < kind(text) < float("inf"):
-            raise ValueError(text)
-        return kind(text)
-
-    return positive_number
 
 
 def _run(options: argparse.Namespace) -> None:

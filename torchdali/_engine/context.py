@@ -27,7 +27,7 @@ class Context:
         self.device = device
         self.owner = os.getpid()
         self.streams = streams_on(device) if on_gpu else None
-        self.lanes = [Lane(stream) for stream in self.streams.lanes] if self.streams else []
+        self.idle_lanes = [Lane(stream) for stream in self.streams.lanes] if self.streams else []
         self.staging = StagingBuffers(pinned=on_gpu)
         self.pillow = ThreadPoolExecutor(threads, "torchdali-pillow")  # Starts threads on demand.
         self.jobs: set[Any] = set()  # Those that the native engine knows.

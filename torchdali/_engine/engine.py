@@ -11,8 +11,8 @@ from collections import deque
 import torch
 
 from torchdali._engine.context import Context
-from torchdali._engine.job import Job, Result
-from torchdali._engine.native import poll
+from torchdali._engine.job import Job, Result, Superseded
+from torchdali._engine.native import Event, poll
 from torchdali._engine.recipe import Recipe
 from torchdali._engine.streams import LANES, hand_over
 
@@ -32,7 +32,7 @@ class Engine:
 
     def __init__(self, device: torch.device, threads: int) -> None:
         self._context = Context(device, threads)
-        self._turns: deque[Job | Exception] = deque()
+        self._turns: deque[Job | Result | Exception] = deque()
         self._interrupted = False
         self.close = weakref.finalize(self, self._context.close)
 
@@ -53,17 +53,16 @@ class Engine:
         """The oldest result, ready on the current stream. After a timeout it keeps its turn."""
         self._check_usable()
         deadline = time.monotonic() + (timeout or math.inf)
-        while isinstance(turn := self._turns[0], Job) and turn.result is None:
+        while isinstance(turn := self._turns[0], Job):
             if time.monotonic() >= deadline:
                 raise RuntimeError(f"DataLoader timed out after {timeout} seconds")
             if turn.decodes:
                 concurrent.futures.wait(turn.decodes.values(), _PILLOW_WAIT_SECONDS)
             self._serve(0 if turn.decodes or turn.can_start else _NATIVE_WAIT_MILLISECONDS)
         self._turns.popleft()
-        if isinstance(turn, Job):
-            assert turn.result is not None
-            hand_over(self._context.device, turn.result.images, turn.result.labels)
-            return turn.result
+        if isinstance(turn, Result):
+            hand_over(self._context.device, turn.images, turn.labels)
+            return turn
         try:
             raise turn
         finally:
@@ -76,17 +75,25 @@ class Engine:
         self._interrupted = True
         events = {event.ticket: event for event in poll(self._context.engine, milliseconds)}
         for place in range(len(self._turns)):
-            job = self._turns[place]
-            if not isinstance(job, Job):
-                continue
-            try:
-                if job.ticket in events:
-                    job.answer(events[job.ticket], self._context)
-                job.advance(self._context, may_run=place < LANES)
-            except Exception as error:
-                job.discard(self._context)
-                self._turns[place] = _without_frames(error)
+            if isinstance(job := self._turns[place], Job):
+                try:
+                    self._turns[place] = self._advance(job, events.get(job.ticket), place)
+                except Exception as error:
+                    job.discard(self._context)
+                    self._turns[place] = _without_frames(error)
         self._interrupted = False
+
+    def _advance(self, job: Job, event: Event | None, place: int) -> Job | Result:
+        try:
+            if event is not None:
+                job.answer(event, self._context)
+            job.advance(self._context, may_run=place < LANES)
+        except Superseded as superseded:
+            job.discard(self._context)
+            if len(superseded.recipe.rows) == 0:
+                return Result(None, None, 0, 0, superseded.recipe.skipped)
+            return Job(superseded.recipe, self._context)
+        return job.result or job
 
     def _check_usable(self) -> None:
         if os.getpid() != self._context.owner:

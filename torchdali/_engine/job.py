@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from torchdali._engine.context import Context
-from torchdali._engine.memory import NOTHING
+from torchdali._engine.memory import NOTHING, Lane
 from torchdali._engine.native import Event, EventKind, ops
 from torchdali._engine.nested import map_tensors
 from torchdali._engine.outputs import UnequalSizes
@@ -26,6 +26,14 @@ class Result:
     labels: Any
     count: int
     pillow_decoded: int
+    skipped: Sequence[str]
+
+
+class Superseded(Exception):
+    """The job had bad sources, and its recipe has given another in its place."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
 
 
 class Job:
@@ -40,6 +48,7 @@ class Job:
         self._planned: Event | None = None
         self._outputs: tuple[Any, Any] | None = None  # Images and labels.
         self._destinations = NOTHING
+        self._lane: Lane | None = None
         self.decodes: dict[int, Future[torch.Tensor]] = {}  # By source.
         self.result: Result | None = None
         context.jobs.add(self)  # First: Ctrl-C may strike as the call returns.
@@ -67,9 +76,9 @@ class Job:
         sources = self._recipe.sources
         if event.kind == EventKind.DONE:
             assert self._outputs is not None
-            self.result = Result(*self._outputs, len(self._recipe.rows), len(self._supplied))
-            context.jobs.remove(self)
-            context.staging.give_back(self._staging)
+            counts = len(self._recipe.rows), len(self._supplied)
+            self.result = Result(*self._outputs, *counts, self._recipe.skipped)
+            self._release(context)
         elif event.kind == EventKind.PLANNED:
             context.staging.note_use(len(sources), event.staging_bytes)
             if self._outputs is None:
@@ -99,15 +108,29 @@ class Job:
         """Returns the native job's error message."""
         if self not in context.jobs:
             return ""
-        context.jobs.remove(self)
+        self._release(context)
         return str(ops().discard(context.engine, self.ticket))
 
     def cancel_decodes(self) -> None:
         for decode in self.decodes.values():
             decode.cancel()
 
+    def _release(self, context: Context) -> None:
+        context.jobs.remove(self)
+        context.staging.give_back(self._staging)
+        if self._lane is not None:
+            context.idle_lanes.append(self._lane)
+
     def _supply(self, context: Context) -> None:
         decodes, self.decodes = self.decodes, {}
+        errors = {
+            index: error
+            for index, decode in decodes.items()
+            if isinstance(error := decode.exception(), Exception)
+            and not isinstance(error, MemoryError)
+        }
+        if errors and self._recipe.recover is not None:
+            raise Superseded(self._recipe.recover(errors))
         for index, decode in decodes.items():
             pixels = decode.result()
             if self._sizes[index].tolist() not in ([0, 0], [pixels.shape[1], pixels.shape[0]]):
@@ -125,8 +148,7 @@ class Job:
             if self._outputs is None:  # After damage, the job runs again into the same tensors.
                 self._allocate(context.device)
             if streams:
-                # Only as many consecutive jobs as there are lanes may run.
-                lane = context.lanes[self.ticket % len(context.lanes)]
+                lane = self._lane = self._lane or context.idle_lanes.pop(0)
                 lane.make_room(planned)
                 handles = lane.stream.cuda_stream, streams.allocation.cuda_stream
                 resources = (lane.scratch, lane.pinned, *handles)
@@ -147,7 +169,9 @@ class Job:
                 "(width x height). End the geometry with a crop, or a resize to a fixed size."
             ) from None
         self._destinations = torch.from_numpy(destinations)
-        labels = map_tensors(recipe.labels, lambda label: label.to(device, non_blocking=True))
+        labels = recipe.labels
+        if recipe.moves_labels:
+            labels = map_tensors(labels, lambda label: label.to(device, non_blocking=True))
         self._outputs = images, labels
 
 

@@ -1,6 +1,6 @@
 """What front ends hand to the engine: one batch, described by arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,7 +59,7 @@ class Programs:
 
     def rows(self, chosen: Sequence[int]) -> NDArray[np.int64]:
         """Rows that run program chosen[i] on source i."""
-        rows: NDArray[np.int64] = self._rows.take(chosen, axis=0)
+        rows: NDArray[np.int64] = self._rows.take(np.array(chosen, np.intp), axis=0)
         rows[:, 0] = np.arange(len(rows))
         return rows
 
@@ -74,7 +74,11 @@ class Recipe:
     # Row i draws its random numbers from the seed and first_position + i alone.
     seed: int = 0
     first_position: int = 0
-    labels: Any = None  # Host data that travels to the device with the batch.
+    labels: Any = None  # Host data that is delivered with the batch.
+    moves_labels: bool = True
+    # Given the errors of unreadable sources, by index, writes the recipe to run instead.
+    recover: "Callable[[Mapping[int, Exception]], Recipe] | None" = None
+    skipped: Sequence[str] = ()  # The sources that earlier attempts lost.
 
     def source_of(self, row: int) -> Source:
         return self.sources[int(self.rows[row, 0])]

@@ -1,24 +1,23 @@
 """The drop-in DataLoader, which picks a route for each epoch."""
 
+import functools
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Literal, TypeVar
 
 import torch
 import torch.utils.data
 
 from torchdali._engine.devices import DeviceLike, choose_device, parse_device
-from torchdali._loader.compiled import (
-    Compiled,
-    CompiledEpoch,
-    RecipeWriter,
-    Seed,
-    compile_loader,
-    start_sampling,
-)
+from torchdali._loader import state
+from torchdali._loader.bad_samples import OnError, drawable_samples
+from torchdali._loader.compiled import CompiledEpoch
 from torchdali._loader.formats import ImageFormat
+from torchdali._loader.recipes import Compiled, Delivery, RecipeWriter, compile_loader
 from torchdali._loader.report import Ledger, Report
-from torchdali._loader.stock import StockEpoch
+from torchdali._loader.sampling import Sampling
+from torchdali._loader.sharding import Shard, ShardMode, check_sharding
+from torchdali._loader.stock import Relay, StockEpoch, start_torch_iterator
 from torchdali._loader.transforms import NotCompilable
 
 _Sample = TypeVar("_Sample", covariant=True)
@@ -36,9 +35,19 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
             ``LOCAL_RANK``'s, and without a GPU the CPU. It is chosen at each ``iter()``.
         dtype: Casts the images, after the transform, to uint8, float16, bfloat16 or float32.
         memory_format: ``torch.contiguous_format`` or ``torch.channels_last``, for the images.
+        route: ``"auto"`` takes the fastest route that can serve. ``"compiled"`` raises if it
+            cannot. ``"stock"`` uses torch's workers, without a warning.
+        shard: Splits each epoch between the ranks of ``torch.distributed``, and reshuffles with no
+            ``set_epoch``. ``"equal"`` pads, so that all take the same number of steps; ``"exact"``
+            gives every sample once.
+        on_error: For a file that cannot be read: ``"raise"``, ``"skip"`` it, or ``"replace"`` it
+            with another sample. :meth:`report` names such files.
 
     The other arguments are torch's.
     """
+
+    _moves_labels = True
+    _reasons: list[str] | None  # Those of the latest epoch.
 
     def __init__(
         self,
@@ -63,9 +72,10 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         device: DeviceLike = None,
         dtype: torch.dtype | None = None,
         memory_format: torch.memory_format | None = None,
+        route: Literal["auto", "compiled", "stock"] = "auto",
+        shard: ShardMode | None = None,
+        on_error: OnError = "raise",
     ) -> None:
-        parse_device(device)
-        ImageFormat(dtype, memory_format)
         super().__init__(
             dataset,
             batch_size=batch_size,
@@ -89,29 +99,31 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         self.device = device
         self.dtype = dtype
         self.memory_format = memory_format
-        self._ledger = Ledger()
-        self._reasons: list[str] | None = None  # Those of the latest epoch.
-        self._kept_seed: Seed | None = None
+        self.route = route
+        self.shard = shard
+        self.on_error = on_error
+        self._check_arguments()
+        self._forget_epochs()
+
+    def __len__(self) -> int:
+        return super().__len__() if self.shard is None else len(Shard(self, self.shard))
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
-        """Starts a fresh epoch. The dataset and its transform are examined anew."""
-        format = ImageFormat(self.dtype, self.memory_format)
-        device = choose_device(self.device)
+        """Starts a fresh epoch, or the rest of a loaded one.
+
+        The dataset and its transform are examined anew.
+        """
+        self._check_arguments()
         compiled, reasons = self._compile()
-        if reasons and reasons != self._reasons:
+        if reasons and self.route == "compiled":
+            raise ValueError(f"route='compiled' cannot serve this loader: {'; '.join(reasons)}")
+        if reasons and self.route == "auto" and reasons != self._reasons:
             warnings.warn(
                 f"torchdali cannot accelerate this loader, and uses torch's: {'; '.join(reasons)}",
                 stacklevel=2,
             )
         self._reasons = reasons
-        if compiled is None:
-            return StockEpoch(self, format, device, self._ledger)
-
-        index_batches, seed = start_sampling(self, self._kept_seed)
-        self._kept_seed = seed if self.persistent_workers else None
-        pin = self.pin_memory and device.type == "cpu" and torch.cuda.is_available()
-        writer = RecipeWriter(compiled, format, pin, seed.for_this_rank())
-        return CompiledEpoch(self, index_batches, writer, device, self._ledger)
+        return self._stock_epoch() if compiled is None else self._compiled_epoch(compiled)
 
     def report(self) -> Report:
         """The route, what prevented acceleration, and counts of what was delivered."""
@@ -127,11 +139,78 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
             notes=unused,
             samples=self._ledger.samples,
             pillow_decoded=self._ledger.pillow_decoded,
+            skipped=list(self._ledger.skipped),
             wait_seconds=self._ledger.wait_seconds,
         )
 
+    def state_dict(self) -> dict[str, Any]:
+        """The progress of the latest epoch, as data that loads with ``weights_only=True``."""
+        return state.save(self, self.shard, self._sampling)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Makes the next ``iter()`` give the rest of the stored epoch, or else the next epoch.
+
+        This also sets torch's CPU generator, Python's and numpy's to their stored states, since the
+        order of later epochs is drawn from them.
+        """
+        self._sampling = state.load(self, self.shard, state_dict)
+
+    def _forget_epochs(self) -> None:
+        self._ledger = Ledger()
+        self._sampling = Sampling()
+        self._reasons = None
+        self._relay: Relay | None = None  # That of persistent workers.
+        self._iterator = None
+
+    def _check_arguments(self) -> None:
+        parse_device(self.device)
+        ImageFormat(self.dtype, self.memory_format)
+        check_sharding(self, self.shard)
+        if self.route not in ("auto", "compiled", "stock"):
+            raise ValueError(f"route must be 'auto', 'compiled' or 'stock', got {self.route!r}")
+        if self.on_error not in ("raise", "skip", "replace"):
+            raise ValueError(
+                f"on_error must be 'raise', 'skip' or 'replace', got {self.on_error!r}"
+            )
+        if self.on_error != "raise" and isinstance(self.dataset, torch.utils.data.IterableDataset):
+            raise ValueError(
+                f"on_error={self.on_error!r} needs a map-style dataset: an iterable one cannot go "
+                "on after an error, and must catch its own"
+            )
+
     def _compile(self) -> tuple[Compiled | None, list[str]]:
+        if self.route == "stock":
+            return None, ["route='stock' was asked for"]
         try:
             return compile_loader(self), []
         except NotCompilable as obstacle:
             return None, [str(obstacle)]
+
+    def _compiled_epoch(self, compiled: Compiled) -> CompiledEpoch:
+        device = choose_device(self.device)
+        delivery = Delivery(
+            ImageFormat(self.dtype, self.memory_format),
+            pin_memory=self.pin_memory and device.type == "cpu" and torch.cuda.is_available(),
+            moves_labels=self._moves_labels,
+            on_error=self.on_error,
+            drawable_samples=drawable_samples(self) if self.on_error == "replace" else 0,
+        )
+        order = self._sampling.begin(self, self.shard, True, self.persistent_workers)
+        seed = order.progress.seed_for_this_rank()
+        writer = RecipeWriter(compiled, delivery, seed, order.first_position)
+        return CompiledEpoch(self, order, writer, device, self._ledger)
+
+    def _stock_epoch(self) -> Iterator[Any]:
+        return self._stock_epoch_on(choose_device(self.device))
+
+    def _stock_epoch_on(self, device: torch.device) -> StockEpoch:
+        had_workers = self._iterator is not None or self._sampling.loaded_at is not None
+        order = self._sampling.begin(
+            self, self.shard, self.num_workers > 0, self.persistent_workers and had_workers
+        )
+        order.progress.in_order = self.in_order or self.num_workers == 0
+        relay = self._relay or Relay()
+        self._relay = relay if self.persistent_workers else None
+        start = functools.partial(start_torch_iterator, self, order, relay, self.on_error)
+        format = ImageFormat(self.dtype, self.memory_format)
+        return StockEpoch(start, order, format, device, self._ledger)

@@ -1,10 +1,12 @@
 """What a loader has done, and how."""
 
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Route = Literal["compiled", "traced", "stock"]
+_MOST_SKIPPED_SHOWN = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,16 +23,21 @@ class Report:
     samples: int
     #: Delivered images that torchdali passed to Pillow, being beyond its own decoder.
     pillow_decoded: int
+    #: The files that ``on_error`` left out or replaced, each once.
+    skipped: list[str]
     #: Time that the caller spent inside ``next()``.
     wait_seconds: float
 
     def __str__(self) -> str:
+        unshown = len(self.skipped) - _MOST_SKIPPED_SHOWN
         lines = [
             ("route", self.route),
             *(("reason", reason) for reason in self.reasons),
             *(("note", note) for note in self.notes),
             ("samples", f"{self.samples:,}"),
             ("pillow_decoded", f"{self.pillow_decoded:,}"),
+            *(("skipped", name) for name in self.skipped[:_MOST_SKIPPED_SHOWN]),
+            *([("skipped", f"and {unshown:,} more")] if unshown > 0 else []),
             ("wait_seconds", f"{self.wait_seconds:.3f}"),
         ]
         return "\n".join(f"{name + ':':16}{value}" for name, value in lines)
@@ -43,9 +50,15 @@ class Ledger:
     samples: int = 0
     pillow_decoded: int = 0
     wait_seconds: float = 0.0
+    skipped: dict[str, None] = field(default_factory=dict)  # An ordered set.
     # Prefetchers such as timm's read a batch on a side stream and drop it. Holding it for two more
     # calls keeps its memory from being reused until their main stream has waited for that read.
     recent_batches: deque[Any] = field(default_factory=lambda: deque(maxlen=2))
+
+    def count(self, samples: int, skipped: Iterable[str], pillow_decoded: int = 0) -> None:
+        self.samples += samples
+        self.pillow_decoded += pillow_decoded
+        self.skipped.update(dict.fromkeys(skipped))
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "recent_batches": deque(maxlen=2)}

@@ -4,22 +4,31 @@ import contextlib
 import copy
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, IterableDataset
 
 from torchdali._engine.nested import map_tensors
 from torchdali._engine.streams import hand_over, on_stream, streams_on, wait_for
+from torchdali._loader.bad_samples import (
+    Fetched,
+    ForgivingDataset,
+    OnError,
+    ShowUsersDataset,
+    drawable_samples,
+)
 from torchdali._loader.formats import ImageFormat, looks_like_images
 from torchdali._loader.report import Ledger
+from torchdali._loader.sampling import Order
 
 
 class _Counted(NamedTuple):
     batch: Any
     samples: int
+    skipped: list[str]
 
 
 @dataclass(frozen=True)
@@ -30,42 +39,80 @@ class _CountingCollate:
     batched: bool
 
     def __call__(self, samples: Any) -> _Counted:
+        skipped = []
+        if isinstance(samples, Fetched):
+            if not samples:
+                return _Counted(None, 0, samples.skipped)
+            skipped, samples = samples.skipped, list(samples) if self.batched else samples[0]
         count = len(samples) if self.batched and hasattr(samples, "__len__") else 1
-        return _Counted(self.collate(samples), count)
+        return _Counted(self.collate(samples), count, skipped)
+
+
+class Relay:
+    """The sampler that torch's iterator sees. Persistent workers keep it from epoch to epoch."""
+
+    def __init__(self) -> None:
+        self.indices: Iterator[Any] = iter(())
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.indices
+
+
+def start_torch_iterator(
+    loader: DataLoader[Any], order: Order, relay: Relay, on_error: OnError
+) -> Any:
+    """Works on a copy of the loader, so that the user's keeps the user's own objects."""
+    batched = loader.batch_sampler is not None
+    inner = copy.copy(loader)
+    changes: dict[str, Any] = {
+        "collate_fn": _CountingCollate(loader.collate_fn, batched),
+        "generator": order.worker_generator,
+    }
+    if not isinstance(loader.dataset, IterableDataset):
+        relay.indices = order.indices
+        changes["batch_sampler" if batched else "sampler"] = relay
+    if on_error != "raise":
+        changes["dataset"] = ForgivingDataset(loader.dataset, on_error, drawable_samples(loader))
+        changes["worker_init_fn"] = ShowUsersDataset(loader.worker_init_fn)
+    vars(inner).update(changes)  # The loader refuses plain assignments to some of these.
+    batches = DataLoader.__iter__(inner)
+    loader._iterator = inner._iterator  # Persistent workers.
+    return batches
 
 
 class StockEpoch:
     def __init__(
-        self, loader: DataLoader[Any], format: ImageFormat, device: torch.device, ledger: Ledger
+        self,
+        start: Callable[[], Any],
+        order: Order,
+        format: ImageFormat,
+        device: torch.device,
+        ledger: Ledger,
     ) -> None:
+        self._order = order
         self._format = format
         self._device = device
         self._ledger = ledger
         self._unused_format = format.changes_images
         self._copy_stream = streams_on(device).copy if device.type == "cuda" else None
-
-        # A copy, so that the user's loader keeps the user's collate_fn.
-        counting = copy.copy(loader)
-        counting.collate_fn = _CountingCollate(loader.collate_fn, loader.batch_sampler is not None)
         # torch's pinning thread takes the device that is current here.
         with torch.cuda.device(device) if self._copy_stream else contextlib.nullcontext():
-            self._batches = DataLoader.__iter__(counting)
-        loader._iterator = counting._iterator  # Persistent workers.
+            self._batches = start()
 
     def __iter__(self) -> "StockEpoch":
         return self
 
     def __len__(self) -> int:
-        return len(self._batches)
+        return len(self._order)
 
     def __next__(self) -> Any:
         started = time.perf_counter()
         try:
-            batch, samples = next(self._batches)
-            batch = self._bring(batch)
+            while (counted := self._take_turn()).samples == 0 and counted.skipped:
+                pass
+            batch = self._bring(counted.batch)
         finally:
             self._ledger.wait_seconds += time.perf_counter() - started
-        self._ledger.samples += samples
         if self._unused_format:
             self._unused_format = False
             warnings.warn(
@@ -74,6 +121,20 @@ class StockEpoch:
                 stacklevel=2,
             )
         return batch
+
+    def _take_turn(self) -> _Counted:
+        try:
+            counted: _Counted = next(self._batches)
+        except StopIteration:
+            self._order.progress.finished = True
+            raise
+        except Exception as error:
+            if not str(error).startswith("DataLoader timed out"):  # That batch is still to come.
+                self._order.count_turn()
+            raise
+        self._order.count_turn()
+        self._ledger.count(counted.samples, counted.skipped)
+        return counted
 
     def _bring(self, batch: Any) -> Any:
         if self._copy_stream is None:

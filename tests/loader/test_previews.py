@@ -1,0 +1,49 @@
+"""torchdali.preview."""
+
+import pytest
+import torch
+import torchvision.transforms as v1
+from support.images import assert_identical, pillow_pixels
+from torchvision.datasets import ImageFolder
+
+from torchdali import DataLoader, preview
+
+GAP = 2
+
+
+def cell(path, row, column, size):
+    top, left = (GAP + place * (size + GAP) for place in (row, column))
+    return pillow_pixels(path)[top : top + size, left : left + size].permute(2, 0, 1)
+
+
+@pytest.mark.parametrize("normalize", [[], [v1.Normalize((0.4, 0.5, 0.6), (0.2, 0.3, 0.1))]])
+def test_the_sheet_shows_the_images_as_they_were(normalize, folder, tmp_path):
+    crop = v1.CenterCrop(40)
+    dataset = ImageFolder(folder, v1.Compose([crop, v1.ToTensor(), *normalize]))
+    preview(DataLoader(dataset, 5), tmp_path / "sheet.png", count=16)
+    assert pillow_pixels(tmp_path / "sheet.png").shape == (4 * 42 + GAP, 4 * 42 + GAP, 3)
+    dataset.transform = v1.Compose([crop, v1.PILToTensor()])
+    assert_identical(cell(tmp_path / "sheet.png", 1, 2, 40), dataset[6][0])
+
+
+def test_views_stand_side_by_side_and_masks_are_left_out(tmp_path):
+    large, small = (torch.randint(255, (2, 3, size, size), dtype=torch.uint8) for size in (8, 4))
+    preview([{"views": [large, small], "mask": large[:, :1]}], tmp_path / "sheet.png")
+    assert_identical(cell(tmp_path / "sheet.png", 1, 0, 8), large[1])
+    assert_identical(cell(tmp_path / "sheet.png", 0, 1, 8)[:, :4, :4], small[0])
+    with pytest.raises(ValueError, match="no image tensor"):
+        preview([torch.zeros(4, 10)], tmp_path / "sheet.png")
+
+
+def test_training_is_not_disturbed(folder, tmp_path):
+    dataset = ImageFolder(folder, v1.Compose([v1.RandomResizedCrop(8), v1.ToTensor()]))
+
+    def first_batch(peek):
+        torch.manual_seed(0)
+        loader = DataLoader(dataset, 4, shuffle=True, shard="equal")
+        if peek:
+            preview(loader, tmp_path / "sheet.jpg")
+        assert loader.report().samples == 0
+        return next(iter(loader))[0]
+
+    assert torch.equal(first_batch(peek=True), first_batch(peek=False))

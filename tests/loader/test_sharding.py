@@ -1,0 +1,142 @@
+"""The loader's `shard`."""
+
+import json
+
+import pytest
+import torch
+import torchvision.transforms as v1
+from support.loading import labels_of, numbered, output_of, torchrun
+from torch.utils.data import DistributedSampler, SubsetRandomSampler
+
+from torchdali import DataLoader
+from torchdali._loader import ranks
+
+SMALL = v1.Compose([v1.CenterCrop(8), v1.ToTensor()])
+
+
+@pytest.fixture
+def on_each_rank(folder, monkeypatch):
+    """Gives, by epoch and then by rank, the batches' labels."""
+
+    def run(world_size, arguments, epochs=2):
+        shared, by_rank = [], []
+        monkeypatch.setattr(ranks, "world_size", lambda: world_size)
+        monkeypatch.setattr(ranks, "from_first_rank", lambda value: [*shared, value][0])
+        for rank in range(world_size):
+            monkeypatch.setenv("RANK", str(rank))
+            torch.manual_seed(rank)
+            dataset = numbered(folder, SMALL)
+            loader = DataLoader(dataset, device="cpu", **arguments(dataset, rank))
+            by_rank.append([[labels.tolist() for _, labels in loader] for _ in range(epochs)])
+            assert [len(batches) for batches in by_rank[-1]] == [len(loader)] * epochs
+            shared.append(loader.state_dict()["shard_seed"])
+        return list(zip(*by_rank, strict=True))
+
+    return run
+
+
+def flat(batches):
+    return [label for batch in batches for label in batch]
+
+
+def everything(epoch):
+    return sorted(flat(map(flat, epoch)))
+
+
+@pytest.mark.parametrize("route", ["compiled", "stock"])
+@pytest.mark.parametrize("world_size", [1, 2, 4, 5, 50])
+def test_equal_pads_as_distributed_sampler_does(world_size, route, on_each_rank):
+    options = {"batch_size": 3, "shard": "equal", "route": route}
+    (epoch,) = on_each_rank(world_size, lambda *_: options, epochs=1)
+    expected = [
+        list(DistributedSampler(range(23), world_size, rank, shuffle=False))
+        for rank in range(world_size)
+    ]
+    assert list(map(flat, epoch)) == expected
+
+
+@pytest.mark.parametrize("world_size", [2, 5, 30])
+def test_exact_gives_every_sample_once_and_reshuffles(world_size, on_each_rank):
+    epochs = on_each_rank(
+        world_size, lambda *_: {"batch_size": 2, "shuffle": True, "shard": "exact"}
+    )
+    assert everything(epochs[0]) == everything(epochs[1]) == list(range(23))
+    assert epochs[0] != epochs[1]
+
+
+def test_the_users_sampler_decides_what_is_dealt(on_each_rank):
+    def arguments(dataset, rank):
+        sampler = SubsetRandomSampler(range(10), torch.Generator().manual_seed(rank))
+        return {"batch_size": 2, "sampler": sampler, "shard": "exact"}
+
+    assert [everything(epoch) for epoch in on_each_rank(3, arguments)] == [list(range(10))] * 2
+
+
+def test_a_batch_samplers_batches_are_dealt_whole(on_each_rank):
+    options = {"batch_sampler": [[0, 1], [2], [3, 4, 5]], "shard": "equal"}
+    assert on_each_rank(2, lambda *_: options)[0] == ([[0, 1], [3, 4, 5]], [[2], [0, 1]])
+
+
+@pytest.mark.parametrize("batch_size", [1, 5])
+def test_a_distributed_sampler_is_not_sharded_again(batch_size, on_each_rank):
+    def arguments(mode):
+        return lambda dataset, rank: {
+            "batch_size": batch_size,
+            "sampler": DistributedSampler(dataset, 4, rank),
+            "shard": mode,
+        }
+
+    first, second = on_each_rank(4, arguments("exact"))
+    assert everything(first) == everything(second) == list(range(23))
+    assert first != second
+    assert [len(flat(batches)) for batches in on_each_rank(4, arguments("equal"))[0]] == [6] * 4
+
+
+def test_the_seed_changes_the_order(folder):
+    def order(seed):
+        torch.manual_seed(seed)
+        return labels_of(DataLoader(numbered(folder, SMALL), 8, shuffle=True, shard="equal"))
+
+    assert order(1) == order(1) != order(2)
+
+
+def test_contradictions_are_refused(folder, monkeypatch):
+    dataset = numbered(folder, SMALL)
+    with pytest.raises(ValueError, match="drop_last"):
+        DataLoader(dataset, shard="exact", drop_last=True)
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(RuntimeError, match="init_process_group"):
+        iter(DataLoader(dataset, shard="equal"))
+
+
+TWO_RANKS = """
+import json, sys, torch, torch.distributed as dist, torchdali
+from torchvision import datasets, transforms as t
+
+dist.init_process_group("gloo")
+torch.manual_seed(dist.get_rank())
+dataset = datasets.ImageFolder(sys.argv[1], t.Compose([t.CenterCrop(8), t.ToTensor()]))
+dataset.samples = [(path, index) for index, (path, _) in enumerate(dataset.samples)]
+seen = {}
+for shard in ("equal", "exact", None):
+    loader = torchdali.DataLoader(dataset, 4, shuffle=True, shard=shard, device=sys.argv[2])
+    seen[str(shard)] = [[labels.tolist() for _, labels in loader] for _ in range(2)]
+gathered = [None, None]
+dist.all_gather_object(gathered, seen)
+if dist.get_rank() == 0:
+    print(json.dumps(gathered))
+dist.destroy_process_group()
+"""
+
+
+@pytest.mark.large
+def test_two_ranks_with_different_seeds(folder, tmp_path, device, free_port):
+    (tmp_path / "script.py").write_text(TWO_RANKS)
+    output = output_of(*torchrun(free_port), tmp_path / "script.py", folder, device)
+    first, second = json.loads(output.splitlines()[-1])
+    for epoch in (0, 1):
+        assert everything([first["exact"][epoch], second["exact"][epoch]]) == list(range(23))
+        equal = everything([first["equal"][epoch], second["equal"][epoch]])
+        assert (len(equal), set(equal)) == (24, set(range(23)))
+        assert everything([second["None"][epoch]]) == list(range(23))
+    assert first["equal"][0] != first["equal"][1]

@@ -1,0 +1,28 @@
+"""`torchdali run`."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+
+def add_parser(commands: Any) -> None:
+    parser = commands.add_parser(
+        "run",
+        help="run an unedited script with torchdali's DataLoader",
+        description="Runs a Python script with torch.utils.data.DataLoader replaced by ours, "
+        "in the Python processes that it starts too. Only accelerated images move to the GPU.",
+    )
+    parser.add_argument("script", type=Path)
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed to the script")
+    parser.set_defaults(run=_run)
+
+
+def _run(options: argparse.Namespace) -> None:
+    if not options.script.exists():
+        raise FileNotFoundError(f"no such script: {options.script}")
+    # The environment reaches every child, however it is started; a patch here would reach forks.
+    path = [str(Path(__file__).parent / "startup"), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, path))
+    os.execv(sys.executable, [sys.executable, str(options.script), *options.arguments])

@@ -1,0 +1,69 @@
+"""Python runs this at start-up under `torchdali run`, in the script's process and its children's.
+
+It imports nothing heavy: scripts set variables such as OMP_NUM_THREADS before they import torch.
+"""
+
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from types import ModuleType
+from typing import Any
+
+_HOMES = ("torch.utils.data", "torch.utils.data.dataloader")
+
+
+def _is_being_imported(name: str) -> bool:
+    spec = getattr(sys.modules.get(name), "__spec__", None)
+    return bool(getattr(spec, "_initializing", False))
+
+
+def _replace_on_first_use() -> None:
+    stock = sys.modules[_HOMES[0]].DataLoader
+
+    def find(name: str) -> Any:
+        if name != "DataLoader":
+            raise AttributeError(f"module 'torch.utils.data' has no attribute {name!r}")
+        # These build on the real class. So does a Python that lacks torchdali.
+        if any(map(_is_being_imported, ("torch", "torchvision", "torchdali"))):
+            return stock
+        if importlib.util.find_spec("torchdali") is None:
+            return stock
+        ours = importlib.import_module("torchdali._loader.unedited").DataLoader
+        for home in _HOMES:
+            vars(sys.modules[home])["DataLoader"] = ours
+        return ours
+
+    for home in _HOMES:
+        del vars(sys.modules[home])["DataLoader"]
+        vars(sys.modules[home])["__getattr__"] = find
+
+
+class _Watcher:
+    """Acts once, when torch.utils.data has been imported."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name != _HOMES[0]:
+            return None
+        sys.meta_path.remove(self)
+        spec: Any = importlib.util.find_spec(name)
+        execute = spec.loader.exec_module
+
+        def execute_and_replace(module: ModuleType) -> None:
+            execute(module)
+            _replace_on_first_use()
+
+        spec.loader.exec_module = execute_and_replace
+        return spec
+
+
+def _run_the_hidden_sitecustomize() -> None:
+    here = os.path.dirname(os.path.abspath(__file__))
+    elsewhere = [entry for entry in sys.path if os.path.abspath(entry) != here]
+    spec = importlib.machinery.PathFinder.find_spec("sitecustomize", elsewhere)
+    if spec is not None and spec.loader is not None:
+        spec.loader.exec_module(importlib.util.module_from_spec(spec))
+
+
+sys.meta_path.insert(0, _Watcher())
+_run_the_hidden_sitecustomize()

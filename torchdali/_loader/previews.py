@@ -1,0 +1,85 @@
+"""Contact sheets of what a loader delivers."""
+
+import copy
+import math
+import os
+from typing import Any
+
+import torch
+from torchvision.transforms.functional import to_pil_image
+from torchvision.utils import make_grid
+
+from torchdali._engine.nested import map_tensors
+from torchdali._loader.dataloader import DataLoader
+
+
+def preview(loader: Any, path: str | os.PathLike[str], *, count: int = 64) -> None:
+    """Writes the first images of a loader to one picture, to check its augmentation by eye.
+
+    Normalized images are stretched back over the visible range. Where a sample has several views,
+    they stand side by side. A torchdali loader's epochs and report are unaffected, and so is
+    torch's generator.
+
+    Args:
+        loader: Anything that yields batches with image tensors in them.
+        path: The picture to write; its extension gives the format.
+        count: The most images to show.
+    """
+    if count < 1:
+        raise ValueError(f"count must be at least 1, got {count}")
+    if isinstance(loader, DataLoader):
+        loader = copy.copy(loader)
+        loader._forget_epochs()
+        loader.shard = None  # Often only one rank previews.
+    images: list[torch.Tensor] = []
+    generator = getattr(loader, "generator", None) or torch.default_generator
+    state = generator.get_state()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            for batch in loader:
+                images += _images_in(batch)
+                if len(images) >= count:
+                    break
+    finally:
+        generator.set_state(state)
+    if not images:
+        raise ValueError("the loader gave no batch to preview")
+    to_pil_image(_sheet(_visible(images[:count]))).save(path)
+
+
+def _images_in(batch: Any) -> list[torch.Tensor]:
+    """Sample by sample. Masks are left out where there are colour images."""
+    found: dict[int, list[torch.Tensor]] = {1: [], 3: []}  # By channels.
+
+    def note(tensor: torch.Tensor) -> torch.Tensor:
+        pixels = tensor.is_floating_point() or tensor.dtype == torch.uint8
+        if pixels and tensor.ndim in (3, 4) and tensor.shape[-3] in found:
+            found[tensor.shape[-3]].append(tensor.detach().cpu().reshape(-1, *tensor.shape[-3:]))
+        return tensor
+
+    map_tensors(batch, note)
+    views = found[3] or found[1]
+    if not views:
+        raise ValueError("the batch holds no image tensor of shape [N, 1 or 3, H, W] to preview")
+    samples = range(max(map(len, views)))
+    return [view[row].expand(3, -1, -1) for row in samples for view in views if row < len(view)]
+
+
+def _visible(images: list[torch.Tensor]) -> list[torch.Tensor]:
+    if all(image.dtype == torch.uint8 for image in images):
+        return images
+    values = torch.cat([image.float().flatten(1) for image in images], 1)
+    low, high = (bound.view(3, 1, 1) for bound in values.aminmax(dim=1))
+    if low.min() >= 0 and high.max() <= 1:
+        low, high = torch.zeros_like(low), torch.ones_like(high)
+    scale = 255 / (high - low).clamp(min=1e-6)
+    return [((image.float() - low) * scale).round().to(torch.uint8) for image in images]
+
+
+def _sheet(images: list[torch.Tensor]) -> torch.Tensor:
+    height, width = (max(image.shape[axis] for image in images) for axis in (1, 2))
+    cells = torch.full((len(images), 3, height, width), 255, dtype=torch.uint8, device="cpu")
+    for cell, image in zip(cells, images, strict=True):
+        cell[:, : image.shape[1], : image.shape[2]] = image
+    sheet: torch.Tensor = make_grid(cells, math.ceil(math.sqrt(len(images))), pad_value=255)
+    return sheet

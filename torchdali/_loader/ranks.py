@@ -1,0 +1,32 @@
+"""This process's place in a distributed run."""
+
+import os
+
+import torch.distributed as dist
+
+
+def _has_group() -> bool:
+    return dist.is_available() and dist.is_initialized()
+
+
+def rank() -> int:
+    return dist.get_rank() if _has_group() else int(os.environ.get("RANK", 0))
+
+
+def world_size() -> int:
+    if _has_group():
+        return dist.get_world_size()
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        raise RuntimeError(
+            f"shard needs torch.distributed.init_process_group() first: WORLD_SIZE is "
+            f"{os.environ['WORLD_SIZE']}, but there is no process group"
+        )
+    return 1
+
+
+def from_first_rank(value: int) -> int:
+    """Every rank must call this."""
+    values = [value]
+    if world_size() > 1:
+        dist.broadcast_object_list(values)
+    return values[0]

@@ -1,0 +1,143 @@
+"""Writes the compiled route's recipes."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, default_collate
+
+from torchdali._engine.nested import map_tensors
+from torchdali._engine.outputs import Stacked
+from torchdali._engine.probe import describe_mismatch, pillow_pass_order
+from torchdali._engine.recipe import Program, Programs, Recipe
+from torchdali._engine.steps import PassOrder
+from torchdali._loader.bad_samples import MOST_REPLACEMENTS, OnError, replacements
+from torchdali._loader.datasets import CompiledDataset
+from torchdali._loader.formats import ImageFormat
+from torchdali._loader.randomness import mix
+from torchdali._loader.transforms import NotCompilable, class_name
+
+
+@dataclass(frozen=True)
+class Compiled:
+    dataset: CompiledDataset
+    pass_order: PassOrder
+
+
+def compile_loader(loader: DataLoader[Any]) -> Compiled:
+    """Raises NotCompilable. It draws no random numbers."""
+    dataset = CompiledDataset(loader.dataset)
+    if loader.batch_sampler is None:
+        raise NotCompilable("batch_size=None turns batching off")
+    if loader.collate_fn is not default_collate:
+        raise NotCompilable(f"collate_fn {class_name(loader.collate_fn)} is not the default one")
+    pass_order = pillow_pass_order()
+    if pass_order is None:
+        raise NotCompilable(describe_mismatch())
+    return Compiled(dataset, pass_order)
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """How batches are to be handed over, and what becomes of bad files."""
+
+    format: ImageFormat
+    pin_memory: bool
+    moves_labels: bool
+    on_error: OnError
+    drawable_samples: int
+
+
+class RecipeWriter:
+    """Turns an epoch's batches of indices into recipes, in order."""
+
+    def __init__(self, compiled: Compiled, delivery: Delivery, seed: int, position: int) -> None:
+        format = delivery.format
+        programs = [Program(p.steps, format.cast(p.table)) for p in compiled.dataset.programs]
+        self._compiled = compiled
+        self._delivery = delivery
+        self._programs = Programs(programs)
+        memory_format = format.memory_format or torch.contiguous_format
+        self._layout = Stacked(programs[0].table.dtype, memory_format, delivery.pin_memory)
+        self._transforms_targets = any(t is not None for t in compiled.dataset.target_transforms)
+        self._seed = seed
+        self._position = position
+        self._previous: Sequence[Any] = ()
+
+    def write(self, indices: Sequence[Any]) -> Recipe:
+        if len(indices) == 0:
+            raise IndexError("the batch sampler gave an empty batch")
+        position, self._position = self._position, self._position + len(indices)
+        others = None
+        if self._delivery.on_error == "replace":
+            neighbours, self._previous = [*self._previous, *indices], indices
+            drawable = self._delivery.drawable_samples
+            others = replacements(drawable, neighbours, mix(self._seed, position))
+        return self._recipe(indices, position, others, skipped=(), attempt=0)
+
+    def _recipe(
+        self,
+        indices: Sequence[Any],
+        position: int,
+        others: Iterator[Any] | None,
+        skipped: tuple[str, ...],
+        attempt: int,
+    ) -> Recipe:
+        """This runs on the training thread, so its loops over samples are all in C."""
+        dataset = self._compiled.dataset
+        entries, folders = dataset.gather(indices)
+        paths, targets = (list(map(itemgetter(field), entries)) for field in (0, 1))
+        if set(map(type, paths)) != {str}:
+            paths = list(map(os.fsdecode, paths))
+        if self._transforms_targets:
+            targets = self._transform_targets(targets, folders, position)
+        labels = _collate(targets) if targets else None
+        if self._layout.pin_memory:
+            labels = map_tensors(labels, torch.Tensor.pin_memory)
+
+        def recover(errors: Mapping[int, Exception]) -> Recipe:
+            if others is None:
+                kept = [index for row, index in enumerate(indices) if row not in errors]
+            else:
+                kept = [
+                    next(others) if row in errors else index for row, index in enumerate(indices)
+                ]
+            names = (*skipped, *(paths[row] for row in errors))
+            return self._recipe(kept, position, others, names, attempt + 1)
+
+        recovers = self._delivery.on_error != "raise" and attempt < MOST_REPLACEMENTS
+        return Recipe(
+            sources=paths,
+            programs=self._programs,
+            rows=self._programs.rows(list(map(dataset.program_numbers.__getitem__, folders))),
+            layout=self._layout,
+            pass_order=self._compiled.pass_order,
+            seed=self._seed,
+            first_position=position,
+            labels=labels,
+            moves_labels=self._delivery.moves_labels,
+            recover=recover if recovers else None,
+            skipped=skipped,
+        )
+
+    def _transform_targets(
+        self, targets: list[Any], folders: list[int], position: int
+    ) -> list[Any]:
+        transforms = map(self._compiled.dataset.target_transforms.__getitem__, folders)
+        # In a stock worker, a target_transform would not draw from this process's generator.
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(mix(self._seed, position))
+            return [
+                target if transform is None else transform(target)
+                for target, transform in zip(targets, transforms, strict=True)
+            ]
+
+
+def _collate(targets: list[Any]) -> Any:
+    if set(map(type, targets)) == {int}:
+        return torch.from_numpy(np.array(targets, np.int64))  # The same, but quicker.
+    return default_collate(targets)
