@@ -5,6 +5,7 @@ import gc
 import inspect
 import os
 import pickle
+import signal
 import threading
 import time
 
@@ -160,6 +161,28 @@ def test_report(dataset):
     assert report.wait_seconds > 0
     assert "compiled" in str(report)
     assert "worker_init_fn is not used" in str(report)
+
+
+def test_ctrl_c_ends_the_wait_and_the_next_epoch_works(dataset, tmp_path, monkeypatch):
+    dataset.samples[0] = (tmp_path / "slow.png", 0)
+    picture(9, 9).save(tmp_path / "slow.png")
+    released, decode = threading.Event(), job.decode_with_pillow
+
+    def interrupt_and_stall(file):
+        if not released.is_set():
+            os.kill(os.getpid(), signal.SIGINT)
+        return released.wait(60) and decode(file)
+
+    monkeypatch.setattr(job, "decode_with_pillow", interrupt_and_stall)
+    loader = DataLoader(dataset, 4)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            list(loader)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+        released.set()
+    assert labels_of(loader) == list(range(23))
 
 
 def our_threads():

@@ -24,5 +24,8 @@ def _run(options: argparse.Namespace) -> None:
         raise FileNotFoundError(f"no such script: {options.script}")
     # The environment reaches every child, however it is started; a patch here would reach forks.
     path = [str(Path(__file__).parent / "startup"), os.environ.get("PYTHONPATH")]
+    if Path(__file__).resolve().parents[2] == Path.cwd().resolve():
+        # `python -m` found us in a checkout, where the script would not look.
+        path.append(os.getcwd())
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, path))
     os.execv(sys.executable, [sys.executable, str(options.script), *options.arguments])

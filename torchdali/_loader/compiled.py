@@ -66,7 +66,7 @@ class CompiledEpoch:
             return result
         finally:
             if len(self._engine) < queued:
-                self._order.count_turn()
+                self._order.progress.delivered += 1
                 self._sample()
                 self._feed()
 

@@ -46,6 +46,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
     The other arguments are torch's.
     """
 
+    shard: ShardMode | None = None  # For subclasses that skip __init__, as torchdata's does.
     _moves_labels = True
     _reasons: list[str] | None  # Those of the latest epoch.
 

@@ -46,19 +46,13 @@ class Order:
 
     indices: Iterator[Any]
     progress: Progress
-    length: int | None  # Of the whole epoch, in batches.
+    source: Any  # What the whole epoch iterates.
     first_position: int  # The samples before it.
     # Gives torch's own iterator its base seed, without a second draw from the user's generator.
     worker_generator: torch.Generator
 
     def __len__(self) -> int:
-        if self.length is None:
-            raise TypeError("the loader's sampler has no len()")
-        return self.length
-
-    def count_turn(self) -> None:
-        self.progress.delivered += 1
-        self.progress.finished = self.progress.delivered == self.length
+        return len(self.source)
 
 
 @dataclass
@@ -103,7 +97,7 @@ class Sampling:
             progress.base_seed = int(seed)
             if workers:
                 indices = start()  # The stock loader discards its first iterator.
-        return Order(_Noting(indices, progress, loader), progress, _length(source), 0, generator)
+        return Order(_Noting(indices, progress, loader), progress, source, 0, generator)
 
     def _source(self, loader: DataLoader[Any], mode: ShardMode | None, epoch: int) -> Iterable[Any]:
         if mode is None:
@@ -155,7 +149,7 @@ class Sampling:
         generator = torch.Generator().manual_seed(
             randomness.mix(progress.seed_for_this_rank(), progress.delivered)
         )
-        return Order(itertools.chain(ahead, rest), progress, _length(source), position, generator)
+        return Order(itertools.chain(ahead, rest), progress, source, position, generator)
 
 
 class _Noting:
@@ -179,13 +173,6 @@ class _Noting:
         if loader is not None:
             self._progress.first_checksum = _checksum(item)
         return item
-
-
-def _length(source: Any) -> int | None:
-    try:
-        return len(source)
-    except (TypeError, NotImplementedError):
-        return None
 
 
 def _copy(item: Any) -> Any:

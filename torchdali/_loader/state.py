@@ -34,9 +34,19 @@ def _shape(loader: DataLoader[Any], shard: ShardMode | None) -> dict[str, Any]:
     }
 
 
+def _length(loader: DataLoader[Any]) -> int | None:
+    try:
+        return len(loader)
+    except (TypeError, NotImplementedError):
+        return None
+
+
 def save(loader: DataLoader[Any], shard: ShardMode | None, sampling: Sampling) -> dict[str, Any]:
     latest = sampling.latest
     iterable = isinstance(loader.dataset, IterableDataset)
+    # A trainer that counts its steps never asks for the batch after the last.
+    if latest is not None and not iterable and latest.delivered == _length(loader):
+        latest = dataclasses.replace(latest, finished=True)
     return {
         "format": _FORMAT,
         "version": _VERSION,

@@ -130,9 +130,9 @@ class StockEpoch:
             raise
         except Exception as error:
             if not str(error).startswith("DataLoader timed out"):  # That batch is still to come.
-                self._order.count_turn()
+                self._order.progress.delivered += 1
             raise
-        self._order.count_turn()
+        self._order.progress.delivered += 1
         self._ledger.count(counted.samples, counted.skipped)
         return counted
 
