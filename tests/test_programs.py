@@ -27,8 +27,9 @@ def test_train_imagenet(ranks, tmp_path, device, free_port):
     assert re.search(rf"route: +compiled\nsamples: +{32 // ranks}\n", output)
 
 
-def test_demo():
-    output = output_of(ROOT / "examples" / "demo.py")
+def test_demo(device):
+    hidden = {"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}
+    output = output_of(ROOT / "examples" / "demo.py", **hidden)
     first, second = map(float, re.findall(r"loss ([\d.]+)", output))
     assert second < first
     assert re.search(r"stock loader +[\d,]+ img/s\n +torchdali +[\d,]+ img/s", output)
