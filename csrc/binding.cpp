@@ -9,6 +9,7 @@
 
 #include "batch/device_gpu.h"
 #include "batch/engine.h"
+#include "jpeg/screen.h"
 
 namespace torchdali {
 namespace {
@@ -127,6 +128,15 @@ std::vector<int64_t> poll(int64_t engine, int64_t patience) {
 }
 
 }  // namespace
+
+// Workers call this for every sample, and a torch operator would cost more than the work. Returns
+// zero, or 16 bits each of the width, the height and the channel count, from the lowest.
+extern "C" __attribute__((visibility("default"))) uint64_t
+torchdali_screen_jpeg(const uint8_t* file, size_t size) {
+  jpeg::Frame frame;
+  if (!jpeg::screen({file, size}, frame)) return 0;
+  return frame.width | uint64_t(frame.height) << 16 | uint64_t(frame.component_count) << 32;
+}
 
 STABLE_TORCH_LIBRARY(torchdali, library) {
   library.def("has_cuda() -> bool");

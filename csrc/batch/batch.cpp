@@ -47,9 +47,7 @@ std::optional<Misfit> Batch::plan(const Geometry& geometry) {
     image::Random random(seed, first_position + index);
     Rect read;
     try {
-      for (const image::Step& step : steps.subspan(row.first_step, row.step_count)) {
-        image::apply_step(step, random, chain);
-      }
+      image::apply_steps(steps.subspan(row.first_step, row.step_count), random, chain);
       read = chain.narrow();
     } catch (const std::invalid_argument& error) {
       return Misfit{index, error.what()};
@@ -66,7 +64,7 @@ std::optional<Misfit> Batch::plan(const Geometry& geometry) {
 
 image::Output final_output(const Destination& destination, const uint8_t* tables, int table) {
   return {reinterpret_cast<void*>(destination.address), tables + table * kTableBytes,
-          int(destination.element_size), destination.channels_last != 0};
+          int(destination.element_size), image::Arrangement(destination.arrangement)};
 }
 
 }  // namespace torchdali

@@ -63,7 +63,7 @@ struct View {
 
 // Where one output image goes.
 struct Destination {
-  int64_t address, element_size, channels_last;
+  int64_t address, element_size, arrangement;
 };
 
 // A table has room for three channels of the widest element; narrower ones fill its start.
@@ -78,7 +78,7 @@ struct Batch {
   std::vector<Source> sources;
   std::vector<View> views;
 
-  // Draws each row's parameters and works out its passes; every source's size must be known.
+  // Draws each row's parameters and works out its stages; every source's size must be known.
   std::optional<Misfit> plan(const Geometry& geometry);
 };
 

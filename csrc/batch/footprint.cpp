@@ -7,7 +7,8 @@
 namespace torchdali {
 namespace {
 
-size_t pixel_bytes(size_t area) { return round_up(area * sizeof(Pixel), Arena::kAlignment); }
+size_t aligned(size_t bytes) { return round_up(bytes, Arena::kAlignment); }
+size_t pixel_bytes(Rect image) { return aligned(area_of(image) * sizeof(Pixel)); }
 
 void add_decoding(const Source& source, Footprint& footprint) {
   jpeg::Task task;
@@ -23,22 +24,36 @@ void add_decoding(const Source& source, Footprint& footprint) {
   footprint.descriptors += sizeof task + (2 + jpeg::kMaxComponents) * sizeof(uint32_t);
 }
 
-void add_view(const View& view, Footprint& footprint) {
-  const std::vector<image::Pass>& passes = view.chain.passes();
-  size_t largest[2] = {};
+void add_stage(image::Pass pass, Footprint& footprint) {
   Arena weights;
-  for (size_t level = 0; level < passes.size(); ++level) {
-    image::PassTask task;
-    task.pass = passes[level];
-    image::place_weights(task, weights);
-    if (level + 1 < passes.size()) {
-      largest[level % 2] = std::max(largest[level % 2], pixel_bytes(image::output_area(task.pass)));
+  image::PassTask task;
+  task.pass = pass;
+  image::place_weights(task, weights);
+  footprint.weights += weights.used();
+  footprint.descriptors += sizeof task + sizeof(uint32_t);
+}
+
+void add_stage(const image::EffectStage& stage, Footprint& footprint) {
+  if (image::measures(stage.effect)) footprint.weights += aligned(image::kLookUpBytes);
+  footprint.descriptors +=
+      sizeof(image::EffectTask) + sizeof(uint32_t) + aligned(stage.data.size());
+}
+
+void add_view(const View& view, Footprint& footprint) {
+  const std::vector<image::Stage>& stages = view.chain.stages();
+  size_t largest[2] = {};
+  for (size_t level = 0; level < stages.size(); ++level) {
+    std::visit([&](const auto& stage) { add_stage(stage, footprint); }, stages[level]);
+    if (level + 1 < stages.size()) {
+      largest[level % 2] =
+          std::max(largest[level % 2], pixel_bytes(image::output_of(stages[level])));
     }
   }
-  footprint.even_passes += largest[0];
-  footprint.odd_passes += largest[1];
-  footprint.weights += weights.used();
-  footprint.descriptors += passes.size() * (sizeof(image::PassTask) + sizeof(uint32_t));
+  footprint.even_stages += largest[0];
+  footprint.odd_stages += largest[1];
+  for (const image::Patch& patch : view.chain.patches()) {
+    footprint.descriptors += sizeof(image::PatchTask) + aligned(sizeof patch) + aligned(patch.size);
+  }
 }
 
 }  // namespace
@@ -50,26 +65,25 @@ Rect held_on_device(const Source& source) {
 
 Footprint Footprint::without_sources(size_t table_bytes) {
   Footprint footprint;
-  footprint.descriptors = table_bytes + 8 * Arena::kAlignment;  // Each array is aligned.
+  footprint.descriptors = table_bytes + 12 * Arena::kAlignment;  // Each array is aligned.
   return footprint;
 }
 
 Footprint Footprint::of(const Batch& batch, const Source& source) {
   Footprint footprint;
   if (source.state == Source::State::kEncoded) add_decoding(source, footprint);
-  const Rect held = held_on_device(source);
-  footprint.pixels = pixel_bytes(size_t(held.width) * held.height);
+  footprint.pixels = pixel_bytes(held_on_device(source));
   for (const int row : source.views) add_view(batch.views[row], footprint);
   return footprint;
 }
 
 Footprint Footprint::operator+(const Footprint& other) const {
-  return {files + other.files,     planes + other.planes,          even_passes + other.even_passes,
-          streams + other.streams, pixels + other.pixels,          odd_passes + other.odd_passes,
+  return {files + other.files,     planes + other.planes,          even_stages + other.even_stages,
+          streams + other.streams, pixels + other.pixels,          odd_stages + other.odd_stages,
           weights + other.weights, descriptors + other.descriptors};
 }
 
-size_t Footprint::even_area() const { return std::max({files, planes, even_passes}); }
-size_t Footprint::odd_area() const { return std::max({streams, pixels, odd_passes}); }
+size_t Footprint::even_area() const { return std::max({files, planes, even_stages}); }
+size_t Footprint::odd_area() const { return std::max({streams, pixels, odd_stages}); }
 
 }  // namespace torchdali

@@ -2,8 +2,8 @@
 //
 // Each stage reads what the one before wrote, so two areas take turns:
 //
-//   even area:  files           planes           pass 0           pass 2
-//   odd area:          streams           pixels           pass 1          ...
+//   even area:  files           planes           stage 0          stage 2
+//   odd area:          streams           pixels           stage 1         ...
 #pragma once
 
 #include "batch/batch.h"
@@ -11,9 +11,9 @@
 namespace torchdali {
 
 struct Footprint {
-  size_t files = 0, planes = 0, even_passes = 0;
-  size_t streams = 0, pixels = 0, odd_passes = 0;
-  size_t weights = 0;
+  size_t files = 0, planes = 0, even_stages = 0;
+  size_t streams = 0, pixels = 0, odd_stages = 0;
+  size_t weights = 0;      // And measured tables.
   size_t descriptors = 0;  // Written in pinned memory, and copied to the device.
 
   static Footprint without_sources(size_t table_bytes);

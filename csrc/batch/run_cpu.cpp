@@ -1,5 +1,6 @@
 #include "batch/run_cpu.h"
 
+#include "image/effect_cpu.h"
 #include "image/pass_cpu.h"
 #include "jpeg/decode_cpu.h"
 
@@ -7,26 +8,32 @@ namespace torchdali {
 namespace {
 
 struct Workspace {
-  Scratch decoded, stage, between_passes[2];
+  Scratch decoded, stage, between_stages[2];
 };
 
 // `input` holds the part `held` of the image.
 void run_view(const View& view, const Pixel* input, Rect held, const image::Output& result,
               Workspace& workspace) {
-  const std::vector<image::Pass>& passes = view.chain.passes();
-  int pitch = held.width;
-  for (size_t level = 0; level < passes.size(); ++level) {
-    image::Pass pass = passes[level];
-    if (level == 0) image::read_from(held, pass);
-    image::Output output = result;
-    if (level + 1 < passes.size()) {
-      output = {workspace.between_passes[level % 2].hold<Pixel>(image::output_area(pass)), nullptr,
-                0, false};
+  const image::Chain& chain = view.chain;
+  for (size_t level = 0; level < chain.stages().size(); ++level) {
+    const image::Stage& stage = chain.stages()[level];
+    const Rect made = image::output_of(stage);
+    const bool last = level + 1 == chain.stages().size();
+    Pixel* pixels = last ? nullptr : workspace.between_stages[level % 2].hold<Pixel>(area_of(made));
+    if (const auto* effect = std::get_if<image::EffectStage>(&stage)) {
+      image::run_effect({effect->effect, input, pixels, effect->data.data(), nullptr});
+    } else {
+      image::Pass pass = std::get<image::Pass>(stage);
+      image::read_from(held, pass);
+      const image::Output output = last ? result : image::Output{pixels, nullptr, 0, {}};
+      image::run_pass(pass, input, held.width, output, workspace.stage);
     }
-    image::run_pass(pass, input, pitch, output, workspace.stage);
-    input = static_cast<const Pixel*>(output.data);
-    pitch = pass.maps[image::kX].size;
+    input = pixels;
+    held = made;
   }
+  Team team;
+  image::paste_patches(team, {result, chain.width(), chain.height(), chain.patches().data(),
+                              int(chain.patches().size())});
 }
 
 }  // namespace

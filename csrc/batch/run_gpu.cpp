@@ -4,36 +4,11 @@
 #include <cstring>
 
 #include "batch/footprint.h"
-#include "image/pass_gpu.h"
+#include "batch/stages_gpu.h"
 #include "jpeg/decode_gpu.h"
 
 namespace torchdali {
 namespace {
-
-// An array that is written in pinned memory and read on the device.
-template <class T>
-struct Mirrored {
-  T *host, *device;
-};
-
-// Builds a Tiling, an item at a time.
-class Tiler {
- public:
-  Tiler() = default;
-  explicit Tiler(Mirrored<uint32_t> first_tiles)
-      : host_(first_tiles.host), tiling_{first_tiles.device, 0, 0} {}
-
-  void add(uint32_t tiles) {
-    host_[tiling_.items++] = tiling_.tiles;
-    tiling_.tiles += tiles;
-  }
-
-  const Tiling& tiling() const { return tiling_; }
-
- private:
-  uint32_t* host_ = nullptr;
-  Tiling tiling_{};
-};
 
 struct Copy {
   uint8_t* to;
@@ -49,25 +24,23 @@ class Part {
       : batch_(batch),
         sources_(sources),
         stream_(static_cast<cudaStream_t>(resources.stream)),
-        pinned_base_(resources.pinned.data()),
-        pinned_(pinned_base_) {
-    Arena scratch(resources.scratch.data());
-    areas_[0] = scratch.take<uint8_t>(footprint.even_area());
-    areas_[1] = scratch.take<uint8_t>(footprint.odd_area());
-    weights_ = scratch.take<uint8_t>(footprint.weights);
-    descriptors_ = scratch.take<uint8_t>(footprint.descriptors);
-  }
+        scratch_(resources.scratch.data()),
+        areas_{scratch_.take<uint8_t>(footprint.even_area()),
+               scratch_.take<uint8_t>(footprint.odd_area())},
+        weights_(scratch_.take<uint8_t>(footprint.weights)),
+        mirror_({resources.pinned.data(), scratch_.take<uint8_t>(footprint.descriptors)}) {}
 
   void enqueue(const Outputs& outputs) {
     upload_files();
     place_pixels();
     describe_decoding();
-    describe_passes(outputs);
-    upload({descriptors_, pinned_base_, pinned_.used()});
+    const GpuStages stages(batch_, view_inputs(), outputs, areas_, weights_, mirror_);
+    upload({mirror_.base().device, mirror_.base().host, mirror_.used()});
     launch_decoding();
     // Only now: until the planes are made, the streams lie where these go.
     for (const Copy& copy : supplied_copies_) upload(copy);
-    launch_passes();
+    stages.launch(stream_);
+    download_verdicts();
   }
 
   // Once the stream has finished.
@@ -79,12 +52,6 @@ class Part {
   }
 
  private:
-  template <class T>
-  Mirrored<T> mirror(size_t count) {
-    T* device = reinterpret_cast<T*>(descriptors_ + pinned_.used());
-    return {pinned_.take<T>(count), device};
-  }
-
   void upload(const Copy& copy) const {
     if (copy.size == 0) return;
     check_cuda(cudaMemcpyAsync(copy.to, copy.from, copy.size, cudaMemcpyHostToDevice, stream_),
@@ -115,7 +82,7 @@ class Part {
     Arena pixels(areas_[1]);
     for (const Source* source : sources_) {
       const Rect held = held_on_device(*source);
-      const size_t area = size_t(held.width) * held.height;
+      const size_t area = area_of(held);
       pixels_.push_back(pixels.take<Pixel>(area));
       if (source->state != Source::State::kSupplied) continue;
       const Pixel* first_row = source->supplied + size_t(held.y) * held.width;
@@ -130,10 +97,10 @@ class Part {
     std::ranges::sort(encoded_, std::greater{},
                       [&](int index) { return sources_[index]->frame.file_size; });
     const size_t count = encoded_.size();
-    tasks_ = mirror<jpeg::Task>(count);
-    damaged_ = mirror<uint32_t>(count);
-    plane_tiles_ = Tiler(mirror<uint32_t>(count * jpeg::kMaxComponents));
-    region_tiles_ = Tiler(mirror<uint32_t>(count));
+    tasks_ = mirror_.take<jpeg::Task>(count);
+    damaged_ = mirror_.take<uint32_t>(count);
+    plane_tiles_ = Tiler(mirror_.take<uint32_t>(count * jpeg::kMaxComponents));
+    region_tiles_ = Tiler(mirror_.take<uint32_t>(count));
     std::fill_n(damaged_.host, count, 0);
 
     Arena planes(areas_[0]), streams(areas_[1]);
@@ -155,49 +122,14 @@ class Part {
     }
   }
 
-  // Level n holds pass n of every view that has one, and is one launch.
-  void describe_passes(const Outputs& outputs) {
-    struct Progress {
-      int row;
-      const Pixel* input;
-      Rect held;
-    };
-    std::vector<Progress> unfinished;
+  std::vector<ViewInput> view_inputs() const {
+    std::vector<ViewInput> inputs;
     for (size_t index = 0; index < sources_.size(); ++index) {
       for (const int row : sources_[index]->views) {
-        unfinished.push_back({row, pixels_[index], held_on_device(*sources_[index])});
-        pass_count_ += batch_.views[row].chain.passes().size();
+        inputs.push_back({row, pixels_[index], held_on_device(*sources_[index])});
       }
     }
-    const Mirrored<uint8_t> tables = mirror<uint8_t>(outputs.tables.size());
-    std::ranges::copy(outputs.tables, tables.host);
-    passes_ = mirror<image::PassTask>(pass_count_);
-    const Mirrored<uint32_t> first_tiles = mirror<uint32_t>(pass_count_);
-
-    Arena weights(weights_);
-    for (size_t level = 0, next = 0; !unfinished.empty(); ++level) {
-      Tiler tiler({first_tiles.host + next, first_tiles.device + next});
-      Arena results(areas_[level % 2]);
-      std::vector<Progress> continuing;
-      for (const auto& [row, input, held] : unfinished) {
-        const View& view = batch_.views[row];
-        image::PassTask& task = passes_.host[next++];
-        task = {view.chain.passes()[level], input, held.width, nullptr, nullptr, {}};
-        image::read_from(held, task.pass);
-        image::place_weights(task, weights);
-        const Rect whole{0, 0, task.pass.maps[image::kX].size, task.pass.maps[image::kY].size};
-        tiler.add(count_tiles(whole.width, whole.height));
-        if (level + 1 == view.chain.passes().size()) {
-          task.output = final_output(outputs.destinations[row], tables.device, view.table);
-        } else {
-          Pixel* result = results.take<Pixel>(image::output_area(task.pass));
-          task.output.data = result;
-          continuing.push_back({row, result, whole});
-        }
-      }
-      levels_.push_back(tiler.tiling());
-      unfinished = std::move(continuing);
-    }
+    return inputs;
   }
 
   void launch_decoding() const {
@@ -208,13 +140,7 @@ class Part {
     jpeg::launch_convert(tasks_.device, region_tiles_.tiling(), stream_);
   }
 
-  void launch_passes() const {
-    image::launch_weights(passes_.device, pass_count_, stream_);
-    const image::PassTask* tasks = passes_.device;
-    for (const Tiling& level : levels_) {
-      image::launch_passes(tasks, level, stream_);
-      tasks += level.items;
-    }
+  void download_verdicts() const {
     if (encoded_.empty()) return;
     check_cuda(cudaMemcpyAsync(damaged_.host, damaged_.device, encoded_.size() * sizeof(uint32_t),
                                cudaMemcpyDeviceToHost, stream_),
@@ -224,9 +150,9 @@ class Part {
   const Batch& batch_;
   std::span<Source* const> sources_;
   cudaStream_t stream_;
-  uint8_t* pinned_base_;
-  Arena pinned_;
-  uint8_t *areas_[2], *weights_, *descriptors_;
+  Arena scratch_;
+  uint8_t *areas_[2], *weights_;
+  Mirror mirror_;
 
   std::vector<uint8_t*> files_;  // By source, as is pixels_.
   std::vector<Pixel*> pixels_;
@@ -236,10 +162,6 @@ class Part {
   Mirrored<jpeg::Task> tasks_{};
   Mirrored<uint32_t> damaged_{};
   Tiler plane_tiles_, region_tiles_;
-
-  size_t pass_count_ = 0;
-  Mirrored<image::PassTask> passes_{};
-  std::vector<Tiling> levels_;
 };
 
 // The present end of a stream. Waiting for it sleeps, where cudaStreamSynchronize would spin and

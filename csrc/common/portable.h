@@ -65,4 +65,6 @@ struct Rect {
   int x, y, width, height;
 };
 
+TD_PORTABLE size_t area_of(Rect rect) { return size_t(rect.width) * rect.height; }
+
 }  // namespace torchdali

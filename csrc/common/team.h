@@ -41,6 +41,7 @@ class Team {
 
   // For use inside each(); no barrier.
   __device__ void lower(uint32_t& target, uint32_t value) { atomicMin(&target, value); }
+  __device__ void increment(uint32_t& target) { atomicAdd(&target, 1); }
 
  private:
   static constexpr int kWarps = kTeamSize / 32;
@@ -96,6 +97,7 @@ class Team {
   }
 
   void lower(uint32_t& target, uint32_t value) { target = lesser(target, value); }
+  void increment(uint32_t& target) { ++target; }
 };
 
 #endif

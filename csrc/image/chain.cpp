@@ -56,15 +56,27 @@ bool vertical_first(PassOrder order, int64_t from_width, int64_t from_height, in
          from_height - height > 2 * (from_width - width);
 }
 
+bool only_copies(const Pass& pass, Rect input) {
+  const auto keeps = [](const AxisMap& map, int size) { return map.step > 0 && map.size == size; };
+  return pass.resampling.axis == kNoAxis && !pass.padded && keeps(pass.maps[kX], input.width) &&
+         keeps(pass.maps[kY], input.height);
+}
+
+void check_indexable(Rect image) {
+  if (area_of(image) > INT_MAX - kTeamSize) {
+    throw std::invalid_argument("it would take an image of more than 2^31 pixels");
+  }
+}
+
 }  // namespace
 
 Chain::Chain(int width, int height, PassOrder order) : order_(order) {
-  passes_.reserve(2);
+  stages_.reserve(2);
   begin_pass(width, height);
 }
 
 Pass& Chain::begin_pass(int width, int height) {
-  Pass& pass = passes_.emplace_back();
+  Pass& pass = std::get<Pass>(stages_.emplace_back());
   pass.maps[kX].size = width;
   pass.maps[kY].size = height;
   pass.maps[kX].step = pass.maps[kY].step = 1;
@@ -72,17 +84,17 @@ Pass& Chain::begin_pass(int width, int height) {
   return pass;
 }
 
-void Chain::crop(Rect rect) { crop_pass(passes_.back(), rect); }
+void Chain::crop(Rect rect) { crop_pass(last_pass(), rect); }
 
 void Chain::flip(Axis axis) {
-  AxisMap& map = passes_.back().maps[axis];
+  AxisMap& map = last_pass().maps[axis];
   map.origin += map.step * (map.size - 1);
   map.step = -map.step;
 }
 
 void Chain::pad(const Padding& padding) {
   if (padding.before[kX] + padding.before[kY] + padding.after[kX] + padding.after[kY] == 0) return;
-  Pass& pass = passes_.back().padded ? begin_pass(width(), height()) : passes_.back();
+  Pass& pass = last_pass().padded ? begin_pass(width(), height()) : last_pass();
   pass.padded = true;
   pass.pad_mode = padding.mode;
   pass.fill = padding.fill;
@@ -105,9 +117,9 @@ void Chain::resize(int new_width, int new_height, Filter filter) {
 void Chain::resample(Axis axis, int new_size, Filter filter) {
   if (new_size == size(axis)) return;
   // The weights are not quite symmetric, so a flip cannot be moved behind the resampling.
-  const Pass& last = passes_.back();
+  const Pass& last = last_pass();
   const bool folds = last.resampling.axis == kNoAxis && !last.padded && last.maps[axis].step > 0;
-  Pass& pass = folds ? passes_.back() : begin_pass(width(), height());
+  Pass& pass = folds ? last_pass() : begin_pass(width(), height());
   AxisMap& map = pass.maps[axis];
   pass.resampling = {axis, filter, map.size, new_size, 0, 0, 0};
   map.input_offset = map.origin;
@@ -115,17 +127,36 @@ void Chain::resample(Axis axis, int new_size, Filter filter) {
   map.size = new_size;
 }
 
-Rect Chain::narrow() {
-  for (size_t index = passes_.size() - 1;; --index) {
-    const Span x = narrow_axis(passes_[index], kX), y = narrow_axis(passes_[index], kY);
-    const Rect read{x.first, y.first, x.count, y.count};
-    if (std::max(output_area(passes_[index]), size_t(read.width) * read.height) > INT_MAX) {
-      throw std::invalid_argument("it would take an image of more than 2^31 pixels");
-    }
-    if (index == 0) return read;
-    crop_pass(passes_[index - 1], read);
-    read_from(read, passes_[index]);
+void Chain::apply(const Effect& effect, std::span<const std::byte> data) {
+  if (stages_.size() > 1 && only_copies(last_pass(), output_of(stages_.end()[-2]))) {
+    stages_.pop_back();
   }
+  stages_.push_back(EffectStage{effect, {data.begin(), data.end()}});
+  begin_pass(effect.width, effect.height);
+}
+
+Rect Chain::narrow() {
+  for (size_t index = stages_.size() - 1;; --index) {
+    check_indexable(output_of(stages_[index]));
+    Pass* pass = std::get_if<Pass>(&stages_[index]);
+    if (!pass) continue;
+    const Span x = narrow_axis(*pass, kX), y = narrow_axis(*pass, kY);
+    const Rect read{x.first, y.first, x.count, y.count};
+    check_indexable(read);
+    if (index == 0) return read;
+    if (Pass* earlier = std::get_if<Pass>(&stages_[index - 1])) {
+      crop_pass(*earlier, read);
+      read_from(read, *pass);
+    }
+  }
+}
+
+Rect output_of(const Stage& stage) {
+  if (const Pass* pass = std::get_if<Pass>(&stage)) {
+    return {0, 0, pass->maps[kX].size, pass->maps[kY].size};
+  }
+  const Effect& effect = std::get<EffectStage>(stage).effect;
+  return {0, 0, effect.width, effect.height};
 }
 
 Span shown_positions(const Pass& pass, Axis axis) {

@@ -1,10 +1,14 @@
-// Folds a chain of crops, resizes, pads and flips into as few passes as give Pillow's pixels.
+// The stages that make one output. Crops, resizes, pads and flips fold into as few passes as give
+// Pillow's pixels. Effects stand between passes: the first stage and the last are never one.
 #pragma once
 
+#include <span>
+#include <variant>
 #include <vector>
 
 #include "common/arena.h"
-#include "image/pass.h"
+#include "image/effect.h"
+#include "image/patch.h"
 
 namespace torchdali::image {
 
@@ -22,32 +26,45 @@ struct Padding {
   Pixel fill;
 };
 
+struct EffectStage {
+  Effect effect;
+  std::vector<std::byte> data;
+};
+
+using Stage = std::variant<Pass, EffectStage>;
+
 class Chain {
  public:
   Chain(int width, int height, PassOrder order);
 
   int width() const { return size(kX); }
   int height() const { return size(kY); }
-  int size(Axis axis) const { return passes_.back().maps[axis].size; }
+  int size(Axis axis) const { return std::get<Pass>(stages_.back()).maps[axis].size; }
 
   void crop(Rect rect);
   void flip(Axis axis);
   void pad(const Padding& padding);
   void resize(int width, int height, Filter filter);
+  void apply(const Effect& effect, std::span<const std::byte> data = {});
+  // Patches lie on the final output.
+  void add_patch(const Patch& patch) { patches_.push_back(patch); }
 
   // Ends the chain: narrows every pass to what the result shows, and returns the part of the image
   // that the first pass reads. Its input buffer is taken to be the whole image. Throws
   // std::invalid_argument if a pass is too large to index.
   Rect narrow();
 
-  const std::vector<Pass>& passes() const { return passes_; }
+  const std::vector<Stage>& stages() const { return stages_; }
+  const std::vector<Patch>& patches() const { return patches_; }
 
  private:
+  Pass& last_pass() { return std::get<Pass>(stages_.back()); }
   Pass& begin_pass(int width, int height);
   void resample(Axis axis, int size, Filter filter);
 
   PassOrder order_;
-  std::vector<Pass> passes_;
+  std::vector<Stage> stages_;
+  std::vector<Patch> patches_;
 };
 
 // The range of positions that a pass shows along an axis.
@@ -57,6 +74,8 @@ Span shown_positions(const Pass& pass, Axis axis);
 void read_from(Rect part, Pass& pass);
 
 void place_weights(PassTask& task, Arena& arena);
+
+Rect output_of(const Stage& stage);
 
 inline size_t output_area(const Pass& pass) {
   return size_t(pass.maps[kX].size) * pass.maps[kY].size;

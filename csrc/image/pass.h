@@ -42,12 +42,15 @@ struct alignas(8) Span {
   int first, count;
 };
 
-// Where a pass writes: pixels for the next pass, or three channels through a table.
+// These values are part of the recipe too: see torchdali/_engine/outputs.py.
+enum class Arrangement { kPlanar, kInterleaved, kGrey };
+
+// Where a pass writes: pixels for the next pass, or channels through a table.
 struct Output {
   void* data;
   const void* table;  // [3][256] elements; null for pixels.
   int element_size;
-  bool channels_last;
+  Arrangement arrangement;
 };
 
 struct PassTask {
@@ -100,9 +103,11 @@ TD_PORTABLE void store_channels(const Output& output, size_t area, size_t index,
   const Element* table = static_cast<const Element*>(output.table);
   const Element red = table[pixel & 255], green = table[256 + (pixel >> 8 & 255)],
                 blue = table[512 + (pixel >> 16 & 255)];
-  Element* first = static_cast<Element*>(output.data) + (output.channels_last ? 3 * index : index);
-  const size_t stride = output.channels_last ? 1 : area;
+  const bool interleaved = output.arrangement == Arrangement::kInterleaved;
+  Element* first = static_cast<Element*>(output.data) + (interleaved ? 3 * index : index);
+  const size_t stride = interleaved ? 1 : area;
   first[0] = red;
+  if (output.arrangement == Arrangement::kGrey) return;
   first[stride] = green;
   first[2 * stride] = blue;
 }

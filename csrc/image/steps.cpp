@@ -5,10 +5,38 @@
 #include <stdexcept>
 #include <string>
 
+#include "image/effect_steps.h"
+
 namespace torchdali::image {
 namespace {
 
-enum class Kind { kResize, kResizeShortSide, kCenterCrop, kRandomCrop, kRandomArea, kPad, kFlip };
+enum class Kind {
+  kResize,
+  kResizeShortSide,
+  kCenterCrop,
+  kRandomCrop,
+  kRandomArea,
+  kPad,
+  kFlip,
+  kCrop,
+  kSwapAxes,
+  kWarp,
+  kLookUp,
+  kGrey,
+  kBrightness,
+  kSaturation,
+  kContrast,
+  kHue,
+  kAutocontrast,
+  kEqualize,
+  kConvolve,
+  kBoxBlur,
+  kPillowGaussianBlur,
+  kTorchGaussianBlur,
+  kPatch,
+};
+
+using Data = std::span<const std::byte>;
 
 constexpr double kLongestSide = 1 << 28;
 
@@ -103,9 +131,34 @@ void pad(Chain& chain, const double* before, const double* after, const double* 
   chain.pad(padding);
 }
 
-}  // namespace
+Rect rect_within(const Chain& chain, const double* a) {
+  if (!(std::min(a[0], a[1]) >= 0 && std::min(a[2], a[3]) >= 1 && a[0] + a[2] <= chain.width() &&
+        a[1] + a[3] <= chain.height())) {
+    throw std::invalid_argument("a " + size_text(a[2], a[3]) + " rectangle lies outside the " +
+                                size_text(chain.width(), chain.height()) + " image");
+  }
+  return {int(a[0]), int(a[1]), int(a[2]), int(a[3])};
+}
 
-void apply_step(const Step& step, Random& random, Chain& chain) {
+void enhance(Chain& chain, EffectKind kind, float factor, Data data = {}) {
+  Effect effect = effect_on(chain, kind);
+  effect.factor = factor;
+  chain.apply(effect, data);
+}
+
+void shift_hue(Chain& chain, int shift) {
+  Effect effect = effect_on(chain, EffectKind::kHue);
+  effect.hue_shift = shift;
+  chain.apply(effect);
+}
+
+void swap_axes(Chain& chain) {
+  Effect effect = effect_on(chain, EffectKind::kSwapAxes);
+  std::swap(effect.width, effect.height);
+  chain.apply(effect);
+}
+
+void apply_step(const Step& step, Data data, Random& random, Chain& chain) {
   const double* a = step.arguments;
   switch (Kind(int(step.kind))) {
     case Kind::kResize:
@@ -123,8 +176,54 @@ void apply_step(const Step& step, Random& random, Chain& chain) {
     case Kind::kFlip:
       if (random.uniform(0, 1) < a[1]) chain.flip(Axis(int(a[0])));
       return;
+    case Kind::kCrop:
+      return chain.crop(rect_within(chain, a));
+    case Kind::kSwapAxes:
+      return swap_axes(chain);
+    case Kind::kWarp:
+      check_size(chain, "warp", a[0], a[1]);
+      return warp(chain, a[0], a[1],
+                  {reinterpret_cast<const double*>(data.data()), data.size() / sizeof(double)},
+                  Filter(int(a[2])), a[3]);
+    case Kind::kLookUp:
+      return chain.apply(effect_on(chain, EffectKind::kLookUp), data);
+    case Kind::kGrey:
+      return chain.apply(effect_on(chain, EffectKind::kGrey));
+    case Kind::kBrightness:
+      return enhance(chain, EffectKind::kBrightness, a[0]);
+    case Kind::kSaturation:
+      return enhance(chain, EffectKind::kSaturation, a[0]);
+    case Kind::kContrast:
+      return enhance(chain, EffectKind::kContrast, a[0]);
+    case Kind::kHue:
+      return shift_hue(chain, a[0]);
+    case Kind::kAutocontrast:
+      return autocontrast(chain, a[0], a[1]);
+    case Kind::kEqualize:
+      return chain.apply(effect_on(chain, EffectKind::kEqualize));
+    case Kind::kConvolve:
+      return enhance(chain, EffectKind::kConvolve, a[0], data);
+    case Kind::kBoxBlur:
+      return box_blur(chain, a[0], a[1], 1);
+    case Kind::kPillowGaussianBlur:
+      return pillow_gaussian_blur(chain, a[0], a[1]);
+    case Kind::kTorchGaussianBlur:
+      return torch_gaussian_blur(chain, a, a + 2);
+    case Kind::kPatch:
+      return chain.add_patch({rect_within(chain, a), a[4] != 0, data.data(), data.size()});
   }
   throw std::logic_error("torchdali bug: unknown step kind " + std::to_string(step.kind));
+}
+
+}  // namespace
+
+void apply_steps(std::span<const Step> steps, Random& random, Chain& chain) {
+  while (!steps.empty()) {
+    const size_t data_size = steps[0].data_size, length = 1 + ceil_div(data_size, sizeof(Step));
+    if (length > steps.size()) throw std::logic_error("torchdali bug: a step lacks its data");
+    apply_step(steps[0], std::as_bytes(steps.subspan(1)).first(data_size), random, chain);
+    steps = steps.subspan(length);
+  }
 }
 
 }  // namespace torchdali::image

@@ -14,7 +14,8 @@ from torchdali._engine import memory, steps
 from torchdali._engine.engine import Engine
 from torchdali._engine.outputs import SeparateBytes
 from torchdali._engine.probe import pillow_pass_order
-from torchdali._engine.recipe import InMemory, Program, Programs, Recipe, identity_table
+from torchdali._engine.recipe import Program, Programs, Recipe, identity_table
+from torchdali._engine.sources import InMemory
 from torchdali._engine.steps import Axis, Filter, PadMode, PassOrder
 
 FILES = [

@@ -1,7 +1,8 @@
-"""What is not compiled still gives the right batches, and says why."""
+"""What is not compiled still gives the right batches, and the report says why."""
 
 import collections
 import dataclasses
+import functools
 import warnings
 
 import pytest
@@ -10,8 +11,10 @@ import torchvision.transforms as v1
 from PIL import Image
 from support.images import assert_identical, encode, picture, pillow_pixels
 from support.loading import assert_same_batches
+from support.tracing import assert_traces_exactly
 from torch.utils.data import IterableDataset, TensorDataset, default_collate
 from torchvision.datasets import ImageFolder
+from torchvision.io import decode_image
 from torchvision.transforms import v2
 
 from torchdali import DataLoader, decode_images
@@ -77,14 +80,27 @@ OBSTACLES = {
         ImageFolder(root, chain(CROP)),
         {"collate_fn": lambda samples: default_collate(samples[::-1])},
     ),
-    "TensorDataset": lambda root: (TensorDataset(torch.rand(9, 2), torch.arange(9)), {}),
+}
+UNTRACEABLE = {
+    "TensorDataset": lambda root: TensorDataset(torch.rand(9, 2), torch.arange(9)),
+    "decode_image": lambda root: ImageFolder(
+        root, v1.CenterCrop(16), loader=functools.partial(decode_image, mode="RGB")
+    ),
 }
 
 
-@pytest.mark.parametrize("reason", OBSTACLES)
-def test_the_stock_batches_with_one_warning(reason, folder, device):
-    dataset, arguments = OBSTACLES[reason](folder)
-    arguments = {"batch_size": 8, "shuffle": True, **arguments}
+@pytest.mark.filterwarnings("ignore:torchdali leaves")
+@pytest.mark.parametrize("obstacle", OBSTACLES)
+def test_what_is_not_compiled_is_traced(obstacle, folder, device):
+    dataset, arguments = OBSTACLES[obstacle](folder)
+    report = assert_traces_exactly(dataset, device, may_force=True, shuffle=True, **arguments)
+    assert obstacle in report.notes[0]
+
+
+@pytest.mark.parametrize("kind", UNTRACEABLE)
+def test_the_stock_batches_with_one_warning(kind, folder, device):
+    dataset, reason = UNTRACEABLE[kind](folder), "opens no image with Pillow"
+    arguments = {"batch_size": 8, "shuffle": True}
     loader = DataLoader(dataset, device=device, **arguments)
     stock = torch.utils.data.DataLoader(dataset, **arguments)
     with warnings.catch_warnings(record=True) as caught:
@@ -95,19 +111,21 @@ def test_the_stock_batches_with_one_warning(reason, folder, device):
     assert_same_batches(batches, [*stock, *stock])
     assert {part.device.type for batch in batches for part in batch} == {device}
 
-    (warning,) = caught
+    (warning,) = (warning for warning in caught if "torchdali" in str(warning.message))
     report = loader.report()
     assert reason in str(warning.message)
     assert warning.filename == __file__
     assert (report.route, report.samples) == ("stock", 2 * len(dataset))
-    assert reason in report.reasons[0]
+    assert reason in report.reasons[-1]
+    with pytest.raises(ValueError, match="route='traced' cannot serve"):
+        list(DataLoader(dataset, route="traced"))
 
 
 @pytest.mark.parametrize("persistent", [False, True])
 def test_with_workers(persistent, folder, device):
     dataset = Indexed(folder, chain(CROP))
     arguments = {"shuffle": True, "num_workers": 2, "persistent_workers": persistent}
-    loader = DataLoader(dataset, 6, device=device, pin_memory=True, **arguments)
+    loader = DataLoader(dataset, 6, route="stock", device=device, pin_memory=True, **arguments)
     stock = torch.utils.data.DataLoader(dataset, 6, **arguments)
     torch.manual_seed(0)
     batches = [*loader, *loader]
@@ -129,6 +147,7 @@ def test_a_named_route_serves_or_raises(folder, recwarn):
         iter(DataLoader(Indexed(folder, chain(CROP)), route="compiled"))
 
 
+@pytest.mark.filterwarnings("ignore:torchdali leaves")
 def test_without_batching_or_tensors(folder):
     image, label = next(iter(DataLoader(ImageFolder(folder), batch_size=None)))
     assert (type(image), label) == (Image.Image, 0)

@@ -45,5 +45,5 @@ def write_folder(root, count, sizes=None):
 
 def assert_identical(actual, expected, what=""):
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), what
-    differing = int((actual.cpu() != expected).sum())
+    differing = int((actual.cpu() != expected.cpu()).sum())
     assert differing == 0, f"{differing} of {expected.numel()} values differ {what}"

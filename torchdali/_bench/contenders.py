@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from torchdali._bench.workload import MEAN, STD, Workload, dataset_of, transform_for
+from torchdali._bench.workload import MEAN, STD, Workload
 from torchdali._loader.dataloader import DataLoader
 
 Settings = dict[str, Any]
@@ -24,18 +24,22 @@ class Contender:
 
 
 def _torchdali_batches(workload: Workload, num_workers: int) -> Iterator[Any]:
-    dataset = dataset_of(workload.files(), transform_for(workload.task))
+    dataset = workload.make_dataset(workload.files())
     loader: DataLoader[Any] = DataLoader(
-        dataset, workload.batch_size, shuffle=True, num_workers=num_workers, device=workload.device
+        dataset,
+        workload.batch_size,
+        shuffle=True,
+        num_workers=num_workers,
+        multiprocessing_context="fork",
+        device=workload.device,
+        route="traced" if workload.dataset else "compiled",
     )
-    if loader.report().route != "compiled":
-        raise RuntimeError(f"the benchmark's job is not accelerated:\n{loader.report()}")
     return iter(loader)
 
 
 def _stock_batches(workload: Workload, num_workers: int) -> Iterator[Any]:
     loader: torch.utils.data.DataLoader[Any] = torch.utils.data.DataLoader(
-        dataset_of(workload.files(), transform_for(workload.task)),
+        workload.make_dataset(workload.files()),
         workload.batch_size,
         shuffle=True,
         num_workers=num_workers,
@@ -48,7 +52,8 @@ def _stock_batches(workload: Workload, num_workers: int) -> Iterator[Any]:
 def _dali_batches(
     workload: Workload, num_threads: int, hw_decoder_load: float | None = None
 ) -> Iterator[Any]:
-    from nvidia.dali import Pipeline, fn, types
+    from nvidia.dali import fn, pipeline_def, types
+    from nvidia.dali.auto_aug import rand_augment
 
     on_gpu = workload.device == "cuda"
     decoding: Settings = {"device": "cpu"}
@@ -58,9 +63,10 @@ def _dali_batches(
     listing = tempfile.NamedTemporaryFile("w")  # noqa: SIM115
     listing.writelines(f"{file} 0\n" for file in workload.files())
     listing.flush()
-    with Pipeline(workload.batch_size, num_threads, 0 if on_gpu else None) as pipeline:
+
+    def graph() -> Any:
         encoded, labels = fn.readers.file(file_list=listing.name, random_shuffle=True)
-        if workload.task == "train":
+        if workload.task != "eval":
             images = fn.decoders.image_random_crop(
                 encoded, random_area=[0.08, 1.0], random_aspect_ratio=[3 / 4, 4 / 3], **decoding
             )
@@ -68,6 +74,8 @@ def _dali_batches(
         else:
             images = fn.resize(fn.decoders.image(encoded, **decoding), resize_shorter=256)
             mirror = False
+        if workload.task == "rand_augment":
+            images = rand_augment.rand_augment(images, 2, 9, shape=[224, 224])
         images = fn.crop_mirror_normalize(
             images,
             dtype=types.FLOAT,
@@ -76,7 +84,11 @@ def _dali_batches(
             std=[255 * std for std in STD],
             mirror=mirror,
         )
-        pipeline.set_outputs(images, labels)
+        return images, labels
+
+    pipeline = pipeline_def(enable_conditionals=workload.task == "rand_augment")(graph)(
+        batch_size=workload.batch_size, num_threads=num_threads, device_id=0 if on_gpu else None
+    )
     with listing:
         pipeline.build()
     # The bare pipeline, which spares DALI the cost of its PyTorch iterator.

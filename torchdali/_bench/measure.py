@@ -67,7 +67,8 @@ def _measure_each(name: str, workload: Workload, choices: list[Settings]) -> lis
 def _measure(contender: Contender, workload: Workload, settings: Settings) -> Measurement:
     batches = contender.batches(workload, **settings)
     # Worker processes deliver in bursts, a batch from each, so whole bursts are timed.
-    burst = settings["num_workers"] if contender.name == "stock" else 1
+    in_processes = contender.name == "stock" or workload.dataset is not None
+    burst = settings.get("num_workers", 1) if in_processes else 1
     _consume(batches, 2 * burst, 0, workload.device)
     _consume(batches, burst, min(_WARM_UP_SECONDS, workload.seconds), workload.device)
     started, cpu_started = time.perf_counter(), _cpu_seconds()

@@ -1,5 +1,6 @@
 """The job that every contender runs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -12,7 +13,7 @@ from torchvision.datasets.folder import default_loader, is_image_file
 
 MEAN = (0.485, 0.456, 0.406)
 STD = (0.229, 0.224, 0.225)
-Task = Literal["train", "eval"]
+Task = Literal["train", "eval", "rand_augment"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,11 @@ class Workload:
     cores: int | None = None  # Holds the process to this many.
     seconds: float = 5.0
     one_epoch: bool = True  # Otherwise the contender must wrap around a shorter list.
+    # From the files, for the loaders that take a dataset. By default: an ImageFolder for the task.
+    dataset: Callable[[list[str]], Any] | None = None
+
+    def make_dataset(self, files: list[str]) -> Any:
+        return self.dataset(files) if self.dataset else dataset_of(files, transform_for(self.task))
 
     def files(self) -> list[str]:
         """The images, repeated so that no contender reaches the end of an epoch."""

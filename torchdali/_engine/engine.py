@@ -43,7 +43,7 @@ class Engine:
         self._turns.append(Job(recipe, self._context))
 
     def add_failure(self, error: Exception) -> None:
-        self._turns.append(_without_frames(error))
+        self._turns.append(without_frames(error))
 
     def run_ahead(self) -> None:
         """Starts the next few. Call it after letting go of old results, whose memory they reuse."""
@@ -80,7 +80,7 @@ class Engine:
                     self._turns[place] = self._advance(job, events.get(job.ticket), place)
                 except Exception as error:
                     job.discard(self._context)
-                    self._turns[place] = _without_frames(error)
+                    self._turns[place] = without_frames(error)
         self._interrupted = False
 
     def _advance(self, job: Job, event: Event | None, place: int) -> Job | Result:
@@ -104,7 +104,7 @@ class Engine:
             raise RuntimeError("this iterator was interrupted; call iter() again")
 
 
-def _without_frames(error: Exception) -> Exception:
+def without_frames(error: Exception) -> Exception:
     """A waiting error's frames would refer back to the engine, and keep it from being dropped."""
     origin = "".join(traceback.format_tb(error.__traceback__, limit=-3))
     if hasattr(error, "add_note"):

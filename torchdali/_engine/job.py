@@ -1,7 +1,6 @@
 """One recipe's way through the native engine: Python's answers to its events."""
 
 import contextlib
-import os
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -16,7 +15,8 @@ from torchdali._engine.native import Event, EventKind, ops
 from torchdali._engine.nested import map_tensors
 from torchdali._engine.outputs import UnequalSizes
 from torchdali._engine.pillow import decode_with_pillow, most_pixels_allowed, warn_of_large_images
-from torchdali._engine.recipe import Recipe, Source
+from torchdali._engine.recipe import Recipe
+from torchdali._engine.sources import pack_sources
 from torchdali._engine.streams import on_stream
 
 
@@ -42,7 +42,7 @@ class Job:
     def __init__(self, recipe: Recipe, context: Context) -> None:
         self._recipe = recipe
         self._sizes = np.empty((len(recipe.sources) + len(recipe.rows), 2), np.int64)
-        self._paths, extents = _pack_sources(recipe.sources)
+        self._paths, extents = pack_sources(recipe.sources)
         self._staging = context.staging.take(len(recipe.sources))
         self._supplied: list[torch.Tensor] = []
         self._planned: Event | None = None
@@ -173,24 +173,3 @@ class Job:
         if recipe.moves_labels:
             labels = map_tensors(labels, lambda label: label.to(device, non_blocking=True))
         self._outputs = images, labels
-
-
-def _pack_sources(sources: Sequence[Source]) -> tuple[torch.Tensor, torch.Tensor]:
-    """The `paths` and `extents` of the native `submit`."""
-    paths: Sequence[Any] = sources
-    if set(map(type, sources)) != {str}:
-        paths = [source if isinstance(source, str) else "" for source in sources]
-    text = bytearray(os.fsencode("\0".join(paths) + "\0"))
-    if text.count(0) != len(paths):
-        bad = next(path for path in paths if "\0" in path)
-        raise ValueError(f"the path {bad!r} contains a null character")
-    extents = NOTHING
-    if not all(paths):
-        # An empty path gets an empty extent, and then Pillow's error for it.
-        pairs = [
-            (0, 0) if isinstance(source, str) else (source.data.ctypes.data, source.data.size)
-            for source, path in zip(sources, paths, strict=True)
-            if not path
-        ]
-        extents = torch.from_numpy(np.array(pairs, np.int64))
-    return torch.frombuffer(text, dtype=torch.uint8), extents

@@ -1,5 +1,6 @@
 """Loads the native library."""
 
+import ctypes
 import functools
 import importlib.metadata
 from enum import IntEnum
@@ -30,6 +31,20 @@ def ops() -> Any:
     """The operators of csrc/binding.cpp. They release the GIL."""
     torch.ops.load_library(str(_find_library()))
     return torch.ops.torchdali
+
+
+@functools.cache
+def _screen() -> Any:
+    ops()
+    function = ctypes.CDLL(str(_find_library())).torchdali_screen_jpeg
+    function.argtypes, function.restype = [ctypes.c_char_p, ctypes.c_size_t], ctypes.c_uint64
+    return function
+
+
+def screen_jpeg(file: bytes) -> tuple[int, int, int] | None:
+    """The width, height and channels of a file that our decoder takes, and Pillow would accept."""
+    fields = _screen()(file, len(file))
+    return (fields & 0xFFFF, fields >> 16 & 0xFFFF, fields >> 32) if fields else None
 
 
 class EventKind(IntEnum):

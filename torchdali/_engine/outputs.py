@@ -1,14 +1,22 @@
 """Layouts: how the images of a batch are arranged in tensors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any, Protocol
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-# For each image: its address, its element size, and whether its channels come last.
+# For each image: its address, its element size, and its Arrangement.
 Destinations = NDArray[np.int64]
+
+
+class Arrangement(IntEnum):
+    PLANAR = 0
+    INTERLEAVED = 1
+    GREY = 2  # The first channel alone.
 
 
 class UnequalSizes(Exception):
@@ -36,18 +44,57 @@ class Stacked:
         if differs.any():
             raise UnequalSizes(int(differs.any(axis=1).argmax()))
         width, height = sizes[0].tolist()
+        shape = (len(sizes), 3, height, width)
+        channels_last = self.memory_format == torch.channels_last
+        return Block(shape, self.dtype, channels_last).allocate(device, self.pin_memory)
+
+
+@dataclass(frozen=True)
+class Block:
+    """A tensor of shape [..., 1 or 3, H, W], of whose images the engine makes all or some."""
+
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+    channels_last: bool = False
+    places: Sequence[int] | None = None  # Those that it makes.
+
+    def allocate(self, device: torch.device, pin_memory: bool) -> tuple[torch.Tensor, Destinations]:
         images = torch.empty(
-            (len(sizes), 3, height, width),
+            self.shape,
             dtype=self.dtype,
             device=device,
-            memory_format=self.memory_format,
-            pin_memory=self.pin_memory,
+            memory_format=torch.channels_last if self.channels_last else torch.contiguous_format,
+            pin_memory=pin_memory,
         )
-        start, image_bytes = images.data_ptr(), 3 * height * width * self.dtype.itemsize
-        destinations = np.empty((len(sizes), 3), np.int64)
-        destinations[:, 0] = np.arange(start, start + len(sizes) * image_bytes, image_bytes)
-        destinations[:, 1:] = self.dtype.itemsize, self.memory_format == torch.channels_last
+        channels, height, width = self.shape[-3:]
+        start, image_bytes = images.data_ptr(), channels * height * width * self.dtype.itemsize
+        addresses = np.arange(start, start + images.nbytes, image_bytes)
+        if self.places is not None:
+            addresses = addresses[self.places]
+        arrangement = Arrangement.GREY if channels == 1 else Arrangement(self.channels_last)
+        destinations = np.empty((len(addresses), 3), np.int64)
+        destinations[:, 0] = addresses
+        destinations[:, 1:] = self.dtype.itemsize, arrangement
         return images, destinations
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A list of tensors whose shapes are known beforehand. They take the rows in turn."""
+
+    blocks: Sequence[Block]
+    sizes: NDArray[np.int64]  # What each row must come to.
+    pin_memory: bool = False
+
+    def allocate(
+        self, sizes: NDArray[np.int64], device: torch.device
+    ) -> tuple[list[torch.Tensor], Destinations]:
+        if not np.array_equal(sizes, self.sizes):
+            raise OSError("an image file changed its size while it was being loaded")
+        tensors, destinations = zip(
+            *(block.allocate(device, self.pin_memory) for block in self.blocks), strict=True
+        )
+        return list(tensors), np.concatenate(destinations)
 
 
 class SeparateBytes:
@@ -60,4 +107,5 @@ class SeparateBytes:
             torch.empty((height, width, 3), dtype=torch.uint8, device=device)
             for width, height in sizes.tolist()
         ]
-        return images, np.array([(image.data_ptr(), 1, True) for image in images], np.int64)
+        destinations = [(image.data_ptr(), 1, Arrangement.INTERLEAVED) for image in images]
+        return images, np.array(destinations, np.int64)

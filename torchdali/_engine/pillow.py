@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
-from torchdali._engine.recipe import Source
+from torchdali._engine.sources import Source
 
 
 def decode_with_pillow(source: Source) -> torch.Tensor:

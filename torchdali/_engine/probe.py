@@ -11,7 +11,8 @@ from PIL import Image
 from torchdali._engine import steps
 from torchdali._engine.engine import Engine
 from torchdali._engine.outputs import SeparateBytes
-from torchdali._engine.recipe import InMemory, Program, Programs, Recipe, identity_table
+from torchdali._engine.recipe import Program, Programs, Recipe, identity_table
+from torchdali._engine.sources import InMemory
 from torchdali._engine.steps import Filter, PassOrder
 
 _Size = tuple[int, int]
@@ -49,7 +50,7 @@ def pillow_pass_order() -> PassOrder | None:
     return next((order for order in reversed(PassOrder) if _matches(_RESIZES, order)), None)
 
 
-def _noise_jpeg(size: _Size, sampling: str) -> bytes:
+def noise_jpeg(size: _Size, sampling: str) -> bytes:
     noise = np.random.default_rng(0).integers(0, 256, (size[1], size[0], 3), np.uint8)
     file = io.BytesIO()
     Image.fromarray(noise).save(file, "JPEG", quality=90, subsampling=sampling)
@@ -57,7 +58,7 @@ def _noise_jpeg(size: _Size, sampling: str) -> bytes:
 
 
 def _matches(cases: list[_Case], order: PassOrder) -> bool:
-    files = [_noise_jpeg(size, sampling) for size, sampling, _, _ in cases]
+    files = [noise_jpeg(size, sampling) for size, sampling, _, _ in cases]
     sources = [InMemory(np.frombuffer(file, np.uint8), "the probe image") for file in files]
     programs = Programs(
         [Program([steps.resize(*size, filter)], identity_table()) for _, _, size, filter in cases]

@@ -9,23 +9,10 @@ import torch
 from numpy.typing import NDArray
 
 from torchdali._engine.outputs import Layout
-from torchdali._engine.steps import PassOrder, Step, pack_steps
+from torchdali._engine.sources import Source
+from torchdali._engine.steps import STEP_BYTES, PassOrder, Step
 
 _TABLE_BYTES = 3 * 256 * 8  # Room for the widest element.
-
-
-@dataclass(frozen=True)
-class InMemory:
-    """An encoded image, and what errors call it."""
-
-    data: NDArray[np.uint8]
-    name: str
-
-    def __str__(self) -> str:
-        return self.name
-
-
-Source = str | InMemory
 
 
 @dataclass(frozen=True)
@@ -43,16 +30,35 @@ def identity_table() -> torch.Tensor:
     return torch.arange(256, dtype=torch.uint8, device="cpu").repeat(3, 1)
 
 
-class Programs:
-    """Programs in the native library's form, packed once for many batches."""
+def bytes_of(tensor: torch.Tensor) -> bytes:
+    return (
+        tensor.as_subclass(torch.Tensor).contiguous().view(-1).view(torch.uint8).numpy().tobytes()
+    )
+
+
+def pack_table(table: torch.Tensor) -> bytes:
+    return bytes_of(table).ljust(_TABLE_BYTES, b"\0")
+
+
+@dataclass
+class PackedPrograms:
+    """Steps end to end, and packed tables end to end, as bytes."""
+
+    steps: torch.Tensor
+    tables: torch.Tensor
+
+
+class Programs(PackedPrograms):
+    """Programs that are packed once for many batches."""
 
     def __init__(self, programs: Sequence[Program]) -> None:
-        self.steps = torch.from_numpy(pack_steps([s for p in programs for s in p.steps]))
-        self.tables = torch.from_numpy(np.zeros((len(programs), _TABLE_BYTES), np.uint8))
-        for packed, program in zip(self.tables, programs, strict=True):
-            table = program.table.contiguous().view(torch.uint8).flatten()
-            packed[: len(table)] = table
-        counts = np.array([len(program.steps) for program in programs], np.int64)
+        chains = [b"".join(program.steps) for program in programs]
+        tables = [pack_table(program.table) for program in programs]
+        self.steps, self.tables = (
+            torch.from_numpy(np.frombuffer(b"".join(parts), np.uint8).copy())
+            for parts in (chains, tables)
+        )
+        counts = np.array([len(chain) // STEP_BYTES for chain in chains], np.int64)
         self._rows = np.stack(
             [np.zeros_like(counts), counts.cumsum() - counts, counts, np.arange(len(counts))], 1
         )
@@ -67,7 +73,7 @@ class Programs:
 @dataclass(frozen=True)
 class Recipe:
     sources: Sequence[Source]
-    programs: Programs
+    programs: PackedPrograms
     rows: NDArray[np.int64]  # For each output image: source, first step, step count, table.
     layout: Layout
     pass_order: PassOrder = PassOrder.NEVER

@@ -1,13 +1,13 @@
-"""The geometry steps of a recipe, encoded as csrc/image/steps.cpp reads them."""
+"""The steps of a recipe, encoded as csrc/image/steps.cpp reads them. Adding steps chains them."""
 
+import struct
 from collections.abc import Sequence
-from enum import IntEnum
+from enum import IntEnum, auto
 
-import numpy as np
-from numpy.typing import NDArray
-
-Step = tuple[float, ...]
-_STEP_FIELDS = 10
+Step = bytes
+STEP_BYTES = 80
+# The kind, its arguments, and the size of the data that follows.
+_PACKERS = [struct.Struct(f"d{count}d{64 - 8 * count}xd").pack for count in range(9)]
 
 
 class Axis(IntEnum):
@@ -38,33 +38,66 @@ class PassOrder(IntEnum):
 
 class _Kind(IntEnum):
     RESIZE = 0
-    RESIZE_SHORT_SIDE = 1
-    CENTER_CROP = 2
-    RANDOM_CROP = 3
-    RANDOM_AREA = 4
-    PAD = 5
-    FLIP = 6
+    RESIZE_SHORT_SIDE = auto()
+    CENTER_CROP = auto()
+    RANDOM_CROP = auto()
+    RANDOM_AREA = auto()
+    PAD = auto()
+    FLIP = auto()
+    CROP = auto()
+    SWAP_AXES = auto()
+    WARP = auto()
+    LOOK_UP = auto()
+    GREY = auto()
+    BRIGHTNESS = auto()
+    SATURATION = auto()
+    CONTRAST = auto()
+    HUE = auto()
+    AUTOCONTRAST = auto()
+    EQUALIZE = auto()
+    CONVOLVE = auto()
+    BOX_BLUR = auto()
+    PILLOW_GAUSSIAN_BLUR = auto()
+    TORCH_GAUSSIAN_BLUR = auto()
+    PATCH = auto()
+
+
+def _step(kind: _Kind, *arguments: float, data: bytes = b"") -> Step:
+    head = _PACKERS[len(arguments)](kind, *arguments, len(data))
+    return b"".join((head, data, bytes(-len(data) % STEP_BYTES))) if data else head
+
+
+def kind_of(step: Step) -> bytes:
+    return step[:8]
+
+
+def _pixel(colour: Sequence[int]) -> int:
+    return int.from_bytes(bytes(colour), "little")
 
 
 def resize(width: int, height: int, filter: Filter) -> Step:
-    return (_Kind.RESIZE, width, height, filter)
+    return _step(_Kind.RESIZE, width, height, filter)
 
 
 def resize_short_side(size: int | None, max_size: int | None, filter: Filter) -> Step:
-    return (_Kind.RESIZE_SHORT_SIDE, size or 0, max_size or 0, filter)
+    return _step(_Kind.RESIZE_SHORT_SIDE, size or 0, max_size or 0, filter)
+
+
+def crop(left: int, top: int, width: int, height: int) -> Step:
+    return _step(_Kind.CROP, left, top, width, height)
 
 
 def center_crop(width: int, height: int) -> Step:
-    return (_Kind.CENTER_CROP, width, height)
+    return _step(_Kind.CENTER_CROP, width, height)
 
 
 def random_crop(width: int, height: int) -> Step:
-    return (_Kind.RANDOM_CROP, width, height)
+    return _step(_Kind.RANDOM_CROP, width, height)
 
 
 def random_area(scale: tuple[float, float], ratio: tuple[float, float]) -> Step:
     """The crop of RandomResizedCrop."""
-    return (_Kind.RANDOM_AREA, *scale, *ratio)
+    return _step(_Kind.RANDOM_AREA, *scale, *ratio)
 
 
 def pad(
@@ -74,16 +107,76 @@ def pad(
     least_size: tuple[int, int] = (0, 0),
 ) -> Step:
     """An axis still below `least_size` (width, height) gets the shortfall on both sides."""
-    pixel = int.from_bytes(bytes(fill), "little")
-    return (_Kind.PAD, *left_top_right_bottom, *least_size, mode, pixel)
+    return _step(_Kind.PAD, *left_top_right_bottom, *least_size, mode, _pixel(fill))
 
 
 def flip(axis: Axis, probability: float) -> Step:
-    return (_Kind.FLIP, axis, probability)
+    return _step(_Kind.FLIP, axis, probability)
 
 
-def pack_steps(steps: Sequence[Step]) -> NDArray[np.float64]:
-    packed = np.zeros((len(steps), _STEP_FIELDS))
-    for row, step in zip(packed, steps, strict=True):
-        row[: len(step)] = step
-    return packed
+def swap_axes() -> Step:
+    return _step(_Kind.SWAP_AXES)
+
+
+def warp(
+    width: int, height: int, matrix: Sequence[float], filter: Filter, fill: Sequence[int]
+) -> Step:
+    """Pillow's affine transform, of six coefficients, or its perspective one, of eight."""
+    data = struct.pack(f"{len(matrix)}d", *matrix)
+    return _step(_Kind.WARP, width, height, filter, _pixel(fill), data=data)
+
+
+def look_up(table: bytes) -> Step:
+    """The table has 256 bytes for each of three channels."""
+    return _step(_Kind.LOOK_UP, data=table)
+
+
+def grey() -> Step:
+    return _step(_Kind.GREY)
+
+
+def brightness(factor: float) -> Step:
+    return _step(_Kind.BRIGHTNESS, factor)
+
+
+def saturation(factor: float) -> Step:
+    return _step(_Kind.SATURATION, factor)
+
+
+def contrast(factor: float) -> Step:
+    return _step(_Kind.CONTRAST, factor)
+
+
+def hue(shift: int) -> Step:
+    """A full turn is 255."""
+    return _step(_Kind.HUE, shift)
+
+
+def autocontrast(dark_percent: float, light_percent: float) -> Step:
+    return _step(_Kind.AUTOCONTRAST, dark_percent, light_percent)
+
+
+def equalize() -> Step:
+    return _step(_Kind.EQUALIZE)
+
+
+def convolve(weights_and_offset: bytes, factor: float) -> Step:
+    """Ten floats, for a 3x3 filter. Factor zero gives the filtered image, and one the input."""
+    return _step(_Kind.CONVOLVE, factor, data=weights_and_offset)
+
+
+def box_blur(radius_x: float, radius_y: float) -> Step:
+    return _step(_Kind.BOX_BLUR, radius_x, radius_y)
+
+
+def pillow_gaussian_blur(sigma_x: float, sigma_y: float) -> Step:
+    return _step(_Kind.PILLOW_GAUSSIAN_BLUR, sigma_x, sigma_y)
+
+
+def torch_gaussian_blur(radii: Sequence[int], sigmas: Sequence[float]) -> Step:
+    return _step(_Kind.TORCH_GAUSSIAN_BLUR, *radii, *sigmas)
+
+
+def patch(left_top_width_height: Sequence[int], uniform: bool, elements: bytes) -> Step:
+    """Overwrites part of the output with elements of its type: [C, H, W], or [C] if uniform."""
+    return _step(_Kind.PATCH, *left_top_width_height, uniform, data=elements)

@@ -13,12 +13,14 @@ from torchdali._loader import state
 from torchdali._loader.bad_samples import OnError, drawable_samples
 from torchdali._loader.compiled import CompiledEpoch
 from torchdali._loader.formats import ImageFormat
-from torchdali._loader.recipes import Compiled, Delivery, RecipeWriter, compile_loader
+from torchdali._loader.recipes import Compiled, Delivery, RecipeWriter
 from torchdali._loader.report import Ledger, Report
+from torchdali._loader.routes import Choice, choose_route, write_report
 from torchdali._loader.sampling import Sampling
 from torchdali._loader.sharding import Shard, ShardMode, check_sharding
 from torchdali._loader.stock import Relay, StockEpoch, start_torch_iterator
-from torchdali._loader.transforms import NotCompilable
+from torchdali._loader.traced import TracedEpoch
+from torchdali._tracing.collating import TracingCollate
 
 _Sample = TypeVar("_Sample", covariant=True)
 
@@ -26,17 +28,20 @@ _Sample = TypeVar("_Sample", covariant=True)
 class DataLoader(torch.utils.data.DataLoader[_Sample]):
     """``torch.utils.data.DataLoader``, with batches that arrive on the device.
 
-    An ``ImageFolder`` with a standard torchvision transform is decoded and transformed by
-    torchdali's kernels, with ``num_workers`` native threads (0: chosen from the usable cores).
-    Anything else is loaded by torch's workers, with a warning. :meth:`report` tells which.
+    An ``ImageFolder`` with a standard torchvision transform takes the compiled route, with
+    ``num_workers`` native threads (0: chosen from the usable cores) and no worker processes. Any
+    other dataset that opens its images with Pillow takes the traced route: its own code runs in
+    torch's workers, and torchdali's kernels make the pixels. The rest is left to torch, with a
+    warning. :meth:`report` tells which.
 
     Args:
         device: Where batches go. By default: the current CUDA device if CUDA has started, else
             ``LOCAL_RANK``'s, and without a GPU the CPU. It is chosen at each ``iter()``.
         dtype: Casts the images, after the transform, to uint8, float16, bfloat16 or float32.
         memory_format: ``torch.contiguous_format`` or ``torch.channels_last``, for the images.
-        route: ``"auto"`` takes the fastest route that can serve. ``"compiled"`` raises if it
-            cannot. ``"stock"`` uses torch's workers, without a warning.
+        route: ``"auto"`` takes the fastest route that can serve. ``"compiled"`` and ``"traced"``
+            raise if they cannot; the latter gives the stock loader's very batches, random
+            augmentation included. ``"stock"`` leaves all to torch's workers, without a warning.
         shard: Splits each epoch between the ranks of ``torch.distributed``, and reshuffles with no
             ``set_epoch``. ``"equal"`` pads, so that all take the same number of steps; ``"exact"``
             gives every sample once.
@@ -48,7 +53,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
 
     shard: ShardMode | None = None  # For subclasses that skip __init__, as torchdata's does.
     _moves_labels = True
-    _reasons: list[str] | None  # Those of the latest epoch.
+    _choice: Choice | None  # That of the latest epoch.
 
     def __init__(
         self,
@@ -73,7 +78,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         device: DeviceLike = None,
         dtype: torch.dtype | None = None,
         memory_format: torch.memory_format | None = None,
-        route: Literal["auto", "compiled", "stock"] = "auto",
+        route: Literal["auto", "compiled", "traced", "stock"] = "auto",
         shard: ShardMode | None = None,
         on_error: OnError = "raise",
     ) -> None:
@@ -115,34 +120,23 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         The dataset and its transform are examined anew.
         """
         self._check_arguments()
-        compiled, reasons = self._compile()
-        if reasons and self.route == "compiled":
-            raise ValueError(f"route='compiled' cannot serve this loader: {'; '.join(reasons)}")
-        if reasons and self.route == "auto" and reasons != self._reasons:
+        choice = choose_route(self, self.route)
+        if self.route not in ("auto", choice.route):
+            raise ValueError(f"route={self.route!r} cannot serve this loader: {choice.obstacle}")
+        if (self.route, choice.route) == ("auto", "stock") and not self._ledger.has_warned:
+            self._ledger.has_warned = True
             warnings.warn(
-                f"torchdali cannot accelerate this loader, and uses torch's: {'; '.join(reasons)}",
+                f"torchdali cannot accelerate this loader, and uses torch's: {choice.obstacle}",
                 stacklevel=2,
             )
-        self._reasons = reasons
-        return self._stock_epoch() if compiled is None else self._compiled_epoch(compiled)
+        self._choice = choice._replace(compiled=None)
+        if choice.compiled is not None:
+            return self._compiled_epoch(choice.compiled)
+        return self._epoch_on_workers(traces=choice.route == "traced")
 
     def report(self) -> Report:
         """The route, what prevented acceleration, and counts of what was delivered."""
-        reasons = self._compile()[1] if self._reasons is None else self._reasons
-        unused = [
-            f"{name} is not used, as the compiled route has no worker processes"
-            for name in ("worker_init_fn", "multiprocessing_context")
-            if not reasons and getattr(self, name) is not None
-        ]
-        return Report(
-            route="stock" if reasons else "compiled",
-            reasons=list(reasons),
-            notes=unused,
-            samples=self._ledger.samples,
-            pillow_decoded=self._ledger.pillow_decoded,
-            skipped=list(self._ledger.skipped),
-            wait_seconds=self._ledger.wait_seconds,
-        )
+        return write_report(self, self._choice or choose_route(self, self.route), self._ledger)
 
     def state_dict(self) -> dict[str, Any]:
         """The progress of the latest epoch, as data that loads with ``weights_only=True``."""
@@ -159,7 +153,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
     def _forget_epochs(self) -> None:
         self._ledger = Ledger()
         self._sampling = Sampling()
-        self._reasons = None
+        self._choice = None
         self._relay: Relay | None = None  # That of persistent workers.
         self._iterator = None
 
@@ -167,8 +161,10 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         parse_device(self.device)
         ImageFormat(self.dtype, self.memory_format)
         check_sharding(self, self.shard)
-        if self.route not in ("auto", "compiled", "stock"):
-            raise ValueError(f"route must be 'auto', 'compiled' or 'stock', got {self.route!r}")
+        if self.route not in ("auto", "compiled", "traced", "stock"):
+            raise ValueError(
+                f"route must be 'auto', 'compiled', 'traced' or 'stock', got {self.route!r}"
+            )
         if self.on_error not in ("raise", "skip", "replace"):
             raise ValueError(
                 f"on_error must be 'raise', 'skip' or 'replace', got {self.on_error!r}"
@@ -178,14 +174,6 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
                 f"on_error={self.on_error!r} needs a map-style dataset: an iterable one cannot go "
                 "on after an error, and must catch its own"
             )
-
-    def _compile(self) -> tuple[Compiled | None, list[str]]:
-        if self.route == "stock":
-            return None, ["route='stock' was asked for"]
-        try:
-            return compile_loader(self), []
-        except NotCompilable as obstacle:
-            return None, [str(obstacle)]
 
     def _compiled_epoch(self, compiled: Compiled) -> CompiledEpoch:
         device = choose_device(self.device)
@@ -201,17 +189,26 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         writer = RecipeWriter(compiled, delivery, seed, order.first_position)
         return CompiledEpoch(self, order, writer, device, self._ledger)
 
-    def _stock_epoch(self) -> Iterator[Any]:
-        return self._stock_epoch_on(choose_device(self.device))
-
-    def _stock_epoch_on(self, device: torch.device) -> StockEpoch:
+    def _epoch_on_workers(self, traces: bool) -> StockEpoch:
+        moves_others = self._moves_labels or self.device is not None
+        device = choose_device(self.device) if traces or moves_others else torch.device("cpu")
         had_workers = self._iterator is not None or self._sampling.loaded_at is not None
         order = self._sampling.begin(
             self, self.shard, self.num_workers > 0, self.persistent_workers and had_workers
         )
         order.progress.in_order = self.in_order or self.num_workers == 0
-        relay = self._relay or Relay()
+        format = ImageFormat(self.dtype, self.memory_format)
+        relay, settings = self._relay, (traces, self.on_error, format)
+        if relay is None or relay.settings != settings or self._iterator is None:
+            self._iterator = None
+            tracing = TracingCollate(self, self.dtype, self.memory_format) if traces else None
+            relay = Relay(settings, tracing)
         self._relay = relay if self.persistent_workers else None
         start = functools.partial(start_torch_iterator, self, order, relay, self.on_error)
-        format = ImageFormat(self.dtype, self.memory_format)
-        return StockEpoch(start, order, format, device, self._ledger)
+        shared = start, order, format, device, self._ledger
+        if relay.tracing is None:
+            return StockEpoch(*shared)
+        required = self.route == "traced"
+        return TracedEpoch(
+            self, relay.tracing, *shared, required=required, moves_others=moves_others
+        )

@@ -46,6 +46,13 @@ def capture(loader: DataLoader[Any]) -> States:
     }
 
 
+def fingerprint() -> Any:
+    """Changes with any draw from torch's, Python's or numpy's global generator."""
+    legacy: Any = np.random.get_state()
+    of_torch = torch.get_rng_state().numpy().tobytes()
+    return of_torch, random.getstate(), legacy[1].tobytes(), legacy[2:]
+
+
 def restore(loader: DataLoader[Any], states: States) -> None:
     version, words, gauss = states["python"]
     random.setstate((version, tuple(words), gauss))

@@ -1,11 +1,12 @@
 """What a loader has done, and how."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Route = Literal["compiled", "traced", "stock"]
+NO_PILLOW = "the dataset opens no image with Pillow"
 _MOST_SKIPPED_SHOWN = 10
 
 
@@ -17,12 +18,14 @@ class Report:
     route: Route
     #: What prevented acceleration; empty if nothing did.
     reasons: list[str]
-    #: Arguments that have no effect on this route.
+    #: Why no faster route was taken, arguments without effect, and files that were left to Pillow.
     notes: list[str]
     #: Samples delivered.
     samples: int
-    #: Delivered images that torchdali passed to Pillow, being beyond its own decoder.
+    #: Images that Pillow decoded, being beyond our decoder or forced. Masks are not counted.
     pillow_decoded: int
+    #: On the traced route, the calls that needed real pixels, and how often.
+    forced: dict[str, int]
     #: The files that ``on_error`` left out or replaced, each once.
     skipped: list[str]
     #: Time that the caller spent inside ``next()``.
@@ -51,6 +54,11 @@ class Ledger:
     pillow_decoded: int = 0
     wait_seconds: float = 0.0
     skipped: dict[str, None] = field(default_factory=dict)  # An ordered set.
+    # The traced route's findings.
+    uses_pillow: bool | None = None
+    forced: Counter[str] = field(default_factory=Counter)
+    undeferred: Counter[str] = field(default_factory=Counter)
+    has_warned: bool = False
     # Prefetchers such as timm's read a batch on a side stream and drop it. Holding it for two more
     # calls keeps its memory from being reused until their main stream has waited for that read.
     recent_batches: deque[Any] = field(default_factory=lambda: deque(maxlen=2))

@@ -50,9 +50,17 @@ class Order:
     first_position: int  # The samples before it.
     # Gives torch's own iterator its base seed, without a second draw from the user's generator.
     worker_generator: torch.Generator
+    noting: "_Noting"
 
     def __len__(self) -> int:
         return len(self.source)
+
+    def draws_as_it_goes(self) -> bool:
+        """Whether the sampler uses a global generator after its first batch.
+
+        Running such a sampler further ahead than the stock loader does would change its draws.
+        """
+        return self.noting.draws_as_it_goes
 
 
 @dataclass
@@ -97,7 +105,8 @@ class Sampling:
             progress.base_seed = int(seed)
             if workers:
                 indices = start()  # The stock loader discards its first iterator.
-        return Order(_Noting(indices, progress, loader), progress, source, 0, generator)
+        noting = _Noting(indices, progress, loader)
+        return Order(noting, progress, source, 0, generator, noting)
 
     def _source(self, loader: DataLoader[Any], mode: ShardMode | None, epoch: int) -> Iterable[Any]:
         if mode is None:
@@ -137,7 +146,7 @@ class Sampling:
                 stacklevel=4,
             )
         done, ahead = sampled[: progress.delivered], sampled[progress.delivered :]
-        rest: Iterator[Any] = _Noting(indices, progress, loader)
+        rest = _Noting(indices, progress, loader)
         if not ahead:
             if (upcoming := next(rest, _END)) is _END:
                 return None
@@ -149,7 +158,7 @@ class Sampling:
         generator = torch.Generator().manual_seed(
             randomness.mix(progress.seed_for_this_rank(), progress.delivered)
         )
-        return Order(itertools.chain(ahead, rest), progress, source, position, generator)
+        return Order(itertools.chain(ahead, rest), progress, source, position, generator, rest)
 
 
 class _Noting:
@@ -160,6 +169,8 @@ class _Noting:
         self._progress = progress
         # Only until the first draw: persistent workers would otherwise keep their loader alive.
         self._loader = loader if progress.sampled == 0 else None
+        self._drawn = 0
+        self.draws_as_it_goes = False
 
     def __iter__(self) -> "_Noting":
         return self
@@ -169,7 +180,11 @@ class _Noting:
         if loader is not None:
             self._progress.states_at_first = randomness.capture(loader)
         self._progress.sampled += 1
+        self._drawn += 1
+        before = randomness.fingerprint() if self._drawn == 2 else None
         item = next(self._indices)
+        if before is not None:
+            self.draws_as_it_goes = randomness.fingerprint() != before
         if loader is not None:
             self._progress.first_checksum = _checksum(item)
         return item

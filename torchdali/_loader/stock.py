@@ -23,9 +23,10 @@ from torchdali._loader.bad_samples import (
 from torchdali._loader.formats import ImageFormat, looks_like_images
 from torchdali._loader.report import Ledger
 from torchdali._loader.sampling import Order
+from torchdali._tracing.collating import TracingCollate
 
 
-class _Counted(NamedTuple):
+class Counted(NamedTuple):
     batch: Any
     samples: int
     skipped: list[str]
@@ -38,21 +39,23 @@ class _CountingCollate:
     collate: Callable[[Any], Any]
     batched: bool
 
-    def __call__(self, samples: Any) -> _Counted:
+    def __call__(self, samples: Any) -> Counted:
         skipped = []
         if isinstance(samples, Fetched):
             if not samples:
-                return _Counted(None, 0, samples.skipped)
+                return Counted(None, 0, samples.skipped)
             skipped, samples = samples.skipped, list(samples) if self.batched else samples[0]
         count = len(samples) if self.batched and hasattr(samples, "__len__") else 1
-        return _Counted(self.collate(samples), count, skipped)
+        return Counted(self.collate(samples), count, skipped)
 
 
 class Relay:
     """The sampler that torch's iterator sees. Persistent workers keep it from epoch to epoch."""
 
-    def __init__(self) -> None:
+    def __init__(self, settings: Any, tracing: TracingCollate | None) -> None:
         self.indices: Iterator[Any] = iter(())
+        self.settings = settings  # The keywords of ours that the workers have been given.
+        self.tracing = tracing
 
     def __iter__(self) -> Iterator[Any]:
         return self.indices
@@ -65,7 +68,8 @@ def start_torch_iterator(
     batched = loader.batch_sampler is not None
     inner = copy.copy(loader)
     changes: dict[str, Any] = {
-        "collate_fn": _CountingCollate(loader.collate_fn, batched),
+        "collate_fn": _CountingCollate(relay.tracing or loader.collate_fn, batched),
+        "worker_init_fn": relay.tracing.start_worker if relay.tracing else loader.worker_init_fn,
         "generator": order.worker_generator,
     }
     if not isinstance(loader.dataset, IterableDataset):
@@ -73,7 +77,7 @@ def start_torch_iterator(
         changes["batch_sampler" if batched else "sampler"] = relay
     if on_error != "raise":
         changes["dataset"] = ForgivingDataset(loader.dataset, on_error, drawable_samples(loader))
-        changes["worker_init_fn"] = ShowUsersDataset(loader.worker_init_fn)
+        changes["worker_init_fn"] = ShowUsersDataset(changes["worker_init_fn"])
     vars(inner).update(changes)  # The loader refuses plain assignments to some of these.
     batches = DataLoader.__iter__(inner)
     loader._iterator = inner._iterator  # Persistent workers.
@@ -111,6 +115,7 @@ class StockEpoch:
             while (counted := self._take_turn()).samples == 0 and counted.skipped:
                 pass
             batch = self._bring(counted.batch)
+            self._ledger.samples += counted.samples
         finally:
             self._ledger.wait_seconds += time.perf_counter() - started
         if self._unused_format:
@@ -122,9 +127,9 @@ class StockEpoch:
             )
         return batch
 
-    def _take_turn(self) -> _Counted:
+    def _take_turn(self) -> Counted:
         try:
-            counted: _Counted = next(self._batches)
+            counted = self._next_counted()
         except StopIteration:
             self._order.progress.finished = True
             raise
@@ -133,8 +138,11 @@ class StockEpoch:
                 self._order.progress.delivered += 1
             raise
         self._order.progress.delivered += 1
-        self._ledger.count(counted.samples, counted.skipped)
+        self._ledger.count(0, counted.skipped)
         return counted
+
+    def _next_counted(self) -> Counted:
+        return next(self._batches)  # type: ignore[no-any-return]
 
     def _bring(self, batch: Any) -> Any:
         if self._copy_stream is None:

@@ -1,0 +1,23 @@
+#include "image/effect_cpu.h"
+
+#include "common/simd.h"
+#include "image/effect_rows.h"
+#include "image/measure.h"
+
+namespace torchdali::image {
+
+TD_VECTORISED void run_effect(EffectTask task) {
+  constexpr int kBandRows = 16;
+  uint8_t measured[kLookUpBytes];
+  task.measured = measured;
+  if (measures(task.effect)) {
+    Team team;
+    uint32_t counts[kLookUpBytes];
+    measure(team, task, counts);
+  }
+  for (int top = 0; top < task.effect.height; top += kBandRows) {
+    make_rows<kBandRows>(task, 0, task.effect.width, top);
+  }
+}
+
+}  // namespace torchdali::image

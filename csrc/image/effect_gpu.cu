@@ -1,0 +1,43 @@
+#include "image/effect_gpu.h"
+#include "image/effect_rows.h"
+#include "image/measure.h"
+
+namespace torchdali::image {
+
+__global__ void __launch_bounds__(kTeamSize) measure_kernel(const EffectTask* __restrict__ tasks) {
+  __shared__ uint32_t counts[kLookUpBytes];
+  const EffectTask& task = tasks[blockIdx.x];
+  Team team;
+  if (measures(task.effect)) measure(team, task, counts);
+}
+
+__global__ void __launch_bounds__(kTileThreads)
+    effect_kernel(const EffectTask* __restrict__ tasks, Tiling outputs) {
+  const Tile tile = find_tile(outputs);
+  const EffectTask& task = tasks[tile.item];
+  const int2 at = place_in_tile(tile, task.effect.width);
+  if (at.x >= task.effect.width || at.y >= task.effect.height) return;
+  make_rows<kRowsPerThread>(task, at.x, at.x + 1, at.y);
+}
+
+__global__ void __launch_bounds__(kTeamSize) patch_kernel(const PatchTask* __restrict__ tasks) {
+  Team team;
+  paste_patches(team, tasks[blockIdx.x]);
+}
+
+void launch_measures(const EffectTask* tasks, int count, cudaStream_t stream) {
+  measure_kernel<<<count, kTeamSize, 0, stream>>>(tasks);
+  check_cuda(cudaGetLastError(), "launch the histogram kernel");
+}
+
+void launch_effects(const EffectTask* tasks, Tiling outputs, cudaStream_t stream) {
+  effect_kernel<<<outputs.tiles, tile_threads(), 0, stream>>>(tasks, outputs);
+  check_cuda(cudaGetLastError(), "launch the effect kernel");
+}
+
+void launch_patches(const PatchTask* tasks, int count, cudaStream_t stream) {
+  patch_kernel<<<count, kTeamSize, 0, stream>>>(tasks);
+  check_cuda(cudaGetLastError(), "launch the erasing kernel");
+}
+
+}  // namespace torchdali::image

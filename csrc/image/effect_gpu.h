@@ -1,0 +1,15 @@
+// `tasks` is on the device.
+#pragma once
+
+#include "common/launch.h"
+#include "image/effect.h"
+#include "image/patch.h"
+
+namespace torchdali::image {
+
+// Passes over the tasks that measure nothing.
+void launch_measures(const EffectTask* tasks, int count, cudaStream_t stream);
+void launch_effects(const EffectTask* tasks, Tiling outputs, cudaStream_t stream);
+void launch_patches(const PatchTask* tasks, int count, cudaStream_t stream);
+
+}  // namespace torchdali::image

@@ -1,0 +1,64 @@
+// Turns an image's histogram into the lookup table of contrast, autocontrast or equalize.
+#pragma once
+
+#include "common/team.h"
+#include "image/colour.h"
+
+namespace torchdali::image {
+
+TD_PORTABLE void contrast_table(const uint32_t* greys, const Effect& effect, uint8_t* table) {
+  uint64_t sum = 0;
+  for (int level = 0; level < 256; ++level) sum += uint64_t(greys[level]) * level;
+  const int mean = int(double(sum) / (effect.width * effect.height) + 0.5);
+  for (int level = 0; level < 256; ++level) {
+    table[level] = enhance_level(mean, level, effect.factor);
+  }
+}
+
+// The first level, from one end, that still has pixels once `cut` of them are ignored.
+TD_PORTABLE int level_beyond(const uint32_t* counts, uint32_t cut, int level, int step) {
+  for (; level >= 0 && level < 256 && counts[level] <= cut; level += step) cut -= counts[level];
+  return level;
+}
+
+TD_PORTABLE void autocontrast_table(const uint32_t* counts, const Effect& effect, uint8_t* table) {
+  const int darkest = level_beyond(counts, effect.cuts[0], 0, 1);
+  const int lightest = level_beyond(counts, effect.cuts[1], 255, -1);
+  const bool stretches = darkest < lightest;
+  const double scale = stretches ? 255.0 / (lightest - darkest) : 1;
+  const double offset = stretches ? -darkest * scale : 0;
+  for (int level = 0; level < 256; ++level) table[level] = saturate(level * scale + offset);
+}
+
+TD_PORTABLE void equalize_table(const uint32_t* counts, const Effect& effect, uint8_t* table) {
+  const uint32_t step =
+      (effect.width * effect.height - counts[level_beyond(counts, 0, 255, -1)]) / 255;
+  uint32_t below = step / 2;
+  for (int level = 0; level < 256; below += counts[level++]) {
+    table[level] = step ? lesser(below / step, 255u) : level;
+  }
+}
+
+// `counts` is [3][256], and shared by the team.
+TD_PORTABLE void measure(Team& team, const EffectTask& task, uint32_t* counts) {
+  const Effect& effect = task.effect;
+  const bool of_greys = effect.kind == EffectKind::kContrast;
+  team.each(kLookUpBytes, [&](int bin) { counts[bin] = 0; });
+  team.each(effect.width * effect.height, [&](int index) {
+    const Pixel pixel = task.input[index];
+    if (of_greys) return team.increment(counts[grey_of(pixel)]);
+    for (int c = 0; c < 3; ++c) team.increment(counts[256 * c + channel_of(pixel, c)]);
+  });
+  team.each(3, [&](int c) {
+    uint8_t* table = task.measured + 256 * c;
+    if (of_greys) {
+      contrast_table(counts, effect, table);
+    } else if (effect.kind == EffectKind::kAutocontrast) {
+      autocontrast_table(counts + 256 * c, effect, table);
+    } else {
+      equalize_table(counts + 256 * c, effect, table);
+    }
+  });
+}
+
+}  // namespace torchdali::image

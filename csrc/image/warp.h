@@ -1,0 +1,80 @@
+// Pillow's affine and perspective transforms. Unlike its resize, they truncate their results.
+#pragma once
+
+#include "image/effect.h"
+
+namespace torchdali::image {
+
+TD_PORTABLE Pixel pixel_or_fill(const EffectTask& task, int x, int y) {
+  const Effect& effect = task.effect;
+  const bool inside = x >= 0 && x < effect.input_width && y >= 0 && y < effect.input_height;
+  return inside ? task.at(x, y) : effect.fill;
+}
+
+// The nearest filter has two short cuts in Pillow, and each picks its own pixels.
+TD_PORTABLE Pixel warp_fixed(const EffectTask& task, int x, int y) {
+  const uint32_t* m = task.effect.fixed_matrix;
+  return pixel_or_fill(task, int32_t(m[0] * x + m[1] * y + m[2]) >> 16,
+                       int32_t(m[3] * x + m[4] * y + m[5]) >> 16);
+}
+
+TD_PORTABLE Pixel warp_by_index(const EffectTask& task, int x, int y) {
+  const int32_t* indices = static_cast<const int32_t*>(task.data);
+  return pixel_or_fill(task, indices[x], indices[task.effect.width + y]);
+}
+
+// T is int across and double down; whole numbers convert exactly either way.
+template <class T>
+TD_PORTABLE double interpolate(const T (&v)[2], double t) {
+  return v[0] + (v[1] - v[0]) * t;
+}
+
+template <class T>
+TD_PORTABLE double interpolate(const T (&v)[4], double t) {
+  const double linear = v[2] - v[0], square = 2 * (v[0] - v[1]) + v[2] - v[3];
+  const double cube = v[1] - v[0] - v[2] + v[3];
+  return v[1] + t * (linear + t * (square + t * cube));
+}
+
+// (x, y) is in units where pixel centres are whole numbers, and above -1.
+template <int kTaps>
+TD_PORTABLE Pixel sample(const EffectTask& task, double x, double y) {
+  const int left = x < 0 ? -1 : int(x), top = y < 0 ? -1 : int(y);
+  Pixel window[kTaps][kTaps];
+  TD_UNROLL
+  for (int tap = 0; tap < kTaps * kTaps; ++tap) {
+    const int row = tap / kTaps, column = tap % kTaps;
+    window[row][column] =
+        task.at(clamp(left + column + 1 - kTaps / 2, 0, task.effect.input_width - 1),
+                clamp(top + row + 1 - kTaps / 2, 0, task.effect.input_height - 1));
+  }
+  return by_channel([&](int c) {
+    double lines[kTaps];
+    TD_UNROLL
+    for (int row = 0; row < kTaps; ++row) {
+      int levels[kTaps];
+      TD_UNROLL
+      for (int i = 0; i < kTaps; ++i) levels[i] = channel_of(window[row][i], c);
+      lines[row] = interpolate(levels, x - left);
+    }
+    return saturate(interpolate(lines, y - top));
+  });
+}
+
+TD_PORTABLE Pixel warp(const EffectTask& task, int column, int row) {
+  const Effect& effect = task.effect;
+  const double* m = effect.warp.matrix;
+  const double u = column + 0.5, v = row + 0.5;
+  double x = m[0] * u + m[1] * v + m[2], y = m[3] * u + m[4] * v + m[5];
+  if (m[6] != 0 || m[7] != 0) {
+    const double depth = m[6] * u + m[7] * v + 1;
+    x /= depth;
+    y /= depth;
+  }
+  if (!(x >= 0 && x < effect.input_width && y >= 0 && y < effect.input_height)) return effect.fill;
+  if (effect.warp.filter == Filter::kNearest) return task.at(int(x), int(y));
+  return effect.warp.filter == Filter::kBilinear ? sample<2>(task, x - 0.5, y - 0.5)
+                                                 : sample<4>(task, x - 0.5, y - 0.5);
+}
+
+}  // namespace torchdali::image

@@ -1,0 +1,67 @@
+"""Where a recipe's encoded images are."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from torchdali._engine.memory import NOTHING
+
+
+@dataclass(frozen=True)
+class InMemory:
+    """An encoded image, and what errors call it."""
+
+    data: NDArray[np.uint8]
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Source = str | InMemory
+
+
+@dataclass(frozen=True)
+class Bundle(Sequence[Source]):
+    """Sources that lie in one buffer, at no cost in Python for each."""
+
+    memory: NDArray[np.uint8]
+    extents: NDArray[np.int64]  # Offset and size. A negative size makes the name a path to read.
+    names: Sequence[str]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, index: Any) -> Any:
+        offset, size = self.extents[index].tolist()
+        name = self.names[index]
+        return name if size < 0 else InMemory(self.memory[offset : offset + size], name)
+
+
+def pack_sources(sources: Sequence[Source]) -> tuple[torch.Tensor, torch.Tensor]:
+    """The `paths` and `extents` of the native `submit`."""
+    if isinstance(sources, Bundle) and (sources.extents[:, 1] >= 0).all():
+        addresses = sources.extents + np.array([sources.memory.ctypes.data, 0])
+        return torch.from_numpy(np.zeros(len(sources), np.uint8)), torch.from_numpy(addresses)
+    paths: Sequence[Any] = sources
+    if set(map(type, sources)) != {str}:
+        paths = [source if isinstance(source, str) else "" for source in sources]
+    text = bytearray(os.fsencode("\0".join(paths) + "\0"))
+    if text.count(0) != len(paths):
+        bad = next(path for path in paths if "\0" in path)
+        raise ValueError(f"the path {bad!r} contains a null character")
+    extents = NOTHING
+    if not all(paths):
+        # An empty path gets an empty extent, and then Pillow's error for it.
+        pairs = [
+            (0, 0) if isinstance(source, str) else (source.data.ctypes.data, source.data.size)
+            for source, path in zip(sources, paths, strict=True)
+            if not path
+        ]
+        extents = torch.from_numpy(np.array(pairs, np.int64))
+    return torch.frombuffer(text, dtype=torch.uint8), extents

@@ -1,0 +1,124 @@
+"""Records Pillow's colour changes and filters. None means that Pillow must do it."""
+
+import functools
+import math
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageEnhance, ImageFilter, ImageOps
+
+from torchdali._engine import steps
+from torchdali._engine.steps import Step
+from torchdali._tracing.recording import Recording
+
+_GREY = steps.grey()
+_LARGEST_RADIUS = 10_000
+
+
+def is_finite(value: Any) -> bool:
+    return isinstance(value, (float, int, numbers.Real)) and abs(value) < 1e30  # type: ignore[operator]
+
+
+def convert(image: Recording, mode: Any) -> Recording | None:
+    if mode is None or mode == image.mode:
+        return image
+    if mode not in ("RGB", "L"):
+        return None
+    return image.then(_GREY if mode == "L" else b"", (Image.Image.convert, mode), mode=mode)
+
+
+def point(image: Recording, values: list[Any]) -> Recording | None:
+    if len(values) != 256 * len(image.mode):
+        return None
+    try:
+        table = bytes(values)
+    except (TypeError, ValueError):  # Pillow rounds and saturates.
+        if not all(is_finite(value) and abs(value) < 2**31 for value in values):
+            return None
+        table = bytes(min(max(round(value), 0), 255) for value in values)
+    return image.then(steps.look_up(table * (3 // len(image.mode))), (Image.Image.point, table))
+
+
+@functools.lru_cache(64)
+def _weights(size: Any, scale: float, offset: float, kernel: Any) -> bytes | None:
+    if size != (3, 3) or len(kernel) != 9 or not scale:
+        return None
+    weights = np.append(np.array(kernel, np.float32) / np.float32(scale), np.float32(offset))
+    return weights.tobytes() if (abs(weights) < 1e30).all() else None
+
+
+def filter(image: Recording, chosen: Any) -> Recording | None:
+    kind = chosen if isinstance(chosen, type) else type(chosen)
+    if kind.__module__ != ImageFilter.__name__:
+        return None
+    if kind in (ImageFilter.GaussianBlur, ImageFilter.BoxBlur) and kind is not chosen:
+        radius = chosen.radius
+        radii = radius if isinstance(radius, tuple) else (radius, radius)
+        if not all(isinstance(r, (int, float)) and 0 <= r <= _LARGEST_RADIUS for r in radii):
+            return None
+        blur = steps.box_blur if kind is ImageFilter.BoxBlur else steps.pillow_gaussian_blur
+        return image.then(blur(*radii), (Image.Image.filter, kind(radius)))
+    if issubclass(kind, ImageFilter.BuiltinFilter) and hasattr(chosen, "filterargs"):
+        size, scale, offset, kernel = chosen.filterargs
+        arguments = tuple(size), scale, offset, tuple(kernel)
+        if all(map(is_finite, (scale, offset, *kernel))) and (weights := _weights(*arguments)):
+            snapshot = ImageFilter.Kernel(size, arguments[3], scale, offset)
+            return image.then(steps.convolve(weights, 0), (Image.Image.filter, snapshot))
+    return None
+
+
+def _sharpness(factor: float) -> Step:
+    return steps.convolve(_weights(*ImageFilter.SMOOTH.filterargs) or b"", factor)
+
+
+ENHANCEMENTS: dict[type, Callable[[float], Step]] = {
+    ImageEnhance.Brightness: steps.brightness,
+    ImageEnhance.Color: steps.saturation,
+    ImageEnhance.Contrast: steps.contrast,
+    ImageEnhance.Sharpness: _sharpness,
+}
+
+
+def enhanced(image: Image.Image, kind: Any, factor: float) -> Any:
+    return kind(image).enhance(factor)
+
+
+def enhance(image: Recording, kind: type, factor: Any) -> Recording | None:
+    if not is_finite(factor):
+        return None
+    return image.then(ENHANCEMENTS[kind](factor), (enhanced, kind, factor))
+
+
+def autocontrast(image: Recording, cutoff: Any) -> Recording | None:
+    cutoffs = cutoff if isinstance(cutoff, tuple) else (cutoff, cutoff)
+    if len(cutoffs) != 2 or not all(type(c) in (int, float) and 0 <= c <= 100 for c in cutoffs):
+        return None
+    return image.then(steps.autocontrast(*cutoffs), (ImageOps.autocontrast, cutoff))
+
+
+def equalize(image: Recording) -> Recording | None:
+    return image.then(steps.equalize(), (ImageOps.equalize,))
+
+
+def hue(image: Recording, adjust_hue: Any, factor: Any) -> Recording | None:
+    if not is_finite(factor) or not -0.5 <= factor <= 0.5 or image.mode != "RGB":
+        return None
+    return image.then(steps.hue(math.trunc(float(factor * 255))), (adjust_hue, factor))
+
+
+def gaussian_blur(image: Recording, blur: Any, size: Any, sigma: Any) -> Recording | None:
+    """torchvision's."""
+    sizes = list(size) if isinstance(size, (list, tuple)) else [size, size]
+    if len(sizes) != 2 or not all(type(s) is int and s > 0 and s % 2 for s in sizes):
+        return None
+    if sigma is None:
+        sigma = [taps * 0.15 + 0.35 for taps in sizes]
+    sigmas = list(sigma) if isinstance(sigma, (list, tuple)) else [sigma]
+    if len(sigmas) > 2 or not all(isinstance(s, (int, float)) and 1e-9 < s < 1e9 for s in sigmas):
+        return None
+    radii = [taps // 2 for taps in sizes]
+    if not sigmas or radii[0] >= image.size[0] or radii[1] >= image.size[1]:
+        return None
+    return image.then(steps.torch_gaussian_blur(radii, (sigmas * 2)[:2]), (blur, sizes, sigmas))

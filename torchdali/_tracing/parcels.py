@@ -1,0 +1,103 @@
+"""A collated batch as it travels: slots in the place of deferred tensors, and how to fill them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torchvision import tv_tensors
+
+from torchdali._engine.outputs import Block, Blocks
+from torchdali._engine.recipe import PackedPrograms, Recipe
+from torchdali._engine.sources import Bundle
+from torchdali._engine.steps import PassOrder
+from torchdali._tracing.replacing import replace
+from torchdali._tracing.tape import Entry, play
+from torchdali._tracing.tracer import Tally
+
+
+@dataclass(frozen=True)
+class Slot:
+    number: int  # Of a block, or of an entry of the tape.
+    on_tape: bool
+    is_tv_image: bool
+
+    def pin_memory(self) -> "Slot":
+        """For batch classes that pin their own fields."""
+        return self
+
+
+class RealImages(NamedTuple):
+    """Those of a block that Pillow has made."""
+
+    block: int
+    places: list[int]
+    images: torch.Tensor
+
+
+@dataclass(frozen=True)
+class Work:
+    """The slab holds the steps, the tables and the files, in that order."""
+
+    lease: Any
+    step_bytes: int
+    table_bytes: int
+    extents: NDArray[np.int64]
+    names: list[str]
+    rows: NDArray[np.int64]
+    sizes: NDArray[np.int64]
+    blocks: list[Block]
+    real_images: list[RealImages]
+    tape: list[Entry]
+    tape_inputs: list[int]  # Blocks.
+
+    def recipe(self, pass_order: PassOrder, pin_memory: bool) -> Recipe:
+        memory, end_of_tables = self.lease.memory, self.step_bytes + self.table_bytes
+        steps, tables = memory[: self.step_bytes], memory[self.step_bytes : end_of_tables]
+        return Recipe(
+            Bundle(memory[end_of_tables:], self.extents, self.names),
+            PackedPrograms(torch.from_numpy(steps), torch.from_numpy(tables)),
+            self.rows,
+            Blocks(self.blocks, self.sizes, pin_memory),
+            pass_order,
+        )
+
+    @property
+    def needs_torch(self) -> bool:
+        return bool(self.real_images or self.tape)
+
+    def fill(
+        self, batch: Any, blocks: Sequence[torch.Tensor], finish: Callable[[Any], Any]
+    ) -> tuple[Any, list[torch.Tensor]]:
+        """Returns the batch, and the tensors that it has gained."""
+        for number, places, images in self.real_images:
+            block = blocks[number]
+            flat = block if block.ndim == 4 else block.view(-1, *block.shape[-3:])
+            flat[places] = images.to(block.device, block.dtype)
+        played = play(self.tape, [blocks[number] for number in self.tape_inputs])
+        gained = []
+
+        def fill_slot(slot: Any) -> Any:
+            if not isinstance(slot, Slot):
+                return slot
+            gained.append(finish((played if slot.on_tape else blocks)[slot.number]))
+            return gained[-1].as_subclass(tv_tensors.Image) if slot.is_tv_image else gained[-1]
+
+        return replace(batch, (Slot, torch.Tensor), fill_slot), gained
+
+
+@dataclass(frozen=True)
+class Label:
+    """Of a class that torch's pinning thread does not look into."""
+
+    work: Work | None
+    tally: Tally
+    worker: int
+    serial: int  # How many batches the worker has made, with this one.
+
+
+class Parcel(NamedTuple):
+    batch: Any
+    label: Label

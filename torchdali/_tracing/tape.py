@@ -1,0 +1,161 @@
+"""Operations on whole batches, such as MixUp's, written down in a worker and played on the device.
+
+Only those that give the same bits on every device are taken. Played in order on real tensors, they
+keep the meaning of views and of writing in place.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+
+from torchdali._tracing.values import Picture, Stack
+
+_ARITHMETIC = [
+    form.format(name)
+    for name in ("add", "sub", "mul")
+    for form in ("{}", "{}_", "__{}__", "__r{}__", "__i{}__")
+]
+_REARRANGING = [
+    *("roll", "flip", "clone", "contiguous", "cat", "stack", "__getitem__", "__setitem__"),
+    *("permute", "transpose", "view", "reshape", "flatten", "unsqueeze", "squeeze"),
+    *("to", "float", "half", "bfloat16"),
+]
+OPERATIONS = _ARITHMETIC + _REARRANGING
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    f"{owner.__name__}.{name}": getattr(owner, name)
+    for owner in (torch, torch.Tensor)
+    for name in OPERATIONS
+    if callable(getattr(owner, name, None))
+}
+_NAMES = {function: name for name, function in _FUNCTIONS.items()}
+
+
+@dataclass(frozen=True)
+class Ref:
+    """The value that an entry of the tape gives."""
+
+    entry: int
+
+
+class Entry(NamedTuple):
+    function: str | None  # None for an input.
+    args: tuple[Any, ...] = ()
+    kwargs: dict[str, Any] | None = None
+
+
+def map_arguments(value: Any, convert: Callable[[Any], Any]) -> Any:
+    if isinstance(value, dict):
+        return {name: map_arguments(item, convert) for name, item in value.items()}
+    if isinstance(value, (list, tuple)) and not isinstance(value, torch.Size):
+        items = [map_arguments(item, convert) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    return convert(value)
+
+
+def _call(entry: Entry, values: Sequence[Any], place: Callable[[torch.Tensor], Any]) -> Any:
+    def look_up(item: Any) -> Any:
+        if isinstance(item, Ref):
+            return values[item.entry]
+        return place(item) if isinstance(item, torch.Tensor) else item
+
+    args, kwargs = map_arguments((entry.args, entry.kwargs), look_up)
+    return _FUNCTIONS[str(entry.function)](*args, **kwargs)
+
+
+def play(entries: Sequence[Entry], inputs: Sequence[torch.Tensor]) -> list[Any]:
+    values: list[Any] = []
+    unused = iter(inputs)
+    for entry in entries:
+        if entry.function is None:
+            values.append(next(unused))
+        else:
+            values.append(_call(entry, values, lambda constant: constant.to(inputs[0].device)))
+    return values
+
+
+class Tape:
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.inputs: list[Picture | Stack] = []
+        self.shapes: list[Any] = []  # Meta tensors.
+        self.real: list[Any] | None = None  # Once any value is forced, all are.
+
+    def add_input(self, value: Picture | Stack) -> Ref:
+        self.inputs.append(value)
+        return self._add(Entry(None), torch.empty(value.shape, dtype=value.dtype, device="meta"))
+
+    def add_call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Ref | None:
+        """The arguments have references in the place of deferred tensors."""
+        args, kwargs = map_arguments((args, kwargs), _kept)
+        entry = Entry(_NAMES[function], args, kwargs)
+        try:
+            result = _call(entry, self.shapes, lambda constant: constant.to("meta"))
+        except Exception:  # The real call will raise it.
+            return None
+        # Devices round 16-bit arithmetic at different points.
+        if function.__name__ in _ARITHMETIC and result.dtype in (torch.float16, torch.bfloat16):
+            return None
+        return self._add(entry, result)
+
+    def _add(self, entry: Entry, shape: Any) -> Ref:
+        self.entries.append(entry)
+        self.shapes.append(shape)
+        return Ref(len(self.entries) - 1)
+
+    def realise(self) -> list[Any]:
+        if self.real is None:
+            self.real = play(self.entries, [value.realise() for value in self.inputs])
+        return self.real
+
+
+class Taped(NamedTuple):
+    tape: Tape
+    ref: Ref
+
+    @property
+    def shape(self) -> Any:
+        return self.tape.shapes[self.ref.entry].shape
+
+    @property
+    def dtype(self) -> Any:
+        return self.tape.shapes[self.ref.entry].dtype
+
+    def realise(self) -> Any:
+        return self.tape.realise()[self.ref.entry]
+
+
+def _kept(argument: Any) -> Any:
+    if isinstance(argument, torch.Tensor):
+        return argument.detach().as_subclass(torch.Tensor).clone()
+    if isinstance(argument, slice):  # Its bounds may be tensors.
+        bounds = argument.start, argument.stop, argument.step
+        return slice(*(bound if bound is None else bound.__index__() for bound in bounds))
+    return argument
+
+
+def takes(
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], first_is_ours: bool
+) -> bool:
+    if function not in _NAMES or "out" in kwargs or "alpha" in kwargs:
+        return False
+    name = function.__name__
+    if name == "to":
+        return all(
+            isinstance(item, (torch.dtype, torch.memory_format))
+            for item in (*args[1:], *kwargs.values())
+        )
+    if name in ("__getitem__", "__setitem__"):
+        return first_is_ours and _is_safe_index(args[1], len(args[0]))
+    writes = name.startswith("__i") or (name.endswith("_") and not name.endswith("__"))
+    return (first_is_ours or not writes) and (name not in _ARITHMETIC or len(args) <= 2)
+
+
+def _is_safe_index(index: Any, length: int) -> bool:
+    """A meta tensor does not check indices, and a bad one on the GPU would end the process."""
+    if type(index) is torch.Tensor:
+        whole = index.dtype == torch.int64 and index.is_cpu
+        return whole and bool(((index >= -length) & (index < length)).all())
+    parts = index if isinstance(index, tuple) else (index,)
+    return all(part is None or part is ... or type(part) in (int, slice) for part in parts)

@@ -1,0 +1,65 @@
+"""Functions of torch, torchvision and timm that make tensors of images, and batches of tensors."""
+
+from typing import Any
+
+import torch
+
+from torchdali._tracing.images import DeferredImage
+from torchdali._tracing.patching import intercepts
+from torchdali._tracing.tables import first_table
+from torchdali._tracing.tensor_ops import pointwise, stack
+from torchdali._tracing.tensors import Cell, DeferredTensor, DeferredTvImage, stand_in
+from torchdali._tracing.values import Picture
+
+_V1 = "torchvision.transforms.functional"
+_V2 = "torchvision.transforms.v2.functional._misc"
+
+
+@intercepts(_V1, "to_tensor")
+@intercepts(_V1, "pil_to_tensor")
+def _to_tensor(original: Any, pic: Any) -> Any:
+    if not isinstance(pic, DeferredImage):
+        return original(pic)
+    return stand_in(Cell(Picture(pic._recording, first_table(original, pic._mode))))
+
+
+# These would work without hooks, a tensor operation at a time.
+@intercepts(_V1, "normalize")
+@intercepts(_V1, "convert_image_dtype")
+@intercepts(_V2, "normalize_image")
+@intercepts(_V2, "to_dtype_image")
+def _in_one_step(original: Any, *args: Any, **kwargs: Any) -> Any:
+    result = pointwise(original, args, kwargs)
+    return original(*args, **kwargs) if result is NotImplemented else result
+
+
+@intercepts("torchvision.tv_tensors", "wrap")
+def _wrap(original: Any, wrappee: Any, *, like: Any, **kwargs: Any) -> Any:
+    """A real tensor must not be cast to the stand-in's class."""
+    if type(like) is DeferredTvImage:
+        return wrappee.as_subclass(like._stands_in_for)
+    return original(wrappee, like=like, **kwargs)
+
+
+@intercepts("torch.utils.data._utils.collate", "collate_tensor_fn")
+def _collate_tensors(original: Any, batch: Any, **kwargs: Any) -> Any:
+    if any(isinstance(tensor, DeferredTensor) for tensor in batch):
+        return torch.stack(list(batch))
+    return original(batch, **kwargs)
+
+
+@intercepts("timm.data.loader", "fast_collate")
+def _fast_collate(original: Any, batch: Any) -> Any:
+    """timm's own code deals with the labels, given images of no size."""
+    if not all(isinstance(sample, tuple) for sample in batch):
+        return original(batch)
+    has_views = isinstance(batch[0][0], tuple)
+    views = [sample[0] if has_views else (sample[0],) for sample in batch]
+    if not all(isinstance(view, tuple) and len(view) == len(views[0]) for view in views):
+        return original(batch)
+    images = stack([image for same_view in zip(*views, strict=True) for image in same_view])
+    if images is NotImplemented or images.dtype != torch.uint8:
+        return original(batch)
+    nothing = torch.empty(0, dtype=torch.uint8, device="cpu")
+    placeholder = (nothing,) * len(views[0]) if has_views else nothing
+    return images, original([(placeholder, *sample[1:]) for sample in batch])[1]

@@ -1,0 +1,202 @@
+"""The torch operations that a deferred tensor takes without its values."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from PIL import Image
+from torchvision.tv_tensors import _torch_function_helpers as tv_settings
+
+from torchdali._tracing import geometry, tape
+from torchdali._tracing.tables import Operation, VariesByPixel, key_of
+from torchdali._tracing.tape import Tape, Taped, map_arguments
+from torchdali._tracing.tensors import (
+    Cell,
+    DeferredTensor,
+    DeferredTvImage,
+    Handler,
+    handlers,
+    stand_in,
+)
+from torchdali._tracing.tracer import state
+from torchdali._tracing.values import Patch, Picture, Stack
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+
+# Rounding in these is the same wherever in a tensor an element lies, which it is not in `exp`.
+_POINTWISE = [
+    *(
+        form.format(name)
+        for name in ("add", "sub", "mul", "div", "truediv", "neg", "clamp", "clip", "round")
+        for form in ("{}", "{}_", "__{}__", "__r{}__", "__i{}__")
+    ),
+    *("to", "type", "float", "double", "half", "bfloat16", "byte", "long"),
+    *("clone", "contiguous", "detach", "cpu", "requires_grad_"),
+]
+_FLIPS = {-1: Image.Transpose.FLIP_LEFT_RIGHT, -2: Image.Transpose.FLIP_TOP_BOTTOM}
+
+
+def _value_of(tensor: Any) -> Any:
+    return tensor._cell.value if isinstance(tensor, DeferredTensor) else None
+
+
+def _keeps_tv_image(tensor: Any) -> bool:
+    return type(tensor) is DeferredTvImage and tv_settings._must_return_subclass()
+
+
+def pointwise(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    """Changes the table."""
+    value = _value_of(args[0]) if args else None
+    if (type(value) is not Picture and type(value) is not Stack) or "alpha" in kwargs:
+        return NotImplemented
+    tensor, rank = args[0], 3 if type(value) is Picture else len(value.shape)
+    operation = Operation(function, args[1:], kwargs, type(tensor) is DeferredTvImage, rank)
+    try:
+        options = (*kwargs, *map(key_of, kwargs.values()))
+        key = function, *map(key_of, args[1:]), options, operation[3:], _keeps_tv_image(tensor)
+    except VariesByPixel:
+        return NotImplemented
+    changed: list[Any] = []
+    for image in [value] if isinstance(value, Picture) else value.images:
+        if not isinstance(image, Picture):
+            changed.append(operation.apply(image))
+        elif (outcome := image.table.after(operation, key)) is None:
+            return NotImplemented
+        else:
+            changed.append(image.after(operation, outcome.table))
+    assert outcome is not None
+    result = changed[0] if rank == 3 else Stack(changed, value.shape, outcome.table.dtype)
+    if not outcome.in_place:
+        return stand_in(Cell(result), outcome.is_tv_image)
+    tensor._cell.value = result
+    same_class = outcome.is_tv_image == operation.on_tv_image
+    return tensor if same_class else stand_in(tensor._cell, outcome.is_tv_image)
+
+
+def _flip(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    picture = _value_of(args[0]) if args else None
+    axes = [*args[1:], *kwargs.values()]
+    if len(axes) == 1 and isinstance(axes[0], (list, tuple)):
+        axes = list(axes[0])
+    if type(picture) is not Picture or picture.patches or axes not in ([-1], [-2], [1], [2]):
+        return NotImplemented
+    recording = geometry.transpose(picture.recording, _FLIPS[axes[0] % 3 - 3])
+    if recording is None:
+        return NotImplemented
+    return stand_in(Cell(Picture(recording, picture.table)), _keeps_tv_image(args[0]))
+
+
+def _erase(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    """image[..., top:bottom, left:right] = values"""
+    tensor, index, values = args
+    picture = _value_of(tensor)
+    if type(picture) is not Picture or type(index) is not tuple or len(index) != 3:
+        return NotImplemented
+    planes, rows, columns = index
+    if not (planes is ... or (type(planes) is slice and planes == slice(None))):
+        return NotImplemented
+    if type(rows) is not slice or type(columns) is not slice:
+        return NotImplemented
+    channels, height, width = picture.shape
+    down, across = range(*rows.indices(height)), range(*columns.indices(width))
+    if down.step != 1 or across.step != 1:
+        return NotImplemented
+    if isinstance(values, DeferredTensor):  # RandomErasing's way to erase nothing.
+        whole = (len(down), len(across)) == (height, width)
+        source = _value_of(values)
+        if not whole or type(source) is not Picture or source.recording is not picture.recording:
+            return NotImplemented
+        if source.dtype != picture.dtype:
+            return NotImplemented
+        tensor._cell.value = source
+        return None
+    uniform = all(size == 1 for size in getattr(values, "shape", ())[-2:])
+    size = (1, 1) if uniform else (len(down), len(across))
+    patch = torch.empty((channels, *size), dtype=picture.dtype, device="cpu")
+    patch[...] = values
+    if down and across:
+        rect = across.start, down.start, len(across), len(down)
+        tensor._cell.value = picture._replace(patches=(*picture.patches, Patch(rect, patch)))
+    return None
+
+
+def stack(tensors: Sequence[Any]) -> Any:
+    values = [t._cell.value if isinstance(t, DeferredTensor) else t for t in tensors]
+    first = next((value for value in values if type(value) in (Picture, Stack)), None)
+    if first is None:
+        return NotImplemented
+    shape, dtype = first.shape, first.dtype
+    images: list[Picture | torch.Tensor] = []
+    for value in values:
+        if not isinstance(value, (Picture, Stack, torch.Tensor)):
+            return NotImplemented
+        if value.shape != shape or value.dtype != dtype:
+            return NotImplemented
+        if isinstance(value, Picture):
+            images.append(value)
+        elif isinstance(value, Stack):
+            images += value.images
+        elif value.is_cpu and not value.requires_grad:
+            images += value.as_subclass(torch.Tensor).clone().reshape(-1, *shape[-3:])
+        else:
+            return NotImplemented
+    return stand_in(Cell(Stack(images, (len(values), *shape), dtype)), _keeps_tv_image(tensors[0]))
+
+
+def _stack(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    first_axis = len(args) + len(kwargs) == 1 or [*args[1:], *kwargs.values()] == [0]
+    return stack(args[0]) if args and first_axis else NotImplemented
+
+
+def _on_tape(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    """Not for single images before collation: each entry is a launch on the training thread."""
+    tracer = state.tracer
+    if tracer is None or not args:
+        return NotImplemented
+    leaves: list[Any] = []
+    map_arguments((args, kwargs), leaves.append)
+    for leaf in leaves:
+        value = _value_of(leaf)
+        if type(value) is Picture and not tracer.collating:
+            return NotImplemented
+        if type(value) is Taped and (value.tape is not tracer.tape or leaf._cell.is_real()):
+            return NotImplemented
+        if _keeps_tv_image(leaf) or (isinstance(leaf, torch.Tensor) and not leaf.is_cpu):
+            return NotImplemented
+    deferred = [leaf for leaf in leaves if type(_value_of(leaf)) in (Picture, Stack, Taped)]
+    first_is_ours = any(args[0] is leaf for leaf in deferred)
+    if not deferred or not tape.takes(function, args, kwargs, first_is_ours):
+        return NotImplemented
+    if tracer.tape is None or tracer.tape.real is not None:
+        tracer.tape = Tape()
+    current = tracer.tape
+
+    def refer(item: Any) -> Any:
+        if not isinstance(item, DeferredTensor):
+            return item
+        cell = item._cell
+        if isinstance(cell.value, (Picture, Stack)):
+            cell.value = Taped(current, current.add_input(cell.value))
+        return cell.value.ref if isinstance(cell.value, Taped) else cell.value
+
+    ref = current.add_call(function, *map_arguments((args, kwargs), refer))
+    if ref is None:
+        return NotImplemented
+    if function is torch.Tensor.__setitem__:
+        return None
+    keeps_class = type(args[0]) is DeferredTvImage and function.__name__ in ("clone", "to")
+    return stand_in(Cell(Taped(current, ref)), keeps_class)
+
+
+def _register(handler: Handler, names: Sequence[str]) -> None:
+    functions = {getattr(owner, name, None) for owner in (torch, torch.Tensor) for name in names}
+    for function in filter(callable, functions):
+        handlers.setdefault(function, []).append(handler)
+
+
+_register(pointwise, _POINTWISE)
+_register(_flip, ["flip"])
+_register(_erase, ["__setitem__"])
+_register(_stack, ["stack"])
+_register(_on_tape, tape.OPERATIONS)

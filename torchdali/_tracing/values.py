@@ -1,0 +1,54 @@
+"""What a deferred tensor may hold. None of these is ever changed."""
+
+from typing import NamedTuple
+
+import torch
+
+from torchdali._tracing.recording import Recording
+from torchdali._tracing.tables import Operation, Table
+
+
+class Patch(NamedTuple):
+    rect: tuple[int, int, int, int]  # Left, top, width, height.
+    values: torch.Tensor  # [C, height, width], or [C, 1, 1].
+
+
+class Picture(NamedTuple):
+    """One image, as [C, H, W]."""
+
+    recording: Recording
+    table: Table
+    patches: tuple[Patch, ...] = ()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        width, height = self.recording.size
+        return self.table.channels, height, width
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.table.dtype
+
+    def after(self, operation: Operation, table: Table) -> "Picture":
+        patches = self.patches and tuple(
+            Patch(rect, operation.apply(values)) for rect, values in self.patches
+        )
+        return Picture(self.recording, table, patches)
+
+    def realise(self) -> torch.Tensor:
+        tensor = self.table.replay(self.recording.realise())
+        for (left, top, width, height), values in self.patches:
+            tensor[:, top : top + height, left : left + width] = values
+        return tensor
+
+
+class Stack(NamedTuple):
+    """Images of one size, as [..., C, H, W]. Real ones among them do not force the rest."""
+
+    images: list[Picture | torch.Tensor]
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+
+    def realise(self) -> torch.Tensor:
+        images = [image.realise() if isinstance(image, Picture) else image for image in self.images]
+        return torch.stack(images).view(self.shape)
