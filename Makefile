@@ -26,7 +26,7 @@ test-gpu:
 sanitize:
 	for tool in memcheck racecheck; do \
 		PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
-			--force-blocking-launches --kernel-name kns=torchdali \
+			--force-blocking-launches --target-processes application-only --kernel-name kns=torchdali \
 			$(PYTHON) -m pytest -q -m "gpu and not large" --require-gpu || exit; \
 	done
 

@@ -81,7 +81,7 @@ class DeferredTensor(torch.Tensor, metaclass=_TensorDisguise):  # type: ignore[m
     def __reduce_ex__(self, protocol: Any) -> Any:
         return self.realise("pickle").__reduce_ex__(protocol)
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self, *, tensor_contents: Any = None) -> Any:  # type: ignore[override]
         return repr(self.realise("repr"))
 
     @classmethod
