@@ -3,7 +3,7 @@ VENV ?= .venv
 PYTHON ?= $(if $(wildcard $(VENV)/bin/python),$(VENV)/bin/python,python3)
 NATIVE_SOURCES = $(shell find csrc -type f)
 
-.PHONY: setup build demo test test-gpu sanitize lint format
+.PHONY: setup build demo test test-gpu sanitize memcheck racecheck lint format
 
 setup:
 	test -x $(VENV)/bin/python || python3 -m venv $(VENV)
@@ -22,13 +22,21 @@ test:
 test-gpu:
 	$(PYTHON) -m pytest -m gpu --require-gpu
 
+SANITIZER = compute-sanitizer --error-exitcode 1 --target-processes application-only
+SANITIZED_TESTS = $(PYTHON) -m pytest -q -m "gpu and not large" --require-gpu
+
+sanitize: memcheck racecheck
+
 # Without torch's caching allocator, so that memcheck knows where each tensor ends.
-sanitize:
-	for tool in memcheck racecheck; do \
-		PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
-			--force-blocking-launches --target-processes application-only --kernel-name kns=torchdali \
-			$(PYTHON) -m pytest -q -m "gpu and not large" --require-gpu || exit; \
-	done
+memcheck:
+	PYTORCH_NO_CUDA_MEMORY_CACHING=1 $(SANITIZER) --tool memcheck --kernel-name kns=torchdali \
+		$(SANITIZED_TESTS) $(TESTS)
+
+# It looks at shared memory alone, which only these kernels have.
+racecheck:
+	$(SANITIZER) --tool racecheck \
+		$(foreach name,unstuff index reconstruct measure,--kernel-name kns=$(name)_kernel) \
+		$(SANITIZED_TESTS) --one-batch-at-a-time $(TESTS)
 
 lint:
 	$(PYTHON) -m ruff check .

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 from support.images import write_folder
+from support.serial import run_one_batch_at_a_time
 
 from torchdali._engine import job
 from torchdali._engine.context import Context
@@ -16,6 +17,14 @@ def pytest_addoption(parser):
     parser.addoption(
         "--require-gpu", action="store_true", help="fail GPU tests, not skip them, without a GPU"
     )
+    parser.addoption(
+        "--one-batch-at-a-time", action="store_true", help="for racecheck; see support/serial.py"
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("--one-batch-at-a-time"):
+        run_one_batch_at_a_time()
 
 
 def pytest_runtest_setup(item):

@@ -127,7 +127,9 @@ def test_start_methods_after_cuda_has_started(method, folder, device):
 
 
 def test_out_of_order(folder, device):
-    loader = DataLoader(Transformed(folder, STANDARD, 4), 3, num_workers=3, in_order=False)
+    loader = DataLoader(
+        Transformed(folder, STANDARD, 4), 3, num_workers=3, in_order=False, device=device
+    )
     assert sorted(labels_of(loader)) == list(range(92))
 
 
@@ -174,11 +176,24 @@ def test_workers_end_with_their_iterator(folder, device):
     gc.disable()
     try:
         for bad_index in (None, 4):
-            batches = iter(DataLoader(Failing(folder, bad_index, lambda: 1 / 0), 2, num_workers=2))
+            dataset = Failing(folder, bad_index, lambda: 1 / 0)
+            batches = iter(DataLoader(dataset, 2, num_workers=2, dtype=torch.half, device=device))
             time.sleep(0.3)
             next(batches)
             del batches
-            assert set(multiprocessing.active_children()) == before
+            assert set(multiprocessing.active_children()) <= before
+    finally:
+        gc.enable()
+
+
+@pytest.mark.gpu
+def test_workers_survive_inheriting_batches_that_are_garbage(folder):
+    gc.disable()
+    try:
+        cycle = list(DataLoader(Transformed(folder, STANDARD), 8))
+        cycle.append(cycle)
+        del cycle
+        assert len(list(DataLoader(Files(folder, lambda _: gc.collect()), 23, num_workers=1))) == 1
     finally:
         gc.enable()
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+_SIMPLE = {str, int, float}
+
 
 def map_tensors(
     batch: Any,
@@ -20,27 +22,26 @@ def map_tensors(
     """
     if isinstance(batch, torch.Tensor):
         return convert(batch)
+    if convert_movable and callable(getattr(type(batch), "to", None)):
+        return convert_movable(batch)
 
+    # Not a function that calls itself: that is a cycle, and would keep the converters' owner alive.
     def visit(item: Any) -> Any:
-        if isinstance(item, torch.Tensor):
-            return convert(item)
-        if convert_movable and callable(getattr(type(item), "to", None)):
-            return convert_movable(item)
-        if isinstance(item, MutableMapping):
-            rebuilt = copy.copy(item)
-            rebuilt.update({key: visit(value) for key, value in item.items()})
-            return rebuilt
-        if isinstance(item, Mapping):
-            return {key: visit(value) for key, value in item.items()}
-        if isinstance(item, tuple) and hasattr(item, "_fields"):
-            return type(item)(*map(visit, item))
-        if type(item) in (list, tuple):
-            return type(item)(map(visit, item))
-        if dataclasses.is_dataclass(item) and not isinstance(item, type):
-            record = copy.copy(item)
-            for field in dataclasses.fields(item):
-                object.__setattr__(record, field.name, visit(getattr(item, field.name)))
-            return record
-        return item
+        return map_tensors(item, convert, convert_movable)
 
-    return visit(batch)
+    if isinstance(batch, MutableMapping):
+        rebuilt = copy.copy(batch)
+        rebuilt.update({key: visit(value) for key, value in batch.items()})
+        return rebuilt
+    if isinstance(batch, Mapping):
+        return {key: visit(value) for key, value in batch.items()}
+    if isinstance(batch, tuple) and hasattr(batch, "_fields"):
+        return type(batch)(*map(visit, batch))
+    if type(batch) in (list, tuple):
+        return batch if set(map(type, batch)) <= _SIMPLE else type(batch)(map(visit, batch))
+    if dataclasses.is_dataclass(batch) and not isinstance(batch, type):
+        record = copy.copy(batch)
+        for field in dataclasses.fields(batch):
+            object.__setattr__(record, field.name, visit(getattr(batch, field.name)))
+        return record
+    return batch

@@ -11,6 +11,8 @@ there may still read it. Nothing of ours ever waits for the caller's stream.
 
 import contextlib
 import functools
+import gc
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -33,6 +35,9 @@ class Streams:
 @functools.cache
 def streams_on(device: torch.device) -> Streams:
     """The same for the life of the process: torch caches memory by stream."""
+    # Freeing a tensor that is recorded on a stream calls CUDA, which ends a forked worker. So a
+    # child must not collect the garbage that it inherits.
+    os.register_at_fork(after_in_child=gc.freeze)
     # torch deals streams from a pool for each priority, so these are not the user's side streams.
     allocation, copy, *lanes = (torch.cuda.Stream(device, priority=-1) for _ in range(2 + LANES))
     return Streams(allocation, tuple(lanes), copy)

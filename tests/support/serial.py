@@ -1,0 +1,26 @@
+"""racecheck loses track of launches while another thread calls CUDA. It looks within one kernel at
+a time, so nothing is lost by making the caller wait for each batch as it starts."""
+
+from collections import defaultdict
+
+from torchdali._engine import engine, native
+from torchdali._engine.context import Context
+from torchdali._engine.job import Job
+
+
+def run_one_batch_at_a_time():
+    held_events = defaultdict(list)  # By native engine.
+    start, close = Job._start, Context.close
+
+    def start_and_wait(job, planned, context):
+        start(job, planned, context)
+        events = held_events[context.engine]
+        while all(event.ticket != job.ticket for event in events):
+            events += native.poll(context.engine, 50)
+
+    def close_and_forget(context, *patience, **named):
+        held_events.pop(context.engine, None)
+        close(context, *patience, **named)
+
+    Job._start, Context.close = start_and_wait, close_and_forget
+    engine.poll = lambda handle, wait: held_events.pop(handle, None) or native.poll(handle, wait)
