@@ -22,7 +22,7 @@ test:
 test-gpu:
 	$(PYTHON) -m pytest -m gpu --require-gpu
 
-SANITIZER = compute-sanitizer --error-exitcode 1 --target-processes application-only
+SANITIZER = compute-sanitizer --error-exitcode 1
 SANITIZED_TESTS = $(PYTHON) -m pytest -q -m "gpu and not large" --require-gpu
 
 sanitize: memcheck racecheck
