@@ -119,7 +119,8 @@ dataset = datasets.ImageFolder(sys.argv[1], t.Compose([t.CenterCrop(8), t.ToTens
 dataset.samples = [(path, index) for index, (path, _) in enumerate(dataset.samples)]
 seen = {}
 for shard in ("equal", "exact", None):
-    loader = torchdali.DataLoader(dataset, 4, shuffle=True, shard=shard, device=sys.argv[2])
+    traced = {"route": "traced", "num_workers": 1} if shard == "equal" else {}
+    loader = torchdali.DataLoader(dataset, 4, True, shard=shard, device=sys.argv[2], **traced)
     seen[str(shard)] = [[labels.tolist() for _, labels in loader] for _ in range(2)]
 gathered = [None, None]
 dist.all_gather_object(gathered, seen)

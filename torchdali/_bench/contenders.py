@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from torchdali._bench.workload import MEAN, STD, Workload
+from torchdali._engine.nested import map_tensors
 from torchdali._loader.dataloader import DataLoader
 
 Settings = dict[str, Any]
@@ -46,7 +47,9 @@ def _stock_batches(workload: Workload, num_workers: int) -> Iterator[Any]:
         pin_memory=workload.device == "cuda",
         multiprocessing_context="fork",
     )
-    return ([part.to(workload.device, non_blocking=True) for part in batch] for batch in loader)
+    return (
+        map_tensors(batch, lambda t: t.to(workload.device, non_blocking=True)) for batch in loader
+    )
 
 
 def _dali_batches(
