@@ -7,6 +7,8 @@
 #include <future>
 #include <stdexcept>
 
+#include "array/tasks_gpu.h"
+#include "batch/crew.h"
 #include "batch/device_gpu.h"
 #include "batch/engine.h"
 #include "jpeg/screen.h"
@@ -52,7 +54,7 @@ bool destroy_engine(int64_t engine, int64_t patience) {
 }
 
 struct Extent {
-  int64_t address, size;
+  int64_t address, size, width;
 };
 
 // `paths` ends each path with a zero byte. There is an extent for each empty path.
@@ -63,6 +65,7 @@ std::vector<Origin> origins_of(std::span<const char> paths, std::span<const Exte
     if (*origin.path) continue;
     expect(!extents.empty(), "a source has neither a path nor an extent");
     origin.memory = {reinterpret_cast<const uint8_t*>(extents[0].address), size_t(extents[0].size)};
+    origin.width = extents[0].width;
     extents = extents.subspan(1);
   }
   return origins;
@@ -127,6 +130,41 @@ std::vector<int64_t> poll(int64_t engine, int64_t patience) {
   return fields;
 }
 
+Crew& crew_at(int64_t handle) { return *reinterpret_cast<Crew*>(handle); }
+
+int64_t create_crew(int64_t threads) { return reinterpret_cast<int64_t>(new Crew(threads)); }
+
+void destroy_crew(int64_t crew) { delete &crew_at(crew); }
+
+int64_t read_files(int64_t crew, Tensor paths, Tensor memory, Tensor slots) {
+  std::vector<const char*> names;
+  const std::span<const char> text = span_of<const char>(paths);
+  for (size_t at = 0; at < text.size(); at += std::strlen(&text[at]) + 1)
+    names.push_back(&text[at]);
+  expect(names.size() == span_of<Range>(slots).size(), "a file lacks its slot");
+  return crew_at(crew).read(names, span_of<uint8_t>(memory), span_of<Range>(slots));
+}
+
+void peek_images(int64_t crew, Tensor memory, Tensor slots, int64_t max_pixels, Tensor headers) {
+  crew_at(crew).peek(span_of<const uint8_t>(memory), span_of<const Range>(slots), max_pixels,
+                     span_of<Header>(headers));
+}
+
+// With tasks on a GPU, this returns once they are launched.
+void run_tasks(int64_t crew, int64_t kind, Tensor tasks, [[maybe_unused]] int64_t most_items,
+               [[maybe_unused]] int64_t stream) {
+  const size_t size =
+      array::with_task_type(array::Kind(kind), [](auto task) { return sizeof task; });
+  expect(size_t(tasks.size(1)) == size, "a task has the wrong layout");
+  if (!tasks.is_cuda())
+    return crew_at(crew).run(array::Kind(kind), tasks.data_ptr(), tasks.size(0));
+  if constexpr (kHasCuda) {
+    enter_device(tasks.get_device_index());
+    array::launch_tasks(array::Kind(kind), tasks.data_ptr(), tasks.size(0), most_items,
+                        reinterpret_cast<void*>(stream));
+  }
+}
+
 }  // namespace
 
 // Workers call this for every sample, and a torch operator would cost more than the work. Returns
@@ -156,6 +194,13 @@ STABLE_TORCH_LIBRARY(torchdali, library) {
       " int stream, int allocation_stream) -> ()");
   library.def("discard(int engine, int ticket) -> str");
   library.def("poll(int engine, int patience) -> int[]");
+  library.def("create_crew(int threads) -> int");
+  library.def("destroy_crew(int crew) -> ()");
+  library.def("read_files(int crew, Tensor paths, Tensor(a!) memory, Tensor(b!) slots) -> int");
+  library.def(
+      "peek_images(int crew, Tensor memory, Tensor slots, int max_pixels, Tensor(a!) headers) -> "
+      "()");
+  library.def("run_tasks(int crew, int kind, Tensor tasks, int most_items, int stream) -> ()");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(torchdali, CompositeExplicitAutograd, library) {
@@ -171,6 +216,11 @@ STABLE_TORCH_LIBRARY_IMPL(torchdali, CompositeExplicitAutograd, library) {
   library.impl("start", TORCH_BOX(&start));
   library.impl("discard", TORCH_BOX(&discard));
   library.impl("poll", TORCH_BOX(&poll));
+  library.impl("create_crew", TORCH_BOX(&create_crew));
+  library.impl("destroy_crew", TORCH_BOX(&destroy_crew));
+  library.impl("read_files", TORCH_BOX(&read_files));
+  library.impl("peek_images", TORCH_BOX(&peek_images));
+  library.impl("run_tasks", TORCH_BOX(&run_tasks));
 }
 
 }  // namespace torchdali

@@ -52,9 +52,9 @@ def sent_to_pillow(monkeypatch):
     """The names of the sources that took the slow path."""
     names, decode = [], job.decode_with_pillow
 
-    def spy(source):
+    def spy(source, *how):
         names.append(str(source))
-        return decode(source)
+        return decode(source, *how)
 
     monkeypatch.setattr(job, "decode_with_pillow", spy)
     return names

@@ -1,10 +1,49 @@
 """A drop-in PyTorch DataLoader that decodes on the GPU and gives Pillow's exact pixels."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from torchdali._engine.decode import decode_images
 from torchdali._loader.dataloader import DataLoader
 from torchdali._loader.previews import preview
 from torchdali._loader.report import Report
 from torchdali._loader.wrapping import wrap
 
-__all__ = ["DataLoader", "Report", "decode_images", "preview", "wrap"]
+if TYPE_CHECKING:
+    from torchdali.data_node import newaxis
+    from torchdali.pipeline import Pipeline, pipeline_def
+
+__all__ = [
+    "DataLoader",
+    "Pipeline",
+    "Report",
+    "decode_images",
+    "newaxis",
+    "pipeline_def",
+    "preview",
+    "wrap",
+]
 __version__ = "0.1.0"
+
+# DALI's API is imported on first use: a DataLoader's workers have no need of it.
+_MODULES = (
+    "auto_aug",
+    "backend",
+    "data_node",
+    "fn",
+    "math",
+    "ops",
+    "pipeline",
+    "plugin",
+    "tensors",
+    "types",
+)
+_HOMES = {"Pipeline": "pipeline", "pipeline_def": "pipeline", "newaxis": "data_node"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

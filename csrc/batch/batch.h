@@ -18,6 +18,7 @@ struct Source {
     kEncoded,      // Our decoder takes it.
     kNeedsPillow,  // Our decoder refused it, or found it damaged.
     kSupplied,     // Pillow has decoded it.
+    kResident,     // Its pixels are on the device already.
     kDone,
   };
 
@@ -35,7 +36,7 @@ struct Source {
   void open(Bytes encoded, uint64_t max_pixels);
   // The pixels must outlive the run.
   void supply(const Pixel* pixels, int image_width, int image_height);
-  bool is_ready() const { return state == State::kEncoded || state == State::kSupplied; }
+  bool is_ready() const { return state != State::kNeedsPillow && state != State::kDone; }
 };
 
 // One output image, as the recipe describes it.

@@ -56,9 +56,15 @@ void Engine::read_again(int64_t ticket, std::span<uint8_t> memory) {
   const auto read = [&job](int index) {
     const Origin& origin = job.request.origins[index];
     Source& source = job.batch.sources[index];
-    source.open(
-        *origin.path ? job.staging->read_file(origin.path) : job.staging->copy(origin.memory),
-        job.request.max_pixels);
+    if (origin.width) {
+      source.supply(reinterpret_cast<const Pixel*>(origin.memory.data()), origin.width,
+                    origin.memory.size() / sizeof(Pixel) / origin.width);
+      source.state = Source::State::kResident;
+    } else {
+      source.open(
+          *origin.path ? job.staging->read_file(origin.path) : job.staging->copy(origin.memory),
+          job.request.max_pixels);
+    }
     job.request.source_sizes[index] = {source.width, source.height};
   };
   workers_.submit(job.batch.sources.size(), read, then(job, &Engine::after_reading));

@@ -23,6 +23,7 @@ namespace torchdali {
 struct Origin {
   const char* path;
   Bytes memory;
+  int width = 0;  // If not zero, the memory is the engine's device's, and holds pixels.
 };
 
 struct Size {

@@ -60,6 +60,7 @@ void add_view(const View& view, Footprint& footprint) {
 
 Rect held_on_device(const Source& source) {
   if (source.state == Source::State::kEncoded) return source.region;
+  if (source.state == Source::State::kResident) return {0, 0, source.width, source.height};
   return {0, source.region.y, source.width, source.region.height};
 }
 
@@ -72,7 +73,8 @@ Footprint Footprint::without_sources(size_t table_bytes) {
 Footprint Footprint::of(const Batch& batch, const Source& source) {
   Footprint footprint;
   if (source.state == Source::State::kEncoded) add_decoding(source, footprint);
-  footprint.pixels = pixel_bytes(held_on_device(source));
+  if (source.state != Source::State::kResident)
+    footprint.pixels = pixel_bytes(held_on_device(source));
   for (const int row : source.views) add_view(batch.views[row], footprint);
   return footprint;
 }

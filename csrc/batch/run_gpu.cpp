@@ -81,6 +81,10 @@ class Part {
   void place_pixels() {
     Arena pixels(areas_[1]);
     for (const Source* source : sources_) {
+      if (source->state == Source::State::kResident) {
+        pixels_.push_back(const_cast<Pixel*>(source->supplied));
+        continue;
+      }
       const Rect held = held_on_device(*source);
       const size_t area = area_of(held);
       pixels_.push_back(pixels.take<Pixel>(area));

@@ -36,10 +36,11 @@ Span narrow_resampling(Resampling& resampling, Span shown) {
     });
     return read;
   }
-  const Kernel kernel(resampling);
-  resampling.max_taps = kernel.max_taps();
-  const Span first = kernel.span(shown.first), last = kernel.span(shown.first + shown.count - 1);
-  return {first.first, last.first + last.count - first.first};
+  return with_kernel(resampling, [&](const auto kernel) {
+    resampling.max_taps = kernel.max_taps();
+    const Span first = kernel.span(shown.first), last = kernel.span(shown.first + shown.count - 1);
+    return Span{first.first, last.first + last.count - first.first};
+  });
 }
 
 Span narrow_axis(Pass& pass, Axis axis) {
@@ -114,14 +115,15 @@ void Chain::resize(int new_width, int new_height, Filter filter) {
   resample(kY, new_height, filter);
 }
 
-void Chain::resample(Axis axis, int new_size, Filter filter) {
-  if (new_size == size(axis)) return;
+void Chain::resample(Axis axis, int new_size, Filter filter, Window window) {
+  const bool whole = filter != Filter::kWindow || (window.origin == 0 && window.scale == 1);
+  if (new_size == size(axis) && whole) return;
   // The weights are not quite symmetric, so a flip cannot be moved behind the resampling.
   const Pass& last = last_pass();
   const bool folds = last.resampling.axis == kNoAxis && !last.padded && last.maps[axis].step > 0;
   Pass& pass = folds ? last_pass() : begin_pass(width(), height());
   AxisMap& map = pass.maps[axis];
-  pass.resampling = {axis, filter, map.size, new_size, 0, 0, 0};
+  pass.resampling = {axis, filter, map.size, new_size, 0, 0, 0, window};
   map.input_offset = map.origin;
   map.origin = 0;
   map.size = new_size;

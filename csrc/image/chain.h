@@ -45,6 +45,7 @@ class Chain {
   void flip(Axis axis);
   void pad(const Padding& padding);
   void resize(int width, int height, Filter filter);
+  void resample(Axis axis, int size, Filter filter, Window window = {});
   void apply(const Effect& effect, std::span<const std::byte> data = {});
   // Patches lie on the final output.
   void add_patch(const Patch& patch) { patches_.push_back(patch); }
@@ -60,7 +61,6 @@ class Chain {
  private:
   Pass& last_pass() { return std::get<Pass>(stages_.back()); }
   Pass& begin_pass(int width, int height);
-  void resample(Axis axis, int size, Filter filter);
 
   PassOrder order_;
   std::vector<Stage> stages_;

@@ -9,7 +9,7 @@ namespace torchdali::image {
 enum Axis { kX, kY, kNoAxis };
 
 // The values of these two are part of the recipe: see torchdali/_engine/steps.py.
-enum class Filter { kNearest, kBilinear, kBicubic };
+enum class Filter { kNearest, kBilinear, kBicubic, kWindow };
 enum class PadMode { kConstant, kEdge, kReflect, kSymmetric };
 
 // Output index i shows position origin + step * i. A position is a resampled pixel if the pass
@@ -21,12 +21,19 @@ struct AxisMap {
   int input_offset;  // Where input pixel zero lies in the input buffer; it may lie outside.
 };
 
+// DALI's resampling: a triangle over any fractional window, with the edge pixels repeated outwards.
+struct Window {
+  float origin, scale;
+  float radius;  // Zero takes the nearest pixel.
+};
+
 struct Resampling {
   Axis axis;
   Filter filter;
   int input_size, output_size;
   int first, count;  // The positions that the output shows.
   int max_taps;
+  Window window;  // For that filter.
 };
 
 struct Pass {

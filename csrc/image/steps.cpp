@@ -34,6 +34,7 @@ enum class Kind {
   kPillowGaussianBlur,
   kTorchGaussianBlur,
   kPatch,
+  kWindow,
 };
 
 using Data = std::span<const std::byte>;
@@ -179,7 +180,8 @@ void apply_step(const Step& step, Data data, Random& random, Chain& chain) {
     case Kind::kCrop:
       return chain.crop(rect_within(chain, a));
     case Kind::kSwapAxes:
-      return swap_axes(chain);
+      if (a[0]) swap_axes(chain);
+      return;
     case Kind::kWarp:
       check_size(chain, "warp", a[0], a[1]);
       return warp(chain, a[0], a[1],
@@ -211,6 +213,10 @@ void apply_step(const Step& step, Data data, Random& random, Chain& chain) {
       return torch_gaussian_blur(chain, a, a + 2);
     case Kind::kPatch:
       return chain.add_patch({rect_within(chain, a), a[4] != 0, data.data(), data.size()});
+    case Kind::kWindow:
+      check_size(chain, "resize", a[1], 1);
+      return chain.resample(Axis(int(a[0])), a[1], Filter::kWindow,
+                            {float(a[2]), float(a[3]), float(a[4])});
   }
   throw std::logic_error("torchdali bug: unknown step kind " + std::to_string(step.kind));
 }

@@ -2,6 +2,8 @@
 // absence of fused multiply-adds, which the build turns off.
 #pragma once
 
+#include <cmath>
+
 #include "image/pass.h"
 
 namespace torchdali::image {
@@ -40,6 +42,51 @@ class Kernel {
   double scale_, inverse_width_, support_;
 };
 
+class WindowKernel {
+ public:
+  TD_PORTABLE explicit WindowKernel(const Resampling& resampling)
+      : window_(resampling.window), last_(resampling.input_size - 1) {}
+
+  TD_PORTABLE int max_taps() const { return lesser(2 * int(window_.radius) + 3, last_ + 1); }
+
+  TD_PORTABLE Span span(int position) const {
+    const int first = clamp(lowest(position), 0, last_);
+    return {first, clamp(highest(position), first, last_) + 1 - first};
+  }
+
+  TD_PORTABLE double weight(int position, int input) const {
+    if (window_.radius == 0) return 1;
+    const int from = input == 0 ? lowest(position) : greater(input, lowest(position));
+    const int to = input == last_ ? highest(position) : lesser(input, highest(position));
+    float sum = 0;
+    for (int tap = from; tap <= to; ++tap) {
+      sum += greater(window_.radius - fabsf(tap + 0.5f - centre(position)), 0.f);
+    }
+    return sum;
+  }
+
+ private:
+  TD_PORTABLE float centre(int position) const {
+    return window_.origin + (position + 0.5f) * window_.scale;
+  }
+  TD_PORTABLE int lowest(int position) const {
+    return floorf(centre(position) - window_.radius + (window_.radius ? 0.5f : 0));
+  }
+  TD_PORTABLE int highest(int position) const {
+    return floorf(centre(position) + window_.radius - (window_.radius ? 0.5f : 0));
+  }
+
+  Window window_;
+  int last_;
+};
+
+// For any filter but the nearest.
+template <class Work>
+TD_PORTABLE auto with_kernel(const Resampling& resampling, Work work) {
+  if (resampling.filter == Filter::kWindow) return work(WindowKernel(resampling));
+  return work(Kernel(resampling));
+}
+
 // Calls visit(i, input pixel) for each shown position. Pillow adds up the scale, and multiplying
 // would choose other pixels.
 template <class Visit>
@@ -62,18 +109,19 @@ TD_PORTABLE void compute_weights(const PassTask& task, int worker, int workers) 
     });
     return;
   }
-  const Kernel kernel(resampling);
-  for (int i = worker; i < resampling.count; i += workers) {
-    const int position = resampling.first + i;
-    const Span span = task.spans[i] = kernel.span(position);
-    double total = 0;
-    for (int tap = 0; tap < span.count; ++tap) total += kernel.weight(position, span.first + tap);
-    for (int tap = 0; tap < span.count; ++tap) {
-      const double weight = kernel.weight(position, span.first + tap) / total;
-      task.weights[size_t(tap) * resampling.count + i] =
-          int32_t(weight * (1 << kWeightBits) + (weight < 0 ? -0.5 : 0.5));
+  with_kernel(resampling, [&](const auto kernel) {
+    for (int i = worker; i < resampling.count; i += workers) {
+      const int position = resampling.first + i;
+      const Span span = task.spans[i] = kernel.span(position);
+      double total = 0;
+      for (int tap = 0; tap < span.count; ++tap) total += kernel.weight(position, span.first + tap);
+      for (int tap = 0; tap < span.count; ++tap) {
+        const double weight = kernel.weight(position, span.first + tap) / total;
+        task.weights[size_t(tap) * resampling.count + i] =
+            int32_t(weight * (1 << kWeightBits) + (weight < 0 ? -0.5 : 0.5));
+      }
     }
-  }
+  });
 }
 
 // A weighted sum of pixels. T is a pixel, or a vector of them.

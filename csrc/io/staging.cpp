@@ -29,12 +29,13 @@ class OpenFile {
     return S_ISREG(status.st_mode) ? status.st_size : 0;
   }
 
-  bool read_exactly(uint8_t* to, size_t size) const {
+  bool read_exactly(uint8_t* to, size_t size, off_t offset) const {
     while (size > 0) {
-      const ssize_t got = read(descriptor_, to, size);
+      const ssize_t got = pread(descriptor_, to, size, offset);
       if (got < 0 && errno == EINTR) continue;
       if (got <= 0) return false;
       to += got;
+      offset += got;
       size -= got;
     }
     return true;
@@ -54,14 +55,15 @@ uint8_t* Staging::reserve(size_t size) {
   return start + slot_size(size) <= memory_.size() ? memory_.data() + start : nullptr;
 }
 
-Bytes Staging::read_file(const char* path) {
+Bytes Staging::read_file(const char* path, Range range) {
   const OpenFile file(path);
-  const size_t size = file.size();
+  const size_t size = range.size < 0 ? file.size() : range.size;
   uint8_t* slot = reserve(size);
-  return slot && file.read_exactly(slot, size) ? Bytes(slot, size) : Bytes();
+  return slot && file.read_exactly(slot, size, range.offset) ? Bytes(slot, size) : Bytes();
 }
 
 Bytes Staging::copy(Bytes file) {
+  if (uintptr_t(file.data()) - uintptr_t(memory_.data()) < memory_.size()) return file;
   uint8_t* slot = reserve(file.size());
   if (!slot) return {};
   std::memcpy(slot, file.data(), file.size());

@@ -10,6 +10,11 @@ namespace torchdali {
 
 using Bytes = std::span<const uint8_t>;
 
+// Part of a file. A negative size stands for the whole.
+struct Range {
+  int64_t offset, size;
+};
+
 // Safe to fill from several threads.
 class Staging {
  public:
@@ -19,8 +24,8 @@ class Staging {
   explicit Staging(std::span<uint8_t> memory) : memory_(memory) {}
 
   // Both return nothing for a file that is unreadable or too large, or when the buffer is full.
-  Bytes read_file(const char* path);
-  Bytes copy(Bytes file);
+  Bytes read_file(const char* path, Range range = {0, -1});
+  Bytes copy(Bytes file);  // A file that an earlier Staging put in this memory stays in its slot.
 
   // The buffer size at which every file would have had room.
   size_t needed() const { return needed_; }

@@ -19,7 +19,7 @@ class Context:
     # Tests set this to run the GPU's decoding algorithm on the host.
     decode_like_gpu = False
 
-    def __init__(self, device: torch.device, threads: int) -> None:
+    def __init__(self, device: torch.device, threads: int, lane: torch.cuda.Stream | None) -> None:
         on_gpu = device.type == "cuda"
         if on_gpu:
             require_kernels(device)
@@ -27,12 +27,14 @@ class Context:
         self.device = device
         self.owner = os.getpid()
         self.streams = streams_on(device) if on_gpu else None
-        self.idle_lanes = [Lane(stream) for stream in self.streams.lanes] if self.streams else []
+        lanes = [lane] if lane else self.streams.lanes if self.streams else []
+        self.idle_lanes = [Lane(stream) for stream in lanes]
+        self.most_running = len(lanes) or LANES
         self.staging = StagingBuffers(pinned=on_gpu)
         self.pillow = ThreadPoolExecutor(threads, "torchdali-pillow")  # Starts threads on demand.
         self.jobs: set[Any] = set()  # Those that the native engine knows.
         index = device.index if on_gpu else -1
-        self.engine: int = ops().create_engine(threads, index, LANES, self.decode_like_gpu)
+        self.engine: int = ops().create_engine(threads, index, len(lanes), self.decode_like_gpu)
 
     def close(self, patience: int = _PATIENCE_MILLISECONDS) -> None:
         # A forked child has a copy of this object, but none of its threads, and no use of CUDA.

@@ -14,7 +14,7 @@ from torchdali._engine.context import Context
 from torchdali._engine.job import Job, Result, Superseded
 from torchdali._engine.native import Event, poll
 from torchdali._engine.recipe import Recipe
-from torchdali._engine.streams import LANES, hand_over
+from torchdali._engine.streams import hand_over
 
 MOST_IN_FLIGHT = 4
 # Waits are cut into slices, between which Python handles Ctrl-C, and we the other kind of wait.
@@ -30,8 +30,11 @@ class Engine:
     `run_ahead`. Dropping the engine closes it.
     """
 
-    def __init__(self, device: torch.device, threads: int) -> None:
-        self._context = Context(device, threads)
+    def __init__(
+        self, device: torch.device, threads: int, lane: torch.cuda.Stream | None = None
+    ) -> None:
+        """Given a lane, it runs on that stream alone, after what is queued there."""
+        self._context = Context(device, threads, lane)
         self._turns: deque[Job | Result | Exception] = deque()
         self._interrupted = False
         self.close = weakref.finalize(self, self._context.close)
@@ -87,7 +90,7 @@ class Engine:
         try:
             if event is not None:
                 job.answer(event, self._context)
-            job.advance(self._context, may_run=place < LANES)
+            job.advance(self._context, may_run=place < self._context.most_running)
         except Superseded as superseded:
             job.discard(self._context)
             if len(superseded.recipe.rows) == 0:

@@ -16,7 +16,7 @@ from torchdali._engine.nested import map_tensors
 from torchdali._engine.outputs import UnequalSizes
 from torchdali._engine.pillow import decode_with_pillow, most_pixels_allowed, warn_of_large_images
 from torchdali._engine.recipe import Recipe
-from torchdali._engine.sources import pack_sources
+from torchdali._engine.sources import Bundle, Resident, pack_sources
 from torchdali._engine.streams import on_stream
 
 
@@ -43,7 +43,9 @@ class Job:
         self._recipe = recipe
         self._sizes = np.empty((len(recipe.sources) + len(recipe.rows), 2), np.int64)
         self._paths, extents = pack_sources(recipe.sources)
-        self._staging = context.staging.take(len(recipe.sources))
+        self._lent = _staging_of(recipe)
+        own = self._lent is None
+        self._staging = context.staging.take(len(recipe.sources)) if own else self._lent
         self._supplied: list[torch.Tensor] = []
         self._planned: Event | None = None
         self._outputs: tuple[Any, Any] | None = None  # Images and labels.
@@ -91,7 +93,9 @@ class Job:
             ops().read_again(context.engine, self.ticket, self._staging)
         elif event.kind == EventKind.NEEDS_PILLOW:
             for index in ops().sources_for_pillow(context.engine, self.ticket):
-                self.decodes[index] = context.pillow.submit(decode_with_pillow, sources[index])
+                self.decodes[index] = context.pillow.submit(
+                    decode_with_pillow, sources[index], self._recipe.to_rgb
+                )
         elif event.failed_row >= 0:
             source = self._recipe.source_of(event.failed_row)
             raise ValueError(f"cannot transform {source}: {self.discard(context)}")
@@ -117,7 +121,8 @@ class Job:
 
     def _release(self, context: Context) -> None:
         context.jobs.remove(self)
-        context.staging.give_back(self._staging)
+        if self._staging is not self._lent:
+            context.staging.give_back(self._staging)
         if self._lane is not None:
             context.idle_lanes.append(self._lane)
 
@@ -173,3 +178,9 @@ class Job:
         if recipe.moves_labels:
             labels = map_tensors(labels, lambda label: label.to(device, non_blocking=True))
         self._outputs = images, labels
+
+
+def _staging_of(recipe: Recipe) -> Any:
+    if isinstance(recipe.sources, Resident):
+        return NOTHING
+    return recipe.sources.staging if isinstance(recipe.sources, Bundle) else None

@@ -97,6 +97,35 @@ class Blocks:
         return list(tensors), np.concatenate(destinations)
 
 
+@dataclass(frozen=True)
+class EndToEnd:
+    """One flat tensor, for images of any sizes."""
+
+    dtype: torch.dtype
+    arrangement: Arrangement
+
+    def allocate(
+        self, sizes: NDArray[np.int64], device: torch.device
+    ) -> tuple[torch.Tensor, Destinations]:
+        counts = sizes[:, 0] * sizes[:, 1] * (1 if self.arrangement == Arrangement.GREY else 3)
+        ends = counts.cumsum()
+        data = empty_in_steps(int(ends[-1]), self.dtype, device, bool((counts != counts[0]).any()))
+        destinations = np.empty((len(sizes), 3), np.int64)
+        destinations[:, 0] = data.data_ptr() + (ends - counts) * self.dtype.itemsize
+        destinations[:, 1:] = self.dtype.itemsize, self.arrangement
+        return data, destinations
+
+
+def empty_in_steps(
+    count: int, dtype: torch.dtype, device: torch.device, varies: bool
+) -> torch.Tensor:
+    """Sizes that vary are rounded up, or torch would cache a block for each new record size."""
+    if not varies or device.type == "cpu":
+        return torch.empty(count, dtype=dtype, device=device)
+    step = 1 << max(count.bit_length() - 3, 0)
+    return torch.empty(-(-count // step) * step, dtype=dtype, device=device)[:count]
+
+
 class SeparateBytes:
     """A list of uint8 tensors of shape [H, W, 3]."""
 

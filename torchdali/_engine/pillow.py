@@ -4,7 +4,8 @@ import io
 import os
 import stat
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,20 +14,33 @@ from PIL import Image, UnidentifiedImageError
 
 from torchdali._engine.sources import Source
 
+_Result = TypeVar("_Result")
 
-def decode_with_pillow(source: Source) -> torch.Tensor:
-    """Returns RGBX pixels of shape [H, W, 4], or raises an error that names the source."""
-    encoded = _read(source) if isinstance(source, str) else source.data.tobytes()
+
+def as_rgb(image: Image.Image) -> Image.Image:
+    return image.convert("RGB")
+
+
+def with_pillow(source: Source, work: Callable[[Image.Image], _Result]) -> _Result:
+    """Works on the opened image. Every error names the source."""
+    encoded = read_file(source) if isinstance(source, str) else source.data.tobytes()
     if not encoded:
         raise UnidentifiedImageError(f"cannot decode {source}: the file is empty")
     try:
-        image = Image.open(io.BytesIO(encoded)).convert("RGB")
+        return work(Image.open(io.BytesIO(encoded)))
     except UnidentifiedImageError:
         raise UnidentifiedImageError(
             f"cannot decode {source}: Pillow cannot identify it as an image"
         ) from None
     except Exception as error:
         raise _same_kind(error, f"cannot decode {source}: {error}") from error
+
+
+def decode_with_pillow(
+    source: Source, to_rgb: Callable[[Image.Image], Image.Image] = as_rgb
+) -> torch.Tensor:
+    """Returns RGBX pixels of shape [H, W, 4]."""
+    image = with_pillow(source, to_rgb)
     if image.width * image.height >= 2**31:
         raise ValueError(f"cannot decode {source}: it has 2^31 pixels or more")
     pixels = bytearray(image.tobytes("raw", "RGBX"))
@@ -54,7 +68,7 @@ def warn_of_large_images(sources: Sequence[Source], sizes: NDArray[np.int64], la
         )
 
 
-def _read(path: str) -> bytes:
+def read_file(path: str) -> bytes:
     mode = os.stat(path).st_mode
     # Reading a pipe or a device might never end. For a folder, open() has the better error.
     if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from torchdali._engine.outputs import Layout
+from torchdali._engine.pillow import as_rgb
 from torchdali._engine.sources import Source
 from torchdali._engine.steps import STEP_BYTES, PassOrder, Step
 
@@ -85,6 +86,7 @@ class Recipe:
     # Given the errors of unreadable sources, by index, writes the recipe to run instead.
     recover: "Callable[[Mapping[int, Exception]], Recipe] | None" = None
     skipped: Sequence[str] = ()  # The sources that earlier attempts lost.
+    to_rgb: Callable[[Any], Any] = as_rgb  # For the images that Pillow opens.
 
     def source_of(self, row: int) -> Source:
         return self.sources[int(self.rows[row, 0])]

@@ -33,6 +33,7 @@ class Bundle(Sequence[Source]):
     memory: NDArray[np.uint8]
     extents: NDArray[np.int64]  # Offset and size. A negative size makes the name a path to read.
     names: Sequence[str]
+    staging: torch.Tensor | None = None  # The memory, if a Crew has read into it: no copy is made.
 
     def __len__(self) -> int:
         return len(self.names)
@@ -43,25 +44,50 @@ class Bundle(Sequence[Source]):
         return name if size < 0 else InMemory(self.memory[offset : offset + size], name)
 
 
-def pack_sources(sources: Sequence[Source]) -> tuple[torch.Tensor, torch.Tensor]:
-    """The `paths` and `extents` of the native `submit`."""
-    if isinstance(sources, Bundle) and (sources.extents[:, 1] >= 0).all():
-        addresses = sources.extents + np.array([sources.memory.ctypes.data, 0])
-        return torch.from_numpy(np.zeros(len(sources), np.uint8)), torch.from_numpy(addresses)
-    paths: Sequence[Any] = sources
-    if set(map(type, sources)) != {str}:
-        paths = [source if isinstance(source, str) else "" for source in sources]
+@dataclass(frozen=True)
+class Resident(Sequence[Source]):
+    """Images that are on the engine's device already, as RGBX."""
+
+    pixels: torch.Tensor
+    extents: NDArray[np.int64]  # Offset and size in bytes, and width.
+
+    def __len__(self) -> int:
+        return len(self.extents)
+
+    def __getitem__(self, index: Any) -> Any:
+        return f"sample {range(len(self))[index]}"
+
+
+def pack_paths(paths: Sequence[str]) -> torch.Tensor:
     text = bytearray(os.fsencode("\0".join(paths) + "\0"))
     if text.count(0) != len(paths):
         bad = next(path for path in paths if "\0" in path)
         raise ValueError(f"the path {bad!r} contains a null character")
-    extents = NOTHING
-    if not all(paths):
-        # An empty path gets an empty extent, and then Pillow's error for it.
-        pairs = [
-            (0, 0) if isinstance(source, str) else (source.data.ctypes.data, source.data.size)
-            for source, path in zip(sources, paths, strict=True)
-            if not path
-        ]
-        extents = torch.from_numpy(np.array(pairs, np.int64))
-    return torch.frombuffer(text, dtype=torch.uint8), extents
+    return torch.frombuffer(text, dtype=torch.uint8)
+
+
+def pack_sources(sources: Sequence[Source]) -> tuple[torch.Tensor, torch.Tensor]:
+    """The `paths` and `extents` of the native `submit`."""
+    if isinstance(sources, Resident):
+        return _without_paths(sources.pixels.data_ptr(), sources.extents)
+    if isinstance(sources, Bundle) and (sources.extents[:, 1] >= 0).all():
+        return _without_paths(sources.memory.ctypes.data, sources.extents)
+    paths: Sequence[Any] = sources
+    if set(map(type, sources)) != {str}:
+        paths = [source if isinstance(source, str) else "" for source in sources]
+    if all(paths):
+        return pack_paths(paths), NOTHING
+    # An empty path gets an empty extent, and then Pillow's error for it.
+    extents = [
+        (0, 0, 0) if isinstance(source, str) else (source.data.ctypes.data, source.data.size, 0)
+        for source, path in zip(sources, paths, strict=True)
+        if not path
+    ]
+    return pack_paths(paths), torch.from_numpy(np.array(extents, np.int64))
+
+
+def _without_paths(address: int, extents: NDArray[np.int64]) -> tuple[torch.Tensor, torch.Tensor]:
+    packed = np.zeros((len(extents), 3), np.int64)
+    packed[:, : extents.shape[1]] = extents
+    packed[:, 0] += address
+    return torch.from_numpy(np.zeros(len(extents), np.uint8)), torch.from_numpy(packed)

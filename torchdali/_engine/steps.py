@@ -3,6 +3,10 @@
 import struct
 from collections.abc import Sequence
 from enum import IntEnum, auto
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 Step = bytes
 STEP_BYTES = 80
@@ -36,7 +40,7 @@ class PassOrder(IntEnum):
     IF_ROWS_SHRINK = 2  # From Pillow 13.0.
 
 
-class _Kind(IntEnum):
+class Kind(IntEnum):
     RESIZE = 0
     RESIZE_SHORT_SIDE = auto()
     CENTER_CROP = auto()
@@ -60,11 +64,24 @@ class _Kind(IntEnum):
     PILLOW_GAUSSIAN_BLUR = auto()
     TORCH_GAUSSIAN_BLUR = auto()
     PATCH = auto()
+    WINDOW = auto()
 
 
-def _step(kind: _Kind, *arguments: float, data: bytes = b"") -> Step:
+def _step(kind: Kind, *arguments: float, data: bytes = b"") -> Step:
     head = _PACKERS[len(arguments)](kind, *arguments, len(data))
     return b"".join((head, data, bytes(-len(data) % STEP_BYTES))) if data else head
+
+
+def column(count: int, kind: Kind, *arguments: Any) -> NDArray[np.float64]:
+    """A step without data for each of `count` images. Each argument is one value, or one for each.
+
+    SWAP_AXES takes whether to swap. WINDOW takes an axis, its new size, and the origin, scale and
+    radius of DALI's triangular filter. The rest take what the functions below give them.
+    """
+    steps = np.zeros((count, STEP_BYTES // 8))
+    for field, values in enumerate((kind, *arguments)):
+        steps[:, field] = values
+    return steps
 
 
 def kind_of(step: Step) -> bytes:
@@ -76,28 +93,28 @@ def _pixel(colour: Sequence[int]) -> int:
 
 
 def resize(width: int, height: int, filter: Filter) -> Step:
-    return _step(_Kind.RESIZE, width, height, filter)
+    return _step(Kind.RESIZE, width, height, filter)
 
 
 def resize_short_side(size: int | None, max_size: int | None, filter: Filter) -> Step:
-    return _step(_Kind.RESIZE_SHORT_SIDE, size or 0, max_size or 0, filter)
+    return _step(Kind.RESIZE_SHORT_SIDE, size or 0, max_size or 0, filter)
 
 
 def crop(left: int, top: int, width: int, height: int) -> Step:
-    return _step(_Kind.CROP, left, top, width, height)
+    return _step(Kind.CROP, left, top, width, height)
 
 
 def center_crop(width: int, height: int) -> Step:
-    return _step(_Kind.CENTER_CROP, width, height)
+    return _step(Kind.CENTER_CROP, width, height)
 
 
 def random_crop(width: int, height: int) -> Step:
-    return _step(_Kind.RANDOM_CROP, width, height)
+    return _step(Kind.RANDOM_CROP, width, height)
 
 
 def random_area(scale: tuple[float, float], ratio: tuple[float, float]) -> Step:
     """The crop of RandomResizedCrop."""
-    return _step(_Kind.RANDOM_AREA, *scale, *ratio)
+    return _step(Kind.RANDOM_AREA, *scale, *ratio)
 
 
 def pad(
@@ -107,15 +124,15 @@ def pad(
     least_size: tuple[int, int] = (0, 0),
 ) -> Step:
     """An axis still below `least_size` (width, height) gets the shortfall on both sides."""
-    return _step(_Kind.PAD, *left_top_right_bottom, *least_size, mode, _pixel(fill))
+    return _step(Kind.PAD, *left_top_right_bottom, *least_size, mode, _pixel(fill))
 
 
 def flip(axis: Axis, probability: float) -> Step:
-    return _step(_Kind.FLIP, axis, probability)
+    return _step(Kind.FLIP, axis, probability)
 
 
 def swap_axes() -> Step:
-    return _step(_Kind.SWAP_AXES)
+    return _step(Kind.SWAP_AXES, 1)
 
 
 def warp(
@@ -123,60 +140,60 @@ def warp(
 ) -> Step:
     """Pillow's affine transform, of six coefficients, or its perspective one, of eight."""
     data = struct.pack(f"{len(matrix)}d", *matrix)
-    return _step(_Kind.WARP, width, height, filter, _pixel(fill), data=data)
+    return _step(Kind.WARP, width, height, filter, _pixel(fill), data=data)
 
 
 def look_up(table: bytes) -> Step:
     """The table has 256 bytes for each of three channels."""
-    return _step(_Kind.LOOK_UP, data=table)
+    return _step(Kind.LOOK_UP, data=table)
 
 
 def grey() -> Step:
-    return _step(_Kind.GREY)
+    return _step(Kind.GREY)
 
 
 def brightness(factor: float) -> Step:
-    return _step(_Kind.BRIGHTNESS, factor)
+    return _step(Kind.BRIGHTNESS, factor)
 
 
 def saturation(factor: float) -> Step:
-    return _step(_Kind.SATURATION, factor)
+    return _step(Kind.SATURATION, factor)
 
 
 def contrast(factor: float) -> Step:
-    return _step(_Kind.CONTRAST, factor)
+    return _step(Kind.CONTRAST, factor)
 
 
 def hue(shift: int) -> Step:
     """A full turn is 255."""
-    return _step(_Kind.HUE, shift)
+    return _step(Kind.HUE, shift)
 
 
 def autocontrast(dark_percent: float, light_percent: float) -> Step:
-    return _step(_Kind.AUTOCONTRAST, dark_percent, light_percent)
+    return _step(Kind.AUTOCONTRAST, dark_percent, light_percent)
 
 
 def equalize() -> Step:
-    return _step(_Kind.EQUALIZE)
+    return _step(Kind.EQUALIZE)
 
 
 def convolve(weights_and_offset: bytes, factor: float) -> Step:
     """Ten floats, for a 3x3 filter. Factor zero gives the filtered image, and one the input."""
-    return _step(_Kind.CONVOLVE, factor, data=weights_and_offset)
+    return _step(Kind.CONVOLVE, factor, data=weights_and_offset)
 
 
 def box_blur(radius_x: float, radius_y: float) -> Step:
-    return _step(_Kind.BOX_BLUR, radius_x, radius_y)
+    return _step(Kind.BOX_BLUR, radius_x, radius_y)
 
 
 def pillow_gaussian_blur(sigma_x: float, sigma_y: float) -> Step:
-    return _step(_Kind.PILLOW_GAUSSIAN_BLUR, sigma_x, sigma_y)
+    return _step(Kind.PILLOW_GAUSSIAN_BLUR, sigma_x, sigma_y)
 
 
 def torch_gaussian_blur(radii: Sequence[int], sigmas: Sequence[float]) -> Step:
-    return _step(_Kind.TORCH_GAUSSIAN_BLUR, *radii, *sigmas)
+    return _step(Kind.TORCH_GAUSSIAN_BLUR, *radii, *sigmas)
 
 
 def patch(left_top_width_height: Sequence[int], uniform: bool, elements: bytes) -> Step:
     """Overwrites part of the output with elements of its type: [C, H, W], or [C] if uniform."""
-    return _step(_Kind.PATCH, *left_top_width_height, uniform, data=elements)
+    return _step(Kind.PATCH, *left_top_width_height, uniform, data=elements)

@@ -43,6 +43,13 @@ def streams_on(device: torch.device) -> Streams:
     return Streams(allocation, tuple(lanes), copy)
 
 
+@functools.cache
+def pipeline_stream(device: torch.device, worker: int) -> torch.cuda.Stream:
+    """Shared by all pipelines, for the same reason."""
+    streams_on(device)
+    return torch.cuda.Stream(device, priority=-1)
+
+
 @contextlib.contextmanager
 def on_stream(stream: torch.cuda.Stream) -> Iterator[None]:
     """Unlike torch.cuda.stream, this opens no context on the device that was current."""

@@ -57,6 +57,26 @@ class _Watcher:
         return spec
 
 
+class _DaliAlias:
+    """Answers imports of nvidia.dali with torchdali's modules, whether or not DALI is installed."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        is_dali = name == "nvidia.dali" or name.startswith("nvidia.dali.")
+        lacks_parent = name == "nvidia" and importlib.machinery.PathFinder.find_spec(name) is None
+        if not (is_dali or lacks_parent) or importlib.util.find_spec("torchdali") is None:
+            return None
+        if is_dali:
+            importlib.import_module(name.replace("nvidia.dali", "torchdali", 1))
+        return importlib.machinery.ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+
+    def create_module(self, spec: Any) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        if (name := module.__name__) != "nvidia":  # Python returns what it finds here afterwards.
+            sys.modules[name] = sys.modules[name.replace("nvidia.dali", "torchdali", 1)]
+
+
 def _run_the_hidden_sitecustomize() -> None:
     here = os.path.dirname(os.path.abspath(__file__))
     elsewhere = [entry for entry in sys.path if os.path.abspath(entry) != here]
@@ -65,5 +85,5 @@ def _run_the_hidden_sitecustomize() -> None:
         spec.loader.exec_module(importlib.util.module_from_spec(spec))
 
 
-sys.meta_path.insert(0, _Watcher())
+sys.meta_path[:0] = [_Watcher(), _DaliAlias()]
 _run_the_hidden_sitecustomize()

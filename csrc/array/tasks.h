@@ -1,0 +1,185 @@
+// Operations on arrays of any shape, for the Pipeline API. A task is one sample's share, and has
+// fewer than 2^31 elements. torchdali/_engine/arrays.py mirrors these structs.
+#pragma once
+
+#include <cmath>
+
+#include "common/portable.h"
+
+namespace torchdali::array {
+
+enum class Kind { kRemap, kFilter, kMix, kWarp };
+enum class Border : int32_t { kFill, kClamp, kReflect101, kReflect1001, kWrap };
+
+// Negative for the fill value.
+TD_PORTABLE int locate(int index, int size, Border border) {
+  if (index >= 0 && index < size) return index;
+  if (border == Border::kFill || size == 0) return -1;
+  if (border == Border::kClamp || size == 1) return clamp(index, 0, size - 1);
+  if (border == Border::kWrap) return (index % size + size) % size;
+  const int repeats_edge = border == Border::kReflect1001;
+  const int64_t period = 2 * (int64_t(size) - 1 + repeats_edge);
+  const int64_t phase = (index % period + period) % period;
+  return phase < size ? phase : period - repeats_edge - phase;
+}
+
+// Bytes or floats. Results round to nearest, and saturate.
+struct Numbers {
+  const void* input;
+  void* output;
+  int32_t reads_floats, writes_floats;
+
+  TD_PORTABLE float load(uint32_t index) const {
+    return reads_floats ? static_cast<const float*>(input)[index]
+                        : static_cast<const uint8_t*>(input)[index];
+  }
+
+  TD_PORTABLE void store(uint32_t index, float value) const {
+    if (writes_floats) {
+      static_cast<float*>(output)[index] = value;
+    } else {
+      static_cast<uint8_t*>(output)[index] = int(lesser(greater(value, 0.f), 255.f) + 0.5f);
+    }
+  }
+};
+
+// Output index i shows input index start + step * i. Strides are in elements.
+struct RemapAxis {
+  int32_t size, start, step, input_size;
+  int32_t input_stride, output_stride, fill_stride;
+};
+
+// Moves elements: crops, pads, flips, transposes, broadcasts and joins.
+struct Remap {
+  static constexpr int kMostAxes = 8;
+
+  const void* input;
+  void* output;
+  const void* fill;
+  int32_t element_size, axis_count;
+  Border border;
+  int32_t unused;
+  RemapAxis axes[kMostAxes];
+
+  struct Place {
+    uint32_t input, output, fill;
+    bool filled;
+  };
+
+  TD_PORTABLE Place advance(Place place, const RemapAxis& axis, int i) const {
+    const int index = locate(axis.start + axis.step * i, axis.input_size, border);
+    return {place.input + index * axis.input_stride, place.output + i * axis.output_stride,
+            place.fill + i * axis.fill_stride, place.filled || index < 0};
+  }
+
+  template <class Element>
+  TD_PORTABLE void move(Place place) const {
+    static_cast<Element*>(output)[place.output] =
+        place.filled ? static_cast<const Element*>(fill)[place.fill]
+                     : static_cast<const Element*>(input)[place.input];
+  }
+
+  template <class Work>
+  TD_PORTABLE void with_element_type(Work work) const {
+    if (element_size == 1) return work(uint8_t{});
+    if (element_size == 2) return work(uint16_t{});
+    if (element_size == 4) return work(uint32_t{});
+    work(uint64_t{});
+  }
+};
+
+// The others make a grid of extents[0] x extents[1] x extents[2] items, each by itself.
+
+// Weighted sums along the middle axis: a resize or, with the same weights everywhere, a blur.
+struct Filter {
+  Numbers numbers;
+  int32_t extents[3];
+  int32_t input_size, taps, weight_stride;
+  Border border;
+  int32_t unused;
+  const float* weights;
+  const int32_t* firsts;  // The first input of each output; null centres the taps on it.
+
+  TD_PORTABLE void make(uint32_t outer, int position, uint32_t inner) const {
+    const int first = firsts ? firsts[position] : position - taps / 2;
+    const float* own = weights + size_t(position) * weight_stride;
+    const uint32_t line = outer * input_size * extents[2] + inner;
+    float sum = 0;
+    for (int tap = 0; tap < taps; ++tap) {
+      sum += own[tap] * numbers.load(line + locate(first + tap, input_size, border) * extents[2]);
+    }
+    numbers.store((outer * extents[1] + position) * extents[2] + inner, sum);
+  }
+};
+
+// An affine map of each pixel's one or three channels. The last extent counts the pixels.
+struct Mix {
+  Numbers numbers;
+  int32_t extents[3];
+  int32_t input_channels, output_channels, unused;
+  float matrix[3][4];  // The last column is added.
+
+  TD_PORTABLE void make(uint32_t, int, uint32_t pixel) const {
+    float in[3] = {};
+    TD_UNROLL
+    for (int c = 0; c < 3; ++c) {
+      if (c < input_channels) in[c] = numbers.load(pixel * input_channels + c);
+    }
+    for (int c = 0; c < output_channels; ++c) {
+      const float* row = matrix[c];
+      const float mixed = row[0] * in[0] + row[1] * in[1] + row[2] * in[2];
+      numbers.store(pixel * output_channels + c, mixed + row[3]);
+    }
+  }
+};
+
+// An affine warp of a volume with its channels last. An image is a volume of depth one.
+struct Warp {
+  Numbers numbers;
+  int32_t extents[3];
+  int32_t input_extents[3];
+  int32_t channels, interpolates;
+  Border border;
+  float fill;
+  float matrix[3][4];  // From output to input, in the order of the extents.
+
+  TD_PORTABLE void make(uint32_t z, int y, uint32_t x) const {
+    int taps[3][2];
+    float shares[3];
+    TD_UNROLL
+    for (int axis = 0; axis < 3; ++axis) {
+      const float* row = matrix[axis];
+      const float exact = row[2] * (x + 0.5f) + row[1] * (y + 0.5f) + row[0] * (z + 0.5f) + row[3];
+      const float at = lesser(greater(exact - (interpolates ? 0.5f : 0), -1e9f), 1e9f);
+      const int low = floorf(at);
+      shares[axis] = interpolates ? at - low : 0;
+      taps[axis][0] = locate(low, input_extents[axis], border);
+      taps[axis][1] = locate(low + 1, input_extents[axis], border);
+    }
+    for (int c = 0; c < channels; ++c) {
+      const auto value = [&](int k, int j, int i) {
+        if ((k | j | i) < 0) return fill;
+        return numbers.load(((k * input_extents[1] + j) * input_extents[2] + i) * channels + c);
+      };
+      const auto along = [&](int axis, auto at) {
+        const float low = at(taps[axis][0]);
+        return shares[axis] == 0 ? low : low + (at(taps[axis][1]) - low) * shares[axis];
+      };
+      const float result = along(0, [&](int k) {
+        return along(1, [&](int j) { return along(2, [&](int i) { return value(k, j, i); }); });
+      });
+      numbers.store(((z * extents[1] + y) * extents[2] + x) * channels + c, result);
+    }
+  }
+};
+
+// Calls work(Task{}) for the kind's struct.
+template <class Work>
+auto with_task_type(Kind kind, Work work) {
+  if (kind == Kind::kRemap) return work(Remap{});
+  if (kind == Kind::kFilter) return work(Filter{});
+  if (kind == Kind::kMix) return work(Mix{});
+  return work(Warp{});
+}
+
+}  // namespace torchdali::array

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "array/tasks.h"
+
+namespace torchdali::array {
+
+void run_task(Kind kind, const void* tasks, int index);
+
+}  // namespace torchdali::array

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "array/tasks.h"
+
+namespace torchdali::array {
+
+// `tasks` is on the device. No task has more than `most_items` items.
+void launch_tasks(Kind kind, const void* tasks, int count, int64_t most_items, void* stream);
+
+}  // namespace torchdali::array

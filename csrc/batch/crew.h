@@ -1,0 +1,35 @@
+// Threads for calls that wait for their own work. Several callers may share a crew.
+#pragma once
+
+#include <vector>
+
+#include "array/tasks.h"
+#include "io/staging.h"
+#include "io/thread_pool.h"
+
+namespace torchdali {
+
+// All zeros for a file that our decoder does not take.
+struct Header {
+  int64_t height, width, channels, orientation;
+};
+
+class Crew {
+ public:
+  explicit Crew(int threads) : threads_("torchdali", threads, [] {}) {}
+
+  // `slots` says what to read of each file, and then where in `memory` that is; a size of zero
+  // means that it was not read. Returns the size at which `memory` has room for all.
+  size_t read(const std::vector<const char*>& paths, std::span<uint8_t> memory,
+              std::span<Range> slots);
+  void peek(Bytes memory, std::span<const Range> slots, uint64_t max_pixels,
+            std::span<Header> headers);
+  void run(array::Kind kind, const void* tasks, int count);
+
+ private:
+  void each(int count, std::function<void(int)> work);
+
+  ThreadPool threads_;
+};
+
+}  // namespace torchdali

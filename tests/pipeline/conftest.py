@@ -1,0 +1,21 @@
+import pytest
+import torch
+
+from torchdali._graph.pipeline import Pipeline
+
+GPU = pytest.param("gpu", marks=pytest.mark.gpu)
+
+
+@pytest.fixture(params=["cpu", GPU])
+def where(request):
+    """The device, as DALI's API names it."""
+    return request.param
+
+
+@pytest.fixture(params=["cpu", "a GPU graph on the host", GPU])
+def anywhere(request, monkeypatch):
+    """Also runs a GPU's graph, with its several threads, on host memory."""
+    if request.param in ("cpu", "gpu"):
+        return request.param
+    monkeypatch.setattr(Pipeline, "_choose_gpu", lambda _: torch.device("cpu"))
+    return "gpu"

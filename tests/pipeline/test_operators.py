@@ -1,0 +1,31 @@
+"""Each operator against the real DALI on the CPU, and our GPU against our CPU."""
+
+import numpy as np
+import pytest
+from support.operator_cases import CASES, DATA
+from support.pipelines import assert_close, feed, run_graph
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+each_case = pytest.mark.parametrize(("data", "tolerance", "call"), CASES)
+
+
+def run_case(data, call, package="torchdali", where="cpu"):
+    def graph(dali):
+        def each(*values, dtype=None):
+            is_real = np.asarray(values[0]).dtype.kind == "f"
+            return feed(dali, values, dtype=dtype or (np.float32 if is_real else np.int32))
+
+        return eval(call, {**vars(dali), "np": np, "each": each, "x": feed(dali, *DATA[data], where)})
+
+    return run_graph(graph, 3, package)[0]
+
+
+@each_case
+def test_against_dali(data, tolerance, call):
+    assert_close(run_case(data, call), run_case(data, call, "nvidia.dali"), tolerance)
+
+
+@pytest.mark.gpu
+@each_case
+def test_the_gpu_against_the_cpu(data, tolerance, call):
+    assert_close(run_case(data, call, where="gpu"), run_case(data, call), tolerance)

@@ -1,0 +1,51 @@
+"""Runs one graph on torchdali and on the real DALI."""
+
+import importlib
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+
+def api(package):
+    if package == "nvidia.dali":
+        pytest.importorskip(package)
+    names = ("fn", "ops", "types", "math", "pipeline", "plugin.pytorch", "auto_aug.augmentations")
+    modules = {n.rpartition(".")[2]: importlib.import_module(f"{package}.{n}") for n in names}
+    root = importlib.import_module(package)
+    return SimpleNamespace(**modules, Pipeline=root.Pipeline, pipeline_def=root.pipeline_def, newaxis=root.newaxis)
+
+
+def samples_of(batch):
+    batch = batch.as_cpu()
+    return [np.array(batch.at(row)) for row in range(len(batch))]
+
+
+def run_graph(graph, batch_size, package="torchdali", steps=1, **settings):
+    """For each step and output: the layout, and the samples."""
+    dali = api(package)
+    pipeline = dali.Pipeline(batch_size, 2, None, **settings)
+    with pipeline:
+        outputs = graph(dali)
+        pipeline.set_outputs(*(outputs if isinstance(outputs, (list, tuple)) else [outputs]))
+    return [[(b.layout(), samples_of(b)) for b in pipeline.run()] for _ in range(steps)]
+
+
+def feed(dali, samples, layout=None, where="cpu", dtype=None):
+    batch = [np.array(sample, dtype) for sample in samples]
+    node = dali.fn.external_source(lambda: batch, layout=layout)
+    return node.gpu() if where == "gpu" else node
+
+
+def assert_close(ours, theirs, tolerance):
+    """`tolerance` is in levels for integers; floats get 1e-4 of their peak besides."""
+    assert len(ours) == len(theirs)
+    for place, ((layout, samples), (their_layout, expected)) in enumerate(zip(ours, theirs, strict=True)):
+        assert layout == their_layout, place
+        for sample, wanted in zip(samples, expected, strict=True):
+            assert (sample.dtype, sample.shape) == (wanted.dtype, wanted.shape), place
+            allowed = tolerance
+            if wanted.dtype.kind == "f":
+                peak = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
+                allowed = float(peak) * (1e-3 if wanted.itemsize == 2 else 1e-4)
+            np.testing.assert_allclose(sample.astype(float), wanted.astype(float), 0, allowed, err_msg=f"output {place}")

@@ -1,0 +1,1 @@
+"""The Pipeline API's data: batches of samples of unequal shapes, and the kernels over them."""

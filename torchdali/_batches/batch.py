@@ -1,0 +1,135 @@
+"""A batch: samples of one type and rank, end to end in one tensor. None is ever changed."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from torchdali._engine.crew import upload
+from torchdali._engine.outputs import empty_in_steps
+
+Shapes = NDArray[np.int64]  # [samples, rank]
+
+
+class Batch:
+    """A subclass may make its `data` on first use."""
+
+    source_info: Sequence[str] | None = None
+
+    def __init__(self, data: torch.Tensor, shapes: Shapes, layout: str = "") -> None:
+        self._describe(shapes, layout, data.dtype, data.device)
+        self.__dict__["data"] = data
+
+    def _describe(
+        self, shapes: Shapes, layout: str, dtype: torch.dtype, device: torch.device
+    ) -> None:
+        if layout and len(layout) != shapes.shape[1]:
+            raise ValueError(f"the layout {layout!r} does not fit {shapes.shape[1]}-D data")
+        self.shapes = shapes
+        self.layout = layout
+        self.dtype = dtype
+        self.device = device
+
+    @functools.cached_property
+    def data(self) -> torch.Tensor:
+        raise NotImplementedError
+
+    @staticmethod
+    def empty(
+        shapes: Shapes, dtype: torch.dtype, device: torch.device, layout: str = ""
+    ) -> "Batch":
+        if (shapes < 0).any():
+            raise ValueError(f"the shape {shapes[(shapes < 0).any(1)][0].tolist()} is negative")
+        varies = bool((shapes != shapes[:1]).any())
+        return Batch(
+            empty_in_steps(int(shapes.prod(1).sum()), dtype, device, varies), shapes, layout
+        )
+
+    @staticmethod
+    def of_dense(tensor: Any, layout: str = "") -> "Batch":
+        """From a tensor or an array whose first axis counts the samples."""
+        if isinstance(tensor, np.ndarray):
+            tensor = torch.from_numpy(np.array(tensor, order="C"))
+        shapes = np.empty((len(tensor), tensor.ndim - 1), np.int64)
+        shapes[:] = tensor.shape[1:]
+        return Batch(tensor.reshape(-1).contiguous(), shapes, layout)
+
+    @staticmethod
+    def of_samples(samples: Sequence[torch.Tensor], layout: str = "") -> "Batch":
+        """Copies them."""
+        if len({(sample.dtype, sample.ndim) for sample in samples}) != 1:
+            found = sorted({f"{sample.ndim}-D {sample.dtype}" for sample in samples})
+            raise TypeError(f"a batch's samples must have one type and rank, got {found}")
+        shapes = np.array([sample.shape for sample in samples], np.int64)
+        return Batch(torch.cat([sample.reshape(-1) for sample in samples]), shapes, layout)
+
+    def __len__(self) -> int:
+        return len(self.shapes)
+
+    @property
+    def ndim(self) -> int:
+        return int(self.shapes.shape[1])
+
+    @property
+    def sizes(self) -> NDArray[np.int64]:
+        return self.shapes.prod(1)  # type: ignore[no-any-return]
+
+    @property
+    def offsets(self) -> NDArray[np.int64]:
+        sizes = self.sizes
+        return sizes.cumsum() - sizes
+
+    @property
+    def addresses(self) -> NDArray[np.int64]:
+        return self.data.data_ptr() + self.offsets * self.dtype.itemsize
+
+    @property
+    def is_dense(self) -> bool:
+        return bool((self.shapes == self.shapes[:1]).all())
+
+    def dense(self) -> torch.Tensor:
+        if not self.is_dense:
+            other = self.shapes[(self.shapes != self.shapes[0]).any(1)][0]
+            raise ValueError(
+                f"the samples must have one shape, but have {self.shapes[0].tolist()} and "
+                f"{other.tolist()}"
+            )
+        return self.data.view(len(self), *self.shapes[0].tolist())
+
+    def numpy(self) -> Any:
+        return self.dense().cpu().numpy()
+
+    def samples(self) -> list[torch.Tensor]:
+        pieces = self.data.split(self.sizes.tolist())
+        return [
+            piece.view(shape) for piece, shape in zip(pieces, self.shapes.tolist(), strict=True)
+        ]
+
+    def holding(self, data: torch.Tensor) -> "Batch":
+        """Other elements, in the same shapes."""
+        return self.passing_info_to(Batch(data, self.shapes, self.layout))
+
+    def reshaped(self, shapes: Shapes, layout: str = "") -> "Batch":
+        return self.passing_info_to(Batch(self.data, shapes, layout))
+
+    def passing_info_to(self, other: "Batch") -> "Batch":
+        if other.source_info is None and len(other) == len(self):
+            other.source_info = self.source_info
+        return other
+
+    def to(self, device: torch.device) -> "Batch":
+        return self if device == self.device else self.holding(upload(self.data, device))
+
+    def constant(self, values: Any, dtype: torch.dtype | None = None) -> torch.Tensor:
+        """Host values, on this batch's device."""
+        tensor = torch.from_numpy(np.array(values, order="C"))
+        return upload(tensor if dtype is None else tensor.to(dtype), self.device)
+
+
+def strides_of(shapes: Shapes) -> NDArray[np.int64]:
+    strides = np.ones_like(shapes)
+    strides[:, :-1] = shapes[:, :0:-1].cumprod(1)[:, ::-1]
+    return strides

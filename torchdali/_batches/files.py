@@ -1,0 +1,56 @@
+"""The contents of files, which stay where they were read so that the decoder needs no copy."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from torchdali._batches.batch import Batch
+from torchdali._batches.workbench import CPU, bench
+from torchdali._engine.pillow import read_file
+from torchdali._engine.sources import Bundle
+
+
+class Files(Batch):
+    def __init__(self, bundle: Bundle) -> None:
+        self._describe(bundle.extents[:, 1:], "", torch.uint8, CPU)
+        self.bundle = bundle
+        self.source_info = bundle.names
+
+    @functools.cached_property
+    def data(self) -> torch.Tensor:
+        memory, extents = self.bundle.memory, self.bundle.extents.tolist()
+        return torch.from_numpy(np.concatenate([memory[at : at + size] for at, size in extents]))
+
+
+def read_files(paths: Sequence[str]) -> Batch:
+    memory, slots = bench().crew.read(paths, pinned=bench().stream is not None)
+    files: Batch = Files(Bundle(memory.numpy(), slots, paths, memory))
+    unread = np.flatnonzero(slots[:, 1] == 0).tolist()
+    if not unread:
+        return files
+    samples = files.samples()
+    for row in unread:  # Empty or huge; otherwise this raises the error.
+        samples[row] = torch.from_numpy(np.frombuffer(read_file(paths[row]), np.uint8).copy())
+    return files.passing_info_to(Batch.of_samples(samples))
+
+
+def read_ranges(paths: Sequence[str], ranges: Any) -> list[Any]:
+    """The bytes at an offset and a size in each file."""
+    memory, slots = bench().crew.read(paths, False, ranges)
+    for row in np.flatnonzero(slots[:, 1] != ranges[:, 1]).tolist():
+        offset, size = ranges[row].tolist()
+        with open(paths[row], "rb"):  # For the error, if it is of that kind.
+            raise OSError(f"cannot read {size} bytes at offset {offset} of {paths[row]}")
+    return [memory.numpy()[at : at + size] for at, size in slots.tolist()]
+
+
+def bundle_of(batch: Batch) -> Bundle:
+    if isinstance(batch, Files):
+        return batch.bundle
+    if batch.dtype != torch.uint8 or batch.ndim != 1:
+        raise TypeError(f"encoded data must be 1-D uint8, got {batch.ndim}-D {batch.dtype}")
+    names = batch.source_info or [f"sample {row} of the batch" for row in range(len(batch))]
+    return Bundle(batch.data.numpy(), np.stack([batch.offsets, batch.sizes], 1), names)

@@ -1,0 +1,175 @@
+"""Moves elements about, for samples of any shapes, in one launch."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from torchdali._batches.batch import Batch, Shapes, strides_of
+from torchdali._batches.numbers import saturate
+from torchdali._batches.workbench import bench
+from torchdali._engine.crew import MOST_AXES, REMAP, Border
+
+
+def move(
+    source: Batch,
+    target: Batch,
+    sizes: Shapes,
+    *,
+    start: Any = 0,
+    step: Any = 1,
+    at: Any = 0,
+    axes: Sequence[int] | None = None,
+    source_rows: Any = slice(None),
+    target_rows: Any = slice(None),
+    border: Border = Border.FILL,
+    fill: Any = 0,
+    fill_axis: int | None = None,
+) -> None:
+    """Writes a block of `sizes` into each target sample, from `at` on.
+
+    Along axis k, its index i shows index start + step * i of the source's axis axes[k]. `fill` has
+    a row for each block or for all, and a column for each index along `fill_axis` or for all.
+    """
+    rank = sizes.shape[1]
+    if rank > MOST_AXES:
+        raise ValueError(f"the data has {rank} dimensions, and at most {MOST_AXES} are supported")
+    if max(np.abs(start).max(initial=0), source.sizes.max(), target.sizes.max()) >= 2**31:
+        raise ValueError("coordinates, and the sizes of samples, must be below 2^31")
+    order = list(range(rank) if axes is None else axes)
+    source_shapes, target_strides = (
+        source.shapes[source_rows],
+        strides_of(target.shapes[target_rows]),
+    )
+    tasks = np.zeros(len(sizes), REMAP)
+    itemsize = source.dtype.itemsize
+    tasks["input"] = source.addresses[source_rows]
+    tasks["output"] = target.addresses[target_rows] + (at * target_strides).sum(1) * itemsize
+    tasks["element_size"], tasks["axis_count"], tasks["border"] = itemsize, max(rank, 1), border
+    tasks["axes"]["size"][:, 0] = tasks["axes"]["input_size"][:, 0] = 1  # For scalars.
+    own = tasks["axes"][:, :rank]
+    own["size"], own["start"], own["step"] = sizes, start, step
+    own["input_size"] = source_shapes[:, order]
+    own["input_stride"], own["output_stride"] = strides_of(source_shapes)[:, order], target_strides
+
+    values = np.atleast_2d(np.asarray(fill, np.float64))
+    if values.shape[1] > 1:
+        if fill_axis is None or (sizes[:, fill_axis] > values.shape[1]).any():
+            raise ValueError(f"{values.shape[1]} fill values need data with as many channels ('C')")
+        own["fill_stride"][:, fill_axis] = 1
+    fills = source.constant(saturate(torch.from_numpy(values.copy()), source.dtype).numpy())
+    tasks["fill"] = fills.data_ptr() + np.arange(len(values)) * values.shape[1] * itemsize
+    bench().crew.run(tasks, int(sizes.prod(1).max(initial=0)), source.device)
+
+
+def remap(source: Batch, sizes: Shapes, layout: str | None = None, **how: Any) -> Batch:
+    """A new batch of the blocks that `move` describes."""
+    layout = source.layout if layout is None else layout
+    target = Batch.empty(sizes, source.dtype, source.device, layout)
+    move(source, target, sizes, **how)
+    return source.passing_info_to(target)
+
+
+def transpose(source: Batch, axes: Sequence[int], layout: str) -> Batch:
+    if list(axes) == sorted(axes):
+        return source.reshaped(source.shapes, layout)
+    if source.is_dense:
+        permuted = source.dense().permute(0, *(axis + 1 for axis in axes))
+        return source.passing_info_to(Batch.of_dense(permuted, layout))
+    return remap(source, source.shapes[:, list(axes)], layout, axes=axes)
+
+
+def _flat(batch: Batch) -> Batch:
+    """In the widest words that fit, as a thread moves one."""
+    sizes = batch.sizes[:, None] * batch.dtype.itemsize
+    data = batch.data.view(torch.uint8)
+    return Batch(data, sizes)
+
+
+def _copy_rows(source: Batch, target: Batch, source_rows: Any, target_rows: Any) -> None:
+    flat = _flat(source)
+    move(
+        flat,
+        _flat(target),
+        flat.shapes[source_rows],
+        source_rows=source_rows,
+        target_rows=target_rows,
+    )
+
+
+def take(source: Batch, rows: Any) -> Batch:
+    if len(rows) == len(source) and (rows == np.arange(len(rows))).all():
+        return source
+    target = Batch.empty(source.shapes[rows], source.dtype, source.device, source.layout)
+    if target.data.numel():
+        _copy_rows(source, target, rows, slice(None))
+    if source.source_info is not None:
+        target.source_info = list(map(source.source_info.__getitem__, rows.tolist()))
+    return target
+
+
+def merge(parts: Sequence[tuple[Batch, Any]]) -> Batch:
+    """Each part comes with the rows that it takes in the result."""
+    first = parts[0][0]
+    shapes = np.empty((sum(len(rows) for _, rows in parts), first.ndim), np.int64)
+    for part, rows in parts:
+        if (part.dtype, part.ndim, part.layout) != (first.dtype, first.ndim, first.layout):
+            raise TypeError(
+                "the branches must give the same kind of data, but give "
+                + " and ".join(
+                    f"{p.ndim}-D {p.dtype} with layout {p.layout!r}" for p in (first, part)
+                )
+            )
+        shapes[rows] = part.shapes
+    target = Batch.empty(shapes, first.dtype, first.device, first.layout)
+    for part, rows in parts:
+        if part.data.numel():
+            _copy_rows(part, target, slice(None), rows)
+    return target
+
+
+def with_rank(batch: Batch, rank: int) -> Batch:
+    """Adds leading axes of extent one."""
+    if batch.ndim == rank:
+        return batch
+    if batch.ndim > rank:
+        raise ValueError(f"{batch.ndim}-D data cannot be broadcast to {rank} dimensions")
+    ones = np.ones((len(batch), rank - batch.ndim), np.int64)
+    return batch.reshaped(np.concatenate([ones, batch.shapes], 1))
+
+
+def broadcast(source: Batch, shapes: Shapes) -> Batch:
+    source = with_rank(source, shapes.shape[1])
+    fits = source.shapes == shapes
+    if fits.all():
+        return source
+    if (bad := ~(fits | (source.shapes == 1)).all(1)).any():
+        raise ValueError(
+            f"the shapes {source.shapes[bad][0].tolist()} and {shapes[bad][0].tolist()} cannot be "
+            "broadcast together"
+        )
+    return remap(source, shapes, "", step=fits)
+
+
+def aligned(batches: Sequence[Batch]) -> tuple[list[torch.Tensor], Shapes]:
+    """Tensors that broadcast against each other, and the shapes of the samples that they give."""
+    rank = max(batch.ndim for batch in batches)
+    batches = [with_rank(batch, rank) for batch in batches]
+    shapes = batches[0].shapes
+    for batch in batches[1:]:
+        shapes = np.where(shapes == 1, batch.shapes, shapes)
+    if all(b.is_dense and ((b.shapes[0] == shapes[0]) | (b.shapes[0] == 1)).all() for b in batches):
+        return [batch.dense() for batch in batches], shapes
+    return [broadcast(batch, shapes).data for batch in batches], shapes
+
+
+def each_sample(batch: Batch, values: Any, axis: int | None = None) -> Batch:
+    """Host values as an operand for the batch: one for each sample, or a row along `axis`."""
+    shape = [1] * batch.ndim
+    values = np.asarray(values).reshape(len(batch), -1)
+    if values.shape[1] > 1:
+        if axis is None:
+            raise ValueError(f"{values.shape[1]} values for each sample need a channel axis ('C')")
+        shape[axis] = values.shape[1]
+    return Batch.of_dense(values.reshape(len(batch), *shape)).to(batch.device)

@@ -1,0 +1,55 @@
+"""What the operator that is running on this thread works with."""
+
+import threading
+
+import numpy as np
+import torch
+
+from torchdali._engine.crew import Crew
+from torchdali._engine.engine import Engine
+from torchdali._engine.streams import pipeline_stream
+
+CPU = torch.device("cpu")
+
+
+class Workbench:
+    """One for each iteration that may be under way."""
+
+    def __init__(self, crew: Crew, threads: int, gpu: torch.device | None, number: int) -> None:
+        self.crew = crew
+        self.use_gpu(gpu, number)
+        self._threads = threads
+        self._engines: dict[torch.device, Engine] = {}
+        # Of the running operator.
+        self.count = 0
+        self.device = CPU
+        self.random_key = (0, 0)  # Its seed, and the iteration.
+
+    def use_gpu(self, gpu: torch.device | None, number: int) -> None:
+        self.gpu = gpu
+        self.stream = pipeline_stream(gpu, number) if gpu and gpu.type == "cuda" else None
+
+    def engine(self, device: torch.device) -> Engine:
+        if device not in self._engines:
+            lane = self.stream if device.type == "cuda" else None
+            self._engines[device] = Engine(device, self._threads, lane)
+        return self._engines[device]
+
+    def random(self) -> np.random.Generator:
+        return np.random.default_rng(self.random_key)
+
+    def generator(self) -> torch.Generator:
+        """On the operator's device."""
+        seed = np.random.SeedSequence(self.random_key).generate_state(1, np.uint64)[0]
+        return torch.Generator(self.device).manual_seed(int(seed))
+
+
+class _Current(threading.local):
+    bench: Workbench
+
+
+current = _Current()
+
+
+def bench() -> Workbench:
+    return current.bench

@@ -1,0 +1,122 @@
+"""Native calls that wait for their own work: reading files, headers, and array tasks."""
+
+import os
+import weakref
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from torchdali._engine.native import ops
+from torchdali._engine.pillow import most_pixels_allowed
+from torchdali._engine.sources import pack_paths
+
+# The structs of csrc/array/tasks.h.
+MOST_AXES = 8
+_NUMBERS = [("input", "i8"), ("output", "i8"), ("reads_floats", "i4"), ("writes_floats", "i4")]
+_GRID: list[Any] = [*_NUMBERS, ("extents", "i4", 3)]
+
+
+def _ints(*names: str) -> list[Any]:
+    return [(name, "i4") for name in names]
+
+
+_AXIS = _ints("size", "start", "step", "input_size", "input_stride", "output_stride", "fill_stride")
+REMAP = np.dtype(
+    [
+        *[(name, "i8") for name in ("input", "output", "fill")],
+        *_ints("element_size", "axis_count", "border", "unused"),
+        ("axes", _AXIS, MOST_AXES),
+    ]
+)
+FILTER = np.dtype(
+    [
+        *_GRID,
+        *_ints("input_size", "taps", "weight_stride", "border", "unused"),
+        *[(name, "i8") for name in ("weights", "firsts")],
+    ]
+)
+MIX = np.dtype(
+    [*_GRID, *_ints("input_channels", "output_channels", "unused"), ("matrix", "f4", (3, 4))]
+)
+WARP = np.dtype(
+    [
+        *_GRID,
+        ("input_extents", "i4", 3),
+        *_ints("channels", "interpolates", "border"),
+        ("fill", "f4"),
+        ("matrix", "f4", (3, 4)),
+    ]
+)
+_KINDS = [REMAP, FILTER, MIX, WARP]
+
+
+class Border(IntEnum):
+    FILL = 0
+    CLAMP = 1
+    REFLECT_101 = 2
+    REFLECT_1001 = 3
+    WRAP = 4
+
+
+class Crew:
+    """Threads that several callers may share. They end when it is dropped."""
+
+    def __init__(self, threads: int) -> None:
+        self._handle: int = ops().create_crew(threads)
+        self._file_bytes = 128 << 10  # A guess, from the last batch.
+        weakref.finalize(self, _destroy, self._handle, os.getpid()).atexit = False
+
+    def read(
+        self, paths: Sequence[str], pinned: bool, ranges: Any = (0, -1)
+    ) -> tuple[torch.Tensor, NDArray[np.int64]]:
+        """Returns a buffer, and each file's offset and size in it. Unread files have size zero.
+
+        `ranges` has the offset and the size to read in each file; by default, all of it.
+        """
+        names, slots = pack_paths(paths), np.empty((len(paths), 2), np.int64)
+        needed = len(paths) * self._file_bytes
+        while True:
+            slots[:] = ranges
+            size = 1 << (needed * 5 // 4).bit_length()
+            memory = torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=pinned)
+            needed = ops().read_files(self._handle, names, memory, torch.from_numpy(slots))
+            if needed <= size:
+                self._file_bytes = needed // len(paths)
+                return memory, slots
+
+    def peek(self, memory: torch.Tensor, slots: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Height, width, channels and EXIF orientation; zeros if our decoder does not take it."""
+        headers = np.empty((len(slots), 4), np.int64)
+        given = torch.from_numpy(np.ascontiguousarray(slots))
+        ops().peek_images(
+            self._handle, memory, given, most_pixels_allowed(), torch.from_numpy(headers)
+        )
+        return headers
+
+    def run(self, tasks: NDArray[Any], most_items: int, device: torch.device) -> None:
+        """On a GPU, the work is queued on the current stream."""
+        if most_items >= 2**31:
+            raise ValueError("a sample must have fewer than 2^31 elements")
+        if most_items == 0 or len(tasks) == 0:
+            return
+        table = torch.from_numpy(tasks.view(np.uint8).reshape(len(tasks), -1))
+        stream = 0
+        if device.type == "cuda":
+            table, stream = upload(table, device), torch.cuda.current_stream(device).cuda_stream
+        ops().run_tasks(self._handle, _KINDS.index(tasks.dtype), table, most_items, stream)
+
+
+def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Through pinned memory, as a copy from any other may wait for the stream."""
+    if device.type == "cuda" and tensor.is_cpu:
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def _destroy(handle: int, owner: int) -> None:
+    if os.getpid() == owner:  # A forked child has none of the threads.
+        ops().destroy_crew(handle)

@@ -1,0 +1,1 @@
+"""The Pipeline API: nodes, conditionals, execution and storage."""

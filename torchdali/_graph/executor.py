@@ -1,0 +1,174 @@
+"""Keeps a few iterations under way. Streams draw on the caller's thread; the rest runs on ours."""
+
+import os
+import queue
+import weakref
+from collections import deque
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any, NamedTuple
+
+import torch
+
+from torchdali._batches.batch import Batch
+from torchdali._batches.workbench import Workbench
+from torchdali._engine.crew import Crew
+from torchdali._engine.engine import without_frames
+from torchdali._graph.building import blame
+from torchdali._graph.nodes import Op
+from torchdali._graph.plan import Plan
+from torchdali._operators.streams import Drawn, Setup, Stream
+
+# With a GPU, one iteration reads files while the next uploads and the third computes.
+_MOST_AT_ONCE = 3
+
+
+class Place(NamedTuple):
+    """Where a pipeline stands between two iterations."""
+
+    iteration: int
+    states: list[Any]
+
+
+def start_stream(op: Op, setup: Setup) -> Stream:
+    try:
+        stream: Stream = op.declaration.call([], op.arguments, 0)
+        stream.start(setup)
+    except Exception as error:
+        blame(error, op.declaration.name, op.where)
+        raise
+    return stream
+
+
+def draw_from(op: Op, stream: Stream) -> Drawn:
+    try:
+        if stream.is_starved():
+            raise RuntimeError("it has no data; call feed_input before running the pipeline")
+        return stream.draw()
+    except StopIteration:
+        raise
+    except Exception as error:
+        blame(error, op.name or op.declaration.name, op.where)
+        raise
+
+
+def close_streams(streams: Mapping[Any, Stream], owner: int) -> None:
+    for stream in streams.values() if os.getpid() == owner else ():
+        stream.close()
+
+
+class Executor:
+    def __init__(
+        self,
+        plan: Plan,
+        streams: dict[Op, Stream],
+        batch_size: int,
+        threads: int,
+        depth: int,
+        gpu: torch.device | None,
+    ) -> None:
+        self._plan = plan
+        self._streams = streams
+        self._batch_size = batch_size
+        self._owner = os.getpid()
+        calls_python = any(op.declaration.calls_python for op in plan.ops)
+        # Running further ahead would show in when the user's functions are called.
+        self._depth = depth + (gpu is not None and not calls_python)
+        in_order = any(
+            op.declaration.calls_python and not op.declaration.streams for op in plan.ops
+        )
+        workers = 1 if gpu is None or in_order else min(self._depth, _MOST_AT_ONCE)
+        crew = Crew(threads)
+        self._benches: queue.SimpleQueue[Workbench] = queue.SimpleQueue()
+        for number in range(workers):
+            self._benches.put(Workbench(crew, threads, gpu, number))
+        self._pool = ThreadPoolExecutor(workers, "torchdali-pipeline")
+        weakref.finalize(self, _shut_down, self._pool, self._owner)
+        self._queue: deque[tuple[Future[list[Batch]], Place]] = deque()
+        self._number = 0
+        self.has_ended = False
+        self.delivered = self._place()
+
+    def __len__(self) -> int:
+        return len(self._queue)
+
+    def restore(self, place: Place) -> None:
+        for stream, state in zip(self._streams.values(), place.states, strict=True):
+            if state is not None:
+                stream.restore(state)
+        self._number, self.delivered = place.iteration, place
+
+    def schedule(self, prepare: Callable[[], None], at_least: int = 0) -> None:
+        """Fills the queue, as far as the data goes. `prepare` comes before each iteration."""
+        if os.getpid() != self._owner:
+            raise RuntimeError("this pipeline was built by the process that forked; build it anew")
+        for _ in range(max(self._depth - len(self._queue), at_least)):
+            if self.has_ended:
+                return
+            future: Future[list[Batch]] = Future()
+            try:
+                prepare()
+                if self._queue and any(stream.is_starved() for stream in self._streams.values()):
+                    return
+                future = self._start({op: draw_from(op, s) for op, s in self._streams.items()})
+            except StopIteration:
+                self.has_ended = True
+                return
+            except Exception as error:
+                if not self._queue:
+                    raise
+                future.set_exception(without_frames(error))
+            self._number += 1
+            self._queue.append((future, self._place()))
+
+    def take(self) -> list[Batch]:
+        if not self._queue:
+            raise StopIteration
+        wait([self._queue[0][0]])  # Ctrl-C here loses no batch.
+        future, self.delivered = self._queue.popleft()
+        try:
+            return future.result()
+        finally:
+            del future
+
+    def discard(self) -> None:
+        self._queue.popleft()[0].cancel()
+
+    def reset(self) -> None:
+        if self.has_ended:
+            self.has_ended = False
+            for stream in self._streams.values():
+                stream.reset()
+            if not self._queue:
+                self.delivered = self._place()
+
+    def _place(self) -> Place:
+        return Place(self._number, [stream.state() for stream in self._streams.values()])
+
+    def _start(self, drawn: dict[Op, Drawn]) -> Future[list[Batch]]:
+        counts = {item.count for item in drawn.values()} or {self._batch_size}
+        if len(counts) > 1:
+            raise ValueError(
+                f"readers and external sources gave batches of the sizes {sorted(counts)}"
+            )
+        work = self._benches, self._plan, self._number, counts.pop(), drawn
+        if not torch.autograd.profiler._is_profiler_enabled:
+            return self._pool.submit(_run, *work)
+        # torch's profiler records only the thread that started it.
+        wait([earlier for earlier, _ in self._queue])
+        future: Future[list[Batch]] = Future()
+        future.set_result(_run(*work))
+        return future
+
+
+def _run(benches: Any, plan: Plan, number: int, count: int, drawn: Any) -> list[Batch]:
+    bench = benches.get()
+    try:
+        return plan.run(bench, number, count, drawn)
+    finally:
+        benches.put(bench)
+
+
+def _shut_down(pool: ThreadPoolExecutor, owner: int) -> None:
+    if os.getpid() == owner:
+        pool.shutdown(wait=False, cancel_futures=True)

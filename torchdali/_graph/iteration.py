@@ -1,0 +1,123 @@
+"""Runs a graph's operators for one batch."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from torchdali._batches import moving
+from torchdali._batches.batch import Batch
+from torchdali._batches.workbench import CPU, Workbench, current
+from torchdali._engine.streams import on_stream, wait_for
+from torchdali._graph.building import Scope, blame
+from torchdali._graph.nodes import DataNode, Op
+from torchdali._operators.streams import Drawn
+
+
+@contextlib.contextmanager
+def working_at(bench: Workbench) -> Iterator[None]:
+    """All that was queued within has finished afterwards, so its memory may go anywhere."""
+    outer, current.bench = getattr(current, "bench", bench), bench
+    try:
+        with on_stream(bench.stream) if bench.stream else contextlib.nullcontext(), torch.no_grad():
+            yield
+    finally:
+        current.bench = outer
+        if outer is bench:
+            del current.bench
+        if bench.stream:
+            wait_for(bench.stream)
+
+
+class Iteration:
+    def __init__(self, bench: Workbench, number: int, count: int) -> None:
+        self._bench = bench
+        self._number = number
+        self._rows: dict[Scope | None, Any] = {None: np.arange(count)}
+        self._values: dict[Op, Any] = {}
+        self._subsets: dict[tuple[Op, int, Scope | None], Batch] = {}
+
+    def rows(self, scope: Scope | None) -> Any:
+        """The samples of the whole batch that a branch works on."""
+        if scope not in self._rows:
+            assert scope is not None
+            rows = self.rows(scope.parent)
+            if len(rows):
+                rows = rows[self.fetch(scope.condition, scope.parent).numpy() == scope.wanted]
+            self._rows[scope] = rows
+        return self._rows[scope]
+
+    def fetch(self, node: DataNode, scope: Scope | None = None) -> Batch:
+        batch: Batch = self._values[node._op][node._index]
+        if node._op.scope is scope:
+            return batch
+        key = node._op, node._index, scope
+        if key not in self._subsets:
+            places = self.rows(node._op.scope).searchsorted(self.rows(scope))
+            self._subsets[key] = moving.take(batch, places)
+        return self._subsets[key]
+
+    def has_run(self, op: Op) -> bool:
+        return op in self._values
+
+    def forget(self, op: Op) -> None:
+        self._values.pop(op, None)
+        for key in [key for key in self._subsets if key[0] is op]:
+            del self._subsets[key]
+
+    def run(self, op: Op, seed: int, drawn: Drawn | None, makes_data: bool) -> None:
+        """Without `makes_data`, an output may stay a recipe, for the next operator to add to."""
+        bench, name = self._bench, op.declaration.name
+        try:
+            with _named_range(f"torchdali::{name.lstrip('_')}", bench):
+                bench.count = len(self.rows(op.scope))
+                bench.device = CPU if op.device == "cpu" or bench.gpu is None else bench.gpu
+                bench.random_key = seed, self._number
+                if bench.count == 0:  # No sample takes this branch.
+                    return
+                outputs = (
+                    drawn.load() if drawn else self._merge(op) if op.branches else self._call(op)
+                )
+                self._values[op] = outputs if isinstance(outputs, tuple) else (outputs,)
+                for batch in self._values[op] if makes_data else ():
+                    batch.data  # noqa: B018
+        except Exception as error:
+            blame(error, name, op.where)
+            raise
+
+    def _merge(self, op: Op) -> Batch:
+        rows = self.rows(op.scope)
+        parts = [
+            (self.fetch(node, scope).to(self._bench.device), rows.searchsorted(self.rows(scope)))
+            for node, scope in zip(op.inputs, op.branches, strict=True)
+            if len(self.rows(scope))
+        ]
+        return parts[0][0] if len(parts) == 1 else moving.merge(parts)
+
+    def _call(self, op: Op) -> Any:
+        declaration, count = op.declaration, self._bench.count
+        inputs = [self.fetch(node, op.scope) for node in op.inputs]
+        for place, batch in enumerate(inputs):
+            if place not in declaration.shape_inputs:
+                inputs[place] = batch.to(
+                    CPU if place in declaration.host_inputs else self._bench.device
+                )
+        arguments = {
+            name: self.fetch(value, op.scope) if isinstance(value, DataNode) else value
+            for name, value in op.arguments.items()
+        }
+        if declaration.per_frame:
+            return declaration.call_by_frame(inputs, arguments, count)
+        return declaration.call(inputs, arguments, count)
+
+
+@contextlib.contextmanager
+def _named_range(name: str, bench: Workbench) -> Iterator[None]:
+    is_profiled = torch.autograd.profiler._is_profiler_enabled
+    with (
+        torch.cuda.nvtx.range(name) if bench.stream else contextlib.nullcontext(),
+        torch.profiler.record_function(name) if is_profiled else contextlib.nullcontext(),
+    ):
+        yield

@@ -1,0 +1,77 @@
+"""The operators that a pipeline's outputs need, in order."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from torchdali._batches.batch import Batch
+from torchdali._batches.workbench import Workbench
+from torchdali._graph.iteration import Iteration, working_at
+from torchdali._graph.nodes import DataNode, Op
+from torchdali._operators.streams import Drawn
+
+
+def operator_seed(op: Op, pipeline_seed: int, place: int) -> int:
+    if op.seed is not None or not op.declaration.random:
+        return op.seed or 0
+    return int(np.random.SeedSequence((pipeline_seed, place)).generate_state(1, np.uint64)[0]) >> 1
+
+
+class Plan:
+    def __init__(self, outputs: Sequence[DataNode], sinks: Sequence[Op], seed: int) -> None:
+        self.outputs = list(outputs)
+        self.sinks = list(sinks)
+        found, waiting = set(), [*(node._op for node in outputs), *sinks]
+        while waiting:
+            if (op := waiting.pop()) not in found:
+                found.add(op)
+                waiting += (node._op for node in op.needs())
+        self.ops = sorted(found, key=lambda op: op.number)
+        random = [op for op in self.ops if op.declaration.random]
+        self.seeds = {op: operator_seed(op, seed, place) for place, op in enumerate(random)}
+        names = Counter(op.name for op in self.ops if op.name)
+        if repeated := [name for name, count in names.items() if count > 1]:
+            raise ValueError(f"two operators have the name {repeated[0]!r}")
+
+        # Images that two operators read are made once. With one reader they stay a recipe.
+        self._made = {node._op for node in outputs}
+        reads = Counter(
+            node._op
+            for op in self.ops
+            for place, node in enumerate(op.inputs)
+            if place not in (*op.declaration.shape_inputs, *op.declaration.host_inputs)
+        )
+        self._made |= {
+            op for op, count in reads.items() if count > 1 and not op.declaration.streams
+        }
+        last_users = {node._op: op for op in self.ops for node in op.needs()}
+        self._spent: dict[Op, list[Op]] = {op: [] for op in self.ops}
+        for used, user in last_users.items():
+            if all(used is not node._op for node in outputs):
+                self._spent[user].append(used)
+
+    @property
+    def uses_gpu(self) -> bool:
+        return any(op.device != "cpu" for op in self.ops)
+
+    def run(
+        self, bench: Workbench, number: int, count: int, drawn: Mapping[Op, Drawn]
+    ) -> list[Batch]:
+        with working_at(bench):
+            iteration = Iteration(bench, number, count)
+            for op in self.ops:
+                iteration.run(op, self.seeds.get(op, 0), drawn.get(op), op in self._made)
+                for spent in self._spent[op]:
+                    iteration.forget(spent)
+            return separate([iteration.fetch(node) for node in self.outputs])
+
+
+def separate(batches: Sequence[Batch]) -> list[Batch]:
+    """Plain batches, none of which shares memory with another: the user may write to them."""
+    seen, results = set(), []
+    for batch in batches:
+        address = batch.data.untyped_storage().data_ptr()
+        results.append(batch.holding(batch.data.clone() if address in seen else batch.data))
+        seen.add(address)
+    return results

@@ -1,0 +1,155 @@
+"""Calls an external source for its batches, here or in worker processes."""
+
+import inspect
+import multiprocessing
+import pickle
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from torchdali._operators.streams import Setup
+
+
+@dataclass(frozen=True)
+class SampleInfo:
+    """What a per-sample external source is called with."""
+
+    idx_in_epoch: int
+    idx_in_batch: int
+    iteration: int
+    epoch_idx: int
+
+
+@dataclass(frozen=True)
+class BatchInfo:
+    """What an external source with ``batch_info=True`` is called with."""
+
+    iteration: int
+    epoch_idx: int
+
+
+def is_iterated(source: Any) -> bool:
+    return (
+        inspect.isgeneratorfunction(source) or not callable(source) or hasattr(source, "__next__")
+    )
+
+
+class Callback:
+    """Gives a batch or, if the source makes samples, a list of them."""
+
+    def __init__(self, source: Any, batched: bool, batch_info: bool, cycle: str, size: int) -> None:
+        self._source = source
+        self._cycle = cycle
+        self._batch_info = batch_info
+        self._iterator: Iterator[Any] | None = None
+        self.batched = batched
+        self.size = size
+        self.is_indexed = not is_iterated(source) and _takes_an_argument(source)
+
+    def __call__(self, epoch: int, iteration: int, rows: range | None = None) -> Any:
+        if not self.is_indexed:
+            give = self._next if is_iterated(self._source) else self._source
+            return give() if self.batched else [give() for _ in range(self.size)]
+        if self.batched:
+            return self._source(BatchInfo(iteration, epoch) if self._batch_info else iteration)
+        first = iteration * self.size
+        rows = range(self.size) if rows is None else rows
+        return [self._source(SampleInfo(first + row, row, iteration, epoch)) for row in rows]
+
+    def _next(self) -> Any:
+        is_fresh = self._iterator is None
+        if self._iterator is None:
+            source = self._source
+            self._iterator = iter(source() if inspect.isgeneratorfunction(source) else source)
+        try:
+            return next(self._iterator)
+        except StopIteration:
+            if self._cycle != "no":
+                self._iterator = None
+            if self._cycle != "quiet" or is_fresh:
+                raise
+        return self._next()
+
+
+def _takes_an_argument(source: Any) -> bool:
+    try:
+        parameters = inspect.signature(source).parameters.values()
+    except ValueError:  # A built-in.
+        return False
+    return any(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters)
+
+
+_in_worker: dict[str, Any] = {}
+
+
+def _start_worker(callback: Any, loads: Any) -> None:
+    torch.set_num_threads(1)
+    _in_worker.update(callback=callback if loads is None else loads(callback), ended=None)
+
+
+def _work(epoch: int, iteration: int, rows: range | None) -> Any:
+    """A list with the result, or an empty one at the end of the epoch."""
+    callback = _in_worker["callback"]
+    # Calls that were queued ahead must not take the next epoch's data from an iterator.
+    if _in_worker["ended"] == epoch and not callback.is_indexed:
+        return []
+    try:
+        return [callback(epoch, iteration, rows)]
+    except StopIteration:
+        _in_worker["ended"] = epoch
+        return []
+
+
+class ParallelCallback:
+    """Keeps `depth` batches in the making. A source with a state of its own gets one process."""
+
+    def __init__(self, callback: Callback, depth: int, setup: Setup) -> None:
+        self._callback = callback
+        self._depth = depth
+        self._workers = setup.py_num_workers if callback.is_indexed else 1
+        self._ahead: deque[tuple[tuple[int, int], list[Future[Any]]]] = deque()
+        arguments: tuple[Any, Any] = callback, None
+        if setup.py_start_method != "fork":
+            import cloudpickle  # Sources are often lambdas and local functions.
+
+            pickler = setup.py_callback_pickler
+            pickler = pickler[0] if isinstance(pickler, (list, tuple)) else pickler
+            arguments = (
+                (pickler or cloudpickle).dumps(callback),
+                pickler.loads if pickler else pickle.loads,
+            )
+        context = multiprocessing.get_context(setup.py_start_method)
+        self._pool = ProcessPoolExecutor(self._workers, context, _start_worker, arguments)
+        self._pool.submit(int)  # Starts the processes now, before the pipeline has threads.
+
+    def __call__(self, epoch: int, iteration: int) -> Any:
+        if self._ahead and self._ahead[0][0] != (epoch, iteration):
+            self._drop_ahead()
+        while len(self._ahead) <= self._depth:
+            place = epoch, iteration + len(self._ahead)
+            self._ahead.append(
+                (place, [self._pool.submit(_work, *place, s) for s in self._shares()])
+            )
+        results = [part.result() for part in self._ahead.popleft()[1]]
+        if not all(results):
+            self._drop_ahead()
+            raise StopIteration
+        return results[0][0] if self._callback.batched else [s for (part,) in results for s in part]
+
+    def _shares(self) -> list[range | None]:
+        if self._callback.batched:
+            return [None]
+        size, count = self._callback.size, min(self._workers, self._callback.size)
+        return [range(size * k // count, size * (k + 1) // count) for k in range(count)]
+
+    def _drop_ahead(self) -> None:
+        while self._ahead:
+            for part in self._ahead.pop()[1]:
+                part.cancel()
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,123 @@
+"""Crops, slices and flips."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+
+from torchdali._batches.batch import Batch, Shapes
+from torchdali._batches.images import pending
+from torchdali._batches.layouts import any_picture, channel_axis, spatial_axes
+from torchdali._batches.moving import remap
+from torchdali._batches.numbers import saturate
+from torchdali._engine.crew import Border
+from torchdali._operators.arguments import DType, Floats, IntEach, Kind
+from torchdali._operators.declaring import operator
+from torchdali._operators.windows import Crop, Slice, Window
+
+_BORDERS = {
+    "pad": Border.FILL,
+    "constant": Border.FILL,
+    "edge": Border.CLAMP,
+    "clamp": Border.CLAMP,
+    "reflect": Border.REFLECT_1001,
+    "reflect_1001": Border.REFLECT_1001,
+    "reflect_101": Border.REFLECT_101,
+    "wrap": Border.WRAP,
+}
+OLD_DTYPE = {"output_dtype": "dtype"}
+
+
+@dataclass(frozen=True)
+class Bounds:
+    out_of_bounds_policy: Annotated[
+        Any, Kind("str", choices=("error", "trim_to_shape", *_BORDERS))
+    ] = "error"
+    fill_values: Floats = (0.0,)
+
+    def fit(self, data: Batch, window: Window) -> tuple[Shapes, Shapes, bool]:
+        """The window after the policy, and whether it lies within the data."""
+        starts, sizes = window
+        outside = ((starts < 0) | (starts + sizes > data.shapes)).any(1)
+        if not outside.any():
+            return starts, sizes, True
+        if self.out_of_bounds_policy == "error":
+            row = outside.argmax()
+            name = data.source_info[row] if data.source_info else f"sample {row}"
+            raise ValueError(
+                f"a window of shape {sizes[row].tolist()} at {starts[row].tolist()} lies outside "
+                f"{name}, of shape {data.shapes[row].tolist()}; see out_of_bounds_policy"
+            )
+        if self.out_of_bounds_policy != "trim_to_shape":
+            return starts, sizes, False
+        ends, starts = (starts + sizes).clip(0, data.shapes), starts.clip(0, data.shapes)
+        return starts, ends - starts, True
+
+    def cut(self, data: Batch, window: Window, dtype: torch.dtype | None = None) -> Batch:
+        starts, sizes, within = self.fit(data, window)
+        images = pending(data)
+        if images and within and sizes.all() and (sizes[:, 2] == data.shapes[:, 2]).all():
+            return converted(images.cropped(starts[:, :2], sizes[:, :2]), dtype)
+        if within and np.array_equal(sizes, data.shapes):
+            return converted(data, dtype)
+        if not within:  # The fill values have the output's type.
+            data = converted(data, dtype)
+        axis = channel_axis(data) if data.layout else data.ndim - 1
+        border = _BORDERS.get(self.out_of_bounds_policy, Border.FILL)
+        fill = 0 if within else self.fill_values
+        return converted(
+            remap(data, sizes, start=starts, border=border, fill=fill, fill_axis=axis), dtype
+        )
+
+
+def converted(data: Batch, dtype: torch.dtype | None) -> Batch:
+    return data if dtype in (None, data.dtype) else data.holding(saturate(data.data, dtype))  # type: ignore[arg-type]
+
+
+def spatial_window(data: Batch, chooser: Any) -> Window:
+    """Widens the chooser's window, over the spatial axes, to all axes."""
+    starts, sizes, axes = np.zeros_like(data.shapes), data.shapes.copy(), spatial_axes(data)
+    starts[:, axes], sizes[:, axes] = chooser.window(data.shapes[:, axes])
+    return starts, sizes
+
+
+def flipped(data: Batch, choices: dict[str, Any]) -> Batch:
+    """`choices` says, by axis name, which samples are flipped."""
+    if images := pending(data):
+        return images.flipped(choices.get("H", 0), choices.get("W", 0))
+    flips = np.zeros(data.shapes.shape, bool)
+    for name in choices.keys() & set(data.layout):
+        flips[:, data.layout.index(name)] = choices[name]
+    if not flips.any():
+        return data
+    return remap(data, data.shapes, start=flips * (data.shapes - 1), step=1 - 2 * flips)
+
+
+@operator("crop", ("image_type",), renamed=OLD_DTYPE)
+def crop(data: Batch, *, where: Crop, bounds: Bounds, dtype: DType = None) -> Batch:
+    """Cuts a window of a given size, whose position is a share of the room that it has."""
+    data = any_picture(data)
+    return bounds.cut(data, spatial_window(data, where), dtype)
+
+
+@operator("slice", ("image_type",), renamed=OLD_DTYPE, host_inputs=(1, 2))
+def slice_(
+    data: Batch,
+    anchor: Batch | None = None,
+    shape: Batch | None = None,
+    *,
+    where: Slice,
+    bounds: Bounds,
+    dtype: DType = None,
+) -> Batch:
+    """Cuts a window along any axes (by default width, then height), in absolute or relative terms."""
+    return bounds.cut(data, where.window(data, anchor, shape), dtype)
+
+
+@operator("flip")
+def flip(
+    data: Batch, *, horizontal: IntEach = 1, vertical: IntEach = 0, depthwise: IntEach = 0
+) -> Batch:
+    """Mirrors along the chosen axes."""
+    return flipped(any_picture(data), {"W": horizontal, "H": vertical, "D": depthwise})

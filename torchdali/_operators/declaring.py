@@ -1,0 +1,146 @@
+"""An operator is declared once, as a function. `fn.*`, `ops.*`, checks and docs derive from it.
+
+Its positional parameters are the inputs. Its keyword parameters are the arguments, each annotated
+with a kind, or with a dataclass whose fields are arguments that several operators share.
+"""
+
+import dataclasses
+import inspect
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from torchdali._batches.batch import Batch
+from torchdali._batches.layouts import join_frames, split_frames
+from torchdali._batches.moving import take
+from torchdali._operators.arguments import Kind, require
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+REQUIRED: Any = inspect.Parameter.empty
+_COMMON_HINTS = ("bytes_per_sample_hint",)
+
+
+class Argument(NamedTuple):
+    kind: Kind
+    default: Any
+    group: str | None  # The parameter whose dataclass holds it.
+
+
+@dataclass
+class Declaration:
+    name: str  # As under `fn`. Names with a leading underscore are internal.
+    function: Callable[..., Any]
+    inputs: list[str]
+    least_inputs: int
+    most_inputs: int
+    arguments: dict[str, Argument]
+    groups: dict[str, type]
+    outputs: int | Callable[[Mapping[str, Any]], int] = 1
+    devices: tuple[str, ...] = ("cpu", "gpu")
+    random: bool = False
+    # The function makes a Stream, once, and that makes the batches.
+    streams: bool = False
+    calls_python: bool = False
+    host_inputs: tuple[int, ...] = ()  # Parameters, which are used on the host.
+    shape_inputs: tuple[int, ...] = ()  # Inputs whose elements are not read.
+    per_frame: bool = False  # Arguments may have a value for each frame of a sequence.
+    hints: tuple[str, ...] = ()  # Accepted, and without effect.
+    renamed: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Old arguments.
+    old_names: tuple[str, ...] = ()
+    class_name: str | None = None  # Under `ops`, where that is not the name in camel case.
+    differences: str = ""  # From DALI.
+    # Called with the plain arguments, when the graph is written.
+    check: Callable[[Mapping[str, Any]], None] | None = None
+
+    def output_count(self, arguments: Mapping[str, Any]) -> int:
+        return self.outputs if isinstance(self.outputs, int) else self.outputs(arguments)
+
+    def call(self, inputs: Sequence[Any], given: Mapping[str, Any], count: int) -> Any:
+        values: dict[str | None, dict[str, Any]] = {name: {} for name in (None, *self.groups)}
+        for name, (kind, default, group) in self.arguments.items():
+            try:
+                values[group][name] = kind.deliver(given.get(name, default), count)
+            except ValueError as error:
+                raise ValueError(f"{name}: {error}") from None
+        groups = {name: kind(**values[name]) for name, kind in self.groups.items()}
+        return self.function(*inputs, **values[None], **groups)
+
+    def call_by_frame(self, inputs: Sequence[Batch], given: Mapping[str, Any], count: int) -> Any:
+        """If a parameter has a value for each frame, every frame is treated as a sample."""
+        nodes = {name: value for name, value in given.items() if isinstance(value, Batch)}
+        parameters = inputs if self.name.startswith("transforms.") else inputs[1:]
+        if not any(batch.layout[:1] == "F" for batch in (*parameters, *nodes.values())):
+            return self.call(inputs, given, count)
+        sequences = [b.shapes[:, 0] for b in (*inputs, *nodes.values()) if b.layout[:1] == "F"]
+        frames = np.max(sequences, axis=0)
+
+        def by_frame(batch: Batch) -> Batch:
+            own = batch.shapes[:, 0] if batch.layout[:1] == "F" else np.ones_like(frames)
+            require(
+                (own == frames) | (own == 1), "the number of frames", own, "the same for all, or 1"
+            )
+            places = np.arange(frames.sum()) - np.repeat(frames.cumsum() - frames, frames)
+            rows = np.repeat(own.cumsum() - own, frames) + places * np.repeat(own > 1, frames)
+            return take(split_frames(batch) if batch.layout[:1] == "F" else batch, rows)
+
+        spread = {**given, **{name: by_frame(batch) for name, batch in nodes.items()}}
+        return join_frames(
+            self.call(list(map(by_frame, inputs)), spread, int(frames.sum())), frames
+        )
+
+
+DECLARATIONS: dict[str, Declaration] = {}
+
+
+def operator(
+    name: str, hints: Sequence[str] = (), **traits: Any
+) -> Callable[[_Function], _Function]:
+    def declare(function: _Function) -> _Function:
+        inputs, least, most = [], 0, 0
+        arguments: dict[str, Argument] = {}
+        groups = {}
+        for parameter in inspect.signature(function).parameters.values():
+            annotation, default = parameter.annotation, parameter.default
+            if parameter.kind == parameter.VAR_POSITIONAL:
+                inputs.append(f"*{parameter.name}")
+                most = 999
+            elif parameter.kind != parameter.KEYWORD_ONLY:
+                inputs.append(parameter.name)
+                least, most = least + (default is REQUIRED), most + 1
+            elif isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
+                groups[parameter.name] = annotation
+                for field in inspect.signature(annotation).parameters.values():
+                    kind = typing.get_args(field.annotation)[1]
+                    arguments[field.name] = Argument(kind, field.default, parameter.name)
+            else:
+                arguments[parameter.name] = Argument(typing.get_args(annotation)[1], default, None)
+        DECLARATIONS[name] = Declaration(
+            name,
+            function,
+            inputs,
+            least,
+            most,
+            arguments,
+            groups,
+            hints=(*hints, *_COMMON_HINTS),
+            **traits,
+        )
+        return function
+
+    return declare
+
+
+def exclusive(*alternatives: str, needed: bool = False) -> Callable[[Mapping[str, Any]], None]:
+    """A check that arguments of at most one alternative are given. Each lists names, by spaces."""
+
+    def check(given: Mapping[str, Any]) -> None:
+        used = [next((n for n in names.split() if n in given), None) for names in alternatives]
+        if len(named := list(filter(None, used))) > 1:
+            raise ValueError(f"{named[0]} and {named[1]} exclude each other")
+        if needed and not named:
+            raise ValueError(f"one of {', '.join(alternatives)} is needed")
+
+    return check

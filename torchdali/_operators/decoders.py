@@ -1,0 +1,192 @@
+"""Image decoders. Their result is a recipe, so that only what later operators keep is decoded."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import ExifTags, Image
+
+from torchdali._batches.batch import Batch
+from torchdali._batches.enums import DALIDataType, DALIImageType
+from torchdali._batches.files import bundle_of
+from torchdali._batches.images import Images, eight_bit_rgb
+from torchdali._batches.numbers import positive_range, saturate
+from torchdali._batches.workbench import bench
+from torchdali._engine.pillow import with_pillow
+from torchdali._engine.sources import Bundle
+from torchdali._engine.steps import Kind
+from torchdali._operators.arguments import Bool, DType, ImageType
+from torchdali._operators.colour import convert_colours
+from torchdali._operators.cropping import Bounds, spatial_window
+from torchdali._operators.declaring import operator
+from torchdali._operators.windows import Crop, RandomArea, Slice
+
+_HINTS = (
+    *("affine", "cache_batch_copy", "cache_debug", "cache_size", "cache_threshold", "cache_type"),
+    *("device_memory_padding", "device_memory_padding_jpeg2k", "host_memory_padding"),
+    *("host_memory_padding_jpeg2k", "hw_decoder_load", "hybrid_huffman_threshold"),
+    *("jpeg_fancy_upsampling", "memory_stats", "preallocate_height_hint", "preallocate_width_hint"),
+    *("split_stages", "use_chunk_allocator", "use_fast_idct"),
+)
+_DIFFERENCES = (
+    "Pixels are Pillow's on both devices. GRAY is computed from RGB. Formats other than sequential "
+    "JPEG are decoded by Pillow, which keeps 16 bits only for grey images."
+)
+# By EXIF orientation: whether the axes swap, and then whether rows and columns flip.
+_TURNS = np.array(
+    [
+        [0, 0, 0],
+        [0, 0, 0],
+        [0, 0, 1],
+        [0, 1, 1],
+        [0, 1, 0],
+        [1, 0, 0],
+        [1, 0, 1],
+        [1, 1, 1],
+        [1, 1, 0],
+    ]
+)
+
+
+def _decoder(name: str, old_name: str, **traits: Any) -> Any:
+    return operator(
+        f"decoders.{name}",
+        _HINTS,
+        devices=("cpu", "mixed"),
+        host_inputs=(0, 1, 2),
+        old_names=(old_name, f"experimental.decoders.{name}"),
+        differences=_DIFFERENCES,
+        **traits,
+    )
+
+
+def _header_by_pillow(image: Image.Image) -> tuple[int, int, int, int]:
+    # Without the check, Pillow would decode a PNG to look for EXIF data behind the pixels.
+    tagged = "exif" in image.info or image.format == "TIFF"
+    turn = image.getexif().get(ExifTags.Base.Orientation, 1) if tagged else 1
+    if image.format == "TIFF" or turn not in range(1, 9):  # Pillow turns a TIFF by itself.
+        turn = 1
+    return image.height, image.width, Image.getmodebands(_own_mode(image)), int(turn)
+
+
+def _own_mode(image: Image.Image) -> str:
+    if image.mode in ("LA", "RGBA"):
+        return image.mode
+    if image.mode in ("P", "PA"):
+        return "RGBA" if image.has_transparency_data else "RGB"
+    return "L" if len(image.getbands()) == 1 else "RGB"
+
+
+def _headers(bundle: Bundle, adjust_orientation: bool) -> tuple[Any, Any]:
+    """The stored shapes, and each image's row of _TURNS."""
+    headers = bench().crew.peek(torch.from_numpy(bundle.memory), bundle.extents)
+    for row in np.flatnonzero(headers[:, 0] == 0).tolist():
+        headers[row] = with_pillow(bundle[row], _header_by_pillow)
+    return headers[:, :3], _TURNS[headers[:, 3] * adjust_orientation]
+
+
+def _upright(shapes: Any, turns: Any) -> Any:
+    return np.where(turns[:, :1], shapes[:, [1, 0, 2]], shapes)
+
+
+@dataclass(frozen=True)
+class Decoding:
+    output_type: ImageType = DALIImageType.RGB
+    dtype: DType = DALIDataType.UINT8
+    adjust_orientation: Bool = True
+
+    def open(self, encoded: Batch) -> Batch:
+        """In RGB, grey, or each file's own channels."""
+        bundle = bundle_of(encoded)
+        shapes, turns = _headers(bundle, self.adjust_orientation)
+        if self.output_type != DALIImageType.ANY_DATA:
+            shapes[:, 2] = 1 if self.output_type == DALIImageType.GRAY else 3
+        if self.dtype not in (None, torch.uint8) or set(shapes[:, 2].tolist()) not in ({1}, {3}):
+            return self._by_pillow(bundle, shapes, turns)
+        images = Images(bundle, shapes, bench().device)
+        images.source_info = bundle.names
+        if turns[:, 0].any():
+            images = images.step(Kind.SWAP_AXES, turns[:, 0], sizes=_upright(shapes, turns)[:, :2])
+        images = images.flipped(turns[:, 1], turns[:, 2])
+        return images.step(Kind.GREY) if self.output_type == DALIImageType.GRAY else images
+
+    def finish(self, images: Batch) -> Batch:
+        if self.output_type in (DALIImageType.BGR, DALIImageType.YCbCr):
+            return convert_colours(images, DALIImageType.RGB, self.output_type)
+        return images
+
+    def _by_pillow(self, bundle: Bundle, shapes: Any, turns: Any) -> Batch:
+        samples = []
+        for source, channels, (swap, *flips) in zip(bundle, shapes[:, 2], turns, strict=True):
+            pixels = with_pillow(source, functools.partial(self._pixels, int(channels)))
+            pixels = pixels.transpose(0, 1) if swap else pixels
+            samples.append(pixels.flip(np.flatnonzero(flips).tolist()))
+        images = Batch.of_samples(samples, "HWC").to(bench().device)
+        images.source_info = bundle.names
+        return images
+
+    def _pixels(self, channels: int, image: Image.Image) -> torch.Tensor:
+        dtype = self.dtype or torch.uint8
+        if image.mode.startswith("I"):
+            shares = np.repeat(np.asarray(image)[..., None] / 65535, channels, 2)
+        else:
+            mode = ("L", "LA", "RGB", "RGBA")[channels - 1]
+            opaque = image if "A" in mode else eight_bit_rgb(image)
+            shares = np.atleast_3d(np.asarray(opaque.convert(mode))) / 255
+        return saturate(torch.from_numpy(shares * positive_range(dtype)), dtype)
+
+
+@_decoder("image", "image_decoder")
+def image(encoded: Batch, *, how: Decoding) -> Batch:
+    """Decodes to HWC, upright by the EXIF orientation."""
+    return how.finish(how.open(encoded))
+
+
+@_decoder("image_crop", "image_decoder_crop")
+def image_crop(encoded: Batch, *, how: Decoding, where: Crop) -> Batch:
+    """Decodes the window that `crop` would cut."""
+    images = how.open(encoded)
+    return how.finish(Bounds().cut(images, spatial_window(images, where)))
+
+
+@_decoder("image_random_crop", "image_decoder_random_crop", random=True)
+def image_random_crop(encoded: Batch, *, how: Decoding, where: RandomArea) -> Batch:
+    """Decodes a window of random area, aspect and position."""
+    images = how.open(encoded)
+    return how.finish(Bounds().cut(images, spatial_window(images, where)))
+
+
+@_decoder("image_slice", "image_decoder_slice")
+def image_slice(
+    encoded: Batch,
+    anchor: Batch | None = None,
+    shape: Batch | None = None,
+    *,
+    how: Decoding,
+    where: Slice,
+) -> Batch:
+    """Decodes the window that `slice` would cut."""
+    images = how.open(encoded)
+    return how.finish(Bounds().cut(images, where.window(images, anchor, shape)))
+
+
+@operator(
+    "peek_image_shape",
+    devices=("cpu",),
+    old_names=("experimental.peek_image_shape",),
+    renamed={"type": "dtype"},
+)
+def peek_image_shape(
+    encoded: Batch,
+    *,
+    adjust_orientation: Bool = True,
+    image_type: ImageType = DALIImageType.RGB,
+    dtype: DType = DALIDataType.INT64,
+) -> Batch:
+    """The height, width and channels that decoding would give, from the header alone."""
+    shapes = _upright(*_headers(bundle_of(encoded), adjust_orientation))
+    if image_type != DALIImageType.ANY_DATA:
+        shapes[:, 2] = 1 if image_type == DALIImageType.GRAY else 3
+    return Batch.of_dense(torch.from_numpy(shapes).to(dtype))

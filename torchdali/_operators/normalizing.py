@@ -1,0 +1,165 @@
+"""Operators that subtract a mean and divide by a deviation."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from torchdali._batches.batch import Batch
+from torchdali._batches.enums import DALIDataType
+from torchdali._batches.images import as_images
+from torchdali._batches.layouts import any_picture, axes_of, channel_axis
+from torchdali._batches.moving import aligned, each_sample, transpose
+from torchdali._batches.numbers import saturate
+from torchdali._operators.arguments import (
+    Bool,
+    DType,
+    Float,
+    FloatOrTensor,
+    FloatsEach,
+    Int,
+    IntEach,
+    Ints,
+    Text,
+    require,
+)
+from torchdali._operators.cropping import OLD_DTYPE, Bounds, flipped, spatial_window
+from torchdali._operators.declaring import exclusive, operator
+from torchdali._operators.reductions import reduce
+from torchdali._operators.windows import Crop
+
+
+def _normalized(values: Any, mean: Any, factor: Any, shift: float, dtype: torch.dtype) -> Any:
+    result = (values.float() - mean).mul_(factor)
+    return saturate(result.add_(shift) if shift else result, dtype)
+
+
+def _over_batch(data: Batch, mean: Batch, factor: Batch, shift: float, dtype: torch.dtype) -> Batch:
+    operands, shapes = aligned([data, mean, factor])
+    if not np.array_equal(shapes, data.shapes):
+        raise ValueError(f"the mean and deviation do not fit the shape {data.shapes[0].tolist()}")
+    return data.holding(_normalized(*operands, shift, dtype).reshape(-1))  # type: ignore[call-arg]
+
+
+@operator("crop_mirror_normalize", ("image_type",), renamed=OLD_DTYPE)
+def crop_mirror_normalize(
+    data: Batch,
+    *,
+    where: Crop,
+    bounds: Bounds,
+    mirror: IntEach = 0,
+    mean: FloatsEach = (0.0,),
+    std: FloatsEach = (1.0,),
+    scale: Float = 1.0,
+    shift: Float = 0.0,
+    dtype: DType = DALIDataType.FLOAT,
+    output_layout: Text = "CHW",
+    pad_output: Bool = False,
+) -> Batch:
+    """Crops, mirrors, gives scale * (x - mean) / std + shift, casts, and transposes."""
+    data = any_picture(data)
+    layout, dtype = output_layout or data.layout, dtype or data.dtype
+    if sorted(layout) != sorted(data.layout):
+        raise ValueError(f"output_layout={layout!r} is no permutation of {data.layout!r}")
+    order = [data.layout.index(name) for name in layout]
+    require(std != 0, "std", std, "free of zeros")
+    mean, factor = np.broadcast_arrays(mean, np.float32(scale) / std)
+    starts, sizes, within = bounds.fit(data, spatial_window(data, where))
+    # What lies outside the data is filled in afterwards, as it is not normalized.
+    inner = starts.clip(0, data.shapes)
+    inner_sizes = (starts + sizes).clip(0, data.shapes) - inner
+    result = Bounds().cut(data, (inner, inner_sizes)) if within else None
+    axis = channel_axis(data)
+    if result is not None and not pad_output:
+        return _finish(flipped(result, {"W": mirror}), mean, factor, shift, dtype, layout, order)
+    if pad_output and axis is not None:
+        sizes = sizes.copy()
+        sizes[:, axis] = 2 ** np.ceil(np.log2(np.maximum(sizes[:, axis], 1)))
+    whole = _finish(
+        data if result is None else result, mean, factor, shift, dtype, data.layout, None
+    )
+    fill = list(bounds.fill_values)
+    if len(fill) > 1 and axis is not None:
+        fill += [0.0] * (int(sizes[:, axis].max()) - len(fill))
+    policy = "pad" if within else bounds.out_of_bounds_policy
+    padded = Bounds(policy, fill).cut(whole, (starts * (not within), sizes))
+    return transpose(flipped(padded, {"W": mirror}), order, layout)
+
+
+def _finish(
+    data: Batch, mean: Any, factor: Any, shift: float, dtype: torch.dtype, layout: str, order: Any
+) -> Batch:
+    order = order or list(range(data.ndim))
+    same_for_all = (mean == mean[0]).all() and (factor == factor[0]).all()
+    fits = same_for_all and layout in ("HWC", "CHW") and mean.shape[1] in (1, data.shapes[0, -1])
+    if fits and (images := as_images(data)):
+        levels = torch.arange(256, device="cpu").expand(3, 256)
+        columns = (torch.from_numpy(values[0].copy())[:, None] for values in (mean, factor))
+        table = _normalized(levels, *columns, shift, dtype)  # type: ignore[call-arg]
+        rendered = images.render(table, channels_last=layout == "HWC")
+        return data.passing_info_to(Batch(rendered, data.shapes[:, order], layout))
+    operands = (each_sample(data, values, channel_axis(data)) for values in (mean, factor))
+    return transpose(_over_batch(data, *operands, shift, dtype), order, layout)  # type: ignore[call-arg]
+
+
+@operator("crop_cast_permute", renamed=OLD_DTYPE, differences="DALI itself no longer has it.")
+def crop_cast_permute(
+    data: Batch, *, where: Crop, dtype: DType = DALIDataType.FLOAT, output_layout: Text = "CHW"
+) -> Batch:
+    """Crops, casts and transposes."""
+    zeros = np.zeros((len(data), 1), np.float32)
+    plain = {"mirror": zeros[:, 0], "mean": zeros, "std": zeros + 1}
+    return crop_mirror_normalize(
+        data, where=where, bounds=Bounds(), dtype=dtype, output_layout=output_layout, **plain
+    )
+
+
+def _statistic(data: Batch, given: Any) -> Batch | None:
+    if given is None or isinstance(given, Batch):
+        return given and given.holding(given.data.float()).to(data.device)
+    values = np.asarray(given, np.float32)
+    return Batch.of_dense(np.broadcast_to(values, (len(data), *values.shape))).to(data.device)
+
+
+def _average(data: Batch, axes: list[int], over_batch: bool, ddof: int) -> Batch:
+    sums, counts = reduce(data, axes, "sum"), data.shapes[:, axes].prod(1)
+    if over_batch:
+        sums = sums.holding(sums.dense().sum(0, keepdim=True).expand_as(sums.dense()).reshape(-1))
+        counts = np.full_like(counts, counts.sum())
+    shares = np.where(counts > ddof, 1 / np.maximum(counts - ddof, 1), 0).astype(np.float32)
+    (totals, factors), _ = aligned([sums, each_sample(sums, shares)])
+    return sums.holding((totals * factors).reshape(-1))
+
+
+@operator("normalize", check=exclusive("axes", "axis_names"))
+def normalize(
+    data: Batch,
+    *,
+    axes: Ints = None,
+    axis_names: Text = None,
+    batch: Bool = False,
+    mean: FloatOrTensor = None,
+    stddev: FloatOrTensor = None,
+    ddof: Int = 0,
+    epsilon: Float = 0.0,
+    scale: Float = 1.0,
+    shift: Float = 0.0,
+    dtype: DType = DALIDataType.FLOAT,
+) -> Batch:
+    """Gives scale * (x - mean) / stddev + shift. What is not given is measured along the axes."""
+    centre, spread = _statistic(data, mean), _statistic(data, stddev)
+    reduced = axes_of(data, axes, axis_names)
+    if reduced is None:
+        shaped = [given for given in (centre, spread) if given and given.ndim == data.ndim]
+        reduced = [k for k in range(data.ndim) if all((s.shapes[:, k] == 1).all() for s in shaped)]
+    data = data.holding(data.data.float())
+    centre = centre or _average(data, reduced, batch, 0)
+    if spread is None:
+        (values, means), _ = aligned([data, centre])
+        squares = data.holding((values - means).square_().reshape(-1))
+        spread = _average(squares, reduced, batch, ddof)
+        deviation = (spread.data + epsilon).sqrt()
+    else:
+        deviation = (spread.data.square() + epsilon).sqrt() if epsilon else spread.data
+    factor = spread.holding(torch.where(deviation == 0, 0, scale / deviation))
+    return _over_batch(data, centre, factor, shift, dtype or torch.float32)

@@ -1,0 +1,44 @@
+"""Operators with a place in their data. They draw in order, on the caller's thread."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+class Setup(NamedTuple):
+    batch_size: int
+    seed: int
+    fed: deque[Any]  # What feed_input has given for this operator.
+    py_num_workers: int
+    py_start_method: str
+    py_callback_pickler: Any
+
+
+class Drawn(NamedTuple):
+    count: int
+    load: Callable[[], Any]  # Gives the outputs, on the iteration's thread.
+
+
+class Stream:
+    def start(self, setup: Setup) -> None:
+        raise NotImplementedError
+
+    def is_starved(self) -> bool:
+        return False
+
+    def draw(self) -> Drawn:
+        """May raise StopIteration."""
+        raise NotImplementedError
+
+    def reset(self) -> None:
+        """Begins the next epoch, after a StopIteration."""
+
+    def state(self) -> list[int] | None:
+        """None if its place cannot be stored."""
+        raise NotImplementedError
+
+    def restore(self, state: list[int]) -> None:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,157 @@
+"""Arguments that choose a window of each sample, which decoders and other operators share."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+
+from torchdali._batches.batch import Batch, Shapes
+from torchdali._batches.layouts import axes_of
+from torchdali._batches.numbers import round_away
+from torchdali._batches.workbench import bench
+from torchdali._operators.arguments import (
+    Bool,
+    FloatEach,
+    Floats,
+    FloatsEach,
+    Int,
+    IntsEach,
+    Kind,
+    Text,
+    require,
+)
+
+Window = tuple[Shapes, Shapes]  # Starts and sizes.
+
+
+@dataclass(frozen=True)
+class Crop:
+    crop: FloatsEach = None
+    crop_d: FloatEach = None
+    crop_h: FloatEach = None
+    crop_w: FloatEach = None
+    crop_pos_x: FloatEach = 0.5
+    crop_pos_y: FloatEach = 0.5
+    crop_pos_z: FloatEach = 0.5
+    rounding: Annotated[Any, Kind("str", choices=("round", "truncate"))] = "round"
+
+    def window(self, extents: Shapes) -> Window:
+        """Within the spatial extents, of which there are two or three."""
+        rank, sizes = extents.shape[1], np.zeros_like(extents)
+        separate = (self.crop_d, self.crop_h, self.crop_w)
+        if self.crop is not None:
+            if any(size is not None for size in separate):
+                raise ValueError("crop excludes crop_d, crop_h and crop_w")
+            if not 1 <= self.crop.shape[1] <= rank:
+                raise ValueError(f"crop={self.crop[0].tolist()} does not fit {rank} spatial axes")
+            sizes[:, -max(self.crop.shape[1], 2) :] = self.crop
+        elif (self.crop_h is None) != (self.crop_w is None):
+            raise ValueError("crop_h and crop_w must be given together")
+        elif self.crop_d is not None and rank < 3:
+            raise ValueError("crop_d needs volumes")
+        for axis, size in enumerate(separate[-rank:]):
+            if size is not None:
+                sizes[:, axis] = size
+        sizes = np.where(sizes > 0, sizes, extents)
+        places = np.stack((self.crop_pos_z, self.crop_pos_y, self.crop_pos_x)[-rank:], 1)
+        require((places >= 0) & (places <= 1), "the crop position", places, "between 0 and 1")
+        exact = places.astype(np.float64) * (extents - sizes)
+        return round_away(exact) if self.rounding == "round" else exact.astype(np.int64), sizes
+
+
+@dataclass(frozen=True)
+class RandomArea:
+    random_area: Floats = (0.08, 1.0)
+    random_aspect_ratio: Floats = (0.75, 1.333333)
+    num_attempts: Int = 10
+
+    def window(self, extents: Shapes) -> Window:
+        """Within heights and widths."""
+        shares, ratios = (self._range(name) for name in ("random_area", "random_aspect_ratio"))
+        random, heights, widths = bench().random(), extents[:, :1], extents[:, 1:]
+        sizes, missing = np.zeros_like(extents), np.arange(len(extents))
+        # A few attempts at a time: programs ask for a hundred, and nearly all need one or two.
+        for done in range(0, self.num_attempts, 10):
+            shape = len(missing), min(10, self.num_attempts - done)
+            high, wide = heights[missing], widths[missing]
+            area = random.uniform(*shares, shape) * high * wide
+            ratio = np.exp(random.uniform(*np.log(ratios), shape))
+            down, across = (np.maximum(np.rint(np.sqrt(area * r)), 1) for r in (1 / ratio, ratio))
+            fits = (down <= high) & (across <= wide)
+            fits &= (across >= ratios[0] * down - 1e-6) & (across <= ratios[1] * down + 1e-6)
+            first = np.arange(len(missing)), fits.argmax(1)
+            sizes[missing] = np.stack([down[first], across[first]], 1)
+            if not len(missing := missing[~fits[first]]):
+                break
+        else:
+            # The largest window of an allowed aspect, shrunk to the largest allowed area.
+            high, wide = heights[missing], widths[missing]
+            most = np.hstack(
+                [np.minimum(high, wide / ratios[0]), np.minimum(wide, high * ratios[1])]
+            )
+            scale = np.minimum(np.sqrt(shares[1] * high * wide / most.prod(1, keepdims=True)), 1)
+            sizes[missing] = np.maximum(np.floor(most) * scale, 1)
+        return random.integers(0, extents - sizes, endpoint=True), sizes
+
+    def _range(self, name: str) -> tuple[float, float]:
+        bounds = list(getattr(self, name))
+        if len(bounds) not in (1, 2) or not 0 <= bounds[0] <= bounds[-1] or bounds[-1] == 0:
+            raise ValueError(f"{name} must be a rising pair of positive numbers, got {bounds}")
+        return max(bounds[0], 1e-9), bounds[-1]
+
+
+@dataclass(frozen=True)
+class Slice:
+    start: IntsEach = None
+    rel_start: FloatsEach = None
+    end: IntsEach = None
+    rel_end: FloatsEach = None
+    shape: IntsEach = None
+    rel_shape: FloatsEach = None
+    axes: IntsEach = None
+    axis_names: Text = None
+    normalized_anchor: Bool = True
+    normalized_shape: Bool = True
+
+    def window(self, data: Batch, anchor: Batch | None, shape: Batch | None) -> Window:
+        """Over all axes."""
+        rows, axes = np.arange(len(data))[:, None], self._axes(data)
+        extents = data.shapes[rows, axes]
+        starts, ends = {"start": self.start, "rel_start": self.rel_start}, {}
+        for name in ("end", "rel_end", "shape", "rel_shape"):
+            ends[name] = getattr(self, name)
+        if anchor is not None:
+            if shape is None or any(v is not None for v in (*starts.values(), *ends.values())):
+                raise ValueError("give both the anchor and the shape as inputs, or neither")
+            floats = anchor.dtype.is_floating_point
+            starts = {"rel_" * (floats and self.normalized_anchor) + "start": anchor.numpy()}
+            ends = {"rel_" * (floats and self.normalized_shape) + "shape": shape.numpy()}
+        _, low = _absolute(starts, extents, 0)
+        name, high = _absolute(ends, extents, extents)
+        high = round_away(high + low if name.endswith("shape") else high)
+        first, sizes = np.zeros_like(data.shapes), data.shapes.copy()
+        first[rows, axes] = round_away(low)
+        sizes[rows, axes] = high - first[rows, axes]
+        require(sizes >= 0, "the shape of the slice", sizes, "free of negative extents")
+        return first, sizes
+
+    def _axes(self, data: Batch) -> Any:
+        if self.axes is not None and self.axis_names is None:
+            within = (self.axes >= -data.ndim) & (self.axes < data.ndim)
+            require(within, "axes", self.axes, f"within the {data.ndim} of the data")
+            return self.axes % data.ndim
+        if self.axis_names is None and not data.layout:
+            return np.array([axes_of(data, [1, 0], None)])
+        return np.array([axes_of(data, None, self.axis_names or "WH")])
+
+
+def _absolute(alternatives: dict[str, Any], extents: Shapes, default: Any) -> tuple[str, Any]:
+    given = {name: values for name, values in alternatives.items() if values is not None}
+    if len(given) > 1:
+        raise ValueError(f"{' and '.join(given)} exclude each other")
+    for name, values in given.items():
+        values = values.reshape(len(extents), -1).astype(np.float64)
+        if values.shape[1] != extents.shape[1]:
+            raise ValueError(f"{name} has {values.shape[1]} values for {extents.shape[1]} axes")
+        return name, values * extents if name.startswith("rel_") else values
+    return "", np.broadcast_to(default, extents.shape)

@@ -1,0 +1,5 @@
+"""For augmentations and policies of your own."""
+
+from torchdali._graph.augmentation import Policy, augmentation, select, signed_bin
+
+__all__ = ["Policy", "augmentation", "select", "signed_bin"]

@@ -1,0 +1,7 @@
+"""The nodes of a pipeline's graph."""
+
+from torchdali._graph.nodes import DataNode, NewAxis
+
+__all__ = ["DataNode", "newaxis"]
+
+newaxis = NewAxis()

@@ -1,0 +1,52 @@
+"""Element-wise functions of nodes and constants."""
+
+from typing import Any
+
+from torchdali._graph.nodes import DataNode as _DataNode
+from torchdali._graph.nodes import arithmetic as _arithmetic
+
+
+def _unary(name: str) -> Any:
+    def function(input: Any) -> _DataNode:
+        return _arithmetic(name, input)
+
+    function.__name__ = function.__qualname__ = name
+    return function
+
+
+sqrt, rsqrt, cbrt, exp = map(_unary, ("sqrt", "rsqrt", "cbrt", "exp"))
+log, log2, log10 = map(_unary, ("log", "log2", "log10"))
+abs, fabs, floor, ceil = map(_unary, ("abs", "fabs", "floor", "ceil"))
+sin, cos, tan, asin, acos, atan = map(_unary, ("sin", "cos", "tan", "asin", "acos", "atan"))
+sinh, cosh, tanh = map(_unary, ("sinh", "cosh", "tanh"))
+asinh, acosh, atanh = map(_unary, ("asinh", "acosh", "atanh"))
+
+
+def min(left: Any, right: Any) -> _DataNode:
+    """The lesser of each pair."""
+    return _arithmetic("min", left, right)
+
+
+def max(left: Any, right: Any) -> _DataNode:
+    """The greater of each pair."""
+    return _arithmetic("max", left, right)
+
+
+def clamp(value: Any, lo: Any, hi: Any) -> _DataNode:
+    """Limits the values to a range."""
+    return _arithmetic("clamp", value, lo, hi)
+
+
+def pow(base: Any, exponent: Any) -> _DataNode:
+    """The power, which for integers is an integer."""
+    return _arithmetic("pow", base, exponent)
+
+
+def fpow(base: Any, exponent: Any) -> _DataNode:
+    """The power, as a float."""
+    return _arithmetic("fpow", base, exponent)
+
+
+def atan2(x: Any, y: Any) -> _DataNode:
+    """The angle whose tangent is x / y."""
+    return _arithmetic("atan2", x, y)

@@ -1,0 +1,22 @@
+"""Iterators that give a pipeline's outputs as torch tensors."""
+
+from torchdali._graph.epochs import LastBatchPolicy
+from torchdali._graph.iterators import (
+    DALIClassificationIterator,
+    DALIGenericIterator,
+    DALIRaggedIterator,
+    feed_ndarray,
+)
+from torchdali.ops import TorchPythonFunction
+from torchdali.plugin.pytorch import experimental, fn
+
+__all__ = [
+    "DALIClassificationIterator",
+    "DALIGenericIterator",
+    "DALIRaggedIterator",
+    "LastBatchPolicy",
+    "TorchPythonFunction",
+    "experimental",
+    "feed_ndarray",
+    "fn",
+]

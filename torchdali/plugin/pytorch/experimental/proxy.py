@@ -1,0 +1,10 @@
+"""Runs a pipeline for the samples of an ordinary Dataset."""
+
+from torchdali._graph.proxying import (
+    DALIOutputBatchRef,
+    DALIOutputSampleRef,
+    DALIServer,
+    DataLoader,
+)
+
+__all__ = ["DALIOutputBatchRef", "DALIOutputSampleRef", "DALIServer", "DataLoader"]

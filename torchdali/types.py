@@ -1,0 +1,51 @@
+"""Element types, filters, colour spaces, layouts and constants, under DALI's names."""
+
+from typing import Any
+
+from torchdali._batches.enums import (
+    DALIDataType,
+    DALIImageType,
+    DALIInterpType,
+    to_dali_type,
+    to_numpy_type,
+)
+from torchdali._graph.nodes import constant_node as _constant_node
+from torchdali._graph.pipeline import CPU_ONLY_DEVICE_ID, PipelineAPIType
+from torchdali._graph.scalars import ScalarConstant
+from torchdali._operators.callbacks import BatchInfo, SampleInfo
+
+__all__ = [
+    "CPU_ONLY_DEVICE_ID",
+    "BatchInfo",
+    "Constant",
+    "DALIDataType",
+    "DALIImageType",
+    "DALIInterpType",
+    "PipelineAPIType",
+    "SampleInfo",
+    "ScalarConstant",
+    "to_dali_type",
+    "to_numpy_type",
+]
+
+for _enumeration in (DALIDataType, DALIImageType, DALIInterpType):
+    globals().update(_enumeration.__members__)
+    __all__ += _enumeration.__members__
+
+NHWC, NCHW, NFHWC, NFCHW, SAME = "HWC", "CHW", "FHWC", "FCHW", ""
+TensorLayout = str
+
+
+def Constant(
+    value: Any,
+    dtype: DALIDataType | None = None,
+    shape: Any = None,
+    layout: str | None = None,
+    device: str | None = None,
+    **kwargs: Any,
+) -> Any:
+    """A node that gives the same value for every sample or, for a bare number, a ScalarConstant."""
+    is_bare = shape is None and layout is None and device is None and not kwargs
+    if is_bare and isinstance(value, (bool, int, float)):
+        return ScalarConstant(value, dtype)
+    return _constant_node(value, dtype, shape, layout, device=device, **kwargs)
