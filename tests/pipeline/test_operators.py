@@ -15,7 +15,9 @@ def run_case(data, call, package="torchdali", where="cpu"):
             is_real = np.asarray(values[0]).dtype.kind == "f"
             return feed(dali, values, dtype=dtype or (np.float32 if is_real else np.int32))
 
-        return eval(call, {**vars(dali), "np": np, "each": each, "x": feed(dali, *DATA[data], where)})
+        return eval(
+            call, {**vars(dali), "np": np, "each": each, "x": feed(dali, *DATA[data], where)}
+        )
 
     return run_graph(graph, 3, package)[0]
 

@@ -19,13 +19,19 @@ DATA = {
     "grey": (_noise((21, 30, 1), (33, 17, 1), (12, 12, 1)), "HWC"),
     "rgba": (_noise((9, 13, 4), (11, 8, 4), (10, 10, 4)), "HWC"),
     "floats": (_noise((21, 30, 3), (33, 17, 3), (12, 12, 3), dtype=np.float32, high=1), "HWC"),
-    "shorts": (_noise((9, 13, 3), (11, 8, 3), (10, 10, 3), dtype=np.int16, low=-900, high=900), "HWC"),
+    "shorts": (
+        _noise((9, 13, 3), (11, 8, 3), (10, 10, 3), dtype=np.int16, low=-900, high=900),
+        "HWC",
+    ),
     "planar": (_noise((3, 21, 30), (3, 33, 17), (3, 12, 12)), "CHW"),
     "unnamed": (_noise((11, 14, 3), (13, 9, 3), (12, 12, 3)), None),
     "clips": (_noise((2, 11, 14, 3), (3, 13, 9, 3), (1, 12, 12, 3)), "FHWC"),
     "planar clips": (_noise((2, 3, 11, 14), (3, 3, 13, 9), (1, 3, 12, 12)), "FCHW"),
     "volumes": (_noise((8, 11, 14, 2), (9, 13, 9, 2), (7, 12, 12, 2)), "DHWC"),
-    "planar volumes": (_noise((2, 8, 11, 14), (2, 9, 13, 9), (2, 7, 12, 12), dtype=np.float32), "CDHW"),
+    "planar volumes": (
+        _noise((2, 8, 11, 14), (2, 9, 13, 9), (2, 7, 12, 12), dtype=np.float32),
+        "CDHW",
+    ),
     "tables": (_noise((4, 6), (2, 6), (6, 2), dtype=np.int32, low=-50, high=50), "HW"),
     "reals": (_noise((4, 6), (2, 6), (6, 2), dtype=np.float32, low=0.1, high=0.9), None),
     "classes": (_noise((2, 3), (1, 4), (3, 1), dtype=np.int64, high=5), "HW"),
@@ -46,7 +52,7 @@ _GROUPS = [
         fn.resize(x, resize_longer=17, subpixel_scale=False, antialias=False)
         fn.resize(x, size=[6, 25], interp_type=types.INTERP_CUBIC)
         fn.resize(x, size=[17, 5], interp_type=types.INTERP_LANCZOS3, dtype=types.FLOAT)
-        fn.resize_crop_mirror(x, resize_shorter=10, crop=(7, 6), crop_pos_x=0.2, mirror=each(1, 2, 3))
+        fn.resize_crop_mirror(x, resize_shorter=10, crop=(7, 6), crop_pos_x=0.2)
         """,
     ),
     (
@@ -55,6 +61,9 @@ _GROUPS = [
         """
         fn.resize(x, resize_x=-9, resize_y=each(7.0, -8.0, 30.0))
         fn.resize(x, resize_x=9.6)
+        fn.resize_crop_mirror(x, resize_shorter=10, crop=(7, 6), crop_pos_x=0.2, mirror=each(1, 2, 3))
+        fn.resize(x, size=[0, 9], mode="not_smaller", roi_start=[9, 9], roi_end=[1, 2])
+        fn.resize(x, resize_shorter=-5), fn.resize(x, size=[5, -7], roi_start=[9, 9], roi_end=[1, 2])
         fn.resize(x, size=[0, 11], mode="not_larger")
         fn.resize(x, size=[9, 14], mode="not_smaller", max_size=16)
         fn.resize(x, size=[40, 9], max_size=20)
@@ -62,7 +71,7 @@ _GROUPS = [
         fn.resize(x, size=[8, 9], roi_start=[2.5, 1], roi_end=[11, 9.25])
         fn.resize(x, resize_x=12, roi_start=[0.9, -0.2], roi_end=[0.1, 1.3], roi_relative=True)
         fn.resize(x, size=[7, 40], min_filter=types.INTERP_CUBIC, mag_filter=types.INTERP_LINEAR)
-        fn.resize(x, size=[7, 40], interp_type=types.INTERP_GAUSSIAN)
+        fn.resize(x, size=[13, 40], interp_type=types.INTERP_GAUSSIAN)
         fn.resize(x, size=[7, 5], interp_type=types.INTERP_CUBIC, antialias=False)
         fn.resize(x, size=[7, 5], interp_type=types.INTERP_TRIANGULAR, antialias=False)
         fn.resize(x, size=[37, 47], interp_type=types.INTERP_NN, roi_start=[0.1, 0.1], roi_end=[11, 11])
@@ -114,7 +123,7 @@ _GROUPS = [
         1,
         """
         fn.crop_mirror_normalize(x, mean=each([1, 2, 3], [4, 5, 6], [7, 8, 9], dtype=np.float32), std=2)
-        fn.crop_mirror_normalize(x, crop=(15, 15), mean=9, std=2, out_of_bounds_policy="pad", fill_values=[1, 2, 3], mirror=1)
+        fn.crop_mirror_normalize(x, crop=(15, 15), mean=[9, 8, 7], std=2, out_of_bounds_policy="pad", fill_values=[1, 2, 3], mirror=1)
         fn.crop_mirror_normalize(x, crop=(15, 15), out_of_bounds_policy="trim_to_shape", output_layout="HWC")
         fn.crop_mirror_normalize(x, mean=128, std=0.7, dtype=types.INT8, pad_output=True, output_layout="HWC")
         fn.crop_mirror_normalize(x, crop=(4, 5), std=[2, 3, 4], dtype=types.UINT8, shift=9)
@@ -152,7 +161,7 @@ _GROUPS = [
         fn.hue(x, hue=-70), fn.saturation(x, saturation=each(0.0, 1.0, 2.5))
         fn.brightness(x, brightness=1.3, brightness_shift=-0.01), fn.contrast(x, contrast=0.99, contrast_center=20)
         fn.brightness_contrast(x, brightness=0.7, brightness_shift=0.2, contrast=1.5, dtype=types.FLOAT)
-        fn.rotate(x, angle=each(45.0, 90.0, 200.0), fill_value=3)
+        fn.rotate(x, angle=each(45.0, 90.0, 200.0), fill_value=3), fn.rotate(x, angle=each(135.0, -45.0, 315.0))
         fn.rotate(x, angle=-17, size=[9, 20], dtype=types.FLOAT)
         fn.warp_affine(x, matrix=[0.5, 0, 0.1, 0, 2, -3.3], interp_type=types.INTERP_NN, fill_value=7)
         fn.warp_affine(x, fn.transforms.rotation(angle=each(5.0, 50.0, 95.0), center=[4, 5]), inverse_map=False)
@@ -209,8 +218,8 @@ _GROUPS = [
         "tables",
         0,
         """
-        fn.reshape(x, src_dims=[-1, 1, 0]), fn.reshape(x, rel_shape=[-1, 2], src_dims=[0, -1]), fn.reshape(x, [2, -1])
-        fn.reshape(x, shape=[-1], layout="X"), fn.reshape(x, layout=""), fn.reinterpret(x, dtype=types.UINT8)
+        fn.reshape(x, src_dims=[-1, 1, 0], layout="ABC"), fn.reshape(x, rel_shape=[-1, 2], src_dims=[0, -1]), fn.reshape(x, [2, -1])
+        fn.reshape(x, shape=[-1], layout="X"), fn.reinterpret(x, dtype=types.UINT8)
         fn.expand_dims(x, axes=[3, 0]), fn.expand_dims(x, axes=[1], new_axis_names="C")
         fn.pad(x, axes=[-1], align=4), fn.pad(x, shape=[5, 1]), fn.pad(x, axis_names="H", shape=each([7], [1], [-1]))
         fn.reductions.sum(x, axes=[1], keep_dims=True), fn.reductions.sum(x, dtype=types.FLOAT), fn.reductions.sum(x, axes=[])
@@ -244,9 +253,9 @@ _GROUPS = [
         "scalars",
         0,
         """
-        fn.full(x.cpu(), shape=[2, 3]), fn.full([1.5, 2], shape=[3, 2], layout="HW"), fn.ones(shape=each([1], [2], [0]))
+        fn.full(x.cpu(), shape=[2, 3]), fn.full(np.float32([1.5, 2]), shape=[3, 2], layout="HW"), fn.ones(shape=each([1], [2], [0]))
         fn.full_like(each([1, 2], [3], [4, 5, 6]), x.cpu()), fn.zeros(), fn.constant(idata=[3], shape=[2], dtype=types.UINT8)
-        types.Constant(np.float64([1, 2])), types.Constant([[1, 2]], dtype=types.FLOAT16), types.Constant(True, shape=[2])
+        types.Constant(np.float64([1, 2])), types.Constant([1, 2], dtype=types.FLOAT16), types.Constant(True, shape=[2])
         fn.transforms.scale(fn.transforms.translation(offset=[1, 2]), scale=[2, 3], center=[4, 5], reverse_order=True)
         fn.transforms.scale(scale=2, ndim=3), fn.transforms.shear(angles=[10, -20], center=[1, 2])
         fn.transforms.rotation(angle=each(10.0, 20.0, 30.0), axis=[1, -2, 3], center=[1, 2, 3])

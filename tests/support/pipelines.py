@@ -13,7 +13,9 @@ def api(package):
     names = ("fn", "ops", "types", "math", "pipeline", "plugin.pytorch", "auto_aug.augmentations")
     modules = {n.rpartition(".")[2]: importlib.import_module(f"{package}.{n}") for n in names}
     root = importlib.import_module(package)
-    return SimpleNamespace(**modules, Pipeline=root.Pipeline, pipeline_def=root.pipeline_def, newaxis=root.newaxis)
+    return SimpleNamespace(
+        **modules, Pipeline=root.Pipeline, pipeline_def=root.pipeline_def, newaxis=root.newaxis
+    )
 
 
 def samples_of(batch):
@@ -40,7 +42,9 @@ def feed(dali, samples, layout=None, where="cpu", dtype=None):
 def assert_close(ours, theirs, tolerance):
     """`tolerance` is in levels for integers; floats get 1e-4 of their peak besides."""
     assert len(ours) == len(theirs)
-    for place, ((layout, samples), (their_layout, expected)) in enumerate(zip(ours, theirs, strict=True)):
+    for place, ((layout, samples), (their_layout, expected)) in enumerate(
+        zip(ours, theirs, strict=True)
+    ):
         assert layout == their_layout, place
         for sample, wanted in zip(samples, expected, strict=True):
             assert (sample.dtype, sample.shape) == (wanted.dtype, wanted.shape), place
@@ -48,4 +52,6 @@ def assert_close(ours, theirs, tolerance):
             if wanted.dtype.kind == "f":
                 peak = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
                 allowed = float(peak) * (1e-3 if wanted.itemsize == 2 else 1e-4)
-            np.testing.assert_allclose(sample.astype(float), wanted.astype(float), 0, allowed, err_msg=f"output {place}")
+            np.testing.assert_allclose(
+                sample.astype(float), wanted.astype(float), 0, allowed, err_msg=f"output {place}"
+            )

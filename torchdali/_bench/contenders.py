@@ -108,10 +108,13 @@ def _dali_choices(device: str, cores: int) -> list[Settings]:
     ]
 
 
-TORCHDALI = Contender("torchdali", _torchdali_batches, lambda _, cores: [{"num_workers": cores}])
-STOCK = Contender("stock", _stock_batches, lambda _, cores: [{"num_workers": cores}])
+def _one_worker_a_core(device: str, cores: int) -> list[Settings]:
+    return [{"num_workers": cores}]
+
+
+TORCHDALI = Contender("torchdali", _torchdali_batches, _one_worker_a_core)
+STOCK = Contender("stock", _stock_batches, _one_worker_a_core)
 DALI = Contender("DALI", _dali_batches, _dali_choices)
-BY_NAME = {contender.name: contender for contender in (TORCHDALI, STOCK, DALI)}
 
 
 def dali_is_installed() -> bool:

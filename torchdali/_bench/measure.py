@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from torchdali._bench.contenders import BY_NAME, Contender, Settings
+from torchdali._bench.contenders import Contender, Settings
 from torchdali._bench.isolation import in_new_process
 from torchdali._bench.workload import Workload
 from torchdali._engine.devices import usable_cores
@@ -36,9 +36,9 @@ def measure_at_best(contender: Contender, workload: Workload) -> Measurement:
         trial = dataclasses.replace(
             workload, seconds=min(_TRIAL_SECONDS, workload.seconds), one_epoch=False
         )
-        trials = in_new_process(_measure_each, contender.name, trial, choices)
+        trials = in_new_process(_measure_each, contender, trial, choices)
         choices = [max(trials, key=lambda result: result.images_per_second).settings]
-    return in_new_process(_measure_each, contender.name, workload, choices)[0]
+    return in_new_process(_measure_each, contender, workload, choices)[0]
 
 
 def format_table(measurements: Sequence[Measurement]) -> str:
@@ -56,12 +56,14 @@ def format_table(measurements: Sequence[Measurement]) -> str:
     return "\n".join(lines)
 
 
-def _measure_each(name: str, workload: Workload, choices: list[Settings]) -> list[Measurement]:
+def _measure_each(
+    contender: Contender, workload: Workload, choices: list[Settings]
+) -> list[Measurement]:
     if workload.cores:
         cores = sorted(os.sched_getaffinity(0))[: workload.cores]
         for thread in os.listdir("/proc/self/task"):
             os.sched_setaffinity(int(thread), cores)
-    return [_measure(BY_NAME[name], workload, settings) for settings in choices]
+    return [_measure(contender, workload, settings) for settings in choices]
 
 
 def _measure(contender: Contender, workload: Workload, settings: Settings) -> Measurement:

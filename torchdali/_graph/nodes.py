@@ -291,13 +291,14 @@ def _subscript(node: DataNode, items: tuple[Any, ...]) -> DataNode:
 
     subscripts, new_axes, names, rank = [], [], "", 0
     for item in items:
-        if item is None or isinstance(item, NewAxis):
+        item = slice(None) if item is None else item  # As in DALI, it adds no axis.
+        if isinstance(item, NewAxis):
             new_axes.append(rank)
-            names += item.name if item else ""
+            names += item.name
         else:
             parts = (item.start, item.stop, item.step) if isinstance(item, slice) else (item,)
             subscripts.append([None if part is None else encode(part) for part in parts])
-        rank += item is None or isinstance(item, (slice, NewAxis))
+        rank += isinstance(item, (slice, NewAxis))
     result: DataNode = (
         call("_subscript", node, *inputs, subscripts=subscripts) if subscripts else node
     )

@@ -22,7 +22,7 @@ def square(matrices: Any) -> Any:
 
 
 def rotations(degrees: Any, axis: Any) -> Any:
-    angles = np.radians(degrees.astype(np.float64))[:, None, None]
+    angles = (degrees * np.float32(np.pi / 180)).astype(np.float64)[:, None, None]
     if axis is None:
         return np.cos(angles) * np.eye(2) + np.sin(angles) * np.array([[0, -1], [1, 0]])
     lengths = np.linalg.norm(axis, axis=1, keepdims=True)

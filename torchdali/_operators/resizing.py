@@ -51,7 +51,11 @@ class Sizing:
         wanted, mode = self._wanted(extents.shape)
         require(np.abs(wanted) < 2**28, "the size", wanted, "finite, and below 2^28")
         exact = self._complete(np.abs(wanted), np.abs(high - low), mode)
-        low, high = np.where(wanted < 0, high, low), np.where(wanted < 0, low, high)
+        flips = (wanted < 0) != (high < low)
+        if mode in ("default", "stretch"):  # In DALI, only an axis whose size is given can flip.
+            flips &= wanted != 0
+        low, high = np.minimum(low, high), np.maximum(low, high)
+        low, high = np.where(flips, high, low), np.where(flips, low, high)
         sizes = np.maximum(round_away(exact), 1)
         if self.subpixel_scale:  # The window gives way, about its centre, and the scale stays.
             centre, stretch = (low + high) / 2, sizes / exact
@@ -129,7 +133,7 @@ def resize(data: Batch, *, sizing: Sizing, how: Resampling, save_attrs: Bool = F
     RESAMPLING_HINTS,
     old_names=("fast_resize_crop_mirror",),
     check=_ONE_SIZE,
-    differences=RESAMPLING_DIFFERENCES,
+    differences=f"{RESAMPLING_DIFFERENCES} `mirror` means the same axes in every layout.",
 )
 def resize_crop_mirror(
     data: Batch, *, sizing: Sizing, how: Resampling, where: Crop, mirror: IntEach = 0

@@ -84,7 +84,7 @@ def _canvas(turns: Any, extents: Shapes) -> Shapes:
     """The least that holds the turned data. Parities match, so that no half pixel blurs it."""
     sides = extents[:, ::-1]
     sizes = np.ceil((np.abs(turns) @ sides[:, :, None])[:, :, 0] - 0.01).astype(np.int64)
-    nearest = np.abs(turns).round(6) + 1e-9 * np.eye(sides.shape[1])
+    nearest = np.abs(turns) + 1e-12 * np.eye(sides.shape[1])
     parities = np.take_along_axis(sides, nearest.argmax(2), 1)
     return (sizes + (sizes + parities) % 2)[:, ::-1]  # type: ignore[no-any-return]
 

@@ -62,7 +62,7 @@ class Crop:
 @dataclass(frozen=True)
 class RandomArea:
     random_area: Floats = (0.08, 1.0)
-    random_aspect_ratio: Floats = (0.75, 1.333333)
+    random_aspect_ratio: Floats = (3 / 4, 4 / 3)
     num_attempts: Int = 10
 
     def window(self, extents: Shapes) -> Window:
@@ -90,7 +90,7 @@ class RandomArea:
                 [np.minimum(high, wide / ratios[0]), np.minimum(wide, high * ratios[1])]
             )
             scale = np.minimum(np.sqrt(shares[1] * high * wide / most.prod(1, keepdims=True)), 1)
-            sizes[missing] = np.maximum(np.floor(most) * scale, 1)
+            sizes[missing] = np.maximum(np.floor(most + 1e-6) * scale, 1)
         return random.integers(0, extents - sizes, endpoint=True), sizes
 
     def _range(self, name: str) -> tuple[float, float]:
