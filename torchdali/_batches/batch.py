@@ -1,6 +1,5 @@
 """A batch: samples of one type and rank, end to end in one tensor. None is ever changed."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,10 +17,11 @@ class Batch:
     """A subclass may make its `data` on first use."""
 
     source_info: Sequence[str] | None = None
+    _data: torch.Tensor | None = None
 
     def __init__(self, data: torch.Tensor, shapes: Shapes, layout: str = "") -> None:
         self._describe(shapes, layout, data.dtype, data.device)
-        self.__dict__["data"] = data
+        self._data = data
 
     def _describe(
         self, shapes: Shapes, layout: str, dtype: torch.dtype, device: torch.device
@@ -33,8 +33,14 @@ class Batch:
         self.dtype = dtype
         self.device = device
 
-    @functools.cached_property
+    # Not a cached_property: before Python 3.12, all instances would share its lock.
+    @property
     def data(self) -> torch.Tensor:
+        if self._data is None:
+            self._data = self._make_data()
+        return self._data
+
+    def _make_data(self) -> torch.Tensor:
         raise NotImplementedError
 
     @staticmethod

@@ -1,6 +1,5 @@
 """The contents of files, which stay where they were read so that the decoder needs no copy."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,14 +18,14 @@ class Files(Batch):
         self.bundle = bundle
         self.source_info = bundle.names
 
-    @functools.cached_property
-    def data(self) -> torch.Tensor:
+    def _make_data(self) -> torch.Tensor:
         memory, extents = self.bundle.memory, self.bundle.extents.tolist()
         return torch.from_numpy(np.concatenate([memory[at : at + size] for at, size in extents]))
 
 
 def read_files(paths: Sequence[str]) -> Batch:
-    memory, slots = bench().crew.read(paths, pinned=bench().stream is not None)
+    with bench().waiting():
+        memory, slots = bench().crew.read(paths, pinned=bench().stream is not None)
     files: Batch = Files(Bundle(memory.numpy(), slots, paths, memory))
     unread = np.flatnonzero(slots[:, 1] == 0).tolist()
     if not unread:
@@ -39,7 +38,8 @@ def read_files(paths: Sequence[str]) -> Batch:
 
 def read_ranges(paths: Sequence[str], ranges: Any) -> list[Any]:
     """The bytes at an offset and a size in each file."""
-    memory, slots = bench().crew.read(paths, False, ranges)
+    with bench().waiting():
+        memory, slots = bench().crew.read(paths, False, ranges)
     for row in np.flatnonzero(slots[:, 1] != ranges[:, 1]).tolist():
         offset, size = ranges[row].tolist()
         with open(paths[row], "rb"):  # For the error, if it is of that kind.

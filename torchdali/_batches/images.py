@@ -3,7 +3,6 @@
 The same steps run on images that exist already, so a chain's results do not depend on where it is cut.
 """
 
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -28,6 +27,15 @@ class Choice(NamedTuple):
     picks: NDArray[np.int64]
 
 
+class Table:
+    """What each byte of each channel becomes."""
+
+    def __init__(self, values: torch.Tensor) -> None:
+        self.dtype = values.dtype
+        self.packed = torch.frombuffer(bytearray(pack_table(values)), dtype=torch.uint8)
+
+
+_IDENTITY = Table(identity_table())
 Column = NDArray[np.float64] | Choice
 
 
@@ -45,13 +53,12 @@ class Images(Batch):
         self._sources = sources
         self._columns = columns
 
-    @functools.cached_property
-    def data(self) -> torch.Tensor:
-        return self.render(identity_table(), channels_last=True)
+    def _make_data(self) -> torch.Tensor:
+        return self.render(_IDENTITY, channels_last=True)
 
     @property
     def is_pending(self) -> bool:
-        return "data" not in self.__dict__
+        return self._data is None
 
     def then(self, column: Column, sizes: Any = None) -> "Images":
         shapes = self.shapes
@@ -76,19 +83,19 @@ class Images(Batch):
                 images = images.step(Kind.FLIP, axis, np.not_equal(chosen, 0))
         return images
 
-    def render(self, table: torch.Tensor, channels_last: bool) -> torch.Tensor:
-        """Flat, and through a table of shape [3, 256]."""
+    def render(self, table: Table, channels_last: bool) -> torch.Tensor:
+        """The elements, flat."""
         grey = self.shapes[0, 2] == 1
         arrangement = Arrangement.GREY if grey else Arrangement(channels_last)
         packed, counts = _join(self._columns, len(self))
         rows = np.zeros((len(self), 4), np.int64)
         rows[:, 0], rows[:, 1], rows[:, 2] = np.arange(len(self)), counts.cumsum() - counts, counts
-        tables = torch.frombuffer(bytearray(pack_table(table)), dtype=torch.uint8)
-        programs = PackedPrograms(torch.from_numpy(packed), tables)
+        programs = PackedPrograms(torch.from_numpy(packed), table.packed)
         layout = _Checked(EndToEnd(table.dtype, arrangement), self.shapes[:, 1::-1])
         engine = bench().engine(self.device)
         engine.add(Recipe(self._sources, programs, rows, layout, to_rgb=eight_bit_rgb))
-        return engine.take().images  # type: ignore[no-any-return]
+        with bench().waiting():
+            return engine.take().images  # type: ignore[no-any-return]
 
 
 class _Checked(NamedTuple):

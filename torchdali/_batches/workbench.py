@@ -1,6 +1,9 @@
 """What the operator that is running on this thread works with."""
 
+import contextlib
 import threading
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,8 +18,12 @@ CPU = torch.device("cpu")
 class Workbench:
     """One for each iteration that may be under way."""
 
-    def __init__(self, crew: Crew, threads: int, gpu: torch.device | None, number: int) -> None:
+    def __init__(
+        self, crew: Crew, threads: int, gpu: torch.device | None, number: int, turn: Any = None
+    ) -> None:
         self.crew = crew
+        # Iterations take turns in Python. Fighting for the GIL at each numpy call is far slower.
+        self.turn = turn or threading.Lock()
         self.use_gpu(gpu, number)
         self._threads = threads
         self._engines: dict[torch.device, Engine] = {}
@@ -28,6 +35,15 @@ class Workbench:
     def use_gpu(self, gpu: torch.device | None, number: int) -> None:
         self.gpu = gpu
         self.stream = pipeline_stream(gpu, number) if gpu and gpu.type == "cuda" else None
+
+    @contextlib.contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Around a native call that takes long."""
+        self.turn.release()
+        try:
+            yield
+        finally:
+            self.turn.acquire()
 
     def engine(self, device: torch.device) -> Engine:
         if device not in self._engines:

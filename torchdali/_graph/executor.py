@@ -2,6 +2,7 @@
 
 import os
 import queue
+import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -78,10 +79,10 @@ class Executor:
             op.declaration.calls_python and not op.declaration.streams for op in plan.ops
         )
         workers = 1 if gpu is None or in_order else min(self._depth, _MOST_AT_ONCE)
-        crew = Crew(threads)
+        crew, turn = Crew(threads), threading.Lock()
         self._benches: queue.SimpleQueue[Workbench] = queue.SimpleQueue()
         for number in range(workers):
-            self._benches.put(Workbench(crew, threads, gpu, number))
+            self._benches.put(Workbench(crew, threads, gpu, number, turn))
         self._pool = ThreadPoolExecutor(workers, "torchdali-pipeline")
         weakref.finalize(self, _shut_down, self._pool, self._owner)
         self._queue: deque[tuple[Future[list[Batch]], Place]] = deque()

@@ -21,7 +21,11 @@ def working_at(bench: Workbench) -> Iterator[None]:
     """All that was queued within has finished afterwards, so its memory may go anywhere."""
     outer, current.bench = getattr(current, "bench", bench), bench
     try:
-        with on_stream(bench.stream) if bench.stream else contextlib.nullcontext(), torch.no_grad():
+        with (
+            on_stream(bench.stream) if bench.stream else contextlib.nullcontext(),
+            torch.no_grad(),
+            bench.turn,
+        ):
             yield
     finally:
         current.bench = outer

@@ -135,6 +135,6 @@ def widen(rows: Any, width: int, name: str) -> Any:
 
 def require(holds: Any, name: str, values: Any, rule: str) -> None:
     """`holds` has a row for each sample."""
-    if not np.all(holds):
+    if not np.asarray(holds).all():
         row = np.argmin(np.reshape(holds, (len(values), -1)).all(1))
         raise ValueError(f"{name} must be {rule}, got {np.asarray(values)[row].tolist()}")

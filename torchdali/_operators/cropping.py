@@ -39,11 +39,11 @@ class Bounds:
     def fit(self, data: Batch, window: Window) -> tuple[Shapes, Shapes, bool]:
         """The window after the policy, and whether it lies within the data."""
         starts, sizes = window
-        outside = ((starts < 0) | (starts + sizes > data.shapes)).any(1)
+        outside = (starts < 0) | (starts + sizes > data.shapes)
         if not outside.any():
             return starts, sizes, True
         if self.out_of_bounds_policy == "error":
-            row = outside.argmax()
+            row = outside.any(1).argmax()
             name = data.source_info[row] if data.source_info else f"sample {row}"
             raise ValueError(
                 f"a window of shape {sizes[row].tolist()} at {starts[row].tolist()} lies outside "

@@ -81,7 +81,8 @@ def _own_mode(image: Image.Image) -> str:
 
 def _headers(bundle: Bundle, adjust_orientation: bool) -> tuple[Any, Any]:
     """The stored shapes, and each image's row of _TURNS."""
-    headers = bench().crew.peek(torch.from_numpy(bundle.memory), bundle.extents)
+    with bench().waiting():
+        headers = bench().crew.peek(torch.from_numpy(bundle.memory), bundle.extents)
     for row in np.flatnonzero(headers[:, 0] == 0).tolist():
         headers[row] = with_pillow(bundle[row], _header_by_pillow)
     return headers[:, :3], _TURNS[headers[:, 3] * adjust_orientation]

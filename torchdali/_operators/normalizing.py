@@ -1,5 +1,6 @@
 """Operators that subtract a mean and divide by a deviation."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 
 from torchdali._batches.batch import Batch
 from torchdali._batches.enums import DALIDataType
-from torchdali._batches.images import as_images
+from torchdali._batches.images import Table, as_images
 from torchdali._batches.layouts import any_picture, axes_of, channel_axis
 from torchdali._batches.moving import aligned, each_sample, transpose
 from torchdali._batches.numbers import saturate
@@ -32,6 +33,17 @@ from torchdali._operators.windows import Crop
 def _normalized(values: Any, mean: Any, factor: Any, shift: float, dtype: torch.dtype) -> Any:
     result = (values.float() - mean).mul_(factor)
     return saturate(result.add_(shift) if shift else result, dtype)
+
+
+@functools.lru_cache(64)
+def _table(
+    mean: tuple[float, ...], factor: tuple[float, ...], shift: float, dtype: torch.dtype
+) -> Table:
+    levels = torch.arange(256, device="cpu").expand(3, 256)
+    means, factors = (
+        torch.from_numpy(np.array(values, np.float32))[:, None] for values in (mean, factor)
+    )
+    return Table(_normalized(levels, means, factors, shift, dtype))
 
 
 def _over_batch(data: Batch, mean: Batch, factor: Batch, shift: float, dtype: torch.dtype) -> Batch:
@@ -65,16 +77,14 @@ def crop_mirror_normalize(
     require(std != 0, "std", std, "free of zeros")
     mean, factor = np.broadcast_arrays(mean, np.float32(scale) / std)
     starts, sizes, within = bounds.fit(data, spatial_window(data, where))
-    # What lies outside the data is filled in afterwards, as it is not normalized.
-    inner = starts.clip(0, data.shapes)
-    inner_sizes = (starts + sizes).clip(0, data.shapes) - inner
-    result = Bounds().cut(data, (inner, inner_sizes)) if within else None
+    result = bounds.cut(data, (starts, sizes)) if within else None
     axis = channel_axis(data)
     if result is not None and not pad_output:
         return _finish(flipped(result, {"W": mirror}), mean, factor, shift, dtype, layout, order)
     if pad_output and axis is not None:
         sizes = sizes.copy()
         sizes[:, axis] = 2 ** np.ceil(np.log2(np.maximum(sizes[:, axis], 1)))
+    # What lies outside the data is filled in afterwards, as it is not normalized.
     whole = _finish(
         data if result is None else result, mean, factor, shift, dtype, data.layout, None
     )
@@ -93,9 +103,7 @@ def _finish(
     same_for_all = (mean == mean[0]).all() and (factor == factor[0]).all()
     fits = same_for_all and layout in ("HWC", "CHW") and mean.shape[1] in (1, data.shapes[0, -1])
     if fits and (images := as_images(data)):
-        levels = torch.arange(256, device="cpu").expand(3, 256)
-        columns = (torch.from_numpy(values[0].copy())[:, None] for values in (mean, factor))
-        table = _normalized(levels, *columns, shift, dtype)  # type: ignore[call-arg]
+        table = _table(tuple(mean[0].tolist()), tuple(factor[0].tolist()), shift, dtype)
         rendered = images.render(table, channels_last=layout == "HWC")
         return data.passing_info_to(Batch(rendered, data.shapes[:, order], layout))
     operands = (each_sample(data, values, channel_axis(data)) for values in (mean, factor))

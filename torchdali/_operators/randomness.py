@@ -1,6 +1,7 @@
 """Random numbers and noise. Each is a function of the operator's seed and the iteration."""
 
 from collections.abc import Callable
+from operator import lt
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,21 @@ def _combine(
     return first.holding(saturate(formula(*operands), dtype).reshape(-1))
 
 
+def _generate(
+    kind: str, formula: Callable[..., Any], shapes: Shapes, dtype: torch.dtype, *rows: Any
+) -> Batch:
+    """Draws "uniform" or "normal" numbers, and combines them with each sample's parameters."""
+    if bench().device.type != "cpu":
+        return _combine(
+            formula, dtype, [_draw(getattr(torch.Tensor, f"{kind}_"), shapes, dtype)], *rows
+        )
+    # Most draws are one number for each sample, for which numpy is several times as quick.
+    sizes = shapes.prod(1)
+    standard = getattr(bench().random(), kind)(size=sizes.sum())
+    values = formula(standard, *(np.repeat(values, sizes) for values in rows))
+    return Batch(saturate(torch.from_numpy(values), dtype), shapes)
+
+
 def _stretched(values: Any, offset: Any, scale: Any) -> Any:
     return values * scale + offset
 
@@ -59,14 +75,12 @@ def uniform(
     dtype: DType = None,
 ) -> Batch:
     """Uniform over a range, or over a list of values. Integer types round the numbers."""
-    shares, dtype = (
-        _draw(torch.Tensor.uniform_, shapes_from(shape, shape_like), dtype),
-        dtype or torch.float32,
-    )
+    shapes, dtype = shapes_from(shape, shape_like), dtype or torch.float32
     if values is None:
         low, high = widen(range, 2, "range").T
         require(low <= high, "range", range, "rising")
-        return _combine(_stretched, dtype, [shares], low, high - low)
+        return _generate("uniform", _stretched, shapes, dtype, low, high - low)
+    shares = _draw(torch.Tensor.uniform_, shapes)
     counts, table = np.isfinite(values).sum(1), shares.constant(values).view(-1)
     require(counts > 0, "values", values, "at least one number")
 
@@ -86,8 +100,8 @@ def normal(
     dtype: DType = None,
 ) -> Batch:
     """Normally distributed numbers."""
-    standard = _draw(torch.Tensor.normal_, shapes_from(shape, shape_like), dtype)
-    return _combine(_stretched, dtype or torch.float32, [standard], mean, stddev)
+    shapes = shapes_from(shape, shape_like)
+    return _generate("normal", _stretched, shapes, dtype or torch.float32, mean, stddev)
 
 
 @_source("coin_flip", old_names=("coin_flip",))
@@ -99,8 +113,8 @@ def coin_flip(
     dtype: DType = None,
 ) -> Batch:
     """One with the given probability, and otherwise zero."""
-    shares = _draw(torch.Tensor.uniform_, shapes_from(shape, shape_like))
-    return _combine(torch.lt, dtype or torch.int32, [shares], probability)
+    shapes = shapes_from(shape, shape_like)
+    return _generate("uniform", lt, shapes, dtype or torch.int32, probability)
 
 
 @_source("beta", devices=("cpu",))

@@ -39,7 +39,8 @@ _SHAPES: dict[int, tuple[Callable[[torch.Tensor], torch.Tensor], int, int]] = {
     Filter.INTERP_GAUSSIAN: (lambda x: torch.exp(-4 * x * x), 1, 64),
 }
 _RADII = np.array([radius for _, radius, _ in _SHAPES.values()], np.float32)
-_FUSED = (Filter.INTERP_NN, Filter.INTERP_LINEAR, Filter.INTERP_TRIANGULAR)
+_FUSED = Filter.INTERP_NN, Filter.INTERP_LINEAR, Filter.INTERP_TRIANGULAR
+_IS_FUSED = np.array([filter in _FUSED for filter in _SHAPES])
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,7 @@ class Resampling:
         scales = (spans / sizes).astype(np.float32)
         filters = np.where(scales > 1, self._filter(self.min_filter), self._filter(self.mag_filter))
         radii = _RADII[filters] * (np.maximum(scales, 1) if self.antialias else np.float32(1))
-        images = (
-            as_images(data) if dtype == torch.uint8 and np.isin(filters, _FUSED).all() else None
-        )
+        images = as_images(data) if dtype == torch.uint8 and _IS_FUSED[filters].all() else None
         for k in reversed(range(len(axes))):
             window = origins[:, k], scales[:, k], radii[:, k]
             if images is None:
@@ -80,7 +79,7 @@ class Resampling:
         chosen = self.interp_type if own is None else own
         if chosen is None:
             return Filter.INTERP_LINEAR
-        require(np.isin(chosen, list(_SHAPES)), "the filter", chosen, "a DALIInterpType")
+        require((chosen >= 0) & (chosen < len(_SHAPES)), "the filter", chosen, "a DALIInterpType")
         return chosen[:, None]
 
 

@@ -70,9 +70,11 @@ class RandomArea:
         shares, ratios = (self._range(name) for name in ("random_area", "random_aspect_ratio"))
         random, heights, widths = bench().random(), extents[:, :1], extents[:, 1:]
         sizes, missing = np.zeros_like(extents), np.arange(len(extents))
-        # A few attempts at a time: programs ask for a hundred, and nearly all need one or two.
-        for done in range(0, self.num_attempts, 10):
-            shape = len(missing), min(10, self.num_attempts - done)
+        # More attempts at a time as fewer samples are left: nearly all need one or two.
+        left = self.num_attempts
+        while left > 0:
+            shape = len(missing), min(left, max(1, 500 // len(missing)))
+            left -= shape[1]
             high, wide = heights[missing], widths[missing]
             area = random.uniform(*shares, shape) * high * wide
             ratio = np.exp(random.uniform(*np.log(ratios), shape))
