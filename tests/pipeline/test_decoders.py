@@ -108,7 +108,7 @@ CHAINS = {
     "validation": [
         "decoders.image(x, device=mixed)",
         "resize(x, size=30, mode='not_smaller', antialias=False)",
-        "crop_mirror_normalize(x, crop=(24, 24), mean=MEAN, std=STD, dtype=types.FLOAT16, output_layout='HWC')",
+        "crop_mirror_normalize(x, crop=(24, 24), std=9, dtype=types.FLOAT16, output_layout='HWC')",
     ],
     "flips between": [
         "decoders.image_crop(x, device=mixed, crop=(20, 21))",

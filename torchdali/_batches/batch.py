@@ -18,6 +18,7 @@ class Batch:
 
     source_info: Sequence[str] | None = None
     _data: torch.Tensor | None = None
+    _sizes: Shapes | None = None
 
     def __init__(self, data: torch.Tensor, shapes: Shapes, layout: str = "") -> None:
         self._describe(shapes, layout, data.dtype, data.device)
@@ -81,12 +82,13 @@ class Batch:
 
     @property
     def sizes(self) -> NDArray[np.int64]:
-        return self.shapes.prod(1)  # type: ignore[no-any-return]
+        if self._sizes is None:  # numpy is slow to reduce along a short last axis.
+            self._sizes = np.asfortranarray(self.shapes).prod(1)
+        return self._sizes
 
     @property
     def offsets(self) -> NDArray[np.int64]:
-        sizes = self.sizes
-        return sizes.cumsum() - sizes
+        return np.asarray(self.sizes.cumsum() - self.sizes)
 
     @property
     def addresses(self) -> NDArray[np.int64]:

@@ -1,5 +1,6 @@
 """DALI's enumerations, with its names and numbers."""
 
+import functools
 from enum import IntEnum
 from typing import Any
 
@@ -60,12 +61,14 @@ _NAMES[DALIDataType.FLOAT] = "float32"
 _BY_NAME = {name: kind for kind, name in _NAMES.items()}
 
 
+@functools.cache
 def torch_type(kind: int) -> torch.dtype:
     if kind >= DALIDataType.IMAGE_TYPE:  # Enumerations travel as their numbers.
         return torch.int32
     return getattr(torch, to_numpy_type(kind).__name__.rstrip("_"))  # type: ignore[no-any-return]
 
 
+@functools.cache
 def to_numpy_type(dali_type: int) -> Any:
     """The numpy scalar type of a :class:`DALIDataType`."""
     if dali_type not in _NAMES:

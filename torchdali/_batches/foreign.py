@@ -20,7 +20,7 @@ def tensor_of(value: Any) -> torch.Tensor:
     elif isinstance(value, (bytes, bytearray)):
         tensor = tensor_of(np.frombuffer(value, np.uint8))
     elif hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
-        tensor = torch.from_dlpack(value)
+        tensor = torch.utils.dlpack.from_dlpack(value)
     else:
         array = np.asarray(value)
         to_dali_type(array.dtype)

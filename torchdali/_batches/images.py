@@ -1,6 +1,6 @@
 """Images that are still a recipe. Operators add steps to it, which is all that fusion is.
 
-The same steps run on images that exist already, so a chain's results do not depend on where it is cut.
+The same steps run on images that exist already, so a chain gives the same wherever it is cut.
 """
 
 from collections.abc import Sequence
@@ -79,7 +79,7 @@ class Images(Batch):
     def flipped(self, down: Any, across: Any) -> "Images":
         images = self
         for axis, chosen in ((Axis.Y, down), (Axis.X, across)):
-            if np.any(chosen):
+            if np.count_nonzero(chosen):
                 images = images.step(Kind.FLIP, axis, np.not_equal(chosen, 0))
         return images
 

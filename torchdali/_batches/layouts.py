@@ -57,7 +57,7 @@ def split_frames(batch: Batch) -> Batch:
     )
 
 
-def join_frames(frames: Batch, counts: np.ndarray) -> Batch:  # type: ignore[type-arg]
+def join_frames(frames: Batch, counts: np.ndarray) -> Batch:
     shapes = frames.shapes[np.minimum(counts.cumsum() - counts, len(frames) - 1)]
     if (np.repeat(shapes, counts, 0) != frames.shapes).any():
         raise ValueError("the frames of a sequence must come to one shape")

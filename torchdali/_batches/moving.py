@@ -9,7 +9,7 @@ import torch
 from torchdali._batches.batch import Batch, Shapes, strides_of
 from torchdali._batches.numbers import saturate
 from torchdali._batches.workbench import bench
-from torchdali._engine.crew import MOST_AXES, REMAP, Border
+from torchdali._engine.crew import MOST_AXES, REMAP, Border, upload
 
 
 def move(
@@ -53,13 +53,18 @@ def move(
     own["input_size"] = source_shapes[:, order]
     own["input_stride"], own["output_stride"] = strides_of(source_shapes)[:, order], target_strides
 
-    values = np.atleast_2d(np.asarray(fill, np.float64))
-    if values.shape[1] > 1:
-        if fill_axis is None or (sizes[:, fill_axis] > values.shape[1]).any():
-            raise ValueError(f"{values.shape[1]} fill values need data with as many channels ('C')")
-        own["fill_stride"][:, fill_axis] = 1
-    fills = source.constant(saturate(torch.from_numpy(values.copy()), source.dtype).numpy())
-    tasks["fill"] = fills.data_ptr() + np.arange(len(values)) * values.shape[1] * itemsize
+    if isinstance(fill, int) and fill == 0:
+        if source.device not in bench().zero:
+            bench().zero[source.device] = torch.zeros(1, dtype=torch.int64, device=source.device)
+        tasks["fill"] = bench().zero[source.device].data_ptr()
+    else:
+        values = np.atleast_2d(np.asarray(fill, np.float64))
+        if values.shape[1] > 1:
+            if fill_axis is None or (sizes[:, fill_axis] > values.shape[1]).any():
+                raise ValueError(f"{values.shape[1]} fill values need as many channels ('C')")
+            own["fill_stride"][:, fill_axis] = 1
+        fills = upload(saturate(torch.from_numpy(values.copy()), source.dtype), source.device)
+        tasks["fill"] = fills.data_ptr() + np.arange(len(values)) * values.shape[1] * itemsize
     bench().crew.run(tasks, int(sizes.prod(1).max(initial=0)), source.device)
 
 
@@ -80,18 +85,17 @@ def transpose(source: Batch, axes: Sequence[int], layout: str) -> Batch:
     return remap(source, source.shapes[:, list(axes)], layout, axes=axes)
 
 
-def _flat(batch: Batch) -> Batch:
-    """In the widest words that fit, as a thread moves one."""
-    sizes = batch.sizes[:, None] * batch.dtype.itemsize
-    data = batch.data.view(torch.uint8)
-    return Batch(data, sizes)
-
-
 def _copy_rows(source: Batch, target: Batch, source_rows: Any, target_rows: Any) -> None:
-    flat = _flat(source)
+    pair = source, target
+    # A thread moves one element, so wide ones are quicker.
+    wide = not any((b.sizes * b.dtype.itemsize % 8).any() or b.data.storage_offset() for b in pair)
+    word = torch.int64 if wide else source.dtype
+    flat, flat_target = (
+        Batch(b.data.view(word), b.sizes[:, None] * b.dtype.itemsize // word.itemsize) for b in pair
+    )
     move(
         flat,
-        _flat(target),
+        flat_target,
         flat.shapes[source_rows],
         source_rows=source_rows,
         target_rows=target_rows,

@@ -27,6 +27,9 @@ class Workbench:
         self.use_gpu(gpu, number)
         self._threads = threads
         self._engines: dict[torch.device, Engine] = {}
+        self._random = np.random.Generator(np.random.Philox(key=0))
+        self._fresh_state: Any = self._random.bit_generator.state
+        self.zero: dict[torch.device, torch.Tensor] = {}  # The usual fill value, of any type.
         # Of the running operator.
         self.count = 0
         self.device = CPU
@@ -52,7 +55,10 @@ class Workbench:
         return self._engines[device]
 
     def random(self) -> np.random.Generator:
-        return np.random.default_rng(self.random_key)
+        """Restarts at each call. Setting a key costs a tenth of what seeding a generator does."""
+        self._fresh_state["state"]["key"][:] = self.random_key
+        self._random.bit_generator.state = self._fresh_state
+        return self._random
 
     def generator(self) -> torch.Generator:
         """On the operator's device."""

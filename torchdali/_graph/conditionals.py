@@ -1,4 +1,4 @@
-"""What `if`, `and`, `or` and `not` mean for nodes. Both branches are written, each for its samples."""
+"""What `if`, `and`, `or` and `not` mean for nodes. Each branch runs for its own samples."""
 
 from collections.abc import Callable
 from typing import Any

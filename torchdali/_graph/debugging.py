@@ -114,11 +114,11 @@ class _Session:
         drawn = self._draw(op, seed) if op.declaration.streams else None
         bench = self._bench_for(op)
         if self.iteration is None:
-            count = drawn.count if drawn else pipeline.max_batch_size
+            count = drawn.samples if drawn else pipeline.max_batch_size
             self.iteration = Iteration(bench, pipeline._number, count)
-        if drawn and drawn.count != len(self.iteration.rows(None)):
+        if drawn and drawn.samples != len(self.iteration.rows(None)):
             raise ValueError(
-                f"in debug mode, a smaller batch must come from the first operator, not the one at {op.where}"
+                f"in debug mode, only the first operator may give a smaller batch ({op.where})"
             )
         with working_at(bench):
             self.iteration.run(op, seed, drawn, makes_data=True)

@@ -147,7 +147,7 @@ class Executor:
         return Place(self._number, [stream.state() for stream in self._streams.values()])
 
     def _start(self, drawn: dict[Op, Drawn]) -> Future[list[Batch]]:
-        counts = {item.count for item in drawn.values()} or {self._batch_size}
+        counts = {item.samples for item in drawn.values()} or {self._batch_size}
         if len(counts) > 1:
             raise ValueError(
                 f"readers and external sources gave batches of the sizes {sorted(counts)}"

@@ -75,7 +75,7 @@ class Iteration:
         """Without `makes_data`, an output may stay a recipe, for the next operator to add to."""
         bench, name = self._bench, op.declaration.name
         try:
-            with _named_range(f"torchdali::{name.lstrip('_')}", bench):
+            with _NamedRange(name, bench.stream is not None):
                 bench.count = len(self.rows(op.scope))
                 bench.device = CPU if op.device == "cpu" or bench.gpu is None else bench.gpu
                 bench.random_key = seed, self._number
@@ -112,16 +112,25 @@ class Iteration:
             name: self.fetch(value, op.scope) if isinstance(value, DataNode) else value
             for name, value in op.arguments.items()
         }
-        if declaration.per_frame:
-            return declaration.call_by_frame(inputs, arguments, count)
-        return declaration.call(inputs, arguments, count)
+        if declaration.per_frame and (result := declaration.call_by_frame(inputs, arguments)):
+            return result
+        return declaration.call(inputs, arguments, count, op.delivered)
 
 
-@contextlib.contextmanager
-def _named_range(name: str, bench: Workbench) -> Iterator[None]:
-    is_profiled = torch.autograd.profiler._is_profiler_enabled
-    with (
-        torch.cuda.nvtx.range(name) if bench.stream else contextlib.nullcontext(),
-        torch.profiler.record_function(name) if is_profiled else contextlib.nullcontext(),
-    ):
-        yield
+class _NamedRange:
+    def __init__(self, name: str, on_gpu: bool) -> None:
+        self._name = f"torchdali::{name.lstrip('_')}"
+        self._on_gpu = on_gpu
+        self._profiled: Any = None
+
+    def __enter__(self) -> None:
+        if self._on_gpu:
+            torch.cuda.nvtx.range_push(self._name)
+        if torch.autograd.profiler._is_profiler_enabled:
+            self._profiled = torch.profiler.record_function(self._name).__enter__()
+
+    def __exit__(self, *exception: Any) -> None:
+        if self._profiled is not None:
+            self._profiled.__exit__(*exception)
+        if self._on_gpu:
+            torch.cuda.nvtx.range_pop()

@@ -32,7 +32,7 @@ class DALIGenericIterator(EpochIterator):
     Args:
         pipelines: A pipeline, or a list of them.
         output_map: A key for each output.
-        size: The samples in an epoch, over all pipelines. With -1, the reader or the pipeline decides.
+        size: The samples in an epoch, over all pipelines. With -1, the reader or source decides.
         reader_name: The reader whose size, sharding and padding decide the epochs.
         auto_reset: Calls :meth:`reset` when an epoch ends.
         fill_last_batch: The old way to choose between FILL and PARTIAL.

@@ -15,6 +15,7 @@ from torchdali._operators.readers import REGION_ARGUMENTS
 _COMMON = {"device": None, "name": None, "seed": None, "preserve": False}
 _SPELLINGS = {
     "Coco": "COCO",
+    "Dl": "DL",
     "Mxnet": "MXNet",
     "Tfrecord": "TFRecord",
     "Mfcc": "MFCC",
@@ -113,7 +114,8 @@ def _refuser(module: str, missing: set[str]) -> Callable[[str], Any]:
     def refuse(name: str) -> Any:
         if name in missing:
             raise Unsupported(
-                f"{module}.{name} is an operator of DALI that torchdali does not have (at {users_line()})"
+                f"{module}.{name} is a DALI operator that torchdali does not have "
+                f"(at {users_line()})"
             )
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
 

@@ -29,6 +29,7 @@ class Op:
     seed: int | None = None
     scope: Scope | None = None
     branches: tuple[Scope, ...] = ()  # For a merge: the scope in which each input is taken.
+    delivered: dict[int, Any] = field(default_factory=dict)  # See Declaration.call.
     number: int = field(default_factory=lambda: next(_numbers))  # Later than all that it needs.
 
     def needs(self) -> list["DataNode"]:
@@ -71,11 +72,11 @@ class DataNode:
 
     def shape(self, *, dtype: DALIDataType | None = None, device: str = "cpu") -> "DataNode":
         """Each sample's shape."""
-        return call("shapes", self, dtype=dtype, device=device)
+        return _one("shapes", self, dtype=dtype, device=device)
 
     def property(self, key: str, *, device: str = "cpu") -> "DataNode":
         """Each sample's "source_info" or "layout", as bytes."""
-        return call("get_property", self, key=key, device=device)
+        return _one("get_property", self, key=key, device=device)
 
     def source_info(self, *, device: str = "cpu") -> "DataNode":
         """The name of each sample's file, as bytes."""
@@ -160,6 +161,11 @@ def call(operator: str, /, *inputs: Any, **given: Any) -> Any:
     return outputs[0] if len(outputs) == 1 else outputs or None
 
 
+def _one(operator: str, /, *inputs: Any, **given: Any) -> DataNode:
+    node: DataNode = call(operator, *inputs, **given)
+    return node
+
+
 def _is_node_list(item: Any) -> bool:
     return isinstance(item, list) and any(isinstance(part, DataNode) for part in item)
 
@@ -190,7 +196,7 @@ def _make_op(
 def seed_of(seed: Any) -> int | None:
     if seed is not None and not isinstance(seed, (int, np.integer)):
         raise TypeError(f"seed must be an integer, got {seed!r}")
-    return None if seed is None or seed < 0 else int(seed)
+    return None if seed is None or seed < 0 else int(seed) % 2**63
 
 
 def check_arguments(declaration: Declaration, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -250,7 +256,7 @@ def constant_node(
         array = (
             np.full(shape, array.item(), array.dtype) if array.size == 1 else array.reshape(shape)
         )
-    return call("_array", value=array, layout=layout, **common)  # type: ignore[no-any-return]
+    return _one("_array", value=array, layout=layout, **common)
 
 
 def arithmetic(function: str, *operands: Any) -> DataNode:
@@ -263,7 +269,7 @@ def arithmetic(function: str, *operands: Any) -> DataNode:
         inputs += [] if is_scalar else [as_node(operand)]
     if not inputs:
         return arithmetic(function, constant_node(operands[0]), *operands[1:])
-    return call("_arithmetic", *inputs, function=function, operands=described)  # type: ignore[no-any-return]
+    return _one("_arithmetic", *inputs, function=function, operands=described)
 
 
 @dataclass(frozen=True)
@@ -285,7 +291,7 @@ def _subscript(node: DataNode, items: tuple[Any, ...]) -> DataNode:
             return "input"
         if not hasattr(part, "__index__"):
             raise TypeError(
-                f"a subscript must be an integer, a slice or a node, got {part!r} (at {users_line()})"
+                f"a subscript must be an integer or a node, got {part!r} (at {users_line()})"
             )
         return part.__index__()
 

@@ -1,7 +1,7 @@
 """Rewrites a function, and what it calls, so that its conditions may be nodes.
 
-Python offers no hook for `if`, so this works on the source. Statements stay where they are, and with
-plain conditions they mean what they meant.
+Python offers no hook for `if`, so this works on the source. Statements stay where they are, and
+with plain conditions they mean what they meant.
 """
 
 import __future__
@@ -87,7 +87,9 @@ def _rewrite(code: types.CodeType, qualified_name: str) -> types.CodeType | None
         module: Any = ast.parse(f"class {owner}:\n def _around({free}): pass")
         module.body[0].body[0].body = [_Rewriter().visit(definition)]
         flags = code.co_flags & __future__.annotations.compiler_flag
-        found = compile(ast.fix_missing_locations(module), code.co_filename, "exec", flags, True)
+        found: types.CodeType = compile(
+            ast.fix_missing_locations(module), code.co_filename, "exec", flags, True
+        )
     except (OSError, SyntaxError):
         return None
     for name in (owner, "_around", "_rewritten"):

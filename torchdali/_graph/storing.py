@@ -99,7 +99,7 @@ def read_pipeline(stored: bytes | str) -> tuple[dict[str, Any], list[DataNode], 
     scopes: list[Scope] = []
 
     def node(item: Any) -> DataNode:
-        return ops[item[0]].outputs()[item[1]]
+        return ops[int(item[0])].outputs()[int(item[1])]
 
     def scope(item: Any) -> Any:
         if not isinstance(item, dict):
@@ -160,8 +160,8 @@ def read_checkpoint(plan: Plan, stored: bytes | str) -> tuple[Place, Any]:
     with _reading(_CHECKPOINT, stored) as content:
         if content["operators"] != _names(plan):
             raise ValueError(
-                f"the checkpoint is of a pipeline with the stateful operators {content['operators']}, "
-                f"and this one has {_names(plan)}"
+                f"the checkpoint has the stateful operators {content['operators']}, "
+                f"and this pipeline has {_names(plan)}"
             )
         plan.seeds = dict(zip(plan.seeds, map(int, content["seeds"]), strict=True))
         states = [state and list(map(int, state)) for state in content["states"]]

@@ -133,7 +133,9 @@ class _Tensor(_Storage):
 
     def __init__(self, data: Any, layout: str | None = None, *, stream: Any = None) -> None:
         is_capsule = type(data).__name__ == "PyCapsule"
-        self._tensor = (torch.from_dlpack(data) if is_capsule else tensor_of(data)).contiguous()
+        self._tensor = (
+            torch.utils.dlpack.from_dlpack(data) if is_capsule else tensor_of(data)
+        ).contiguous()
         self._source_info = ""
         self.set_layout(layout)
         _check_device(self)
@@ -191,9 +193,8 @@ class _Tensor(_Storage):
         """Itself, or a copy on the host."""
         if isinstance(self, TensorCPU):
             return self
-        return TensorCPU._of(
-            self._in_order_of_current_stream().cpu(), self._layout, self._source_info
-        )  # type: ignore[no-any-return]
+        tensor = self._in_order_of_current_stream().cpu()
+        return TensorCPU._of(tensor, self._layout, self._source_info)  # type: ignore[no-any-return]
 
     def __dlpack__(self, **options: Any) -> Any:
         return self._in_order_of_current_stream().__dlpack__(**options)

@@ -125,4 +125,5 @@ def truth(data: Batch, *, negates: Object = False) -> Batch:
     """A condition: one boolean for each sample."""
     if (data.sizes != 1).any():
         raise ValueError(f"a condition must be a scalar, got the shape {data.shapes[0].tolist()}")
-    return Batch((computable(data.data) != 0) ^ negates, data.shapes[:, :0])
+    truths = data.data.bool()
+    return Batch(~truths if negates else truths, data.shapes[:, :0])

@@ -16,7 +16,7 @@ from torchdali._operators.arguments import Floats, FloatsEach, Int, IntEach, Int
 from torchdali._operators.declaring import operator
 
 _LEVELS = np.arange(256)
-_SMOOTH = (np.float32([1, 1, 1, 1, 5, 1, 1, 1, 1, 0]) / np.float32(13)).tobytes()
+_SMOOTH = (np.array([1, 1, 1, 1, 5, 1, 1, 1, 1, 0], np.float32) / np.float32(13)).tobytes()
 
 
 def _table(levels: Any) -> Step:

@@ -7,7 +7,7 @@ import torch
 
 from torchdali._batches.batch import Batch
 from torchdali._batches.enums import DALIDataType, DALIImageType
-from torchdali._batches.layouts import as_picture, join_frames, split_frames
+from torchdali._batches.layouts import as_picture, split_frames
 from torchdali._batches.moving import aligned
 from torchdali._batches.numbers import computable, positive_range, saturate
 from torchdali._batches.sampling import mix
@@ -96,7 +96,7 @@ def brightness_contrast(
     contrast_center: FloatEach = None,
     dtype: DType = None,
 ) -> Batch:
-    """Scales about `contrast_center` (by default mid-range), scales, and adds a share of the range."""
+    """Scales about `contrast_center` (by default mid-range), then scales and shifts."""
     data = as_picture(data, "HWC", "FHWC", "DHWC", "FDHWC", "CHW", "FCHW", "CDHW")
     dtype = dtype or data.dtype
     if contrast_center is None:
@@ -171,8 +171,7 @@ def equalize(data: Batch) -> Batch:
     if data.dtype != torch.uint8:
         raise TypeError(f"the input must be uint8, got {data.dtype}")
     if data.layout[0] in "FC":
-        counts = data.shapes[:, 0]
-        return data.holding(join_frames(equalize(split_frames(data)), counts).data)
+        return data.holding(equalize(split_frames(data)).data)
     channels = int(data.shapes[:, 2].max()) if data.ndim == 3 else 1
     planes = np.arange(len(data) * channels).reshape(len(data), *[1] * 2, channels)
     bases = Batch.of_dense(256 * planes.reshape(planes.shape[: data.ndim + 1]).astype(np.int32))

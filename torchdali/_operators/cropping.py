@@ -43,7 +43,7 @@ class Bounds:
         if not outside.any():
             return starts, sizes, True
         if self.out_of_bounds_policy == "error":
-            row = outside.any(1).argmax()
+            row = int(outside.any(1).argmax())
             name = data.source_info[row] if data.source_info else f"sample {row}"
             raise ValueError(
                 f"a window of shape {sizes[row].tolist()} at {starts[row].tolist()} lies outside "
@@ -72,7 +72,7 @@ class Bounds:
 
 
 def converted(data: Batch, dtype: torch.dtype | None) -> Batch:
-    return data if dtype in (None, data.dtype) else data.holding(saturate(data.data, dtype))  # type: ignore[arg-type]
+    return data if dtype in (None, data.dtype) else data.holding(saturate(data.data, dtype))
 
 
 def spatial_window(data: Batch, chooser: Any) -> Window:
@@ -111,7 +111,7 @@ def slice_(
     bounds: Bounds,
     dtype: DType = None,
 ) -> Batch:
-    """Cuts a window along any axes (by default width, then height), in absolute or relative terms."""
+    """Cuts a window along any axes (by default width, then height), in pixels or in shares."""
     return bounds.cut(data, where.window(data, anchor, shape), dtype)
 
 

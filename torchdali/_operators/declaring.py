@@ -19,6 +19,7 @@ from torchdali._batches.moving import take
 from torchdali._operators.arguments import Kind, require
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+Declarer = Callable[[Callable[..., Any]], Callable[..., Any]]
 REQUIRED: Any = inspect.Parameter.empty
 _COMMON_HINTS = ("bytes_per_sample_hint",)
 
@@ -26,7 +27,6 @@ _COMMON_HINTS = ("bytes_per_sample_hint",)
 class Argument(NamedTuple):
     kind: Kind
     default: Any
-    group: str | None  # The parameter whose dataclass holds it.
 
 
 @dataclass
@@ -58,22 +58,33 @@ class Declaration:
     def output_count(self, arguments: Mapping[str, Any]) -> int:
         return self.outputs if isinstance(self.outputs, int) else self.outputs(arguments)
 
-    def call(self, inputs: Sequence[Any], given: Mapping[str, Any], count: int) -> Any:
-        values: dict[str | None, dict[str, Any]] = {name: {} for name in (None, *self.groups)}
-        for name, (kind, default, group) in self.arguments.items():
-            try:
-                values[group][name] = kind.deliver(given.get(name, default), count)
-            except ValueError as error:
-                raise ValueError(f"{name}: {error}") from None
-        groups = {name: kind(**values[name]) for name, kind in self.groups.items()}
-        return self.function(*inputs, **values[None], **groups)
+    def call(
+        self, inputs: Sequence[Any], given: Mapping[str, Any], count: int, memo: Any = None
+    ) -> Any:
+        """`memo` keeps the constant arguments, which no operator changes, from batch to batch."""
+        known = None if memo is None else memo.get(count)
+        values = dict(known or {})
+        for name, (kind, default) in self.arguments.items():
+            if known is None or isinstance(given.get(name), Batch):
+                try:
+                    values[name] = kind.deliver(given.get(name, default), count)
+                except ValueError as error:
+                    raise ValueError(f"{name}: {error}") from None
+        if known is None and memo is not None:
+            memo.clear()
+            memo[count] = {k: v for k, v in values.items() if not isinstance(given.get(k), Batch)}
+        groups = {
+            name: kind(*map(values.pop, kind.__match_args__))  # type: ignore[attr-defined]
+            for name, kind in self.groups.items()
+        }
+        return self.function(*inputs, **values, **groups)
 
-    def call_by_frame(self, inputs: Sequence[Batch], given: Mapping[str, Any], count: int) -> Any:
-        """If a parameter has a value for each frame, every frame is treated as a sample."""
+    def call_by_frame(self, inputs: Sequence[Batch], given: Mapping[str, Any]) -> Batch | None:
+        """Treats every frame as a sample. None if no parameter has a value for each frame."""
         nodes = {name: value for name, value in given.items() if isinstance(value, Batch)}
         parameters = inputs if self.name.startswith("transforms.") else inputs[1:]
         if not any(batch.layout[:1] == "F" for batch in (*parameters, *nodes.values())):
-            return self.call(inputs, given, count)
+            return None
         sequences = [b.shapes[:, 0] for b in (*inputs, *nodes.values()) if b.layout[:1] == "F"]
         frames = np.max(sequences, axis=0)
 
@@ -114,9 +125,9 @@ def operator(
                 groups[parameter.name] = annotation
                 for field in inspect.signature(annotation).parameters.values():
                     kind = typing.get_args(field.annotation)[1]
-                    arguments[field.name] = Argument(kind, field.default, parameter.name)
+                    arguments[field.name] = Argument(kind, field.default)
             else:
-                arguments[parameter.name] = Argument(typing.get_args(annotation)[1], default, None)
+                arguments[parameter.name] = Argument(typing.get_args(annotation)[1], default)
         DECLARATIONS[name] = Declaration(
             name,
             function,

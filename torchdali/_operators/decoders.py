@@ -20,7 +20,7 @@ from torchdali._engine.steps import Kind
 from torchdali._operators.arguments import Bool, DType, ImageType
 from torchdali._operators.colour import convert_colours
 from torchdali._operators.cropping import Bounds, spatial_window
-from torchdali._operators.declaring import operator
+from torchdali._operators.declaring import Declarer, operator
 from torchdali._operators.windows import Crop, RandomArea, Slice
 
 _HINTS = (
@@ -50,7 +50,7 @@ _TURNS = np.array(
 )
 
 
-def _decoder(name: str, old_name: str, **traits: Any) -> Any:
+def _decoder(name: str, old_name: str, **traits: Any) -> Declarer:
     return operator(
         f"decoders.{name}",
         _HINTS,

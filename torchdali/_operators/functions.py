@@ -9,7 +9,7 @@ from torchdali._batches.batch import Batch
 from torchdali._batches.foreign import batch_of
 from torchdali._batches.workbench import bench
 from torchdali._operators.arguments import Bool, Int, Object, Texts
-from torchdali._operators.declaring import operator
+from torchdali._operators.declaring import Declarer, operator
 
 
 def _check(given: Mapping[str, Any]) -> None:
@@ -61,7 +61,7 @@ def _array(tensor: torch.Tensor) -> Any:
     return cupy.from_dlpack(tensor)
 
 
-def _python(name: str, **traits: Any) -> Any:
+def _python(name: str, **traits: Any) -> Declarer:
     outputs = lambda given: given.get("num_outputs", 1)  # noqa: E731
     return operator(name, outputs=outputs, calls_python=True, check=_check, **traits)
 

@@ -12,7 +12,7 @@ from torchdali._operators.declaring import operator
 
 @operator("_subscript", host_inputs=tuple(range(1, 25)))
 def subscript(data: Batch, *inputs: Batch, subscripts: Object) -> Batch:
-    """Each subscript is a list: an index, or a start, stop and step. "input" takes the next input."""
+    """Each subscript lists an index, or a start, stop and step. "input" takes the next input."""
     if len(subscripts) > data.ndim:
         raise IndexError(f"{len(subscripts)} subscripts are too many for {data.ndim}-D data")
     unused = iter(inputs)
@@ -24,7 +24,8 @@ def subscript(data: Batch, *inputs: Batch, subscripts: Object) -> Batch:
             index = np.broadcast_to(values[0], extents.shape)
             if (outside := (index < -extents) | (index >= extents)).any():
                 raise IndexError(
-                    f"index {index[outside][0]} is outside axis {axis}, of extent {extents[outside][0]}"
+                    f"index {index[outside][0]} is outside axis {axis}, "
+                    f"of extent {extents[outside][0]}"
                 )
             starts[:, axis], sizes[:, axis] = index % extents, 1
         else:

@@ -6,10 +6,10 @@ import numpy as np
 
 from torchdali._batches.batch import Batch
 from torchdali._operators.arguments import Bool, FloatEach, FloatsEach, Int, require, widen
-from torchdali._operators.declaring import exclusive, operator
+from torchdali._operators.declaring import Declarer, exclusive, operator
 
 
-def _transform(name: str, **traits: Any) -> Any:
+def _transform(name: str, **traits: Any) -> Declarer:
     return operator(f"transforms.{name}", devices=("cpu",), per_frame=True, **traits)
 
 
@@ -58,7 +58,7 @@ def _diagonal(values: Any) -> Any:
 def translation(
     matrix: Batch | None = None, *, offset: FloatsEach, reverse_order: Bool = False
 ) -> Batch:
-    """A shift. Like the others, it follows the input matrix, or precedes it with `reverse_order`."""
+    """A shift. Each transform follows the input matrix, or precedes it with `reverse_order`."""
     return _finish(_diagonal(np.ones_like(offset)), offset, matrix, reverse_order)
 
 

@@ -47,10 +47,10 @@ def _table(
 
 
 def _over_batch(data: Batch, mean: Batch, factor: Batch, shift: float, dtype: torch.dtype) -> Batch:
-    operands, shapes = aligned([data, mean, factor])
+    (values, means, factors), shapes = aligned([data, mean, factor])
     if not np.array_equal(shapes, data.shapes):
         raise ValueError(f"the mean and deviation do not fit the shape {data.shapes[0].tolist()}")
-    return data.holding(_normalized(*operands, shift, dtype).reshape(-1))  # type: ignore[call-arg]
+    return data.holding(_normalized(values, means, factors, shift, dtype).reshape(-1))
 
 
 @operator("crop_mirror_normalize", ("image_type",), renamed=OLD_DTYPE)
@@ -106,8 +106,8 @@ def _finish(
         table = _table(tuple(mean[0].tolist()), tuple(factor[0].tolist()), shift, dtype)
         rendered = images.render(table, channels_last=layout == "HWC")
         return data.passing_info_to(Batch(rendered, data.shapes[:, order], layout))
-    operands = (each_sample(data, values, channel_axis(data)) for values in (mean, factor))
-    return transpose(_over_batch(data, *operands, shift, dtype), order, layout)  # type: ignore[call-arg]
+    means, factors = (each_sample(data, values, channel_axis(data)) for values in (mean, factor))
+    return transpose(_over_batch(data, means, factors, shift, dtype), order, layout)
 
 
 @operator("crop_cast_permute", renamed=OLD_DTYPE, differences="DALI itself no longer has it.")

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from torchdali._batches.batch import Batch, Shapes
+from torchdali._batches.enums import to_dali_type, to_numpy_type
 from torchdali._batches.layouts import channel_axis
 from torchdali._batches.moving import aligned, each_sample
 from torchdali._batches.numbers import computable, positive_range, saturate
@@ -23,10 +24,10 @@ from torchdali._operators.arguments import (
     widen,
 )
 from torchdali._operators.creation import shapes_from
-from torchdali._operators.declaring import exclusive, operator
+from torchdali._operators.declaring import Declarer, exclusive, operator
 
 
-def _source(name: str, **traits: Any) -> Any:
+def _source(name: str, **traits: Any) -> Declarer:
     return operator(f"random.{name}", random=True, **{"shape_inputs": (0,), **traits})
 
 
@@ -57,7 +58,9 @@ def _generate(
     # Most draws are one number for each sample, for which numpy is several times as quick.
     sizes = shapes.prod(1)
     standard = getattr(bench().random(), kind)(size=sizes.sum())
-    values = formula(standard, *(np.repeat(values, sizes) for values in rows))
+    values = formula(standard, *(values.repeat(sizes) for values in rows))
+    if values.dtype == bool or dtype.is_floating_point:
+        values = values.astype(to_numpy_type(to_dali_type(dtype)))
     return Batch(saturate(torch.from_numpy(values), dtype), shapes)
 
 

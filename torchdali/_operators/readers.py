@@ -79,7 +79,7 @@ def _check_file_reader(given: Mapping[str, Any]) -> None:
     streams=True,
     old_names=("file_reader",),
     check=_check_file_reader,
-    differences="`random_shuffle` permutes the whole shard, not a window of `initial_fill` samples.",
+    differences="`random_shuffle` permutes the whole shard, not a window of `initial_fill`.",
 )
 def file(
     *,

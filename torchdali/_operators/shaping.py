@@ -193,7 +193,7 @@ def cat(first: Batch, *others: Batch, axis: Int = 0, axis_name: Text = None) -> 
     """Joins along an existing axis."""
     inputs = (first, *others)
     first = first.reshaped(first.shapes, _common_layout(inputs))
-    (axis,) = axes_of(first, None if axis_name else [axis], axis_name) or ()
+    (axis,) = axes_of(first, None if axis_name else [axis], axis_name) or [0]
     along = np.arange(first.ndim) == axis
     for batch in others:
         same = (batch.shapes == first.shapes) | along

@@ -15,7 +15,7 @@ class Setup(NamedTuple):
 
 
 class Drawn(NamedTuple):
-    count: int
+    samples: int
     load: Callable[[], Any]  # Gives the outputs, on the iteration's thread.
 
 

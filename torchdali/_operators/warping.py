@@ -46,8 +46,8 @@ class Warping:
         if data.layout[0] != "F":
             return warp(data, matrices, sizes, *how)
         counts = data.shapes[:, 0]
-        repeated = (np.repeat(rows, counts, 0) for rows in (matrices, sizes))
-        return join_frames(warp(split_frames(data), *repeated, *how), counts)  # type: ignore[call-arg]
+        matrices, sizes = np.repeat(matrices, counts, 0), np.repeat(sizes, counts, 0)
+        return join_frames(warp(split_frames(data), matrices, sizes, *how), counts)
 
 
 def _pictures(data: Batch) -> tuple[Batch, Shapes]:

@@ -70,14 +70,14 @@ class RandomArea:
         shares, ratios = (self._range(name) for name in ("random_area", "random_aspect_ratio"))
         random, heights, widths = bench().random(), extents[:, :1], extents[:, 1:]
         sizes, missing = np.zeros_like(extents), np.arange(len(extents))
-        # More attempts at a time as fewer samples are left: nearly all need one or two.
+        # Programs ask for a hundred attempts, and most samples need one or two.
         left = self.num_attempts
         while left > 0:
-            shape = len(missing), min(left, max(1, 500 // len(missing)))
+            shape = len(missing), min(left, 4 if left == self.num_attempts else 50)
             left -= shape[1]
             high, wide = heights[missing], widths[missing]
             area = random.uniform(*shares, shape) * high * wide
-            ratio = np.exp(random.uniform(*np.log(ratios), shape))
+            ratio = np.exp(random.uniform(np.log(ratios[0]), np.log(ratios[1]), shape))
             down, across = (np.maximum(np.rint(np.sqrt(area * r)), 1) for r in (1 / ratio, ratio))
             fits = (down <= high) & (across <= wide)
             fits &= (across >= ratios[0] * down - 1e-6) & (across <= ratios[1] * down + 1e-6)
@@ -93,7 +93,7 @@ class RandomArea:
             )
             scale = np.minimum(np.sqrt(shares[1] * high * wide / most.prod(1, keepdims=True)), 1)
             sizes[missing] = np.maximum(np.floor(most + 1e-6) * scale, 1)
-        return random.integers(0, extents - sizes, endpoint=True), sizes
+        return (random.random(sizes.shape) * (extents - sizes + 1)).astype(np.int64), sizes
 
     def _range(self, name: str) -> tuple[float, float]:
         bounds = list(getattr(self, name))

@@ -71,7 +71,8 @@ def _scan(path: str) -> Any:
 
 def parse_record(content: Any, name: str) -> tuple[Any, Any]:
     """The payload's bytes, and the labels."""
-    pieces, at, part = [], 0, _FIRST
+    pieces: list[Any] = []
+    at, part = 0, _FIRST
     while part not in (_WHOLE, _LAST):
         part, length = _frame(content, at, name)
         if (at := at + _FRAME.size) + length > len(content):
@@ -81,11 +82,15 @@ def parse_record(content: Any, name: str) -> tuple[Any, Any]:
             content[at : at + length]
         ]
         at += length + -length % 4
-    body = np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
+    body: Any = np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
     count, label = (
         _IMAGE_HEADER.unpack_from(body)[:2] if len(body) >= _IMAGE_HEADER.size else (0, 0)
     )
     if (start := _IMAGE_HEADER.size + 4 * count) > len(body):
         raise ValueError(f"{name}: the record is too short for its labels")
-    labels = body[_IMAGE_HEADER.size : start].copy().view("<f4") if count else np.float32([label])
+    labels = (
+        body[_IMAGE_HEADER.size : start].copy().view("<f4")
+        if count
+        else np.array([label], np.float32)
+    )
     return body[start:], labels

@@ -14,7 +14,7 @@ def shift_enhance_range(magnitude: Any) -> Any:
 
 def poster_mask_uint8(magnitude: Any) -> int:
     """The mask that keeps so many of the highest bits, and at least one."""
-    return 256 - 2 ** (8 - int(np.clip(np.round(magnitude), 1, 8)))
+    return 256 - (256 >> int(np.clip(np.round(magnitude), 1, 8)))
 
 
 shear_x = _Augmentation("shear_x", (0, 0.3), True)

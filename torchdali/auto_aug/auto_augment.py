@@ -21,7 +21,7 @@ def auto_augment(
     max_translate_rel: Any = None,
     seed: int | None = None,
 ) -> Any:
-    """Applies a random sub-policy of "image_net", "reduced_cifar10", "svhn" or "reduced_image_net"."""
+    """Applies the policy "image_net", "reduced_cifar10", "svhn" or "reduced_image_net"."""
     policy = _policy(policy_name, shape is not None, max_translate_abs, max_translate_rel)
     return apply_auto_augment(
         policy, data, seed, shape=shape, fill_value=fill_value, interp_type=interp_type
