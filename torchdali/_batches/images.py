@@ -63,7 +63,7 @@ class Images(Batch):
     def then(self, column: Column, sizes: Any = None) -> "Images":
         shapes = self.shapes
         if sizes is not None:
-            shapes = shapes.copy()
+            shapes = shapes.copy("F")
             shapes[:, :2] = sizes
         images = Images(self._sources, shapes, self.device, (*self._columns, column))
         images.source_info = self.source_info
@@ -119,7 +119,7 @@ def _join(columns: Sequence[Column], count: int) -> tuple[NDArray[np.float64], N
     """Each image's steps end to end, and how many it has."""
     width = steps.STEP_BYTES // 8
     if not any(isinstance(column, Choice) for column in columns):
-        packed = np.stack(columns, 1) if columns else np.empty((0, width))  # type: ignore[arg-type]
+        packed = np.concatenate(columns, 1) if columns else np.empty((0, width))  # type: ignore[arg-type]
         return packed, np.full(count, len(columns))
     pools, firsts, lengths, used = [], [], [], 0
     for column in columns:

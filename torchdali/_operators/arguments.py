@@ -93,7 +93,7 @@ class Kind:
             return torch_type(value) if self.element == "DALIDataType" and not self.many else value
         dtype = np.float32 if self.element == "float" else np.int64
         if not isinstance(value, Batch):
-            rows = np.empty((count, len(value)) if self.many else count, dtype)
+            rows = np.empty((count, len(value)) if self.many else count, dtype, "F")
             rows[:] = value
             return rows
         if self.ragged and not value.is_dense:
@@ -128,13 +128,15 @@ FloatOrTensor = Annotated[Any, Kind("float", each=True, whole=True)]
 
 def widen(rows: Any, width: int, name: str) -> Any:
     """One value stands for all."""
-    if rows.shape[1] not in (1, width):
+    if rows.shape[1] == width:
+        return rows
+    if rows.shape[1] != 1:
         raise ValueError(f"{name} must have 1 or {width} values, got {rows[0].tolist()}")
     return np.broadcast_to(rows, (len(rows), width))
 
 
 def require(holds: Any, name: str, values: Any, rule: str) -> None:
     """`holds` has a row for each sample."""
-    if not np.asarray(holds).all():
+    if np.count_nonzero(holds) < np.size(holds):
         row = np.argmin(np.reshape(holds, (len(values), -1)).all(1))
         raise ValueError(f"{name} must be {rule}, got {np.asarray(values)[row].tolist()}")

@@ -40,7 +40,7 @@ class Bounds:
         """The window after the policy, and whether it lies within the data."""
         starts, sizes = window
         outside = (starts < 0) | (starts + sizes > data.shapes)
-        if not outside.any():
+        if not np.count_nonzero(outside):
             return starts, sizes, True
         if self.out_of_bounds_policy == "error":
             row = int(outside.any(1).argmax())
@@ -55,12 +55,16 @@ class Bounds:
         return starts, ends - starts, True
 
     def cut(self, data: Batch, window: Window, dtype: torch.dtype | None = None) -> Batch:
-        starts, sizes, within = self.fit(data, window)
+        return self.cut_fitted(data, *self.fit(data, window), dtype)
+
+    def cut_fitted(
+        self, data: Batch, starts: Shapes, sizes: Shapes, within: bool, dtype: torch.dtype | None
+    ) -> Batch:
+        if within and not np.count_nonzero(sizes != data.shapes):
+            return converted(data, dtype)
         images = pending(data)
         if images and within and sizes.all() and (sizes[:, 2] == data.shapes[:, 2]).all():
             return converted(images.cropped(starts[:, :2], sizes[:, :2]), dtype)
-        if within and np.array_equal(sizes, data.shapes):
-            return converted(data, dtype)
         if not within:  # The fill values have the output's type.
             data = converted(data, dtype)
         axis = channel_axis(data) if data.layout else data.ndim - 1
@@ -77,8 +81,10 @@ def converted(data: Batch, dtype: torch.dtype | None) -> Batch:
 
 def spatial_window(data: Batch, chooser: Any) -> Window:
     """Widens the chooser's window, over the spatial axes, to all axes."""
-    starts, sizes, axes = np.zeros_like(data.shapes), data.shapes.copy(), spatial_axes(data)
-    starts[:, axes], sizes[:, axes] = chooser.window(data.shapes[:, axes])
+    axes = spatial_axes(data)
+    span = slice(axes[0], axes[-1] + 1)  # They are neighbours in every layout.
+    starts, sizes = np.zeros(data.shapes.shape, np.int64, "F"), data.shapes.copy("F")
+    starts[:, span], sizes[:, span] = chooser.window(sizes[:, span])
     return starts, sizes
 
 

@@ -104,11 +104,12 @@ class Decoding:
         shapes, turns = _headers(bundle, self.adjust_orientation)
         if self.output_type != DALIImageType.ANY_DATA:
             shapes[:, 2] = 1 if self.output_type == DALIImageType.GRAY else 3
-        if self.dtype not in (None, torch.uint8) or set(shapes[:, 2].tolist()) not in ({1}, {3}):
+        is_odd = shapes[0, 2] not in (1, 3) or np.count_nonzero(shapes[:, 2] != shapes[0, 2])
+        if is_odd or self.dtype not in (None, torch.uint8):
             return self._by_pillow(bundle, shapes, turns)
         images = Images(bundle, shapes, bench().device)
         images.source_info = bundle.names
-        if turns[:, 0].any():
+        if np.count_nonzero(turns[:, 0]):
             images = images.step(Kind.SWAP_AXES, turns[:, 0], sizes=_upright(shapes, turns)[:, :2])
         images = images.flipped(turns[:, 1], turns[:, 2])
         return images.step(Kind.GREY) if self.output_type == DALIImageType.GRAY else images

@@ -75,9 +75,11 @@ def crop_mirror_normalize(
         raise ValueError(f"output_layout={layout!r} is no permutation of {data.layout!r}")
     order = [data.layout.index(name) for name in layout]
     require(std != 0, "std", std, "free of zeros")
-    mean, factor = np.broadcast_arrays(mean, np.float32(scale) / std)
+    factor = np.float32(scale) / std
+    if mean.shape != factor.shape:
+        mean, factor = np.broadcast_arrays(mean, factor)
     starts, sizes, within = bounds.fit(data, spatial_window(data, where))
-    result = bounds.cut(data, (starts, sizes)) if within else None
+    result = bounds.cut_fitted(data, starts, sizes, True, None) if within else None
     axis = channel_axis(data)
     if result is not None and not pad_output:
         return _finish(flipped(result, {"W": mirror}), mean, factor, shift, dtype, layout, order)
@@ -100,7 +102,7 @@ def _finish(
     data: Batch, mean: Any, factor: Any, shift: float, dtype: torch.dtype, layout: str, order: Any
 ) -> Batch:
     order = order or list(range(data.ndim))
-    same_for_all = (mean == mean[0]).all() and (factor == factor[0]).all()
+    same_for_all = not np.count_nonzero((mean != mean[0]) | (factor != factor[0]))
     fits = same_for_all and layout in ("HWC", "CHW") and mean.shape[1] in (1, data.shapes[0, -1])
     if fits and (images := as_images(data)):
         table = _table(tuple(mean[0].tolist()), tuple(factor[0].tolist()), shift, dtype)

@@ -69,9 +69,12 @@ class Resampling:
                 made = dtype if k == 0 else torch.float32
                 data = _resample(data, axes[k], sizes[:, k], filters[:, k], *window, made)
                 continue
-            reached = np.where(np.arange(2) >= k, sizes, images.shapes[:, :2])
             axis = Axis.X if k else Axis.Y
-            data = images = images.step(Kind.WINDOW, axis, sizes[:, k], *window, sizes=reached)
+            data = images = images.step(
+                Kind.WINDOW, axis, sizes[:, k], *window, sizes=None if k else sizes
+            )
+        if not np.count_nonzero(high < low):
+            return converted(data, dtype)
         names = [data.layout[axis] for axis in axes]
         return flipped(converted(data, dtype), dict(zip(names, (high < low).T, strict=True)))
 

@@ -50,6 +50,9 @@ class Sizing:
         low, high = self._region(extents)
         wanted, mode = self._wanted(extents.shape)
         require(np.abs(wanted) < 2**28, "the size", wanted, "finite, and below 2^28")
+        is_plain = self.roi_start is None and self.max_size is None and mode == "default"
+        if is_plain and not np.count_nonzero((wanted < 1) | (wanted != np.rint(wanted))):
+            return wanted.astype(np.int64), low, high  # The usual case, and a third of the work.
         exact = self._complete(np.abs(wanted), np.abs(high - low), mode)
         flips = (wanted < 0) != (high < low)
         if mode in ("default", "stretch"):  # In DALI, only an axis whose size is given can flip.
@@ -66,14 +69,14 @@ class Sizing:
         if (self.roi_start is None) != (self.roi_end is None):
             raise ValueError("roi_start and roi_end must be given together")
         if self.roi_start is None:
-            return np.zeros(extents.shape), extents.astype(np.float64)
+            return np.zeros(extents.shape, order="F"), extents.astype(np.float64)
         unit = extents if self.roi_relative else np.float64(1)
         low = widen(self.roi_start, extents.shape[1], "roi_start") * unit
         high = widen(self.roi_end, extents.shape[1], "roi_end") * unit
         return low, np.where(np.abs(high - low) < 1e-3, low + 1e-3, high)
 
     def _wanted(self, shape: tuple[int, ...]) -> tuple[Any, str]:
-        wanted = np.zeros(shape, np.float32)
+        wanted = np.zeros(shape, np.float32, "F")
         for side, mode in (
             (self.resize_shorter, "not_smaller"),
             (self.resize_longer, "not_larger"),

@@ -1,5 +1,6 @@
 """Arguments that choose a window of each sample, which decoders and other operators share."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -53,9 +54,11 @@ class Crop:
             if size is not None:
                 sizes[:, axis] = size
         sizes = np.where(sizes > 0, sizes, extents)
-        places = np.stack((self.crop_pos_z, self.crop_pos_y, self.crop_pos_x)[-rank:], 1)
+        places = np.array((self.crop_pos_z, self.crop_pos_y, self.crop_pos_x)[-rank:]).T
         require((places >= 0) & (places <= 1), "the crop position", places, "between 0 and 1")
-        exact = places.astype(np.float64) * (extents - sizes)
+        if not np.count_nonzero(room := extents - sizes):
+            return room, sizes
+        exact = places * room
         return round_away(exact) if self.rounding == "round" else exact.astype(np.int64), sizes
 
 
@@ -68,32 +71,32 @@ class RandomArea:
     def window(self, extents: Shapes) -> Window:
         """Within heights and widths."""
         shares, ratios = (self._range(name) for name in ("random_area", "random_aspect_ratio"))
-        random, heights, widths = bench().random(), extents[:, :1], extents[:, 1:]
-        sizes, missing = np.zeros_like(extents), np.arange(len(extents))
+        random, (heights, widths) = bench().random(), extents.T.astype(np.float64)
+        low, high = math.log(ratios[0]), math.log(ratios[1])
+        sizes, missing = np.empty((2, len(extents))), np.arange(len(extents))
         # Programs ask for a hundred attempts, and most samples need one or two.
         left = self.num_attempts
-        while left > 0:
-            shape = len(missing), min(left, 4 if left == self.num_attempts else 50)
-            left -= shape[1]
-            high, wide = heights[missing], widths[missing]
-            area = random.uniform(*shares, shape) * high * wide
-            ratio = np.exp(random.uniform(np.log(ratios[0]), np.log(ratios[1]), shape))
-            down, across = (np.maximum(np.rint(np.sqrt(area * r)), 1) for r in (1 / ratio, ratio))
-            fits = (down <= high) & (across <= wide)
-            fits &= (across >= ratios[0] * down - 1e-6) & (across <= ratios[1] * down + 1e-6)
-            first = np.arange(len(missing)), fits.argmax(1)
-            sizes[missing] = np.stack([down[first], across[first]], 1)
-            if not len(missing := missing[~fits[first]]):
-                break
-        else:
-            # The largest window of an allowed aspect, shrunk to the largest allowed area.
-            high, wide = heights[missing], widths[missing]
-            most = np.hstack(
-                [np.minimum(high, wide / ratios[0]), np.minimum(wide, high * ratios[1])]
-            )
-            scale = np.minimum(np.sqrt(shares[1] * high * wide / most.prod(1, keepdims=True)), 1)
-            sizes[missing] = np.maximum(np.floor(most + 1e-6) * scale, 1)
-        return (random.random(sizes.shape) * (extents - sizes + 1)).astype(np.int64), sizes
+        while left > 0 and len(missing):
+            attempts = min(left, 3 if left == self.num_attempts else 24)
+            left -= attempts
+            tall, wide = heights[missing], widths[missing]
+            area, ratio = random.random((2, attempts, len(missing)))
+            side = np.sqrt((shares[0] + (shares[1] - shares[0]) * area) * (tall * wide))
+            stretch = np.exp(ratio * ((high - low) / 2) + low / 2)
+            down, across = np.maximum(np.rint((side / stretch, side * stretch)), 1)
+            ratio = across / down
+            fits = (down <= tall) & (across <= wide)
+            fits &= (ratio >= ratios[0] - 1e-7) & (ratio <= ratios[1] + 1e-7)
+            first = fits.argmax(0), np.arange(len(missing))
+            sizes[0, missing], sizes[1, missing] = down[first], across[first]
+            missing = missing[~fits[first]]
+        if len(missing):  # The largest window of an allowed aspect, within the allowed area.
+            tall, wide = heights[missing], widths[missing]
+            most = np.minimum((tall, wide), (wide / ratios[0], tall * ratios[1]))
+            scale = np.minimum(np.sqrt(shares[1] * tall * wide / most.prod(0)), 1)
+            sizes[:, missing] = np.floor(np.maximum(np.floor(most + 1e-6) * scale, 1))
+        starts = random.random(sizes.shape) * (extents.T - sizes + 1)
+        return starts.astype(np.int64).T, sizes.astype(np.int64).T
 
     def _range(self, name: str) -> tuple[float, float]:
         bounds = list(getattr(self, name))
