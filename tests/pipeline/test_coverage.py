@@ -6,7 +6,7 @@ import runpy
 import pytest
 from support.loading import ROOT
 
-from torchdali import fn, ops
+from torchdali import Pipeline, fn, ops
 from torchdali._graph.building import Unsupported
 from torchdali._operators.declaring import DECLARATIONS
 
@@ -60,3 +60,8 @@ def test_each_argument_of_dali_is_there():
             if argument not in known or (schema.IsTensorArgument(argument) and not takes_nodes):
                 lacking.append((name, argument))
     assert lacking == []
+
+
+def test_each_member_of_dalis_pipeline_is_there():
+    theirs = pytest.importorskip("nvidia.dali").Pipeline
+    assert [name for name in dir(theirs) if name[0] != "_" and not hasattr(Pipeline, name)] == []

@@ -50,6 +50,20 @@ def pipeline_stream(device: torch.device, worker: int) -> torch.cuda.Stream:
     return torch.cuda.Stream(device, priority=-1)
 
 
+def as_stream(stream: Any, device: torch.device) -> torch.cuda.Stream:
+    """From torch's streams, CuPy's, and raw handles."""
+    if isinstance(stream, torch.cuda.Stream):
+        return stream
+    handle = next(
+        (getattr(stream, n) for n in ("ptr", "handle", "value") if hasattr(stream, n)), stream
+    )
+    if not isinstance(handle or 0, int):
+        raise TypeError(f"expected a CUDA stream, got {stream!r}")
+    return (
+        torch.cuda.ExternalStream(handle, device) if handle else torch.cuda.default_stream(device)
+    )
+
+
 @contextlib.contextmanager
 def on_stream(stream: torch.cuda.Stream) -> Iterator[None]:
     """Unlike torch.cuda.stream, this opens no context on the device that was current."""

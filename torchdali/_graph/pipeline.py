@@ -18,13 +18,13 @@ from torchdali._batches.batch import Batch
 from torchdali._batches.enums import to_dali_type
 from torchdali._engine.devices import choose_device, usable_cores
 from torchdali._engine.native import require_kernels
-from torchdali._engine.streams import hand_over, on_stream
+from torchdali._engine.streams import hand_over
 from torchdali._graph import storing
-from torchdali._graph.building import building
+from torchdali._graph.building import Unsupported, building
 from torchdali._graph.executor import Executor, close_streams, start_stream
 from torchdali._graph.nodes import DataNode, Op, as_node, seed_of
 from torchdali._graph.plan import Plan
-from torchdali._graph.tensors import as_stream, tensor_list
+from torchdali._graph.tensors import tensor_list
 from torchdali._operators.external import Given
 from torchdali._operators.readers import Reader
 from torchdali._operators.streams import Setup, Stream
@@ -48,6 +48,13 @@ def _positive(name: str, value: Any) -> int | None:
 
 def _setting(name: str, meaning: str) -> Any:
     return property(lambda self: getattr(self, f"_{name}"), doc=meaning)
+
+
+def _unsupported(name: str) -> Any:
+    def refuse(*args: Any, **kwargs: Any) -> Any:
+        raise Unsupported(f"Pipeline.{name} is a method of DALI that torchdali does not have")
+
+    return refuse
 
 
 class Pipeline:
@@ -116,6 +123,12 @@ class Pipeline:
         self._py_callback_pickler = py_callback_pickler
         self._expected = {"dtype": output_dtype, "ndim": output_ndim, "layout": output_layout}
         self._checkpoint = checkpoint
+        self._set_affinity, self._enable_memory_stats = set_affinity, enable_memory_stats
+        self._max_streams, self._default_cuda_stream_priority = (
+            max_streams,
+            default_cuda_stream_priority,
+        )
+        self._stream_policy, self._concurrency = stream_policy, concurrency
         self._graph_seed = secrets.randbits(63) if self._seed is None else self._seed
         self._output_nodes: list[DataNode] | None = None
         self._sinks: list[Op] = []
@@ -136,6 +149,38 @@ class Pipeline:
     exec_dynamic = _setting("exec_dynamic", "As given.")
     py_num_workers = _setting("py_num_workers", "As given.")
     py_start_method = _setting("py_start_method", "As given.")
+    cpu_queue_size = gpu_queue_size = _setting("depth", "How many batches are made ahead.")
+    set_affinity = _setting("set_affinity", "As given.")
+    enable_memory_stats = _setting("enable_memory_stats", "As given.")
+    max_streams = _setting("max_streams", "As given.")
+    default_cuda_stream_priority = _setting("default_cuda_stream_priority", "As given.")
+    stream_policy = _setting("stream_policy", "As given.")
+    concurrency = _setting("concurrency", "As given.")
+
+    @property
+    def exec_separated(self) -> bool:
+        """Whether ``prefetch_queue_depth`` was given as a dictionary."""
+        return isinstance(self._prefetch_queue_depth, dict)
+
+    def output_dtype(self) -> list[Any]:
+        """The type that was declared for each output, or None."""
+        return [self._declared("dtype", place) for place in range(self.num_outputs)]
+
+    def output_ndim(self) -> list[Any]:
+        """The rank that was declared for each output, or None."""
+        return [self._declared("ndim", place) for place in range(self.num_outputs)]
+
+    def _declared(self, what: str, place: int) -> Any:
+        expected = self._expected[what]
+        return expected[place] if isinstance(expected, (list, tuple)) else expected
+
+    def enable_api_check(self, enable: bool) -> None:
+        """Does nothing: the ways to run a pipeline may be mixed."""
+
+    executor_statistics = _unsupported("executor_statistics")
+    external_source_shm_statistics = _unsupported("external_source_shm_statistics")
+    output_stream = _unsupported("output_stream")
+    save_graph_to_dot_file = _unsupported("save_graph_to_dot_file")
 
     @property
     def is_restored_from_checkpoint(self) -> bool:
@@ -285,9 +330,7 @@ class Pipeline:
         """Queues a copy of a batch for an external source, given by its node or its name."""
         name = data_node.name if isinstance(data_node, DataNode) else data_node
         self._check_input(name)
-        stream = None if cuda_stream in (None, -1) else as_stream(cuda_stream, torch.device("cuda"))
-        with on_stream(stream) if stream else contextlib.nullcontext():
-            self._fed[name].append(Given(data, layout))
+        self._fed[name].append(Given(data, layout, cuda_stream))
 
     def _inputs(self) -> list[Op]:
         sources = (op for op in self._plan().ops if op.declaration.name == "external_source")
@@ -340,8 +383,8 @@ class Pipeline:
         return tuple(results)
 
     def _check_output(self, place: int, batch: Batch) -> None:
-        for what, expected in self._expected.items():
-            wanted = expected[place] if isinstance(expected, (list, tuple)) else expected
+        for what in self._expected:
+            wanted = self._declared(what, place)
             if wanted not in (None, ""):
                 found = to_dali_type(batch.dtype) if what == "dtype" else getattr(batch, what)
                 if found != wanted:

@@ -13,23 +13,9 @@ import torch
 from torchdali._batches.batch import Batch
 from torchdali._batches.enums import DALIDataType, to_dali_type, torch_type
 from torchdali._batches.foreign import batch_of, tensor_of
-from torchdali._engine.streams import on_stream
+from torchdali._engine.streams import as_stream, on_stream
 
 HOST = "host"
-
-
-def as_stream(stream: Any, device: torch.device) -> torch.cuda.Stream:
-    """From torch's streams, CuPy's, and raw handles."""
-    if isinstance(stream, torch.cuda.Stream):
-        return stream
-    handle = next(
-        (getattr(stream, n) for n in ("ptr", "handle", "value") if hasattr(stream, n)), stream
-    )
-    if not isinstance(handle or 0, int):
-        raise TypeError(f"expected a CUDA stream, got {stream!r}")
-    return (
-        torch.cuda.ExternalStream(handle, device) if handle else torch.cuda.default_stream(device)
-    )
 
 
 class _Storage:

@@ -1,5 +1,6 @@
 """Data that the user's program provides."""
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Mapping, Sequence
@@ -12,6 +13,7 @@ from torchdali._batches.batch import Batch
 from torchdali._batches.enums import torch_type
 from torchdali._batches.foreign import batch_of
 from torchdali._batches.workbench import bench
+from torchdali._engine.streams import as_stream, on_stream
 from torchdali._operators.arguments import Bool, Int, Ints, Kind, Object, Texts
 from torchdali._operators.callbacks import Callback, ParallelCallback, is_iterated
 from torchdali._operators.declaring import operator
@@ -23,11 +25,14 @@ _CYCLES = {None: "no", False: "no", "no": "no", True: "quiet", "quiet": "quiet",
 class Given:
     """A copy of the user's batch, which may still be in the making on the user's stream."""
 
-    def __init__(self, data: Any, layout: str | None) -> None:
-        self.batch = batch_of(data, layout)
-        self._made = None
-        if self.batch.device.type == "cuda":
-            self._made = torch.cuda.current_stream(self.batch.device).record_event()
+    def __init__(self, data: Any, layout: str | None, cuda_stream: Any) -> None:
+        is_named = cuda_stream not in (None, -1) and torch.cuda.is_available()
+        stream = as_stream(cuda_stream, torch.device("cuda")) if is_named else None
+        with on_stream(stream) if stream else contextlib.nullcontext():
+            self.batch = batch_of(data, layout)
+            self._made = None
+            if self.batch.device.type == "cuda":
+                self._made = torch.cuda.current_stream(self.batch.device).record_event()
 
     def load(self) -> Batch:
         if self._made is not None:
@@ -50,6 +55,7 @@ class Options:
     parallel: Bool = False
     prefetch_queue_depth: Int = 1
     repeat_last: Bool = False
+    cuda_stream: Object = None
 
 
 class External(Stream):
@@ -93,14 +99,14 @@ class External(Stream):
     def _split(self, result: Any) -> list[Given]:
         count = self._options.num_outputs
         if count is None:
-            return [Given(result, None)]
+            return [Given(result, None, self._options.cuda_stream)]
         for item in [result] if self._options.batch else result:
             if not isinstance(item, (list, tuple)) or len(item) != count:
                 raise ValueError(
                     f"the source must return a list or tuple of num_outputs={count} items"
                 )
         outputs = result if self._options.batch else zip(*result, strict=True)
-        return [Given(output, None) for output in outputs]
+        return [Given(output, None, self._options.cuda_stream) for output in outputs]
 
     def _checked(self, batch: Batch, number: int) -> Batch:
         options = self._options
@@ -171,7 +177,7 @@ def _check(given: Mapping[str, Any]) -> None:
     streams=True,
     calls_python=True,
     check=_check,
-    differences="Data is always copied, in the order of torch's current stream.",
+    differences="Data is always copied, on `cuda_stream` or else torch's current stream.",
 )
 def external_source(*, options: Options) -> External:
     """Batches from a callable or an iterable `source`, or else from `Pipeline.feed_input`."""

@@ -8,7 +8,8 @@ from torchdali._graph.iterators import (
     feed_ndarray,
 )
 from torchdali.ops import TorchPythonFunction
-from torchdali.plugin.pytorch import experimental, fn
+from torchdali.plugin.pytorch import experimental as experimental
+from torchdali.plugin.pytorch import fn as fn
 
 __all__ = [
     "DALIClassificationIterator",
@@ -16,7 +17,5 @@ __all__ = [
     "DALIRaggedIterator",
     "LastBatchPolicy",
     "TorchPythonFunction",
-    "experimental",
     "feed_ndarray",
-    "fn",
 ]
