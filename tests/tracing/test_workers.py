@@ -25,6 +25,7 @@ from support.tracing import (
 from torch.utils.data import get_worker_info
 
 from torchdali import DataLoader
+from torchdali._loader import traced, unedited
 
 STANDARD = v1.Compose([v1.RandomResizedCrop(16), v1.RandomHorizontalFlip(), v1.ToTensor()])
 BOTH = (DataLoader, torch.utils.data.DataLoader)
@@ -263,3 +264,18 @@ def test_resuming(workers, folder, device):
     assert labels_of(resumed) == labels_of(unbroken)
     if workers == 0:
         assert_same_tree(resumed, unbroken)
+
+
+def test_an_unedited_scripts_loader_takes_a_device_only_for_images(folder, device, monkeypatch):
+    chosen = []
+
+    def choose_device(_):
+        chosen.append(torch.device(device, 0 if device == "cuda" else None))
+        return chosen[-1]
+
+    monkeypatch.setattr(traced, "choose_device", choose_device)
+    with pytest.warns(UserWarning, match="cannot accelerate"):
+        assert next(iter(unedited.DataLoader([1, 2], 2))).is_cpu
+    assert not chosen
+    images, labels = next(iter(unedited.DataLoader(Transformed(folder, STANDARD), 4)))
+    assert (images.device, labels.device.type) == (*chosen, "cpu")

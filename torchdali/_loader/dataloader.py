@@ -191,7 +191,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
 
     def _epoch_on_workers(self, traces: bool) -> StockEpoch:
         moves_others = self._moves_labels or self.device is not None
-        device = choose_device(self.device) if traces or moves_others else torch.device("cpu")
+        device = choose_device(self.device) if moves_others else torch.device("cpu")
         had_workers = self._iterator is not None or self._sampling.loaded_at is not None
         order = self._sampling.begin(
             self, self.shard, self.num_workers > 0, self.persistent_workers and had_workers

@@ -95,13 +95,16 @@ class StockEpoch:
     ) -> None:
         self._order = order
         self._format = format
-        self._device = device
         self._ledger = ledger
         self._unused_format = format.changes_images
-        self._copy_stream = streams_on(device).copy if device.type == "cuda" else None
+        self._use_device(device)
         # torch's pinning thread takes the device that is current here.
         with torch.cuda.device(device) if self._copy_stream else contextlib.nullcontext():
             self._batches = start()
+
+    def _use_device(self, device: torch.device) -> None:
+        self._device = device
+        self._copy_stream = streams_on(device).copy if device.type == "cuda" else None
 
     def __iter__(self) -> "StockEpoch":
         return self

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, get_worker_info
 
-from torchdali._engine.devices import default_threads
+from torchdali._engine.devices import choose_device, default_threads
 from torchdali._engine.engine import MOST_IN_FLIGHT, Engine, without_frames
 from torchdali._engine.nested import map_tensors
 from torchdali._engine.probe import pillow_pass_order
@@ -50,7 +50,7 @@ class TracedEpoch(StockEpoch):
         super().__init__(start, order, format, device, ledger)
         self._required = required
         self._moves_others = moves_others
-        self._pins = loader.pin_memory and device.type == "cpu" and torch.cuda.is_available()
+        self._pin_memory = loader.pin_memory
         self._in_order = loader.in_order
         self._takes_early = loader.num_workers > 0
         self._engine: Engine | None = None
@@ -91,6 +91,9 @@ class TracedEpoch(StockEpoch):
 
     def _queue(self, work: Any) -> None:
         if self._engine is None:
+            # An unedited script's loader leaves CUDA alone until it has something to accelerate.
+            if not self._moves_others and get_worker_info() is None:
+                self._use_device(choose_device(None))
             threads = default_threads(self._device)
             on_gpu = self._device.type == "cuda"
             self._engine = Engine(
@@ -98,7 +101,8 @@ class TracedEpoch(StockEpoch):
             )
         pass_order = pillow_pass_order()
         assert pass_order is not None
-        self._engine.add(work.recipe(pass_order, self._pins))
+        pins = self._pin_memory and self._device.type == "cpu" and torch.cuda.is_available()
+        self._engine.add(work.recipe(pass_order, pins))
 
     def _take_early(self) -> None:
         if not self._takes_early or self._engine is None or self._order.draws_as_it_goes():
