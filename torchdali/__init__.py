@@ -1,4 +1,5 @@
-"""A drop-in PyTorch DataLoader that decodes on the GPU and gives Pillow's exact pixels."""
+"""A drop-in PyTorch DataLoader that decodes on the GPU and gives Pillow's exact pixels,
+and DALI's Pipeline API on the same engine."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

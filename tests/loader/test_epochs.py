@@ -143,7 +143,9 @@ def test_timeout(dataset, tmp_path, monkeypatch):
     dataset.samples[3] = (tmp_path / "slow.png", 3)
     picture(9, 9).save(tmp_path / "slow.png")
     released, decode = threading.Event(), job.decode_with_pillow
-    monkeypatch.setattr(job, "decode_with_pillow", lambda file: released.wait(60) and decode(file))
+    monkeypatch.setattr(
+        job, "decode_with_pillow", lambda *what: released.wait(60) and decode(*what)
+    )
     batches = iter(DataLoader(dataset, 23, num_workers=1, timeout=0.5))
     with pytest.raises(RuntimeError, match=r"timed out after 0\.5 seconds"):
         next(batches)
@@ -168,10 +170,10 @@ def test_ctrl_c_ends_the_wait_and_the_next_epoch_works(dataset, tmp_path, monkey
     picture(9, 9).save(tmp_path / "slow.png")
     released, decode = threading.Event(), job.decode_with_pillow
 
-    def interrupt_and_stall(file):
+    def interrupt_and_stall(*what):
         if not released.is_set():
             os.kill(os.getpid(), signal.SIGINT)
-        return released.wait(60) and decode(file)
+        return released.wait(60) and decode(*what)
 
     monkeypatch.setattr(job, "decode_with_pillow", interrupt_and_stall)
     loader = DataLoader(dataset, 4)

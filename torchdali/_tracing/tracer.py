@@ -10,6 +10,7 @@ from types import FrameType
 from typing import Any
 
 _OUR_FOLDER = os.path.dirname(__file__)
+_RELAYS = "torch._tensor", "torch.overrides", "numpy."  # Modules that only pass a call on.
 _PUBLIC_NAMES = {"PIL.Image.Image.__array_interface__": "numpy.asarray or numpy.array"}
 
 
@@ -55,11 +56,7 @@ def note_forcing(operation: str | None = None) -> None:
         name = f"{module}.{getattr(frame.f_code, 'co_qualname', frame.f_code.co_name)}"
         if module.startswith("PIL."):
             pillow_call = _PUBLIC_NAMES.get(name, name)
-        elif not frame.f_code.co_filename.startswith(_OUR_FOLDER) and module not in (
-            "torch._tensor",
-            "torch.overrides",
-            "copy",
-        ):
+        elif not (frame.f_code.co_filename.startswith(_OUR_FOLDER) or module.startswith(_RELAYS)):
             break
         frame = frame.f_back
     state.tracer.tally.forced[f"{operation or pillow_call} in {name}"] += 1
