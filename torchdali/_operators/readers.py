@@ -101,12 +101,12 @@ def file(
             file_root, file_filters, dir_filters, case_sensitive_filter
         )
     numbers = np.array(np.arange(len(files)) if labels is None else labels, np.int32)
-    prefix = os.path.join(file_root or "", "")
+    if file_root:
+        prefix = os.path.join(file_root, "")
+        files = [name if name.startswith("/") else prefix + name for name in files]
 
     def load(indices: Any) -> tuple[Batch, Batch]:
         names = list(map(files.__getitem__, indices.tolist()))
-        if prefix:
-            names = [name if name.startswith("/") else prefix + name for name in names]
         return read_files(names), Batch.of_dense(numbers[indices, None])
 
     return Reader(len(files), sharding, load)
