@@ -10,6 +10,9 @@
 
 namespace torchdali {
 
+// Between two files that are uploaded together: room for a record's labels and headers.
+constexpr size_t kWidestGap = 4096;
+
 struct Footprint {
   size_t files = 0, planes = 0, even_stages = 0;
   size_t streams = 0, pixels = 0, odd_stages = 0;

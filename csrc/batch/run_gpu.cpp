@@ -58,22 +58,23 @@ class Part {
                "copy to the GPU");
   }
 
-  // Files that are neighbours in the staging buffer travel in one copy.
+  // Files that lie close in the staging buffer travel in one copy, with what is between them.
   void upload_files() {
-    Arena files(areas_[0]);
-    Copy run{};
+    Copy run{areas_[0], nullptr, 0};
     files_.resize(sources_.size());
     for (size_t index = 0; index < sources_.size(); ++index) {
       const Source& source = *sources_[index];
       if (source.state != Source::State::kEncoded) continue;
       encoded_.push_back(index);
-      const size_t size = Staging::slot_size(source.frame.file_size);
-      uint8_t* slot = files_[index] = files.take<uint8_t>(size);
-      if (source.file != run.from + run.size) {
+      const size_t skew = reinterpret_cast<uintptr_t>(source.file) % Arena::kAlignment;
+      const uint8_t* start = source.file - skew;
+      if (!run.from || start > run.from + run.size + kWidestGap) {
         upload(run);
-        run = {slot, source.file, 0};
+        run = {run.to + run.size, start, 0};
       }
-      run.size += size;
+      files_[index] = run.to + (source.file - run.from);
+      const size_t end = source.file - run.from + source.frame.file_size;
+      run.size = std::max(run.size, round_up(end, Arena::kAlignment));
     }
     upload(run);
   }
@@ -115,7 +116,7 @@ class Part {
       jpeg::place_stream(task, streams);
       jpeg::place_index(task, streams);
       jpeg::place_planes(task, planes);
-      task.file = files_[encoded_[i]];
+      jpeg::read_in_chunks(files_[encoded_[i]], task);
       task.pixels = pixels_[encoded_[i]];
       task.damaged = damaged_.device + i;
       for (int index = 0; index < jpeg::kMaxComponents; ++index) {

@@ -26,6 +26,16 @@ TD_PORTABLE Pixel look_up(const uint8_t* table, Pixel pixel) {
   return by_channel([&](int c) { return table[256 * c + channel_of(pixel, c)]; });
 }
 
+// DALI's colour operators. The sums are those of array::Mix, so that fusing changes no byte.
+TD_PORTABLE Pixel mix(const float (&matrix)[3][4], Pixel pixel) {
+  const float red = channel_of(pixel, 0), green = channel_of(pixel, 1), blue = channel_of(pixel, 2);
+  return by_channel([&](int c) {
+    const float* row = matrix[c];
+    const float mixed = row[0] * red + row[1] * green + row[2] * blue + row[3];
+    return int(lesser(greater(mixed, 0.f), 255.f) + 0.5f);
+  });
+}
+
 // For a pixel that is not grey.
 TD_PORTABLE int hue_of(int red, int green, int blue, int most, float spread) {
   const float red_lack = (most - red) / spread, green_lack = (most - green) / spread,

@@ -12,6 +12,7 @@ enum class EffectKind {
   kBrightness,
   kSaturation,
   kHue,
+  kMix,
   // These three measure the image first, which gives them a table to look up.
   kContrast,
   kAutocontrast,
@@ -43,6 +44,7 @@ struct Effect {
   union {
     float factor;  // Zero gives an enhancement's base, and one the image itself.
     int hue_shift;
+    float matrix[3][4];  // The last column is added.
     int radii[2];
     uint32_t cuts[2];  // The darkest and the lightest pixels that autocontrast ignores.
     BoxBlur box;

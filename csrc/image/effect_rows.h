@@ -40,6 +40,8 @@ TD_PORTABLE void make_rows(const EffectTask& task, int left, int right, int top)
       return recolour([&](Pixel p) { return enhance(grey_pixel(grey_of(p)), p, factor); });
     case EffectKind::kHue:
       return recolour([&](Pixel p) { return shift_hue(p, effect.hue_shift); });
+    case EffectKind::kMix:
+      return recolour([effect](Pixel p) { return mix(effect.matrix, p); });
     case EffectKind::kConvolve:
       return each([&](int x, int y) { return convolve(task, x, y); });
     case EffectKind::kBoxBlur:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <stdexcept>
 #include <string>
 
@@ -35,6 +36,8 @@ enum class Kind {
   kTorchGaussianBlur,
   kPatch,
   kWindow,
+  kMix,
+  kNothing,
 };
 
 using Data = std::span<const std::byte>;
@@ -153,6 +156,13 @@ void shift_hue(Chain& chain, int shift) {
   chain.apply(effect);
 }
 
+// The arguments hold the matrix as floats.
+void mix(Chain& chain, const double* arguments) {
+  Effect effect = effect_on(chain, EffectKind::kMix);
+  std::memcpy(effect.matrix, arguments, sizeof effect.matrix);
+  chain.apply(effect);
+}
+
 void swap_axes(Chain& chain) {
   Effect effect = effect_on(chain, EffectKind::kSwapAxes);
   std::swap(effect.width, effect.height);
@@ -217,6 +227,10 @@ void apply_step(const Step& step, Data data, Random& random, Chain& chain) {
       check_size(chain, "resize", a[1], 1);
       return chain.resample(Axis(int(a[0])), a[1], Filter::kWindow,
                             {float(a[2]), float(a[3]), float(a[4])});
+    case Kind::kMix:
+      return mix(chain, a);
+    case Kind::kNothing:
+      return;
   }
   throw std::logic_error("torchdali bug: unknown step kind " + std::to_string(step.kind));
 }

@@ -11,7 +11,7 @@ bool decode_like_gpu(const uint8_t* file, const Frame& frame, Rect region, Scrat
   uint32_t damaged = 0;
   Task task;
   cover_region(frame, region, task);
-  task.file = file;
+  read_in_chunks(file, task);
   task.pixels = pixels;
   task.damaged = &damaged;
   UnstuffMemory* unstuff_memory = nullptr;

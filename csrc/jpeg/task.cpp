@@ -4,6 +4,7 @@
 
 #include "common/team.h"
 #include "jpeg/huffman.h"
+#include "jpeg/unstuff.h"
 
 namespace torchdali::jpeg {
 namespace {
@@ -32,6 +33,13 @@ void cover_region(const Frame& frame, Rect region, Task& task) {
   }
   task.first_mcu = first_row * frame.mcus_across;
   task.end_mcu = end_row * frame.mcus_across;
+}
+
+void read_in_chunks(const uint8_t* file, Task& task) {
+  const uint32_t skew = reinterpret_cast<uintptr_t>(file) % kChunkBytes;
+  task.file = file - skew;
+  task.frame.scan_start += skew;
+  task.frame.file_size += skew;
 }
 
 void place_stream(Task& task, Arena& arena) {

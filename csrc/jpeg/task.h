@@ -49,6 +49,10 @@ struct Task {
 // Sets the task's frame, and works out which blocks the region needs.
 void cover_region(const Frame& frame, Rect region, Task& task);
 
+// The parallel decoder reads whole aligned chunks, and a file inside a record may start anywhere.
+// This takes the bytes before it for part of its header.
+void read_in_chunks(const uint8_t* file, Task& task);
+
 void place_stream(Task& task, Arena& arena);
 void place_index(Task& task, Arena& arena);
 void place_planes(Task& task, Arena& arena);

@@ -4,8 +4,11 @@ import functools
 
 import numpy as np
 import pytest
+from support.pipelines import samples_of
 
 from torchdali import Pipeline, fn, pipeline_def
+from torchdali._engine.engine import Engine
+from torchdali.auto_aug import augmentations
 from torchdali.pipeline import do_not_convert
 
 VALUES = list(range(-3, 9))
@@ -176,3 +179,54 @@ def test_branches_must_agree_in_type():
 
     with pytest.raises(TypeError, match="same kind of data"):
         results(pipeline_of(function))
+
+
+def _chosen(seed):
+    return fn.random.coin_flip(seed=seed)
+
+
+def made(images):
+    return images + np.uint8(0)
+
+
+def made_in_one_branch(images):
+    return made(images) if _chosen(5) else images
+
+
+def branching_images(images, keep):
+    if _chosen(1):
+        images = keep(fn.gaussian_blur(images, sigma=1.5))
+        if _chosen(2):
+            images = keep(fn.flip(images))
+        else:
+            images = keep(fn.resize(images, size=(19, 23)))
+    elif _chosen(3):
+        images = keep(augmentations.invert(images))
+    images = keep(images)
+    if _chosen(4):
+        images = keep(fn.hue(images, hue=40))
+    return images
+
+
+def test_branches_over_images_stay_one_recipe(anywhere, folder, monkeypatch):
+    recipes, add = [], Engine.add
+    monkeypatch.setattr(Engine, "add", lambda *call: (recipes.append(1), add(*call)))
+
+    def run(keep):
+        @pipeline_def(batch_size=23, enable_conditionals=True)
+        def graph():
+            encoded, _ = fn.readers.file(file_root=folder)
+            images = fn.decoders.image(encoded, device="mixed" if anywhere == "gpu" else "cpu")
+            return branching_images(images, keep)
+
+        recipes.clear()
+        pipeline = graph(prefetch_queue_depth=1)
+        pipeline.build()
+        pipeline._executor._depth = 1
+        return samples_of(pipeline.run()[0])
+
+    fused = run(lambda images: images)
+    assert len(recipes) == 1
+    for keep in (made, made_in_one_branch):
+        assert all(map(np.array_equal, fused, run(keep)))
+        assert len(recipes) > 1

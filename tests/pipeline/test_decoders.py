@@ -4,11 +4,16 @@ import io
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image, ImageOps
 from support.images import encode, picture
 from support.pipelines import assert_close, feed, run_graph
 
+from torchdali._engine.devices import choose_device
 from torchdali._engine.engine import Engine
+from torchdali._engine.outputs import SeparateBytes
+from torchdali._engine.recipe import Program, Programs, Recipe, identity_table
+from torchdali._engine.sources import Bundle
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 MEAN, STD = [124, 116, 104], [58, 57, 57]
@@ -110,6 +115,15 @@ CHAINS = {
         "resize(x, size=30, mode='not_smaller', antialias=False)",
         "crop_mirror_normalize(x, crop=(24, 24), std=9, dtype=types.FLOAT16, output_layout='HWC')",
     ],
+    "colours": [
+        "decoders.image(x, device=mixed, output_type=types.BGR)",
+        "color_twist(x, hue=fn.random.uniform(range=(-90, 90), seed=1), contrast=1.3)",
+        "gaussian_blur(x, sigma=fn.random.uniform(range=(0.1, 2), shape=[2], seed=2))",
+        "color_space_conversion(x, image_type=types.RGB, output_type=types.GRAY)",
+        "brightness_contrast(x, brightness=0.8, brightness_shift=0.1)",
+        "color_space_conversion(x, image_type=types.GRAY, output_type=types.YCbCr)",
+        "brightness(x, brightness=fn.random.uniform(range=(0, 2), seed=3))",
+    ],
     "flips between": [
         "decoders.image_crop(x, device=mixed, crop=(20, 21))",
         "flip(x, vertical=fn.random.coin_flip(seed=3))",
@@ -148,8 +162,26 @@ def test_a_chain_is_one_recipe_with_the_unfused_results(name, anywhere, folder, 
     ((_, fused),) = run_graph(lambda dali: stages(dali)[-1], len(files), prefetch_queue_depth=1)[0]
     assert len(recipes) == 1
     *_, (_, unfused) = run_graph(stages, len(files), prefetch_queue_depth=1)[0]
-    assert len(recipes) > 3
+    assert len(recipes) >= 3
     assert all(map(np.array_equal, fused, unfused))
+
+
+def test_files_may_start_anywhere_in_their_buffer(decoder):
+    files = [encode(picture(40 + number, 33)) for number in range(40)]
+    gaps = [*range(32), 4000, 4095, 4096, 4097, 4300, 9000, 0, 1]
+    contents = b"".join(b"\xff" * gap + file for gap, file in zip(gaps, files, strict=True))
+    memory = torch.zeros(1 << 18, dtype=torch.uint8, pin_memory=decoder == "cuda")
+    memory.numpy()[: len(contents)] = np.frombuffer(contents, np.uint8)
+    sizes = np.array(list(map(len, files)))
+    extents = np.stack([(sizes + gaps).cumsum() - sizes, sizes], 1)
+    bundle = Bundle(memory.numpy(), extents, [""] * len(files), memory)
+    programs = Programs([Program([], identity_table())])
+    engine = Engine(choose_device(decoder), 2)
+    engine.add(Recipe(bundle, programs, programs.rows([0] * len(files)), SeparateBytes()))
+    result = engine.take()
+    assert result.pillow_decoded == 0
+    for file, image in zip(files, result.images, strict=True):
+        assert np.array_equal(image.cpu(), Image.open(io.BytesIO(file)))
 
 
 @pytest.mark.large

@@ -17,6 +17,7 @@ class Batch:
     """A subclass may make its `data` on first use."""
 
     source_info: Sequence[str] | None = None
+    as_recipe: Any = None  # Kept, as several crops may be made of one batch.
     _data: torch.Tensor | None = None
     _sizes: Shapes | None = None
 
@@ -59,10 +60,12 @@ class Batch:
     def of_dense(tensor: Any, layout: str = "") -> "Batch":
         """From a tensor or an array whose first axis counts the samples."""
         if isinstance(tensor, np.ndarray):
-            tensor = torch.from_numpy(np.array(tensor, order="C"))
+            data = torch.from_numpy(tensor.flatten())
+        else:
+            data = tensor.reshape(-1).contiguous()
         shapes = np.empty((len(tensor), tensor.ndim - 1), np.int64)
         shapes[:] = tensor.shape[1:]
-        return Batch(tensor.reshape(-1).contiguous(), shapes, layout)
+        return Batch(data, shapes, layout)
 
     @staticmethod
     def of_samples(samples: Sequence[torch.Tensor], layout: str = "") -> "Batch":
@@ -96,7 +99,7 @@ class Batch:
 
     @property
     def is_dense(self) -> bool:
-        return bool((self.shapes == self.shapes[:1]).all())
+        return self.shapes.size == 0 or not np.count_nonzero(self.shapes != self.shapes[:1])
 
     def dense(self) -> torch.Tensor:
         if not self.is_dense:
@@ -108,6 +111,8 @@ class Batch:
         return self.data.view(len(self), *self.shapes[0].tolist())
 
     def numpy(self) -> Any:
+        if self.device.type == "cpu" and self.is_dense:  # Quicker, as torch does less.
+            return self.data.numpy().reshape(len(self), *self.shapes[0].tolist())
         return self.dense().cpu().numpy()
 
     def samples(self) -> list[torch.Tensor]:

@@ -12,19 +12,13 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from torchdali._batches.batch import Batch, Shapes
+from torchdali._batches.columns import Column, join, pick, spread
 from torchdali._batches.workbench import bench
 from torchdali._engine import steps
 from torchdali._engine.outputs import Arrangement, EndToEnd
 from torchdali._engine.recipe import PackedPrograms, Recipe, identity_table, pack_table
-from torchdali._engine.sources import Resident, Source
+from torchdali._engine.sources import Bundle, Resident, Selection
 from torchdali._engine.steps import Axis, Kind
-
-
-class Choice(NamedTuple):
-    """Steps with data, or of unequal lengths: a few programs, and each image's pick."""
-
-    programs: Sequence[bytes]
-    picks: NDArray[np.int64]
 
 
 class Table:
@@ -36,7 +30,13 @@ class Table:
 
 
 _IDENTITY = Table(identity_table())
-Column = NDArray[np.float64] | Choice
+
+
+class _Picked(NamedTuple):
+    """The images that a branch began with: some rows of others."""
+
+    whole: "Images"
+    rows: NDArray[np.int64]
 
 
 class Images(Batch):
@@ -44,7 +44,7 @@ class Images(Batch):
 
     def __init__(
         self,
-        sources: Sequence[Source],
+        sources: Bundle | Resident | _Picked,
         shapes: Shapes,
         device: torch.device,
         columns: tuple[Column, ...] = (),
@@ -60,11 +60,12 @@ class Images(Batch):
     def is_pending(self) -> bool:
         return self._data is None
 
-    def then(self, column: Column, sizes: Any = None) -> "Images":
-        shapes = self.shapes
+    def then(self, column: Column, sizes: Any = None, channels: int | None = None) -> "Images":
+        shapes = self.shapes if sizes is None and channels is None else self.shapes.copy("F")
         if sizes is not None:
-            shapes = shapes.copy("F")
             shapes[:, :2] = sizes
+        if channels is not None:
+            shapes[:, 2] = channels
         images = Images(self._sources, shapes, self.device, (*self._columns, column))
         images.source_info = self.source_info
         return images
@@ -83,17 +84,56 @@ class Images(Batch):
                 images = images.step(Kind.FLIP, axis, np.not_equal(chosen, 0))
         return images
 
+    def picked(self, rows: NDArray[np.int64]) -> "Images":
+        if isinstance(self._sources, _Picked):
+            sources = _Picked(self._sources.whole, self._sources.rows[rows])
+            columns = tuple(pick(column, rows) for column in self._columns)
+        else:
+            sources, columns = _Picked(self, rows), ()
+        images = Images(sources, self.shapes[rows], self.device, columns)
+        images.source_info = self.source_info and Selection(self.source_info, rows)
+        return images
+
+    @staticmethod
+    def merged(parts: Sequence[tuple[Batch, Any]]) -> "Images | None":
+        """Joins branches, each with its rows. None unless all only added steps to one recipe."""
+        count = sum(len(rows) for _, rows in parts)
+        shapes, origins = np.empty((count, 3), np.int64, "F"), np.empty(count, np.int64)
+        whole, columns = None, []
+        for part, rows in parts:
+            images = pending(part)
+            if images is None or not isinstance(source := images._sources, _Picked):
+                return None
+            if (whole := whole or source.whole) is not source.whole:
+                return None
+            shapes[rows], origins[rows] = images.shapes, source.rows
+            columns += (spread(column, rows, count) for column in images._columns)
+        if whole is None or np.count_nonzero(shapes[:, 2] != shapes[0, 2]):
+            return None
+        merged = Images(_Picked(whole, origins), shapes, whole.device, tuple(columns))
+        merged.source_info = whole.source_info and Selection(whole.source_info, origins)
+        return merged
+
+    def _recipe(self) -> tuple[Bundle | Resident, Sequence[Column]]:
+        if not isinstance(self._sources, _Picked):
+            return self._sources, self._columns
+        (sources, earlier), rows = self._sources.whole._recipe(), self._sources.rows
+        if len(rows) < len(sources):  # Rows stay in order, so otherwise they are all.
+            sources, earlier = sources.picked(rows), [pick(column, rows) for column in earlier]
+        return sources, [*earlier, *self._columns]
+
     def render(self, table: Table, channels_last: bool) -> torch.Tensor:
         """The elements, flat."""
         grey = self.shapes[0, 2] == 1
         arrangement = Arrangement.GREY if grey else Arrangement(channels_last)
-        packed, counts = _join(self._columns, len(self))
+        sources, columns = self._recipe()
+        packed, counts = join(columns, len(self))
         rows = np.zeros((len(self), 4), np.int64)
         rows[:, 0], rows[:, 1], rows[:, 2] = np.arange(len(self)), counts.cumsum() - counts, counts
         programs = PackedPrograms(torch.from_numpy(packed), table.packed)
         layout = _Checked(EndToEnd(table.dtype, arrangement), self.shapes[:, 1::-1])
         engine = bench().engine(self.device)
-        engine.add(Recipe(self._sources, programs, rows, layout, to_rgb=eight_bit_rgb))
+        engine.add(Recipe(sources, programs, rows, layout, to_rgb=eight_bit_rgb))
         with bench().waiting():
             return engine.take().images  # type: ignore[no-any-return]
 
@@ -115,29 +155,6 @@ def eight_bit_rgb(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def _join(columns: Sequence[Column], count: int) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-    """Each image's steps end to end, and how many it has."""
-    width = steps.STEP_BYTES // 8
-    if not any(isinstance(column, Choice) for column in columns):
-        packed = np.concatenate(columns, 1) if columns else np.empty((0, width))  # type: ignore[arg-type]
-        return packed, np.full(count, len(columns))
-    pools, firsts, lengths, used = [], [], [], 0
-    for column in columns:
-        if isinstance(column, Choice):
-            pool = np.frombuffer(b"".join(column.programs)).reshape(-1, width)
-            own = np.array(list(map(len, column.programs))) // steps.STEP_BYTES
-            first, length = (own.cumsum() - own)[column.picks], own[column.picks]
-        else:
-            pool, first, length = column, np.arange(count), np.ones(count, np.int64)
-        pools.append(pool)
-        firsts.append(first + used)
-        lengths.append(length)
-        used += len(pool)
-    starts, runs = np.stack(firsts, 1).ravel(), np.stack(lengths, 1).ravel()
-    chosen = np.repeat(starts - (runs.cumsum() - runs), runs) + np.arange(runs.sum())
-    return np.concatenate(pools)[chosen], runs.reshape(count, -1).sum(1)
-
-
 def pending(batch: Batch) -> Images | None:
     return batch if isinstance(batch, Images) and batch.is_pending else None
 
@@ -146,6 +163,8 @@ def as_images(batch: Batch) -> Images | None:
     """None for data that the engine does not take."""
     if images := pending(batch):
         return images
+    if batch.as_recipe is not None:
+        return batch.as_recipe  # type: ignore[no-any-return]
     if batch.dtype != torch.uint8 or batch.layout != "HWC" or not batch.shapes.all():
         return None
     channels = int(batch.shapes[0, 2])
@@ -157,4 +176,5 @@ def as_images(batch: Batch) -> Images | None:
     extents = np.stack([4 * (areas.cumsum() - areas), 4 * areas, batch.shapes[:, 1]], 1)
     images = Images(Resident(pixels, extents), batch.shapes, batch.device)
     images.source_info = batch.source_info
+    batch.as_recipe = images
     return images

@@ -6,9 +6,11 @@ import numpy as np
 import torch
 
 from torchdali._batches.batch import Batch, Shapes
+from torchdali._batches.images import Images, pending
 from torchdali._batches.numbers import saturate
 from torchdali._batches.workbench import bench
 from torchdali._engine.crew import FILTER, MIX, WARP, Border
+from torchdali._engine.steps import mix_column
 
 
 def _run(tasks: Any, source: Batch, shapes: Shapes, dtype: torch.dtype) -> Batch:
@@ -62,12 +64,25 @@ def mix(source: Batch, matrices: Any, offsets: Any, dtype: torch.dtype) -> Batch
         if source.ndim == 0 or (shapes[:, -1] != inputs).any():
             raise ValueError(f"the last axis must hold {inputs} channels, got {shapes[0].tolist()}")
         shapes[:, -1] = outputs
+    if dtype == torch.uint8 and (images := pending(source)):
+        return _mix_in_recipe(images, matrices, offsets)
     tasks = np.zeros(len(source), MIX)
     tasks["extents"] = 1
     tasks["extents"][:, 2] = source.sizes // inputs
     tasks["input_channels"], tasks["output_channels"] = inputs, outputs
     tasks["matrix"][:, :outputs, :inputs], tasks["matrix"][:, :outputs, 3] = matrices, offsets
     return _run(tasks, source, shapes, dtype)
+
+
+def _mix_in_recipe(images: Images, matrices: Any, offsets: Any) -> Images:
+    """The engine holds grey as three equal channels."""
+    outputs, inputs = np.shape(matrices)[-2:]
+    whole = np.zeros((len(images), 3, 4), np.float32)
+    if (outputs, inputs) == (1, 1):
+        whole[:, :, :3], whole[:, :, 3] = matrices * np.eye(3), offsets
+        return images.then(mix_column(whole))
+    whole[:, :, :inputs], whole[:, :, 3] = matrices, offsets
+    return images.then(mix_column(whole), channels=outputs)
 
 
 def warp(

@@ -27,6 +27,22 @@ Source = str | InMemory
 
 
 @dataclass(frozen=True)
+class Selection(Sequence[str]):
+    """Some of a list's names, which are looked up only when they are needed."""
+
+    names: Sequence[str]
+    rows: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return Selection(self.names, self.rows[index])
+        return self.names[int(self.rows[index])]
+
+
+@dataclass(frozen=True)
 class Bundle(Sequence[Source]):
     """Sources that lie in one buffer, at no cost in Python for each."""
 
@@ -43,6 +59,9 @@ class Bundle(Sequence[Source]):
         name = self.names[index]
         return name if size < 0 else InMemory(self.memory[offset : offset + size], name)
 
+    def picked(self, rows: NDArray[np.int64]) -> "Bundle":
+        return Bundle(self.memory, self.extents[rows], Selection(self.names, rows), self.staging)
+
 
 @dataclass(frozen=True)
 class Resident(Sequence[Source]):
@@ -56,6 +75,9 @@ class Resident(Sequence[Source]):
 
     def __getitem__(self, index: Any) -> Any:
         return f"sample {range(len(self))[index]}"
+
+    def picked(self, rows: NDArray[np.int64]) -> "Resident":
+        return Resident(self.pixels, self.extents[rows])
 
 
 def pack_paths(paths: Sequence[str]) -> torch.Tensor:

@@ -65,6 +65,8 @@ class Kind(IntEnum):
     TORCH_GAUSSIAN_BLUR = auto()
     PATCH = auto()
     WINDOW = auto()
+    MIX = auto()
+    NOTHING = auto()
 
 
 def _step(kind: Kind, *arguments: float, data: bytes = b"") -> Step:
@@ -81,6 +83,13 @@ def column(count: int, kind: Kind, *arguments: Any) -> NDArray[np.float64]:
     steps = np.zeros((count, STEP_BYTES // 8))
     for field, values in enumerate((kind, *arguments)):
         steps[:, field] = values
+    return steps
+
+
+def mix_column(matrices: NDArray[np.float32]) -> NDArray[np.float64]:
+    """An affine map of each image's channels: three rows of three factors and an offset."""
+    steps = column(len(matrices), Kind.MIX)
+    steps.view(np.float32)[:, 2:14] = matrices.reshape(-1, 12)
     return steps
 
 

@@ -25,6 +25,19 @@ def encloses(outer: Scope | None, inner: Scope | None) -> bool:
     return inner is outer
 
 
+def exclude_each_other(one: Scope | None, other: Scope | None) -> bool:
+    """Whether no sample can be in both."""
+    return any(
+        a.condition is b.condition and a.wanted != b.wanted
+        for a in _with_parents(one)
+        for b in _with_parents(other)
+    )
+
+
+def _with_parents(scope: Scope | None) -> list[Scope]:
+    return [] if scope is None else [scope, *_with_parents(scope.parent)]
+
+
 class _Building(threading.local):
     def __init__(self) -> None:
         self.pipelines: list[Any] = []

@@ -9,6 +9,7 @@ import torch
 
 from torchdali._batches import moving
 from torchdali._batches.batch import Batch
+from torchdali._batches.images import Images, pending
 from torchdali._batches.workbench import CPU, Workbench, current
 from torchdali._engine.streams import on_stream, wait_for
 from torchdali._graph.building import Scope, blame
@@ -60,7 +61,8 @@ class Iteration:
         key = node._op, node._index, scope
         if key not in self._subsets:
             places = self.rows(node._op.scope).searchsorted(self.rows(scope))
-            self._subsets[key] = moving.take(batch, places)
+            images = pending(batch)
+            self._subsets[key] = images.picked(places) if images else moving.take(batch, places)
         return self._subsets[key]
 
     def has_run(self, op: Op) -> bool:
@@ -98,7 +100,7 @@ class Iteration:
             for node, scope in zip(op.inputs, op.branches, strict=True)
             if len(self.rows(scope))
         ]
-        return parts[0][0] if len(parts) == 1 else moving.merge(parts)
+        return parts[0][0] if len(parts) == 1 else Images.merged(parts) or moving.merge(parts)
 
     def _call(self, op: Op) -> Any:
         declaration, count = op.declaration, self._bench.count

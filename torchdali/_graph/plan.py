@@ -1,12 +1,14 @@
 """The operators that a pipeline's outputs need, in order."""
 
-from collections import Counter
+import itertools
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from torchdali._batches.batch import Batch
 from torchdali._batches.workbench import Workbench
+from torchdali._graph.building import Scope, exclude_each_other
 from torchdali._graph.iteration import Iteration, working_at
 from torchdali._graph.nodes import DataNode, Op
 from torchdali._operators.streams import Drawn
@@ -16,6 +18,20 @@ def operator_seed(op: Op, pipeline_seed: int, place: int) -> int:
     if op.seed is not None or not op.declaration.random:
         return op.seed or 0
     return int(np.random.SeedSequence((pipeline_seed, place)).generate_state(1, np.uint64)[0]) >> 1
+
+
+def _read_twice(ops: Sequence[Op]) -> set[Op]:
+    scopes: dict[Op, list[Scope | None]] = defaultdict(list)
+    for op in ops:
+        for place, node in enumerate(op.inputs):
+            if place not in (*op.declaration.shape_inputs, *op.declaration.host_inputs):
+                scopes[node._op].append(op.branches[place] if op.branches else op.scope)
+    return {
+        op
+        for op, readers in scopes.items()
+        if not op.declaration.streams
+        and not all(itertools.starmap(exclude_each_other, itertools.combinations(readers, 2)))
+    }
 
 
 class Plan:
@@ -35,16 +51,7 @@ class Plan:
             raise ValueError(f"two operators have the name {repeated[0]!r}")
 
         # Images that two operators read are made once. With one reader they stay a recipe.
-        self._made = {node._op for node in outputs}
-        reads = Counter(
-            node._op
-            for op in self.ops
-            for place, node in enumerate(op.inputs)
-            if place not in (*op.declaration.shape_inputs, *op.declaration.host_inputs)
-        )
-        self._made |= {
-            op for op, count in reads.items() if count > 1 and not op.declaration.streams
-        }
+        self._made = {node._op for node in outputs} | _read_twice(self.ops)
         last_users = {node._op: op for op in self.ops for node in op.needs()}
         self._spent: dict[Op, list[Op]] = {op: [] for op in self.ops}
         for used, user in last_users.items():

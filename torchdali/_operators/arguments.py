@@ -132,11 +132,11 @@ def widen(rows: Any, width: int, name: str) -> Any:
         return rows
     if rows.shape[1] != 1:
         raise ValueError(f"{name} must have 1 or {width} values, got {rows[0].tolist()}")
-    return np.broadcast_to(rows, (len(rows), width))
+    return rows.T.repeat(width, 0).T
 
 
 def require(holds: Any, name: str, values: Any, rule: str) -> None:
     """`holds` has a row for each sample."""
-    if np.count_nonzero(holds) < np.size(holds):
+    if np.count_nonzero(holds) < getattr(holds, "size", 1):
         row = np.argmin(np.reshape(holds, (len(values), -1)).all(1))
         raise ValueError(f"{name} must be {rule}, got {np.asarray(values)[row].tolist()}")

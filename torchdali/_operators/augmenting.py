@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from torchdali._batches.batch import Batch
-from torchdali._batches.images import Choice, as_images
+from torchdali._batches.columns import Choice
+from torchdali._batches.images import as_images
 from torchdali._batches.layouts import as_picture, join_frames, split_frames
 from torchdali._engine import steps
 from torchdali._engine.steps import Filter, Step

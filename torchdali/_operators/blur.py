@@ -3,10 +3,21 @@
 import numpy as np
 import torch
 
-from torchdali._batches.batch import Batch
+from torchdali._batches.batch import Batch, Shapes
+from torchdali._batches.images import Images, as_images
 from torchdali._batches.sampling import filter_axis
+from torchdali._engine.steps import Kind
 from torchdali._operators.arguments import DType, FloatsEach, IntsEach, require, widen
 from torchdali._operators.declaring import operator
+
+# The engine's kernel does both axes at once, which wastes more the wider the window is.
+_WIDEST_FUSED_RADIUS = 16
+
+
+def _for_the_engine(data: Batch, radii: Shapes) -> Images | None:
+    if data.layout != "HWC" or radii.max() > _WIDEST_FUSED_RADIUS:
+        return None
+    return None if np.count_nonzero(radii >= data.shapes[:, :2]) else as_images(data)
 
 
 @operator("gaussian_blur", per_frame=True)
@@ -23,6 +34,8 @@ def gaussian_blur(
     require((sigmas > 0) | (windows > 0), "sigma", sigmas, "positive, if there is no window_size")
     radii = np.where(windows > 0, windows // 2, np.ceil(3 * sigmas)).astype(np.int64)
     sigmas = np.where(sigmas > 0, sigmas, (radii - 1) * 0.3 + 0.8)
+    if dtype != torch.float32 and (images := _for_the_engine(data, radii)):
+        return images.step(Kind.TORCH_GAUSSIAN_BLUR, *radii.T[::-1], *sigmas.T[::-1])
     offsets = np.arange(2 * radii.max(initial=0) + 1) - radii.T[:, :, None]
     bells = np.exp(-0.5 * (offsets / sigmas.T[:, :, None]) ** 2) * (offsets <= radii.T[:, :, None])
     weights, dtype = (

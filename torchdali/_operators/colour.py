@@ -17,7 +17,9 @@ from torchdali._operators.declaring import operator
 
 _GREY = np.array([0.299, 0.587, 0.114])
 _TO_YIQ = np.array([_GREY, [0.596, -0.274, -0.321], [0.211, -0.523, 0.311]])
-_FROM_YIQ = np.linalg.inv(_TO_YIQ)
+# A twist is a sum of three maps: one keeps the grey, one the colour, and one turns that a quarter.
+_PARTS = np.array([np.diag([1, 0, 0]), np.diag([0, 1, 1]), [[0, 0, 0], [0, 0, 1], [0, -1, 0]]])
+_TWISTS = (np.linalg.inv(_TO_YIQ) @ _PARTS @ _TO_YIQ).reshape(3, 9)
 # ITU-R BT.601, with its narrowed range.
 _TO_YCBCR = (
     np.array(
@@ -36,12 +38,10 @@ def _channels_last(data: Batch) -> Batch:
 def _twist(
     data: Batch, dtype: Any, hue: Any = 0, saturation: Any = 1, gain: Any = 1, offset: Any = 0
 ) -> Batch:
-    angles = np.radians(np.broadcast_to(hue, len(data)))
-    turns = np.zeros((len(data), 3, 3))
-    turns[:, 0, 0] = 1
-    turns[:, 1, 1] = turns[:, 2, 2] = saturation * np.cos(angles)
-    turns[:, 1, 2], turns[:, 2, 1] = saturation * np.sin(angles), -saturation * np.sin(angles)
-    matrices = np.reshape(gain, (-1, 1, 1)) * (_FROM_YIQ @ turns @ _TO_YIQ)
+    angles, shares = np.radians(hue, dtype=np.float64), np.empty((len(data), 3))
+    shares[:, 0] = gain
+    shares[:, 1], shares[:, 2] = gain * saturation * np.cos(angles), gain * saturation * np.sin(angles)
+    matrices = shares.dot(_TWISTS).reshape(-1, 3, 3)
     return mix(_channels_last(data), matrices, np.reshape(offset, (-1, 1)), dtype or data.dtype)
 
 

@@ -62,22 +62,36 @@ class Declaration:
         self, inputs: Sequence[Any], given: Mapping[str, Any], count: int, memo: Any = None
     ) -> Any:
         """`memo` keeps the constant arguments, which no operator changes, from batch to batch."""
-        known = None if memo is None else memo.get(count)
-        values = dict(known or {})
-        for name, (kind, default) in self.arguments.items():
-            if known is None or isinstance(given.get(name), Batch):
-                try:
-                    values[name] = kind.deliver(given.get(name, default), count)
-                except ValueError as error:
-                    raise ValueError(f"{name}: {error}") from None
-        if known is None and memo is not None:
-            memo.clear()
-            memo[count] = {k: v for k, v in values.items() if not isinstance(given.get(k), Batch)}
-        groups = {
-            name: kind(*map(values.pop, kind.__match_args__))  # type: ignore[attr-defined]
-            for name, kind in self.groups.items()
-        }
-        return self.function(*inputs, **values, **groups)
+        constants = None if memo is None else memo.get(count)
+        if constants is None:
+            constants = self._constants(given, count)
+            if memo is not None:
+                memo.clear()
+                memo[count] = constants
+        values, nodes, open_groups = constants
+        if nodes:
+            values = values | {name: self._deliver(name, given, count) for name in nodes}
+            self._gather(values, open_groups)
+        return self.function(*inputs, **values)
+
+    def _constants(self, given: Mapping[str, Any], count: int) -> tuple[Any, list[str], list[str]]:
+        """Their values, and the arguments and groups that nodes change."""
+        nodes = [name for name in self.arguments if isinstance(given.get(name), Batch)]
+        values = {n: self._deliver(n, given, count) for n in self.arguments if n not in nodes}
+        open_groups = [n for n, kind in self.groups.items() if {*nodes} & {*_fields(kind)}]
+        self._gather(values, [name for name in self.groups if name not in open_groups])
+        return values, nodes, open_groups
+
+    def _deliver(self, name: str, given: Mapping[str, Any], count: int) -> Any:
+        kind, default = self.arguments[name]
+        try:
+            return kind.deliver(given.get(name, default), count)
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+
+    def _gather(self, values: dict[str, Any], groups: Sequence[str]) -> None:
+        for name in groups:
+            values[name] = self.groups[name](*map(values.pop, _fields(self.groups[name])))
 
     def call_by_frame(self, inputs: Sequence[Batch], given: Mapping[str, Any]) -> Batch | None:
         """Treats every frame as a sample. None if no parameter has a value for each frame."""
@@ -101,6 +115,10 @@ class Declaration:
         return join_frames(
             self.call(list(map(by_frame, inputs)), spread, int(frames.sum())), frames
         )
+
+
+def _fields(group: Any) -> tuple[str, ...]:
+    return group.__match_args__  # type: ignore[no-any-return]
 
 
 DECLARATIONS: dict[str, Declaration] = {}

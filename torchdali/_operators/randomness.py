@@ -1,5 +1,6 @@
 """Random numbers and noise. Each is a function of the operator's seed and the iteration."""
 
+import functools
 from collections.abc import Callable
 from operator import lt
 from typing import Any
@@ -56,12 +57,19 @@ def _generate(
             formula, dtype, [_draw(getattr(torch.Tensor, f"{kind}_"), shapes, dtype)], *rows
         )
     # Most draws are one number for each sample, for which numpy is several times as quick.
-    sizes = shapes.prod(1)
-    standard = getattr(bench().random(), kind)(size=sizes.sum())
-    values = formula(standard, *(values.repeat(sizes) for values in rows))
+    count = len(shapes)
+    if shapes.shape[1]:
+        sizes = shapes.prod(1)
+        count, rows = sizes.sum(), tuple(values.repeat(sizes) for values in rows)
+    values = formula(getattr(bench().random(), kind)(size=count), *rows)
     if values.dtype == bool or dtype.is_floating_point:
-        values = values.astype(to_numpy_type(to_dali_type(dtype)))
+        return Batch(torch.from_numpy(values.astype(_numpy_type(dtype))), shapes)
     return Batch(saturate(torch.from_numpy(values), dtype), shapes)
+
+
+@functools.cache
+def _numpy_type(dtype: torch.dtype) -> Any:
+    return to_numpy_type(to_dali_type(dtype))
 
 
 def _stretched(values: Any, offset: Any, scale: Any) -> Any:
