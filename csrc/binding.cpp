@@ -11,6 +11,7 @@
 #include "batch/crew.h"
 #include "batch/device_gpu.h"
 #include "batch/engine.h"
+#include "image/dali_steps.h"
 #include "jpeg/screen.h"
 
 namespace torchdali {
@@ -150,6 +151,17 @@ void peek_images(int64_t crew, Tensor memory, Tensor slots, int64_t max_pixels, 
                      span_of<Header>(headers));
 }
 
+// Gives each image's window, from its height and width and its step.
+void random_windows(Tensor sizes, Tensor steps, Tensor windows) {
+  const std::span<const int64_t> extents = span_of<const int64_t>(sizes);
+  const std::span<const image::Step> given = span_of<const image::Step>(steps);
+  const std::span<Rect> rects = span_of<Rect>(windows);
+  expect(extents.size() == 2 * rects.size() && given.size() == rects.size(), "a window is amiss");
+  for (size_t row = 0; row < rects.size(); ++row) {
+    rects[row] = image::random_window(extents[2 * row + 1], extents[2 * row], given[row].arguments);
+  }
+}
+
 // With tasks on a GPU, this returns once they are launched.
 void run_tasks(int64_t crew, int64_t kind, Tensor tasks, [[maybe_unused]] int64_t most_items,
                [[maybe_unused]] int64_t stream) {
@@ -194,6 +206,7 @@ STABLE_TORCH_LIBRARY(torchdali, library) {
       " int stream, int allocation_stream) -> ()");
   library.def("discard(int engine, int ticket) -> str");
   library.def("poll(int engine, int patience) -> int[]");
+  library.def("random_windows(Tensor sizes, Tensor steps, Tensor(a!) windows) -> ()");
   library.def("create_crew(int threads) -> int");
   library.def("destroy_crew(int crew) -> ()");
   library.def("read_files(int crew, Tensor paths, Tensor(a!) memory, Tensor(b!) slots) -> int");
@@ -216,6 +229,7 @@ STABLE_TORCH_LIBRARY_IMPL(torchdali, CompositeExplicitAutograd, library) {
   library.impl("start", TORCH_BOX(&start));
   library.impl("discard", TORCH_BOX(&discard));
   library.impl("poll", TORCH_BOX(&poll));
+  library.impl("random_windows", TORCH_BOX(&random_windows));
   library.impl("create_crew", TORCH_BOX(&create_crew));
   library.impl("destroy_crew", TORCH_BOX(&destroy_crew));
   library.impl("read_files", TORCH_BOX(&read_files));

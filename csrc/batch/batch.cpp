@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "jpeg/header.h"
+#include "jpeg/orientation.h"
 
 namespace torchdali {
 namespace {
@@ -22,6 +23,7 @@ void Source::open(Bytes encoded, uint64_t max_pixels) {
   file = encoded.data();
   width = ours ? frame.width : 0;
   height = ours ? frame.height : 0;
+  orientation = ours ? jpeg::read_orientation(encoded) : 1;
 }
 
 void Source::supply(const Pixel* pixels, int image_width, int image_height) {
@@ -47,7 +49,8 @@ std::optional<Misfit> Batch::plan(const Geometry& geometry) {
     image::Random random(seed, first_position + index);
     Rect read;
     try {
-      image::apply_steps(steps.subspan(row.first_step, row.step_count), random, chain);
+      image::apply_steps(steps.subspan(row.first_step, row.step_count), random, source.orientation,
+                         chain);
       read = chain.narrow();
     } catch (const std::invalid_argument& error) {
       return Misfit{index, error.what()};

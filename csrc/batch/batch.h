@@ -24,6 +24,7 @@ struct Source {
 
   State state = State::kNeedsPillow;
   int width = 0, height = 0;
+  int orientation = 1;  // EXIF's, of a file that our decoder takes.
   const uint8_t* file = nullptr;
   const Pixel* supplied = nullptr;  // The whole image.
   std::vector<int> views;

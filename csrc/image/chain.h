@@ -20,6 +20,8 @@ enum class PassOrder {
   kVerticalFirstIfRowsShrink,  // From 13.0.
 };
 
+constexpr double kLongestSide = 1 << 28;
+
 struct Padding {
   int before[2], after[2];  // By axis.
   PadMode mode;

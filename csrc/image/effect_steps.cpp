@@ -45,6 +45,12 @@ Effect effect_on(const Chain& chain, EffectKind kind) {
   return {kind, chain.width(), chain.height(), chain.width(), chain.height(), 0, {}};
 }
 
+void swap_axes(Chain& chain) {
+  Effect effect = effect_on(chain, EffectKind::kSwapAxes);
+  std::swap(effect.width, effect.height);
+  chain.apply(effect);
+}
+
 void autocontrast(Chain& chain, double dark_cutoff, double light_cutoff) {
   Effect effect = effect_on(chain, EffectKind::kAutocontrast);
   const double area = double(chain.width()) * chain.height();

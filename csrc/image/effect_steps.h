@@ -10,6 +10,8 @@ namespace torchdali::image {
 // An effect that keeps the size; its parameters are for the caller to set.
 Effect effect_on(const Chain& chain, EffectKind kind);
 
+void swap_axes(Chain& chain);
+
 // The cutoffs are in percent.
 void autocontrast(Chain& chain, double dark_cutoff, double light_cutoff);
 void box_blur(Chain& chain, float radius_x, float radius_y, int passes);

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <optional>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
+#include "image/dali_steps.h"
 #include "image/effect_steps.h"
 
 namespace torchdali::image {
@@ -38,11 +41,20 @@ enum class Kind {
   kWindow,
   kMix,
   kNothing,
+  kUpright,
+  kRandomWindow,
+  kResizeWindow,
+  kPlacedCrop,
 };
 
 using Data = std::span<const std::byte>;
 
-constexpr double kLongestSide = 1 << 28;
+// What one image's steps share.
+struct Progress {
+  Random& random;
+  int orientation;
+  std::optional<Rect> window{};  // Chosen for the next resize.
+};
 
 std::string size_text(double width, double height) {
   return std::to_string(int64_t(width)) + "x" + std::to_string(int64_t(height));
@@ -163,14 +175,9 @@ void mix(Chain& chain, const double* arguments) {
   chain.apply(effect);
 }
 
-void swap_axes(Chain& chain) {
-  Effect effect = effect_on(chain, EffectKind::kSwapAxes);
-  std::swap(effect.width, effect.height);
-  chain.apply(effect);
-}
-
-void apply_step(const Step& step, Data data, Random& random, Chain& chain) {
+void apply_step(const Step& step, Data data, Progress& progress, Chain& chain) {
   const double* a = step.arguments;
+  Random& random = progress.random;
   switch (Kind(int(step.kind))) {
     case Kind::kResize:
       return resize(chain, a[0], a[1], Filter(int(a[2])));
@@ -231,17 +238,30 @@ void apply_step(const Step& step, Data data, Random& random, Chain& chain) {
       return mix(chain, a);
     case Kind::kNothing:
       return;
+    case Kind::kUpright:
+      return turn_upright(chain, progress.orientation);
+    case Kind::kRandomWindow:
+      progress.window = random_window(chain.width(), chain.height(), a);
+      if (a[7]) chain.crop(*std::exchange(progress.window, {}));
+      return;
+    case Kind::kResizeWindow: {
+      const Rect whole{0, 0, chain.width(), chain.height()};
+      return resize_window(chain, std::exchange(progress.window, {}).value_or(whole), a);
+    }
+    case Kind::kPlacedCrop:
+      return placed_crop(chain, a);
   }
   throw std::logic_error("torchdali bug: unknown step kind " + std::to_string(step.kind));
 }
 
 }  // namespace
 
-void apply_steps(std::span<const Step> steps, Random& random, Chain& chain) {
+void apply_steps(std::span<const Step> steps, Random& random, int orientation, Chain& chain) {
+  Progress progress{random, orientation};
   while (!steps.empty()) {
     const size_t data_size = steps[0].data_size, length = 1 + ceil_div(data_size, sizeof(Step));
     if (length > steps.size()) throw std::logic_error("torchdali bug: a step lacks its data");
-    apply_step(steps[0], std::as_bytes(steps.subspan(1)).first(data_size), random, chain);
+    apply_step(steps[0], std::as_bytes(steps.subspan(1)).first(data_size), progress, chain);
     steps = steps.subspan(length);
   }
 }

@@ -18,6 +18,6 @@ struct Step {
 
 // Throws std::invalid_argument if a step does not fit the image. The chain's patches point into
 // the steps.
-void apply_steps(std::span<const Step> steps, Random& random, Chain& chain);
+void apply_steps(std::span<const Step> steps, Random& random, int orientation, Chain& chain);
 
 }  // namespace torchdali::image

@@ -8,6 +8,7 @@ from support.pipelines import samples_of
 
 from torchdali import Pipeline, fn, pipeline_def
 from torchdali._engine.engine import Engine
+from torchdali._graph.executor import Executor
 from torchdali.auto_aug import augmentations
 from torchdali.pipeline import do_not_convert
 
@@ -196,10 +197,7 @@ def made_in_one_branch(images):
 def branching_images(images, keep):
     if _chosen(1):
         images = keep(fn.gaussian_blur(images, sigma=1.5))
-        if _chosen(2):
-            images = keep(fn.flip(images))
-        else:
-            images = keep(fn.resize(images, size=(19, 23)))
+        images = keep(fn.flip(images)) if _chosen(2) else keep(fn.resize(images, size=(19, 23)))
     elif _chosen(3):
         images = keep(augmentations.invert(images))
     images = keep(images)
@@ -210,6 +208,7 @@ def branching_images(images, keep):
 
 def test_branches_over_images_stay_one_recipe(anywhere, folder, monkeypatch):
     recipes, add = [], Engine.add
+    monkeypatch.setattr(Executor, "_wanted_depth", lambda _: 1)
     monkeypatch.setattr(Engine, "add", lambda *call: (recipes.append(1), add(*call)))
 
     def run(keep):
@@ -220,10 +219,7 @@ def test_branches_over_images_stay_one_recipe(anywhere, folder, monkeypatch):
             return branching_images(images, keep)
 
         recipes.clear()
-        pipeline = graph(prefetch_queue_depth=1)
-        pipeline.build()
-        pipeline._executor._depth = 1
-        return samples_of(pipeline.run()[0])
+        return samples_of(graph().run()[0])
 
     fused = run(lambda images: images)
     assert len(recipes) == 1

@@ -42,6 +42,10 @@ class Batch:
             self._data = self._make_data()
         return self._data
 
+    @property
+    def made_elements(self) -> int:
+        return 0 if self._data is None else self._data.numel()
+
     def _make_data(self) -> torch.Tensor:
         raise NotImplementedError
 

@@ -21,10 +21,10 @@ class Choice(NamedTuple):
 Column = NDArray[np.float64] | Choice
 
 
-def pick(column: Column, rows: Any) -> Column:
+def pick(column: Column, rows: NDArray[np.int64]) -> Column:
     if isinstance(column, Choice):
         return Choice(column.programs, column.picks[rows])
-    return column.take(rows, 0)
+    return column[rows]
 
 
 def spread(column: Column, rows: Any, count: int) -> Column:

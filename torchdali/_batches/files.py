@@ -7,7 +7,8 @@ import numpy as np
 import torch
 
 from torchdali._batches.batch import Batch
-from torchdali._batches.workbench import CPU, bench
+from torchdali._batches.unsized import Unread
+from torchdali._batches.workbench import CPU, NeedsData, bench
 from torchdali._engine.pillow import read_file
 from torchdali._engine.sources import Bundle
 
@@ -19,11 +20,15 @@ class Files(Batch):
         self.source_info = bundle.names
 
     def _make_data(self) -> torch.Tensor:
+        if bench().only_plans:
+            raise NeedsData
         memory, extents = self.bundle.memory, self.bundle.extents.tolist()
         return torch.from_numpy(np.concatenate([memory[at : at + size] for at, size in extents]))
 
 
 def read_files(paths: Sequence[str]) -> Batch:
+    if bench().only_plans:
+        return Unread(list(paths))
     with bench().waiting():
         memory, slots = bench().crew.read(paths, pinned=bench().stream is not None)
     files: Batch = Files(Bundle(memory.numpy(), slots, paths, memory))

@@ -32,6 +32,16 @@ class Table:
 _IDENTITY = Table(identity_table())
 
 
+class Encoded(NamedTuple):
+    files: Bundle | list[str]
+    upright: bool = False  # Whether the steps begin with UPRIGHT.
+
+    def picked(self, rows: NDArray[np.int64]) -> "Encoded":
+        if isinstance(self.files, Bundle):
+            return Encoded(self.files.picked(rows), self.upright)
+        return Encoded(list(Selection(self.files, rows)), self.upright)
+
+
 class _Picked(NamedTuple):
     """The images that a branch began with: some rows of others."""
 
@@ -44,7 +54,7 @@ class Images(Batch):
 
     def __init__(
         self,
-        sources: Bundle | Resident | _Picked,
+        sources: Encoded | Resident | _Picked,
         shapes: Shapes,
         device: torch.device,
         columns: tuple[Column, ...] = (),
@@ -54,7 +64,7 @@ class Images(Batch):
         self._columns = columns
 
     def _make_data(self) -> torch.Tensor:
-        return self.render(_IDENTITY, channels_last=True)
+        return self.rendering().data
 
     @property
     def is_pending(self) -> bool:
@@ -99,7 +109,8 @@ class Images(Batch):
         """Joins branches, each with its rows. None unless all only added steps to one recipe."""
         count = sum(len(rows) for _, rows in parts)
         shapes, origins = np.empty((count, 3), np.int64, "F"), np.empty(count, np.int64)
-        whole, columns = None, []
+        whole: Images | None = None
+        columns: list[Column] = []
         for part, rows in parts:
             images = pending(part)
             if images is None or not isinstance(source := images._sources, _Picked):
@@ -114,26 +125,46 @@ class Images(Batch):
         merged.source_info = whole.source_info and Selection(whole.source_info, origins)
         return merged
 
-    def _recipe(self) -> tuple[Bundle | Resident, Sequence[Column]]:
+    def _recipe(self) -> tuple[Encoded | Resident, Sequence[Column]]:
         if not isinstance(self._sources, _Picked):
             return self._sources, self._columns
         (sources, earlier), rows = self._sources.whole._recipe(), self._sources.rows
-        if len(rows) < len(sources):  # Rows stay in order, so otherwise they are all.
+        if len(rows) < len(self._sources.whole):  # Rows stay in order, so otherwise they are all.
             sources, earlier = sources.picked(rows), [pick(column, rows) for column in earlier]
         return sources, [*earlier, *self._columns]
 
-    def render(self, table: Table, channels_last: bool) -> torch.Tensor:
-        """The elements, flat."""
-        grey = self.shapes[0, 2] == 1
-        arrangement = Arrangement.GREY if grey else Arrangement(channels_last)
-        sources, columns = self._recipe()
-        packed, counts = join(columns, len(self))
+    def rendering(self, table: Table = _IDENTITY, layout: str = "HWC") -> "Rendering":
+        return Rendering(self, table, layout)
+
+
+class Rendering(Batch):
+    """Images after their last step, which is a table, in HWC or CHW."""
+
+    def __init__(self, images: Images, table: Table, layout: str) -> None:
+        shapes = images.shapes if layout == "HWC" else images.shapes[:, [2, 0, 1]]
+        self._describe(shapes, layout, table.dtype, images.device)
+        self.source_info = images.source_info
+        self._sizes_across_first = images.shapes[:, 1::-1]
+        grey = images.shapes[0, 2] == 1
+        self._arrangement = Arrangement.GREY if grey else Arrangement(layout == "HWC")
+        self._table = table
+        self._sources, self._columns = images._recipe()
+
+    def recipe(self, labels: Any = None) -> Recipe:
+        packed, counts = join(self._columns, len(self))
         rows = np.zeros((len(self), 4), np.int64)
         rows[:, 0], rows[:, 1], rows[:, 2] = np.arange(len(self)), counts.cumsum() - counts, counts
-        programs = PackedPrograms(torch.from_numpy(packed), table.packed)
-        layout = _Checked(EndToEnd(table.dtype, arrangement), self.shapes[:, 1::-1])
+        programs = PackedPrograms(torch.from_numpy(packed), self._table.packed)
+        layout = _Checked(EndToEnd(self.dtype, self._arrangement), self._sizes_across_first)
+        given = self._sources
+        sources, upright = given if isinstance(given, Encoded) else (given, False)
+        return Recipe(
+            sources, programs, rows, layout, labels=labels, to_rgb=eight_bit_rgb, upright=upright
+        )
+
+    def _make_data(self) -> torch.Tensor:
         engine = bench().engine(self.device)
-        engine.add(Recipe(sources, programs, rows, layout, to_rgb=eight_bit_rgb))
+        engine.add(self.recipe())
         with bench().waiting():
             return engine.take().images  # type: ignore[no-any-return]
 

@@ -18,6 +18,8 @@ CPU = torch.device("cpu")
 class Workbench:
     """One for each iteration that may be under way."""
 
+    only_plans = False
+
     def __init__(
         self, crew: Crew, threads: int, gpu: torch.device | None, number: int, turn: Any = None
     ) -> None:
@@ -38,6 +40,7 @@ class Workbench:
     def use_gpu(self, gpu: torch.device | None, number: int) -> None:
         self.gpu = gpu
         self.stream = pipeline_stream(gpu, number) if gpu and gpu.type == "cuda" else None
+        self.uses_cuda = self.stream is not None
 
     @contextlib.contextmanager
     def waiting(self) -> Iterator[None]:
@@ -60,10 +63,35 @@ class Workbench:
         self._random.bit_generator.state = self._fresh_state
         return self._random
 
+    def native_key(self) -> int:
+        """Stands for the random key in a step, where a number has 53 bits."""
+        seed, iteration = self.random_key
+        return (seed * 0x9E3779B97F4A7C15 % 2**64 // 2**11 + iteration) % 2**53
+
     def generator(self) -> torch.Generator:
         """On the operator's device."""
         seed = np.random.SeedSequence(self.random_key).generate_state(1, np.uint64)[0]
         return torch.Generator(self.device).manual_seed(int(seed))
+
+
+class NeedsData(Exception):
+    """An operator wants what a PlanningBench does not have."""
+
+
+class PlanningBench(Workbench):
+    """For iterations that only write a recipe. Nothing is read or computed, but parameters."""
+
+    only_plans = True
+
+    def __init__(self, crew: Crew, gpu: torch.device | None) -> None:
+        super().__init__(crew, 0, None, 0)
+        self.uses_cuda = gpu is not None and gpu.type == "cuda"
+
+    def waiting(self) -> Any:
+        raise NeedsData
+
+    def engine(self, device: torch.device) -> Engine:
+        raise NeedsData
 
 
 class _Current(threading.local):

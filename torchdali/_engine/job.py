@@ -14,7 +14,12 @@ from torchdali._engine.memory import NOTHING, Lane
 from torchdali._engine.native import Event, EventKind, ops
 from torchdali._engine.nested import map_tensors
 from torchdali._engine.outputs import UnequalSizes
-from torchdali._engine.pillow import decode_with_pillow, most_pixels_allowed, warn_of_large_images
+from torchdali._engine.pillow import (
+    decode_with_pillow,
+    most_pixels_allowed,
+    turning_upright,
+    warn_of_large_images,
+)
 from torchdali._engine.recipe import Recipe
 from torchdali._engine.sources import Bundle, Resident, pack_sources
 from torchdali._engine.streams import on_stream
@@ -93,8 +98,11 @@ class Job:
             ops().read_again(context.engine, self.ticket, self._staging)
         elif event.kind == EventKind.NEEDS_PILLOW:
             for index in ops().sources_for_pillow(context.engine, self.ticket):
+                to_rgb = self._recipe.to_rgb
+                if self._recipe.upright and not self._sizes[index].any():
+                    to_rgb = turning_upright(to_rgb)
                 self.decodes[index] = context.pillow.submit(
-                    decode_with_pillow, sources[index], self._recipe.to_rgb
+                    decode_with_pillow, sources[index], to_rgb
                 )
         elif event.failed_row >= 0:
             source = self._recipe.source_of(event.failed_row)

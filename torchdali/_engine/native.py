@@ -7,6 +7,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 _LIBRARY = "torchdali/_engine/libtorchdali.so"
@@ -45,6 +46,13 @@ def screen_jpeg(file: bytes) -> tuple[int, int, int] | None:
     """The width, height and channels of a file that our decoder takes, and Pillow would accept."""
     fields = _screen()(file, len(file))
     return (fields & 0xFFFF, fields >> 16 & 0xFFFF, fields >> 32) if fields else None
+
+
+def random_windows(sizes: Any, steps: Any) -> Any:
+    """The x, y, width and height that RANDOM_WINDOW steps choose, for these heights and widths."""
+    windows = np.empty((len(sizes), 4), np.int32)
+    ops().random_windows(*map(torch.from_numpy, (np.ascontiguousarray(sizes), steps, windows)))
+    return windows.astype(np.int64)
 
 
 class EventKind(IntEnum):

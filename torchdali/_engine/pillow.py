@@ -10,15 +10,42 @@ from typing import TypeVar
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from torchdali._engine.sources import Source
 
 _Result = TypeVar("_Result")
+_Conversion = Callable[[Image.Image], Image.Image]
+_UPRIGHT_TURNS = {
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_270",
+    7: "TRANSVERSE",
+    8: "ROTATE_90",
+}
 
 
 def as_rgb(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
+
+
+def orientation_of(image: Image.Image) -> int:
+    """The EXIF orientation that is left to apply."""
+    # Without the first check, Pillow would decode a PNG to look for EXIF data behind the pixels.
+    if "exif" not in image.info or image.format == "TIFF":  # Pillow turns a TIFF by itself.
+        return 1
+    orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    return int(orientation) if orientation in range(1, 9) else 1
+
+
+def turning_upright(to_rgb: _Conversion) -> _Conversion:
+    def convert(image: Image.Image) -> Image.Image:
+        turn = _UPRIGHT_TURNS.get(orientation_of(image))
+        return to_rgb(image) if turn is None else to_rgb(image).transpose(Image.Transpose[turn])
+
+    return convert
 
 
 def with_pillow(source: Source, work: Callable[[Image.Image], _Result]) -> _Result:
@@ -36,9 +63,7 @@ def with_pillow(source: Source, work: Callable[[Image.Image], _Result]) -> _Resu
         raise _same_kind(error, f"cannot decode {source}: {error}") from error
 
 
-def decode_with_pillow(
-    source: Source, to_rgb: Callable[[Image.Image], Image.Image] = as_rgb
-) -> torch.Tensor:
+def decode_with_pillow(source: Source, to_rgb: _Conversion = as_rgb) -> torch.Tensor:
     """Returns RGBX pixels of shape [H, W, 4]."""
     image = with_pillow(source, to_rgb)
     if image.width * image.height >= 2**31:

@@ -87,6 +87,7 @@ class Recipe:
     recover: "Callable[[Mapping[int, Exception]], Recipe] | None" = None
     skipped: Sequence[str] = ()  # The sources that earlier attempts lost.
     to_rgb: Callable[[Any], Any] = as_rgb  # For the images that Pillow opens.
+    upright: bool = False  # Its rows have UPRIGHT steps, which know only our decoder's files.
 
     def source_of(self, row: int) -> Source:
         return self.sources[int(self.rows[row, 0])]

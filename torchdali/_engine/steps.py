@@ -67,6 +67,11 @@ class Kind(IntEnum):
     WINDOW = auto()
     MIX = auto()
     NOTHING = auto()
+    # csrc/image/dali_steps.h has the arguments of these.
+    UPRIGHT = auto()
+    RANDOM_WINDOW = auto()  # An eighth says whether to crop it, or to leave it to the next resize.
+    RESIZE_WINDOW = auto()
+    PLACED_CROP = auto()
 
 
 def _step(kind: Kind, *arguments: float, data: bytes = b"") -> Step:

@@ -1,23 +1,20 @@
 """Keeps a few iterations under way. Streams draw on the caller's thread; the rest runs on ours."""
 
 import os
-import queue
-import threading
-import weakref
 from collections import deque
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from typing import Any, NamedTuple
 
 import torch
 
 from torchdali._batches.batch import Batch
-from torchdali._batches.workbench import Workbench
-from torchdali._engine.crew import Crew
 from torchdali._engine.engine import without_frames
 from torchdali._graph.building import blame
+from torchdali._graph.fusing import Fuser, Turn, may_fuse
 from torchdali._graph.nodes import Op
-from torchdali._graph.plan import Plan
+from torchdali._graph.plan import Plan, Work
+from torchdali._graph.workers import Workers, finished
 from torchdali._operators.streams import Drawn, Setup, Stream
 
 # With a GPU, one iteration reads files while the next uploads and the third computes.
@@ -79,13 +76,9 @@ class Executor:
             op.declaration.calls_python and not op.declaration.streams for op in plan.ops
         )
         workers = 1 if gpu is None or in_order else min(self._depth, _MOST_AT_ONCE)
-        crew, turn = Crew(threads), threading.Lock()
-        self._benches: queue.SimpleQueue[Workbench] = queue.SimpleQueue()
-        for number in range(workers):
-            self._benches.put(Workbench(crew, threads, gpu, number, turn))
-        self._pool = ThreadPoolExecutor(workers, "torchdali-pipeline")
-        weakref.finalize(self, _shut_down, self._pool, self._owner)
-        self._queue: deque[tuple[Future[list[Batch]], Place]] = deque()
+        self._workers = Workers(plan, workers, threads, gpu)
+        self._fuser = Fuser(plan, self._workers, threads, gpu) if may_fuse(plan) else None
+        self._queue: deque[tuple[Future[list[Batch]] | Turn, Place]] = deque()
         self._number = 0
         self.has_ended = False
         self.delivered = self._place()
@@ -101,12 +94,9 @@ class Executor:
 
     def schedule(self, prepare: Callable[[], None], at_least: int = 0) -> None:
         """Fills the queue, as far as the data goes. `prepare` comes before each iteration."""
-        if os.getpid() != self._owner:
-            raise RuntimeError("this pipeline was built by the process that forked; build it anew")
-        for _ in range(max(self._depth - len(self._queue), at_least)):
-            if self.has_ended:
-                return
-            future: Future[list[Batch]] = Future()
+        self._check_process()
+        least = len(self._queue) + at_least
+        while not self.has_ended and len(self._queue) < max(least, self._wanted_depth()):
             try:
                 prepare()
                 if self._queue and any(stream.is_starved() for stream in self._streams.values()):
@@ -118,22 +108,25 @@ class Executor:
             except Exception as error:
                 if not self._queue:
                     raise
+                future = Future()
                 future.set_exception(without_frames(error))
             self._number += 1
             self._queue.append((future, self._place()))
 
     def take(self) -> list[Batch]:
+        self._check_process()
         if not self._queue:
             raise StopIteration
-        wait([self._queue[0][0]])  # Ctrl-C here loses no batch.
-        future, self.delivered = self._queue.popleft()
+        future = self._outcome(self._queue[0][0])
+        wait([future])  # Ctrl-C here loses no batch.
+        _, self.delivered = self._queue.popleft()
         try:
             return future.result()
         finally:
-            del future
+            del future, _
 
     def discard(self) -> None:
-        self._queue.popleft()[0].cancel()
+        self._outcome(self._queue.popleft()[0]).cancel()
 
     def reset(self) -> None:
         if self.has_ended:
@@ -143,33 +136,35 @@ class Executor:
             if not self._queue:
                 self.delivered = self._place()
 
+    def _check_process(self) -> None:
+        if os.getpid() != self._owner:
+            raise RuntimeError("this pipeline was built by the process that forked; build it anew")
+
+    def _wanted_depth(self) -> int:
+        if self._fuser is None or not self._fuser.applies:
+            return self._depth
+        return max(self._depth, self._fuser.depth)
+
+    def _outcome(self, queued: Future[list[Batch]] | Turn) -> Future[list[Batch]]:
+        if isinstance(queued, Future):
+            return queued
+        assert self._fuser is not None
+        return self._fuser.finish(queued)
+
     def _place(self) -> Place:
         return Place(self._number, [stream.state() for stream in self._streams.values()])
 
-    def _start(self, drawn: dict[Op, Drawn]) -> Future[list[Batch]]:
+    def _start(self, drawn: dict[Op, Drawn]) -> Future[list[Batch]] | Turn:
         counts = {item.samples for item in drawn.values()} or {self._batch_size}
         if len(counts) > 1:
             raise ValueError(
                 f"readers and external sources gave batches of the sizes {sorted(counts)}"
             )
-        work = self._benches, self._plan, self._number, counts.pop(), drawn
+        work = Work(self._number, counts.pop(), drawn)
+        if self._fuser is not None and self._fuser.applies:
+            return self._fuser.start(work)
         if not torch.autograd.profiler._is_profiler_enabled:
-            return self._pool.submit(_run, *work)
+            return self._workers.start(work)
         # torch's profiler records only the thread that started it.
-        wait([earlier for earlier, _ in self._queue])
-        future: Future[list[Batch]] = Future()
-        future.set_result(_run(*work))
-        return future
-
-
-def _run(benches: Any, plan: Plan, number: int, count: int, drawn: Any) -> list[Batch]:
-    bench = benches.get()
-    try:
-        return plan.run(bench, number, count, drawn)
-    finally:
-        benches.put(bench)
-
-
-def _shut_down(pool: ThreadPoolExecutor, owner: int) -> None:
-    if os.getpid() == owner:
-        pool.shutdown(wait=False, cancel_futures=True)
+        wait([self._outcome(earlier) for earlier, _ in self._queue])
+        return finished(self._workers.run_here(work))

@@ -10,28 +10,39 @@ import torch
 from torchdali._batches import moving
 from torchdali._batches.batch import Batch
 from torchdali._batches.images import Images, pending
-from torchdali._batches.workbench import CPU, Workbench, current
+from torchdali._batches.workbench import CPU, NeedsData, Workbench, current
 from torchdali._engine.streams import on_stream, wait_for
 from torchdali._graph.building import Scope, blame
 from torchdali._graph.nodes import DataNode, Op
 from torchdali._operators.streams import Drawn
 
+# What the caller's thread may compute, as parameters or labels, while it writes a recipe.
+_MOST_PLANNED_ELEMENTS = 1 << 20
+
 
 @contextlib.contextmanager
-def working_at(bench: Workbench) -> Iterator[None]:
-    """All that was queued within has finished afterwards, so its memory may go anywhere."""
+def seated_at(bench: Workbench) -> Iterator[None]:
     outer, current.bench = getattr(current, "bench", bench), bench
     try:
-        with (
-            on_stream(bench.stream) if bench.stream else contextlib.nullcontext(),
-            torch.no_grad(),
-            bench.turn,
-        ):
+        with bench.turn:
             yield
     finally:
         current.bench = outer
         if outer is bench:
             del current.bench
+
+
+@contextlib.contextmanager
+def working_at(bench: Workbench) -> Iterator[None]:
+    """All that was queued within has finished afterwards, so its memory may go anywhere."""
+    try:
+        with (
+            on_stream(bench.stream) if bench.stream else contextlib.nullcontext(),
+            torch.no_grad(),
+            seated_at(bench),
+        ):
+            yield
+    finally:
         if bench.stream:
             wait_for(bench.stream)
 
@@ -77,7 +88,7 @@ class Iteration:
         """Without `makes_data`, an output may stay a recipe, for the next operator to add to."""
         bench, name = self._bench, op.declaration.name
         try:
-            with _NamedRange(name, bench.stream is not None):
+            with _NamedRange(name, bench.uses_cuda):
                 bench.count = len(self.rows(op.scope))
                 bench.device = CPU if op.device == "cpu" or bench.gpu is None else bench.gpu
                 bench.random_key = seed, self._number
@@ -87,8 +98,11 @@ class Iteration:
                     drawn.load() if drawn else self._merge(op) if op.branches else self._call(op)
                 )
                 self._values[op] = outputs if isinstance(outputs, tuple) else (outputs,)
-                for batch in self._values[op] if makes_data else ():
-                    batch.data  # noqa: B018
+                for batch in self._values[op]:
+                    if makes_data:
+                        batch.data  # noqa: B018
+                    if bench.only_plans and batch.made_elements > _MOST_PLANNED_ELEMENTS:
+                        raise NeedsData
         except Exception as error:
             blame(error, name, op.where)
             raise

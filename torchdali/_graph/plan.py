@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,14 @@ from torchdali._graph.building import Scope, exclude_each_other
 from torchdali._graph.iteration import Iteration, working_at
 from torchdali._graph.nodes import DataNode, Op
 from torchdali._operators.streams import Drawn
+
+
+class Work(NamedTuple):
+    """All that one iteration depends on."""
+
+    number: int
+    samples: int
+    drawn: Mapping[Op, Drawn]
 
 
 def operator_seed(op: Op, pipeline_seed: int, place: int) -> int:
@@ -44,6 +53,7 @@ class Plan:
                 found.add(op)
                 waiting += (node._op for node in op.needs())
         self.ops = sorted(found, key=lambda op: op.number)
+        self.uses_gpu = any(op.device != "cpu" for op in self.ops)
         random = [op for op in self.ops if op.declaration.random]
         self.seeds = {op: operator_seed(op, seed, place) for place, op in enumerate(random)}
         names = Counter(op.name for op in self.ops if op.name)
@@ -51,27 +61,26 @@ class Plan:
             raise ValueError(f"two operators have the name {repeated[0]!r}")
 
         # Images that two operators read are made once. With one reader they stay a recipe.
-        self._made = {node._op for node in outputs} | _read_twice(self.ops)
+        self._shared = _read_twice(self.ops)
+        self._made = self._shared | {node._op for node in outputs}
         last_users = {node._op: op for op in self.ops for node in op.needs()}
         self._spent: dict[Op, list[Op]] = {op: [] for op in self.ops}
         for used, user in last_users.items():
             if all(used is not node._op for node in outputs):
                 self._spent[user].append(used)
 
-    @property
-    def uses_gpu(self) -> bool:
-        return any(op.device != "cpu" for op in self.ops)
-
-    def run(
-        self, bench: Workbench, number: int, count: int, drawn: Mapping[Op, Drawn]
-    ) -> list[Batch]:
+    def run(self, bench: Workbench, work: Work) -> list[Batch]:
         with working_at(bench):
-            iteration = Iteration(bench, number, count)
-            for op in self.ops:
-                iteration.run(op, self.seeds.get(op, 0), drawn.get(op), op in self._made)
-                for spent in self._spent[op]:
-                    iteration.forget(spent)
-            return separate([iteration.fetch(node) for node in self.outputs])
+            return separate(self.evaluate(bench, work))
+
+    def evaluate(self, bench: Workbench, work: Work) -> list[Batch]:
+        made = self._shared if bench.only_plans else self._made
+        iteration = Iteration(bench, work.number, work.samples)
+        for op in self.ops:
+            iteration.run(op, self.seeds.get(op, 0), work.drawn.get(op), op in made)
+            for spent in self._spent[op]:
+                iteration.forget(spent)
+        return [iteration.fetch(node) for node in self.outputs]
 
 
 def separate(batches: Sequence[Batch]) -> list[Batch]:

@@ -40,7 +40,10 @@ def _twist(
 ) -> Batch:
     angles, shares = np.radians(hue, dtype=np.float64), np.empty((len(data), 3))
     shares[:, 0] = gain
-    shares[:, 1], shares[:, 2] = gain * saturation * np.cos(angles), gain * saturation * np.sin(angles)
+    shares[:, 1], shares[:, 2] = (
+        gain * saturation * np.cos(angles),
+        gain * saturation * np.sin(angles),
+    )
     matrices = shares.dot(_TWISTS).reshape(-1, 3, 3)
     return mix(_channels_last(data), matrices, np.reshape(offset, (-1, 1)), dtype or data.dtype)
 

@@ -11,6 +11,8 @@ from torchdali._batches.images import pending
 from torchdali._batches.layouts import any_picture, channel_axis, spatial_axes
 from torchdali._batches.moving import remap
 from torchdali._batches.numbers import saturate
+from torchdali._batches.unsized import Unsized
+from torchdali._engine import steps
 from torchdali._engine.crew import Border
 from torchdali._operators.arguments import DType, Floats, IntEach, Kind
 from torchdali._operators.declaring import operator
@@ -88,6 +90,18 @@ def spatial_window(data: Batch, chooser: Any) -> Window:
     return starts, sizes
 
 
+def with_size(data: Batch, where: Crop, bounds: Bounds) -> Batch:
+    """Crops images of unknown sizes in advance, after which the same crop changes nothing."""
+    if not isinstance(data, Unsized) or bounds.out_of_bounds_policy != "error":
+        return data
+    sizes, places = where.wanted(len(data), 2)
+    if np.count_nonzero(sizes <= 0):
+        return data
+    return data.step(steps.Kind.PLACED_CROP, *sizes.T, *places.T, where.rounding == "round").sized(
+        sizes
+    )
+
+
 def flipped(data: Batch, choices: dict[str, Any]) -> Batch:
     """`choices` says, by axis name, which samples are flipped."""
     if images := pending(data):
@@ -103,7 +117,7 @@ def flipped(data: Batch, choices: dict[str, Any]) -> Batch:
 @operator("crop", ("image_type",), renamed=OLD_DTYPE)
 def crop(data: Batch, *, where: Crop, bounds: Bounds, dtype: DType = None) -> Batch:
     """Cuts a window of a given size, whose position is a share of the room that it has."""
-    data = any_picture(data)
+    data = with_size(any_picture(data), where, bounds)
     return bounds.cut(data, spatial_window(data, where), dtype)
 
 

@@ -6,20 +6,21 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import ExifTags, Image
+from PIL import Image
 
 from torchdali._batches.batch import Batch
 from torchdali._batches.enums import DALIDataType, DALIImageType
 from torchdali._batches.files import bundle_of
-from torchdali._batches.images import Images, eight_bit_rgb
+from torchdali._batches.images import Encoded, Images, eight_bit_rgb
 from torchdali._batches.numbers import positive_range, saturate
-from torchdali._batches.workbench import bench
-from torchdali._engine.pillow import with_pillow
+from torchdali._batches.unsized import Unread, Unsized
+from torchdali._batches.workbench import NeedsData, bench
+from torchdali._engine.pillow import orientation_of, with_pillow
 from torchdali._engine.sources import Bundle
 from torchdali._engine.steps import Kind
 from torchdali._operators.arguments import Bool, DType, ImageType
 from torchdali._operators.colour import convert_colours
-from torchdali._operators.cropping import Bounds, spatial_window
+from torchdali._operators.cropping import Bounds, spatial_window, with_size
 from torchdali._operators.declaring import Declarer, operator
 from torchdali._operators.windows import Crop, RandomArea, Slice
 
@@ -63,12 +64,7 @@ def _decoder(name: str, old_name: str, **traits: Any) -> Declarer:
 
 
 def _header_by_pillow(image: Image.Image) -> tuple[int, int, int, int]:
-    # Without the check, Pillow would decode a PNG to look for EXIF data behind the pixels.
-    tagged = "exif" in image.info or image.format == "TIFF"
-    turn = image.getexif().get(ExifTags.Base.Orientation, 1) if tagged else 1
-    if image.format == "TIFF" or turn not in range(1, 9):  # Pillow turns a TIFF by itself.
-        turn = 1
-    return image.height, image.width, Image.getmodebands(_own_mode(image)), int(turn)
+    return image.height, image.width, Image.getmodebands(_own_mode(image)), orientation_of(image)
 
 
 def _own_mode(image: Image.Image) -> str:
@@ -100,6 +96,8 @@ class Decoding:
 
     def open(self, encoded: Batch) -> Batch:
         """In RGB, grey, or each file's own channels."""
+        if bench().only_plans:
+            return self._in_advance(encoded)
         bundle = bundle_of(encoded)
         shapes, turns = _headers(bundle, self.adjust_orientation)
         if self.output_type != DALIImageType.ANY_DATA:
@@ -107,12 +105,22 @@ class Decoding:
         is_odd = shapes[0, 2] not in (1, 3) or np.count_nonzero(shapes[:, 2] != shapes[0, 2])
         if is_odd or self.dtype not in (None, torch.uint8):
             return self._by_pillow(bundle, shapes, turns)
-        images = Images(bundle, shapes, bench().device)
+        images = Images(Encoded(bundle), shapes, bench().device)
         images.source_info = bundle.names
         if np.count_nonzero(turns[:, 0]):
             images = images.step(Kind.SWAP_AXES, turns[:, 0], sizes=_upright(shapes, turns)[:, :2])
         images = images.flipped(turns[:, 1], turns[:, 2])
         return images.step(Kind.GREY) if self.output_type == DALIImageType.GRAY else images
+
+    def _in_advance(self, encoded: Batch) -> Unsized:
+        if self.output_type == DALIImageType.ANY_DATA or self.dtype not in (None, torch.uint8):
+            raise NeedsData
+        files = encoded.paths if isinstance(encoded, Unread) else bundle_of(encoded)
+        names = files if isinstance(files, list) else files.names
+        is_grey = self.output_type == DALIImageType.GRAY
+        images = Unsized(Encoded(files, self.adjust_orientation), names, 1 if is_grey else 3)
+        images = images.step(Kind.UPRIGHT) if self.adjust_orientation else images
+        return images.step(Kind.GREY) if is_grey else images
 
     def finish(self, images: Batch) -> Batch:
         if self.output_type in (DALIImageType.BGR, DALIImageType.YCbCr):
@@ -149,7 +157,7 @@ def image(encoded: Batch, *, how: Decoding) -> Batch:
 @_decoder("image_crop", "image_decoder_crop")
 def image_crop(encoded: Batch, *, how: Decoding, where: Crop) -> Batch:
     """Decodes the window that `crop` would cut."""
-    images = how.open(encoded)
+    images = with_size(how.open(encoded), where, Bounds())
     return how.finish(Bounds().cut(images, spatial_window(images, where)))
 
 
@@ -157,6 +165,8 @@ def image_crop(encoded: Batch, *, how: Decoding, where: Crop) -> Batch:
 def image_random_crop(encoded: Batch, *, how: Decoding, where: RandomArea) -> Batch:
     """Decodes a window of random area, aspect and position."""
     images = how.open(encoded)
+    if isinstance(images, Unsized):
+        return how.finish(images.then(where.column(len(images), crops=True)))
     return how.finish(Bounds().cut(images, spatial_window(images, where)))
 
 

@@ -24,7 +24,7 @@ from torchdali._operators.arguments import (
     Text,
     require,
 )
-from torchdali._operators.cropping import OLD_DTYPE, Bounds, flipped, spatial_window
+from torchdali._operators.cropping import OLD_DTYPE, Bounds, flipped, spatial_window, with_size
 from torchdali._operators.declaring import exclusive, operator
 from torchdali._operators.reductions import reduce
 from torchdali._operators.windows import Crop
@@ -69,7 +69,7 @@ def crop_mirror_normalize(
     pad_output: Bool = False,
 ) -> Batch:
     """Crops, mirrors, gives scale * (x - mean) / std + shift, casts, and transposes."""
-    data = any_picture(data)
+    data = with_size(any_picture(data), where, bounds)
     layout, dtype = output_layout or data.layout, dtype or data.dtype
     if sorted(layout) != sorted(data.layout):
         raise ValueError(f"output_layout={layout!r} is no permutation of {data.layout!r}")
@@ -106,8 +106,7 @@ def _finish(
     fits = same_for_all and layout in ("HWC", "CHW") and mean.shape[1] in (1, data.shapes[0, -1])
     if fits and (images := as_images(data)):
         table = _table(tuple(mean[0].tolist()), tuple(factor[0].tolist()), shift, dtype)
-        rendered = images.render(table, channels_last=layout == "HWC")
-        return data.passing_info_to(Batch(rendered, data.shapes[:, order], layout))
+        return images.rendering(table, layout)
     means, factors = (each_sample(data, values, channel_axis(data)) for values in (mean, factor))
     return transpose(_over_batch(data, means, factors, shift, dtype), order, layout)
 

@@ -11,7 +11,10 @@ from torchdali._batches.batch import Batch, Shapes
 from torchdali._batches.enums import DALIInterpType as Filter
 from torchdali._batches.images import as_images
 from torchdali._batches.layouts import spatial_axes
+from torchdali._batches.numbers import round_away
 from torchdali._batches.sampling import filter_axis
+from torchdali._batches.unsized import Unsized
+from torchdali._batches.workbench import NeedsData
 from torchdali._engine.steps import Axis, Kind
 from torchdali._operators.arguments import Bool, DType, InterpEach, require
 from torchdali._operators.cropping import converted, flipped
@@ -40,6 +43,7 @@ _SHAPES: dict[int, tuple[Callable[[torch.Tensor], torch.Tensor], int, int]] = {
 }
 _RADII = np.array([radius for _, radius, _ in _SHAPES.values()], np.float32)
 _FUSED = Filter.INTERP_NN, Filter.INTERP_LINEAR, Filter.INTERP_TRIANGULAR
+_NATIVE_MODES = {"default": 0, "stretch": 0, "not_smaller": 1, "not_larger": 2}
 _IS_FUSED = np.array([filter in _FUSED for filter in _SHAPES])
 
 
@@ -77,6 +81,16 @@ class Resampling:
             return converted(data, dtype)
         names = [data.layout[axis] for axis in axes]
         return flipped(converted(data, dtype), dict(zip(names, (high < low).T, strict=True)))
+
+    def in_advance(self, images: Unsized, wanted: Any, mode: str) -> Batch:
+        """The same, for images of unknown sizes and wanted sizes of at least one."""
+        filters = self._filter(self.min_filter), self._filter(self.mag_filter)
+        if self.dtype not in (None, torch.uint8) or not all(_IS_FUSED[f].all() for f in filters):
+            raise NeedsData
+        radii = (_RADII[own].reshape(-1) for own in filters)
+        number = _NATIVE_MODES[mode]
+        images = images.step(Kind.RESIZE_WINDOW, *wanted.T, number, *radii, self.antialias)
+        return images if number else images.sized(round_away(wanted))
 
     def _filter(self, own: Any) -> Any:
         chosen = self.interp_type if own is None else own

@@ -9,6 +9,8 @@ import torch
 from torchdali._batches.batch import Batch, Shapes
 from torchdali._batches.layouts import any_picture, spatial_axes
 from torchdali._batches.numbers import round_away
+from torchdali._batches.unsized import Unsized
+from torchdali._batches.workbench import NeedsData
 from torchdali._operators.arguments import (
     Bool,
     FloatEach,
@@ -64,6 +66,14 @@ class Sizing:
             centre, stretch = (low + high) / 2, sizes / exact
             low, high = centre + (low - centre) * stretch, centre + (high - centre) * stretch
         return sizes, low, high
+
+    def in_advance(self, count: int) -> tuple[Any, str]:
+        """The wanted sizes and the mode, if the engine can do the rest by itself."""
+        wanted, mode = self._wanted((count, 2))
+        has_limits = any(own is not None for own in (self.roi_start, self.roi_end, self.max_size))
+        if has_limits or not self.subpixel_scale or not 1 <= wanted.min() <= wanted.max() < 2**28:
+            raise NeedsData
+        return wanted, mode
 
     def _region(self, extents: Shapes) -> tuple[Any, Any]:
         if (self.roi_start is None) != (self.roi_end is None):
@@ -123,6 +133,8 @@ class Sizing:
 )
 def resize(data: Batch, *, sizing: Sizing, how: Resampling, save_attrs: Bool = False) -> Any:
     """Resizes images, sequences or volumes. With `save_attrs` it also gives the input's sizes."""
+    if isinstance(data, Unsized) and not save_attrs:
+        return how.in_advance(data, *sizing.in_advance(len(data)))
     data = any_picture(data)
     extents = data.shapes[:, spatial_axes(data)]
     resized = how.apply(data, *sizing.plan(extents))
@@ -160,5 +172,7 @@ def random_resized_crop(data: Batch, *, size: Ints, where: RandomArea, how: Resa
         raise ValueError(f"it takes images and sequences, got the layout {data.layout!r}")
     sizes = np.repeat(widen(np.array([size]), 2, "size"), len(data), 0)
     require(sizes > 0, "size", sizes, "positive")
+    if isinstance(data, Unsized):
+        return how.in_advance(data.then(where.column(len(data), crops=False)), sizes, "stretch")
     starts, spans = where.window(data.shapes[:, axes])
     return how.apply(data, sizes, starts, starts + spans)

@@ -1,6 +1,5 @@
 """Arguments that choose a window of each sample, which decoders and other operators share."""
 
-import math
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -10,6 +9,8 @@ from torchdali._batches.batch import Batch, Shapes
 from torchdali._batches.layouts import axes_of
 from torchdali._batches.numbers import round_away
 from torchdali._batches.workbench import bench
+from torchdali._engine import steps
+from torchdali._engine.native import random_windows
 from torchdali._operators.arguments import (
     Bool,
     FloatEach,
@@ -36,9 +37,9 @@ class Crop:
     crop_pos_z: FloatEach = 0.5
     rounding: Annotated[Any, Kind("str", choices=("round", "truncate"))] = "round"
 
-    def window(self, extents: Shapes) -> Window:
-        """Within the spatial extents, of which there are two or three."""
-        rank, sizes = extents.shape[1], np.zeros_like(extents)
+    def wanted(self, count: int, rank: int) -> tuple[Shapes, Any]:
+        """The sizes, zero where none is given, and the positions."""
+        sizes = np.zeros((count, rank), np.int64, "F")
         separate = (self.crop_d, self.crop_h, self.crop_w)
         if self.crop is not None:
             if any(size is not None for size in separate):
@@ -53,9 +54,14 @@ class Crop:
         for axis, size in enumerate(separate[-rank:]):
             if size is not None:
                 sizes[:, axis] = size
-        sizes = np.where(sizes > 0, sizes, extents)
         places = np.array((self.crop_pos_z, self.crop_pos_y, self.crop_pos_x)[-rank:]).T
         require((places >= 0) & (places <= 1), "the crop position", places, "between 0 and 1")
+        return sizes, places
+
+    def window(self, extents: Shapes) -> Window:
+        """Within the spatial extents, of which there are two or three."""
+        sizes, places = self.wanted(*extents.shape)
+        sizes = np.where(sizes > 0, sizes, extents)
         if not np.count_nonzero(room := extents - sizes):
             return room, sizes
         exact = places * room
@@ -68,39 +74,26 @@ class RandomArea:
     random_aspect_ratio: Floats = (3 / 4, 4 / 3)
     num_attempts: Int = 10
 
+    def column(self, count: int, crops: bool) -> Any:
+        limits = *self._range("random_area"), *self._range("random_aspect_ratio")
+        key = bench().native_key(), np.arange(count)
+        return steps.column(
+            count, steps.Kind.RANDOM_WINDOW, *limits, self.num_attempts, *key, crops
+        )
+
     def window(self, extents: Shapes) -> Window:
         """Within heights and widths."""
-        shares, ratios = (self._range(name) for name in ("random_area", "random_aspect_ratio"))
-        random, (heights, widths) = bench().random(), extents.T.astype(np.float64)
-        low, high = math.log(ratios[0]), math.log(ratios[1])
-        sizes, missing = np.empty((2, len(extents))), np.arange(len(extents))
-        # Programs ask for a hundred attempts, and most samples need one or two.
-        left = self.num_attempts
-        while left > 0 and len(missing):
-            attempts = min(left, 3 if left == self.num_attempts else 24)
-            left -= attempts
-            tall, wide = heights[missing], widths[missing]
-            area, ratio = random.random((2, attempts, len(missing)))
-            side = np.sqrt((shares[0] + (shares[1] - shares[0]) * area) * (tall * wide))
-            stretch = np.exp(ratio * ((high - low) / 2) + low / 2)
-            down, across = np.maximum(np.rint((side / stretch, side * stretch)), 1)
-            ratio = across / down
-            fits = (down <= tall) & (across <= wide)
-            fits &= (ratio >= ratios[0] - 1e-7) & (ratio <= ratios[1] + 1e-7)
-            first = fits.argmax(0), np.arange(len(missing))
-            sizes[0, missing], sizes[1, missing] = down[first], across[first]
-            missing = missing[~fits[first]]
-        if len(missing):  # The largest window of an allowed aspect, within the allowed area.
-            tall, wide = heights[missing], widths[missing]
-            most = np.minimum((tall, wide), (wide / ratios[0], tall * ratios[1]))
-            scale = np.minimum(np.sqrt(shares[1] * tall * wide / most.prod(0)), 1)
-            sizes[:, missing] = np.floor(np.maximum(np.floor(most + 1e-6) * scale, 1))
-        starts = random.random(sizes.shape) * (extents.T - sizes + 1)
-        return starts.astype(np.int64).T, sizes.astype(np.int64).T
+        require(extents > 0, "the input's shape", extents, "free of zeros")
+        windows = random_windows(extents, self.column(len(extents), crops=True))
+        return windows[:, 1::-1], windows[:, :1:-1]
 
     def _range(self, name: str) -> tuple[float, float]:
         bounds = list(getattr(self, name))
-        if len(bounds) not in (1, 2) or not 0 <= bounds[0] <= bounds[-1] or bounds[-1] == 0:
+        if (
+            len(bounds) not in (1, 2)
+            or not 0 <= bounds[0] <= bounds[-1]
+            or not 0 < bounds[-1] < np.inf
+        ):
             raise ValueError(f"{name} must be a rising pair of positive numbers, got {bounds}")
         return max(bounds[0], 1e-9), bounds[-1]
 

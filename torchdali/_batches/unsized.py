@@ -1,0 +1,66 @@
+"""Batches whose files are still unopened, for iterations that only write a recipe.
+
+Asking one for its shapes or its data raises NeedsData, so only operators that look for these
+classes need know of them.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from torchdali._batches.batch import Batch
+from torchdali._batches.columns import Column
+from torchdali._batches.images import Encoded, Images
+from torchdali._batches.workbench import CPU, NeedsData, bench
+from torchdali._engine.steps import Kind, column
+
+
+class _Unopened(Batch):
+    def __init__(self, names: Any, layout: str) -> None:
+        self.source_info = self._names = names
+        self.layout = layout
+        self.dtype = torch.uint8
+        self.device = CPU
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    @property
+    def shapes(self) -> Any:  # type: ignore[override]
+        raise NeedsData
+
+    def _make_data(self) -> torch.Tensor:
+        raise NeedsData
+
+
+class Unread(_Unopened):
+    def __init__(self, paths: list[str]) -> None:
+        super().__init__(paths, "")
+        self.paths = paths
+
+
+class Unsized(_Unopened):
+    """Images, with steps that the engine fits to each one's size."""
+
+    def __init__(
+        self, encoded: Encoded, names: Any, channels: int, columns: tuple[Column, ...] = ()
+    ) -> None:
+        super().__init__(names, "HWC")
+        self._encoded = encoded
+        self._channels = channels
+        self._columns = columns
+
+    def then(self, steps: Column) -> "Unsized":
+        return Unsized(self._encoded, self._names, self._channels, (*self._columns, steps))
+
+    def step(self, kind: Kind, *arguments: Any) -> "Unsized":
+        return self.then(column(len(self), kind, *arguments))
+
+    def sized(self, sizes: Any) -> Images:
+        """For steps that end in these heights and widths."""
+        shapes = np.empty((len(self), 3), np.int64, "F")
+        shapes[:, :2], shapes[:, 2] = sizes, self._channels
+        images = Images(self._encoded, shapes, bench().device, self._columns)
+        images.source_info = self._names
+        return images

@@ -1,0 +1,164 @@
+"""Runs a graph that is one recipe and some labels as the drop-in loader would run it.
+
+The caller's thread writes the recipe, and native threads do the rest. Threads that take turns in
+Python cost several times as much for each batch, and take the GIL from the training loop.
+
+No analysis says which graphs qualify. The operators are run at a bench that has no data, and if one
+asks for any, the workers take over. They also run again each iteration that fails here, and so give
+its error: an iteration is a function of its Work alone.
+"""
+
+import contextlib
+import dataclasses
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from typing import Any
+
+import torch
+
+from torchdali._batches.batch import Batch
+from torchdali._batches.images import Images, Rendering
+from torchdali._batches.workbench import CPU, NeedsData, PlanningBench
+from torchdali._engine.engine import MOST_IN_FLIGHT, Engine
+from torchdali._graph.iteration import seated_at
+from torchdali._graph.nodes import Op
+from torchdali._graph.plan import Plan, Work, separate
+from torchdali._graph.workers import Workers, finished
+from torchdali._operators.streams import Drawn
+
+# Readers of records come before the engine's stages, and need a start on them.
+_LOADS_AHEAD = 2
+
+
+def may_fuse(plan: Plan) -> bool:
+    """Whether to try. All operators then run on the host, where only random ones would differ."""
+    decoders = [op for op in plan.ops if op.declaration.name.startswith("decoders.image")]
+    return (
+        len(decoders) == 1
+        and (decoders[0].device != "cpu") == plan.uses_gpu
+        and not any(
+            op.declaration.calls_python
+            or (op.declaration.name.startswith("random.") and op.device != "cpu")
+            for op in plan.ops
+        )
+    )
+
+
+@dataclasses.dataclass(eq=False)
+class Turn:
+    """An iteration: first its readers' outputs, and then its own, before the engine's part."""
+
+    work: Work
+    loads: dict[Op, Future[Any]] = dataclasses.field(default_factory=dict)
+    outputs: list[Batch] | None = None
+    outcome: Future[list[Batch]] | None = None  # The workers', or the finished batches.
+
+    def running_loads(self) -> list[Future[Any]]:
+        return [own for own in self.loads.values() if not own.done()]
+
+
+class Fuser:
+    def __init__(
+        self, plan: Plan, workers: Workers, threads: int, gpu: torch.device | None
+    ) -> None:
+        self._plan = plan
+        self._workers = workers
+        self._device, self._threads = gpu or CPU, threads
+        self._bench = PlanningBench(workers.crew, gpu)
+        self._engine: Engine | None = None
+        self._slow_readers: set[Op] = set()
+        self._loading: deque[Turn] = deque()
+        self._rendering: deque[Turn] = deque()
+        self.applies = True
+
+    @property
+    def depth(self) -> int:
+        return MOST_IN_FLIGHT + _LOADS_AHEAD * bool(self._slow_readers)
+
+    def start(self, work: Work) -> Turn:
+        turn = Turn(work)
+        with self._or_else_the_workers(turn):
+            turn.loads = {op: self._load(op, drawn.load) for op, drawn in work.drawn.items()}
+            self._loading.append(turn)
+        self._advance()
+        return turn
+
+    def finish(self, turn: Turn) -> Future[list[Batch]]:
+        """For the oldest turn."""
+        while turn in self._loading:
+            wait(turn.running_loads())
+            self._advance()
+        if turn.outcome is None:
+            with self._or_else_the_workers(turn):
+                turn.outcome = finished(self._take(turn))
+            self._advance()
+        assert turn.outcome is not None
+        return turn.outcome
+
+    @contextlib.contextmanager
+    def _or_else_the_workers(self, turn: Turn) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.applies &= not isinstance(error, NeedsData)
+            turn.loads, turn.outcome = {}, self._workers.start(turn.work)
+        except BaseException:  # After Ctrl-C, the engine's queue may not match ours.
+            self._engine = None
+            self._rendering.clear()
+            raise
+
+    def _load(self, op: Op, load: Callable[[], Any]) -> Future[Any]:
+        if op not in self._slow_readers:
+            with contextlib.suppress(NeedsData), seated_at(self._bench):
+                return finished(load())
+            self._slow_readers.add(op)
+        return self._workers.start_load(load)
+
+    def _advance(self) -> None:
+        while self._loading and not self._loading[0].running_loads():
+            with self._or_else_the_workers(turn := self._loading.popleft()):
+                self._write_recipe(turn)
+        if self._engine is not None and self._rendering:
+            self._engine.run_ahead()
+        elif not self.applies:
+            self._engine = None
+
+    def _write_recipe(self, turn: Turn) -> None:
+        count, loads, turn.loads = turn.work.samples, turn.loads, {}
+        drawn = {op: Drawn(count, own.result) for op, own in loads.items()}
+        with seated_at(self._bench):
+            batches = self._plan.evaluate(self._bench, turn.work._replace(drawn=drawn))
+            batches = [b.rendering() if isinstance(b, Images) else b for b in batches]
+            places = [k for k, batch in enumerate(batches) if isinstance(batch, Rendering)]
+            if len(places) != 1 or self._moves(places[0]) != self._plan.uses_gpu:
+                raise NeedsData
+            rendering: Any = batches.pop(places[0])
+            batches = separate(batches)
+        batches.insert(places[0], rendering)
+        labels = [batch.data for k, batch in enumerate(batches) if self._is_label(k, batch)]
+        if self._engine is None:
+            self._engine = Engine(self._device, self._threads)
+        self._engine.add(rendering.recipe(labels))
+        turn.outputs = batches
+        self._rendering.append(turn)
+
+    def _moves(self, place: int) -> bool:
+        return self._plan.outputs[place].device != "cpu"
+
+    def _is_label(self, place: int, batch: Batch) -> bool:
+        return self._moves(place) and not isinstance(batch, Rendering)
+
+    def _take(self, turn: Turn) -> list[Batch]:
+        if turn not in self._rendering:
+            raise InterruptedError
+        assert self._engine is not None and turn.outputs is not None
+        self._rendering.popleft()
+        result = self._engine.take()
+        labels, batches = iter(result.labels), []
+        for place, batch in enumerate(turn.outputs):
+            if isinstance(batch, Rendering):
+                batches.append(batch.holding(result.images))
+            else:
+                batches.append(batch.holding(next(labels)) if self._moves(place) else batch)
+        return batches
