@@ -1,27 +1,16 @@
 // Operations on arrays of any shape, for the Pipeline API. A task is one sample's share, and has
-// fewer than 2^31 elements. torchdali/_engine/arrays.py mirrors these structs.
+// fewer than 2^31 elements. torchdali/_engine/crew.py mirrors these structs.
 #pragma once
 
 #include <cmath>
 
+#include "array/border.h"
+#include "array/signal_tasks.h"
 #include "common/portable.h"
 
 namespace torchdali::array {
 
-enum class Kind { kRemap, kFilter, kMix, kWarp };
-enum class Border : int32_t { kFill, kClamp, kReflect101, kReflect1001, kWrap };
-
-// Negative for the fill value.
-TD_PORTABLE int locate(int index, int size, Border border) {
-  if (index >= 0 && index < size) return index;
-  if (border == Border::kFill || size == 0) return -1;
-  if (border == Border::kClamp || size == 1) return clamp(index, 0, size - 1);
-  if (border == Border::kWrap) return (index % size + size) % size;
-  const int repeats_edge = border == Border::kReflect1001;
-  const int64_t period = 2 * (int64_t(size) - 1 + repeats_edge);
-  const int64_t phase = (index % period + period) % period;
-  return phase < size ? phase : period - repeats_edge - phase;
-}
+enum class Kind { kRemap, kFilter, kMix, kWarp, kResample, kFrame, kLoudness, kNonsilence };
 
 // Bytes or floats. Results round to nearest, and saturate.
 struct Numbers {
@@ -179,7 +168,11 @@ auto with_task_type(Kind kind, Work work) {
   if (kind == Kind::kRemap) return work(Remap{});
   if (kind == Kind::kFilter) return work(Filter{});
   if (kind == Kind::kMix) return work(Mix{});
-  return work(Warp{});
+  if (kind == Kind::kWarp) return work(Warp{});
+  if (kind == Kind::kResample) return work(Resample{});
+  if (kind == Kind::kFrame) return work(Frame{});
+  if (kind == Kind::kLoudness) return work(Loudness{});
+  return work(Nonsilence{});
 }
 
 }  // namespace torchdali::array

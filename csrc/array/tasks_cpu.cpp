@@ -1,7 +1,32 @@
 #include "array/tasks_cpu.h"
 
+#include <cstring>
+
+#include "array/resample_cpu.h"
+
 namespace torchdali::array {
 namespace {
+
+// `task` is a copy, as stores of bytes could alias the original, which would be read anew.
+template <class Element>
+inline void remap_row(const Remap& task, const RemapAxis& axis, Remap::Place row) {
+  constexpr int kWorthACall = 32;
+  const auto one_by_one = [&](int from, int to) {
+    for (int i = from; i < to; ++i) task.move<Element>(task.advance(row, axis, i));
+  };
+  const bool in_order = axis.step == 1 && axis.input_stride == 1 && axis.output_stride == 1;
+  if (axis.size < kWorthACall || !in_order || row.filled) return one_by_one(0, axis.size);
+  const int first = clamp(-int64_t(axis.start), 0, axis.size);
+  const int end = clamp(int64_t(axis.input_size) - axis.start, first, axis.size);
+  one_by_one(0, first);
+  if (first < end) {
+    const Remap::Place place = task.advance(row, axis, first);
+    std::memcpy(static_cast<Element*>(task.output) + place.output,
+                static_cast<const Element*>(task.input) + place.input,
+                (end - first) * sizeof(Element));
+  }
+  one_by_one(end, axis.size);
+}
 
 template <class Element>
 void remap_from(const Remap& task, int depth, Remap::Place place) {
@@ -12,17 +37,15 @@ void remap_from(const Remap& task, int depth, Remap::Place place) {
     }
     return;
   }
-  const Remap local = task;  // Stores of bytes could alias the original, which would be read anew.
-  if (depth + 1 == task.axis_count) {
-    for (int i = 0; i < axis.size; ++i) local.move<Element>(local.advance(place, axis, i));
-    return;
-  }
+  const Remap local = task;
+  if (depth + 1 == task.axis_count) return remap_row<Element>(local, axis, place);
   const RemapAxis last = task.axes[depth + 1];
   for (int i = 0; i < axis.size; ++i) {
-    const Remap::Place row = local.advance(place, axis, i);
-    for (int j = 0; j < last.size; ++j) local.move<Element>(local.advance(row, last, j));
+    remap_row<Element>(local, last, local.advance(place, axis, i));
   }
 }
+
+void run(const Resample& task) { resample_cpu(task); }
 
 void run(const Remap& task) {
   task.with_element_type([&](auto element) { remap_from<decltype(element)>(task, 0, {}); });

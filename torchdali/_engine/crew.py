@@ -3,6 +3,7 @@
 import os
 import weakref
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from enum import IntEnum
 from typing import Any
 
@@ -51,7 +52,23 @@ WARP = np.dtype(
         ("matrix", "f4", (3, 4)),
     ]
 )
-_KINDS = [REMAP, FILTER, MIX, WARP]
+
+# The structs of csrc/array/signal_tasks.h.
+SINC_PHASES = 32
+_SIGNAL: list[Any] = [("input", "i8"), ("output", "i8"), ("extents", "i4", 3), ("length", "i4")]
+RESAMPLE = np.dtype(
+    [
+        *_SIGNAL,
+        *_ints("reads_shorts", "channels", "taps", "unused"),
+        *[("step", "f8"), ("weights", "i8")],
+    ]
+)
+FRAME = np.dtype([*_SIGNAL, *_ints("start", "step", "window_length", "border"), ("window", "i8")])
+LOUDNESS = np.dtype([*_SIGNAL, *_ints("window_length", "block_length", "sums_doubles", "unused")])
+NONSILENCE = np.dtype(
+    [("loudness", LOUDNESS), *_SIGNAL[1:3], ("unused", "i4"), ("share", "f4"), ("reference", "f4")]
+)
+_KINDS = [REMAP, FILTER, MIX, WARP, RESAMPLE, FRAME, LOUDNESS, NONSILENCE]
 
 
 class Border(IntEnum):
@@ -68,6 +85,8 @@ class Crew:
     def __init__(self, threads: int) -> None:
         self._handle: int = ops().create_crew(threads)
         self._file_bytes = 128 << 10  # A guess, from the last batch.
+        # For libraries that release the GIL. Its threads start on first use.
+        self.python_threads = ThreadPoolExecutor(threads, "torchdali-crew")
         weakref.finalize(self, _destroy, self._handle, os.getpid()).atexit = False
 
     def read(
