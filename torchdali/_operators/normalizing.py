@@ -10,7 +10,7 @@ from torchdali._batches.batch import Batch
 from torchdali._batches.enums import DALIDataType
 from torchdali._batches.images import Table, as_images
 from torchdali._batches.layouts import any_picture, axes_of, channel_axis
-from torchdali._batches.moving import aligned, each_sample, transpose
+from torchdali._batches.moving import aligned, each_sample, remap, transpose
 from torchdali._batches.numbers import saturate
 from torchdali._operators.arguments import (
     Bool,
@@ -26,7 +26,7 @@ from torchdali._operators.arguments import (
 )
 from torchdali._operators.cropping import OLD_DTYPE, Bounds, flipped, spatial_window
 from torchdali._operators.declaring import exclusive, operator
-from torchdali._operators.reductions import reduce
+from torchdali._operators.reductions import padded, reduce
 from torchdali._operators.windows import Crop
 
 
@@ -131,14 +131,38 @@ def _statistic(data: Batch, given: Any) -> Batch | None:
     return Batch.of_dense(np.broadcast_to(values, (len(data), *values.shape))).to(data.device)
 
 
+def _shares(counts: Any, ddof: int) -> Any:
+    return np.where(counts > ddof, 1 / np.maximum(counts - ddof, 1), 0).astype(np.float32)
+
+
+def _factors(deviation: torch.Tensor, scale: float) -> torch.Tensor:
+    return (scale / deviation).masked_fill_(deviation == 0, 0)
+
+
 def _average(data: Batch, axes: list[int], over_batch: bool, ddof: int) -> Batch:
     sums, counts = reduce(data, axes, "sum"), data.shapes[:, axes].prod(1)
     if over_batch:
         sums = sums.holding(sums.dense().sum(0, keepdim=True).expand_as(sums.dense()).reshape(-1))
         counts = np.full_like(counts, counts.sum())
-    shares = np.where(counts > ddof, 1 / np.maximum(counts - ddof, 1), 0).astype(np.float32)
-    (totals, factors), _ = aligned([sums, each_sample(sums, shares)])
+    (totals, factors), _ = aligned([sums, each_sample(sums, _shares(counts, ddof))])
     return sums.holding((totals * factors).reshape(-1))
+
+
+def _standardized(data: Batch, axes: list[int], ddof: int, epsilon: float, scale: float) -> Batch:
+    """By each sample's own statistics. Unequal samples are padded once, for all steps."""
+    dense, dims = padded(data), [axis + 1 for axis in axes]
+    counts = data.shapes[:, axes].prod(1)
+    shares = np.stack([_shares(counts, 0), _shares(counts, ddof)])
+    of_sum, of_squares = data.constant(shares).view(2, len(data), *[1] * data.ndim)
+    centred = dense - dense.sum(dims, keepdim=True).mul_(of_sum)
+    for axis in axes:
+        extents, trailing = data.shapes[:, axis], [1] * (data.ndim - 1 - axis)
+        if (extents != extents[0]).any():
+            places = torch.arange(dense.shape[axis + 1], device=data.device).view(-1, *trailing)
+            centred.masked_fill_(places >= data.constant(extents).view_as(of_sum), 0)
+    deviation = centred.square().sum(dims, keepdim=True).mul_(of_squares).add_(epsilon).sqrt_()
+    result = Batch.of_dense(centred.mul_(_factors(deviation, scale)))
+    return result if data.is_dense else remap(result, data.shapes)
 
 
 @operator("normalize", check=exclusive("axes", "axis_names"))
@@ -163,6 +187,10 @@ def normalize(
         shaped = [given for given in (centre, spread) if given and given.ndim == data.ndim]
         reduced = [k for k in range(data.ndim) if all((s.shapes[:, k] == 1).all() for s in shaped)]
     data = data.holding(data.data.float())
+    if reduced and not (centre or spread or batch):
+        standard = _standardized(data, reduced, ddof, epsilon, scale)
+        values = standard.data.add_(shift) if shift else standard.data
+        return data.holding(saturate(values, dtype or torch.float32))
     centre = centre or _average(data, reduced, batch, 0)
     if spread is None:
         (values, means), _ = aligned([data, centre])
@@ -171,5 +199,5 @@ def normalize(
         deviation = (spread.data + epsilon).sqrt()
     else:
         deviation = (spread.data.square() + epsilon).sqrt() if epsilon else spread.data
-    factor = spread.holding(torch.where(deviation == 0, 0, scale / deviation))
+    factor = spread.holding(_factors(deviation, scale))
     return _over_batch(data, centre, factor, shift, dtype or torch.float32)

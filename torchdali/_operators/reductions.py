@@ -17,18 +17,26 @@ from torchdali._operators.declaring import exclusive, operator
 _ONE_WAY = exclusive("axes", "axis_names")
 
 
+def padded(data: Batch, border: Border = Border.FILL) -> torch.Tensor:
+    """Dense, at the largest extents."""
+    if not data.is_dense:
+        data = remap(
+            data, np.repeat(data.shapes.max(0, keepdims=True), len(data), 0), border=border
+        )
+    return data.dense()
+
+
 def reduce(data: Batch, axes: list[int], how: str) -> Batch:
     """Keeps the axes, at extent one. `how` is "sum", "amin" or "amax"."""
     if not axes:
         return data
-    shapes, dense = data.shapes.copy(), data
+    shapes = data.shapes.copy()
     shapes[:, axes] = 1
     if how != "sum" and not data.shapes[:, axes].all():
         raise ValueError("an empty sample has no least or greatest value")
-    if not data.is_dense:  # Zeros change no sum, and repeated edges no extreme.
-        largest = np.repeat(data.shapes.max(0, keepdims=True), len(data), 0)
-        dense = remap(data, largest, border=Border.FILL if how == "sum" else Border.CLAMP)
-    reduced = getattr(computable(dense.dense()), how)([axis + 1 for axis in axes], keepdim=True)
+    # Zeros change no sum, and repeated edges no extreme.
+    dense = padded(data, Border.FILL if how == "sum" else Border.CLAMP)
+    reduced = getattr(computable(dense), how)([axis + 1 for axis in axes], keepdim=True)
     result = Batch.of_dense(reduced, data.layout)
     return result if np.array_equal(result.shapes, shapes) else remap(result, shapes)
 
