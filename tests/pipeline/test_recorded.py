@@ -14,9 +14,7 @@ from casekit import Api  # noqa: E402
 
 UNSUPPORTED = ("tfrecord", "webdataset")
 CASES = [
-    case
-    for case in parity.load_cases(FOLDER / "cases.py")
-    if case.group != "audio" and not case.name.startswith(UNSUPPORTED)
+    case for case in parity.load_cases(FOLDER / "cases.py") if not case.name.startswith(UNSUPPORTED)
 ]
 
 

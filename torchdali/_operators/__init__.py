@@ -2,6 +2,7 @@
 
 from torchdali._operators import (
     arithmetic,
+    audio,
     augmenting,
     blur,
     colour,
@@ -19,6 +20,7 @@ from torchdali._operators import (
     reductions,
     resizing,
     shaping,
+    spectra,
     warping,
 )
 
@@ -34,6 +36,8 @@ FAMILIES = {
     "Colour": colour,
     "Blur": blur,
     "Normalizing": normalizing,
+    "Audio": audio,
+    "Spectra": spectra,
     "Types and shapes": shaping,
     "Constants": creation,
     "Reductions": reductions,

@@ -11,6 +11,7 @@ from torchdali._batches.images import pending
 from torchdali._batches.layouts import any_picture, channel_axis, spatial_axes
 from torchdali._batches.moving import remap
 from torchdali._batches.numbers import saturate
+from torchdali._batches.signals import Signals, Trimmed
 from torchdali._engine.crew import Border
 from torchdali._operators.arguments import DType, Floats, IntEach, Kind
 from torchdali._operators.declaring import operator
@@ -65,6 +66,8 @@ class Bounds:
         images = pending(data)
         if images and within and sizes.all() and (sizes[:, 2] == data.shapes[:, 2]).all():
             return converted(images.cropped(starts[:, :2], sizes[:, :2]), dtype)
+        if within and isinstance(data, Signals):
+            return converted(Trimmed(data, starts, sizes), dtype)
         if not within:  # The fill values have the output's type.
             data = converted(data, dtype)
         axis = channel_axis(data) if data.layout else data.ndim - 1

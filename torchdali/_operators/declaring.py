@@ -155,3 +155,16 @@ def exclusive(*alternatives: str, needed: bool = False) -> Callable[[Mapping[str
             raise ValueError(f"one of {', '.join(alternatives)} is needed")
 
     return check
+
+
+def positive(*names: str) -> Callable[[Mapping[str, Any]], None]:
+    """A check that these plain arguments are positive, if they are given; and sizes, not huge."""
+
+    def check(given: Mapping[str, Any]) -> None:
+        for name in names:
+            if not given.get(name, 1) > 0:
+                raise ValueError(f"{name} must be positive, got {given[name]}")
+            if isinstance(given.get(name), int) and given[name] >= 2**30:
+                raise ValueError(f"{name} must be below 2^30, got {given[name]}")
+
+    return check

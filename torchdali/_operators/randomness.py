@@ -52,9 +52,11 @@ def _generate(
 ) -> Batch:
     """Draws "uniform" or "normal" numbers, and combines them with each sample's parameters."""
     if bench().device.type != "cpu":
-        return _combine(
-            formula, dtype, [_draw(getattr(torch.Tensor, f"{kind}_"), shapes, dtype)], *rows
-        )
+        drawn = _draw(getattr(torch.Tensor, f"{kind}_"), shapes, dtype)
+        if any((values != values[0]).any() for values in rows):
+            return _combine(formula, dtype, [drawn], *rows)
+        shared = (values[0].item() for values in rows)
+        return drawn.holding(saturate(formula(drawn.data, *shared), dtype))
     # Most draws are one number for each sample, for which numpy is several times as quick.
     sizes = shapes.prod(1)
     standard = getattr(bench().random(), kind)(size=sizes.sum())
