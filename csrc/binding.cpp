@@ -102,8 +102,8 @@ std::vector<int64_t> sources_for_pillow(int64_t engine, int64_t ticket) {
 }
 
 void supply(int64_t engine, int64_t ticket, int64_t source, Tensor pixels) {
-  engine_at(engine).supply(ticket, source, span_of<const Pixel>(pixels).data(), pixels.size(1),
-                           pixels.size(0));
+  const Pixel* given = pixels.numel() ? span_of<const Pixel>(pixels).data() : nullptr;
+  engine_at(engine).supply(ticket, source, given, pixels.size(1), pixels.size(0));
 }
 
 void resume(int64_t engine, int64_t ticket) { engine_at(engine).resume(ticket); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "jpeg/decode_cpu.h"
 #include "jpeg/header.h"
 #include "jpeg/orientation.h"
 
@@ -30,10 +31,25 @@ void Source::supply(const Pixel* pixels, int image_width, int image_height) {
   if (!views.empty() && (image_width != width || image_height != height)) {
     throw std::logic_error("torchdali bug: an image's size changed after planning");
   }
-  state = State::kSupplied;
+  state = pixels ? State::kSupplied : State::kNeedsPillow;
   supplied = pixels;
   width = image_width;
   height = image_height;
+  held = {0, 0, width, height};
+}
+
+void Source::decode_on_host() {
+  Scratch scratch;
+  own_pixels.reset(new Pixel[area_of(region)]);
+  const bool sound = jpeg::decode_serially(file, frame, region, scratch, own_pixels.get());
+  state = sound ? State::kSupplied : State::kNeedsPillow;
+  supplied = own_pixels.get();
+  held = region;
+}
+
+void Source::finish() {
+  state = State::kDone;
+  own_pixels.reset();
 }
 
 std::optional<Misfit> Batch::plan(const Geometry& geometry) {
@@ -42,7 +58,7 @@ std::optional<Misfit> Batch::plan(const Geometry& geometry) {
   for (const Row& row : rows) {
     const int index = views.size();
     Source& source = sources.at(row.source);
-    if (!source.is_ready() || size_t(row.first_step + row.step_count) > steps.size()) {
+    if (source.width == 0 || size_t(row.first_step + row.step_count) > steps.size()) {
       throw std::logic_error("torchdali bug: a row lacks its image or its steps");
     }
     image::Chain chain(source.width, source.height, order);

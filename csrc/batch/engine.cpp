@@ -20,6 +20,19 @@ std::function<void()> thread_start(int device) {
 
 bool needs_pillow(const Source& source) { return source.state == Source::State::kNeedsPillow; }
 
+// As many as fit a bounded amount of memory, and at least one if there is any.
+std::vector<Source*> next_for_host(Batch& batch) {
+  constexpr size_t kMostPixels = 1 << 27;
+  std::vector<Source*> chosen;
+  size_t pixels = 0;
+  for (Source& source : batch.sources) {
+    if (source.state != Source::State::kNeedsHost || pixels >= kMostPixels) continue;
+    chosen.push_back(&source);
+    pixels += area_of(source.region);
+  }
+  return chosen;
+}
+
 }  // namespace
 
 struct Engine::Job {
@@ -27,6 +40,8 @@ struct Engine::Job {
   Event status{};
   std::optional<Staging> staging{};
   Batch batch{};
+  Outputs outputs{};
+  GpuResources resources{};
   std::string error{};
 };
 
@@ -117,27 +132,36 @@ void Engine::plan(Job& job) {
 }
 
 void Engine::start(int64_t ticket, std::span<const Destination> destinations,
-                   [[maybe_unused]] GpuResources resources) {
+                   GpuResources resources) {
   Job& job = job_at(ticket);
   if (destinations.size() != job.batch.views.size()) {
     throw std::logic_error("torchdali bug: a row lacks its destination");
   }
-  const Outputs outputs{destinations, job.request.tables};
+  job.outputs = {destinations, job.request.tables};
+  job.resources = resources;
+  run(job);
+}
+
+void Engine::run(Job& job) {
   if (device_ < 0) {
     workers_.submit(
         job.batch.sources.size(),
-        [this, &job, outputs](int source) {
-          run_on_cpu(job.batch, source, outputs, decode_like_gpu_);
-        },
+        [this, &job](int source) { run_on_cpu(job.batch, source, job.outputs, decode_like_gpu_); },
         then(job, &Engine::after_running));
   } else if constexpr (kHasCuda) {
     lanes_.submit(
-        1, [&job, outputs, resources](int) { run_on_gpu(job.batch, outputs, resources); },
+        1, [&job](int) { run_on_gpu(job.batch, job.outputs, job.resources); },
         then(job, &Engine::after_running));
   }
 }
 
 void Engine::after_running(Job& job) {
+  // Their pixels take no more scratch memory than their decoding was given.
+  if (const std::vector<Source*> serial = next_for_host(job.batch); !serial.empty()) {
+    return workers_.submit(
+        serial.size(), [serial](int index) { serial[index]->decode_on_host(); },
+        then(job, &Engine::run));
+  }
   if (std::ranges::any_of(job.batch.sources, needs_pillow)) return post(job, Event::kNeedsPillow);
   job.batch = {};  // Here, not on the training thread.
   post(job, Event::kDone);

@@ -4,7 +4,8 @@
 //
 //   submit -> kNeedsStaging -> read_again
 //          -> kNeedsPillow  -> supply each, resume
-//          -> kPlanned      -> start -> kNeedsPillow (as above, for damaged files)
+//          -> kPlanned      -> start -> kNeedsPillow (as above, for damaged files and those put
+//          off)
 //                                    -> kDone
 //   any of these -> kFailed -> discard
 //
@@ -78,6 +79,7 @@ class Engine {
   Job& job_at(int64_t ticket);
   void after_reading(Job& job);
   void plan(Job& job);
+  void run(Job& job);
   void after_running(Job& job);
   ThreadPool::Done then(Job& job, void (Engine::*next)(Job&));
   void post(const Job& job, Event::Kind kind);

@@ -60,8 +60,8 @@ void add_view(const View& view, Footprint& footprint) {
 
 Rect held_on_device(const Source& source) {
   if (source.state == Source::State::kEncoded) return source.region;
-  if (source.state == Source::State::kResident) return {0, 0, source.width, source.height};
-  return {0, source.region.y, source.width, source.region.height};
+  if (source.state == Source::State::kResident) return source.held;
+  return {source.held.x, source.region.y, source.held.width, source.region.height};
 }
 
 Footprint Footprint::without_sources(size_t table_bytes) {

@@ -9,6 +9,10 @@ namespace {
 
 struct Workspace {
   Scratch decoded, stage, between_stages[2];
+
+  void give_back_if_idle() {
+    for (Scratch* own : {&decoded, &stage, &between_stages[0], &between_stages[1]}) own->age();
+  }
 };
 
 // `input` holds the part `held` of the image.
@@ -45,7 +49,7 @@ void run_on_cpu(Batch& batch, int source_index, const Outputs& outputs, bool dec
   if (!source.is_ready()) return;
 
   const Pixel* input = source.supplied;
-  Rect held{0, 0, source.width, source.height};
+  Rect held = source.held;
   if (source.state == Source::State::kEncoded) {
     held = source.region;
     Pixel* decoded = workspace.decoded.hold<Pixel>(size_t(held.width) * held.height);
@@ -60,7 +64,8 @@ void run_on_cpu(Batch& batch, int source_index, const Outputs& outputs, bool dec
     run_view(view, input, held,
              final_output(outputs.destinations[row], outputs.tables.data(), view.table), workspace);
   }
-  source.state = Source::State::kDone;
+  source.finish();
+  workspace.give_back_if_idle();
 }
 
 }  // namespace torchdali

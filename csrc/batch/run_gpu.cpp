@@ -45,9 +45,11 @@ class Part {
 
   // Once the stream has finished.
   void read_verdicts() const {
-    for (Source* source : sources_) source->state = Source::State::kDone;
+    for (Source* source : sources_) source->finish();
     for (size_t task = 0; task < encoded_.size(); ++task) {
-      if (damaged_.host[task]) sources_[encoded_[task]]->state = Source::State::kNeedsPillow;
+      Source::State& state = sources_[encoded_[task]]->state;
+      if (verdicts_.host[task] == jpeg::Verdict::kDamaged) state = Source::State::kNeedsPillow;
+      if (verdicts_.host[task] == jpeg::Verdict::kOutOfStep) state = Source::State::kNeedsHost;
     }
   }
 
@@ -90,7 +92,7 @@ class Part {
       const size_t area = area_of(held);
       pixels_.push_back(pixels.take<Pixel>(area));
       if (source->state != Source::State::kSupplied) continue;
-      const Pixel* first_row = source->supplied + size_t(held.y) * held.width;
+      const Pixel* first_row = source->supplied + size_t(held.y - source->held.y) * held.width;
       supplied_copies_.push_back({reinterpret_cast<uint8_t*>(pixels_.back()),
                                   reinterpret_cast<const uint8_t*>(first_row),
                                   area * sizeof(Pixel)});
@@ -103,10 +105,10 @@ class Part {
                       [&](int index) { return sources_[index]->frame.file_size; });
     const size_t count = encoded_.size();
     tasks_ = mirror_.take<jpeg::Task>(count);
-    damaged_ = mirror_.take<uint32_t>(count);
+    verdicts_ = mirror_.take<jpeg::Verdict>(count);
     plane_tiles_ = Tiler(mirror_.take<uint32_t>(count * jpeg::kMaxComponents));
     region_tiles_ = Tiler(mirror_.take<uint32_t>(count));
-    std::fill_n(damaged_.host, count, 0);
+    std::fill_n(verdicts_.host, count, jpeg::Verdict::kSound);
 
     Arena planes(areas_[0]), streams(areas_[1]);
     for (size_t i = 0; i < count; ++i) {
@@ -118,7 +120,7 @@ class Part {
       jpeg::place_planes(task, planes);
       jpeg::read_in_chunks(files_[encoded_[i]], task);
       task.pixels = pixels_[encoded_[i]];
-      task.damaged = damaged_.device + i;
+      task.verdict = verdicts_.device + i;
       for (int index = 0; index < jpeg::kMaxComponents; ++index) {
         const Rect blocks = index < task.frame.component_count ? task.planes[index].blocks : Rect{};
         plane_tiles_.add(ceil_div(blocks.width * blocks.height, jpeg::kBlocksPerTile));
@@ -147,9 +149,10 @@ class Part {
 
   void download_verdicts() const {
     if (encoded_.empty()) return;
-    check_cuda(cudaMemcpyAsync(damaged_.host, damaged_.device, encoded_.size() * sizeof(uint32_t),
-                               cudaMemcpyDeviceToHost, stream_),
-               "copy from the GPU");
+    check_cuda(
+        cudaMemcpyAsync(verdicts_.host, verdicts_.device, encoded_.size() * sizeof(jpeg::Verdict),
+                        cudaMemcpyDeviceToHost, stream_),
+        "copy from the GPU");
   }
 
   const Batch& batch_;
@@ -165,7 +168,7 @@ class Part {
 
   std::vector<int> encoded_;  // The source of each task.
   Mirrored<jpeg::Task> tasks_{};
-  Mirrored<uint32_t> damaged_{};
+  Mirrored<jpeg::Verdict> verdicts_{};
   Tiler plane_tiles_, region_tiles_;
 };
 

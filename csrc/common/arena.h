@@ -45,6 +45,7 @@ class Scratch {
       memory_.reset(new uint8_t[bytes]);
       capacity_ = bytes;
     }
+    if (bytes > capacity_ / 4) idle_images_ = 0;
     return reinterpret_cast<T*>(
         round_up(reinterpret_cast<uintptr_t>(memory_.get()), Arena::kAlignment));
   }
@@ -58,8 +59,18 @@ class Scratch {
     place(arena);
   }
 
+  // After each image. Lets go of what a rare large one has left behind.
+  void age() {
+    if (capacity_ < kAlwaysKept || ++idle_images_ < 32) return;
+    memory_.reset();
+    capacity_ = 0;
+  }
+
  private:
+  static constexpr size_t kAlwaysKept = 16 << 20;
+
   std::unique_ptr<uint8_t[]> memory_;
+  int idle_images_ = 0;
   size_t capacity_ = 0;
 };
 

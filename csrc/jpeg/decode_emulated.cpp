@@ -8,12 +8,12 @@ namespace torchdali::jpeg {
 
 bool decode_like_gpu(const uint8_t* file, const Frame& frame, Rect region, Scratch& scratch,
                      Pixel* pixels) {
-  uint32_t damaged = 0;
+  Verdict verdict = Verdict::kSound;
   Task task;
   cover_region(frame, region, task);
   read_in_chunks(file, task);
   task.pixels = pixels;
-  task.damaged = &damaged;
+  task.verdict = &verdict;
   UnstuffMemory* unstuff_memory = nullptr;
   IndexMemory* index_memory = nullptr;
   scratch.lay_out([&](Arena& arena) {
@@ -27,7 +27,8 @@ bool decode_like_gpu(const uint8_t* file, const Frame& frame, Rect region, Scrat
   Team team;
   unstuff_in_parallel(team, task, *unstuff_memory);
   index_blocks(team, task, *index_memory);
-  if (damaged) return false;
+  if (verdict == Verdict::kOutOfStep) return decode_serially(file, frame, region, scratch, pixels);
+  if (verdict == Verdict::kDamaged) return false;
 
   for (int index = 0; index < frame.component_count; ++index) {
     const Component& component = frame.components[index];
@@ -43,7 +44,7 @@ bool decode_like_gpu(const uint8_t* file, const Frame& frame, Rect region, Scrat
   for (int y = 0; y < region.height; y += kRows) {
     for (int x = 0; x < region.width; ++x) convert_column<kRows>(task, x, y);
   }
-  return !damaged;
+  return verdict == Verdict::kSound;
 }
 
 }  // namespace torchdali::jpeg

@@ -5,7 +5,7 @@
 // state is a bit position and a slot. Pieces are walked from a guess, and then again from their
 // predecessor's exit until nothing changes. The first piece of an interval is right from the
 // outset, so this always ends right; it ends soon because a decoder that starts astray falls into
-// step by itself.
+// step by itself. Where none does, each round settles one piece, and the file goes to the host.
 #pragma once
 
 #include "jpeg/huffman.h"
@@ -43,13 +43,14 @@ class Pieces {
   TD_PORTABLE explicit Pieces(const Task& task)
       : ends_(task.interval_ends), first_interval_(task.first_mcu / task.frame.interval_mcus) {
     intervals_ = ceil_div(task.end_mcu, task.frame.interval_mcus) - first_interval_;
-    const uint32_t bits = start_of(first_interval_ + intervals_) - start_of(first_interval_);
-    per_interval_ = greater(1, lesser<int>(kTeamSize, bits / kShortestPieceBits) / intervals_);
+    bits_ = start_of(first_interval_ + intervals_) - start_of(first_interval_);
+    per_interval_ = greater(1, lesser<int>(kTeamSize, bits_ / kShortestPieceBits) / intervals_);
   }
 
   // At most kTeamSize if intervals are cut.
   TD_PORTABLE int count() const { return intervals_ * per_interval_; }
   TD_PORTABLE bool cuts_intervals() const { return per_interval_ > 1; }
+  TD_PORTABLE uint32_t mean_bits() const { return bits_ / count(); }
 
   // After a prefix sum over all pieces: the sum over the earlier pieces of the same interval.
   TD_PORTABLE uint32_t within_interval(const uint32_t* sums, int index) const {
@@ -73,6 +74,7 @@ class Pieces {
 
   const uint32_t* ends_;
   int first_interval_, intervals_, per_interval_;
+  uint32_t bits_;
 };
 
 // Moves the cursor to the first block that starts at or after `end`; returns the blocks passed.
@@ -102,9 +104,16 @@ TD_PORTABLE uint32_t pass_blocks(const Task& task, const StepTables& tables, uin
   return blocks;
 }
 
-// Leaves each piece's true entry and block count in memory. Nothing follows the piece that closes
-// an interval, so it is not walked.
-TD_PORTABLE void fall_into_step(Team& team, const Task& task, const Pieces& pieces,
+// A round takes as long as one thread needs for a piece. This allows about 10 ms, and then a part
+// of the time that libjpeg takes, which grows with both the bits and the blocks.
+TD_PORTABLE int most_rounds(const Frame& frame, const Pieces& pieces) {
+  const uint32_t blocks = frame.mcus_across * frame.mcus_down * frame.slots;
+  return 8 + ((1 << 19) + 2 * blocks) / pieces.mean_bits();
+}
+
+// Leaves each piece's true entry and block count in memory, unless that takes too many rounds.
+// Nothing follows the piece that closes an interval, so it is not walked.
+TD_PORTABLE bool fall_into_step(Team& team, const Task& task, const Pieces& pieces,
                                 IndexMemory& memory) {
   team.each(pieces.count(), [&](int index) {
     const Piece piece = pieces[index];
@@ -115,7 +124,7 @@ TD_PORTABLE void fall_into_step(Team& team, const Task& task, const Pieces& piec
     memory.exits[index] = cursor;
   });
 
-  while (true) {
+  for (int rounds = most_rounds(task.frame, pieces);; --rounds) {
     const int stale = team.select(pieces.count(), memory.stale, [&](int index) {
       const Piece piece = pieces[index];
       const Cursor was = memory.entries[index];
@@ -123,7 +132,7 @@ TD_PORTABLE void fall_into_step(Team& team, const Task& task, const Pieces& piec
       memory.entries[index] = entry;
       return !piece.closes_interval && (entry.bit != was.bit || entry.slot != was.slot);
     });
-    if (stale == 0) return;
+    if (stale == 0 || rounds == 0) return stale == 0;
     team.each(stale, [&](int item) {
       const int index = memory.stale[item];
       Cursor cursor = memory.entries[index];
@@ -186,12 +195,12 @@ TD_PORTABLE DcSums record_piece(const Task& task, const StepTables& tables, cons
   }
   const bool runs_out =
       reader.position() > piece.interval_end || (piece.closes_interval && block < end_block);
-  if (invalid || runs_out) *task.damaged = 1;
+  if (invalid || runs_out) *task.verdict = Verdict::kDamaged;
   return sums;
 }
 
 TD_PORTABLE void index_blocks(Team& team, const Task& task, IndexMemory& memory) {
-  if (*task.damaged) return;
+  if (*task.verdict != Verdict::kSound) return;
   build_tables(team, task.frame, memory.tables);
   team.each(task.frame.code_pairs * kLookupSize, [&](uint32_t item) {
     const Lookup* ac_table = memory.tables.lookups[item / kLookupSize * 2 + 1];
@@ -201,7 +210,9 @@ TD_PORTABLE void index_blocks(Team& team, const Task& task, IndexMemory& memory)
   const Pieces pieces(task);
   const bool cut = pieces.cuts_intervals();
   if (cut) {
-    fall_into_step(team, task, pieces, memory);
+    if (!fall_into_step(team, task, pieces, memory)) {
+      return team.each(1, [&](int) { *task.verdict = Verdict::kOutOfStep; });
+    }
     team.scan(memory.blocks, pieces.count());
   }
   team.each(pieces.count(), [&](int index) {

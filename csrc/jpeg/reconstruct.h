@@ -46,7 +46,7 @@ TD_PORTABLE void reconstruct_block(const Task& task, int component_index, int bl
   inverse_dct(
       [&](int zigzag) { return int(coefficients[zigzag * kStride]); }, check,
       [&](int line, int left, int right) { corner[line * plane.blocks.width] = {left, right}; });
-  if (check.excess()) *task.damaged = 1;
+  if (check.excess()) *task.verdict = Verdict::kDamaged;
 }
 
 }  // namespace torchdali::jpeg

@@ -28,6 +28,13 @@ struct Plane {
   uint8_t* samples;
 };
 
+// What the parallel decoder makes of a file.
+enum class Verdict : uint32_t {
+  kSound,
+  kDamaged,
+  kOutOfStep,  // Its pieces do not synchronise, so a host thread is quicker.
+};
+
 struct Task {
   Frame frame;
   Rect region;
@@ -43,7 +50,7 @@ struct Task {
   BlockEntry* entries;  // From first_mcu on.
   Predictors* predictors;
   uint16_t* ac_steps;  // The lookup table of each code pair.
-  uint32_t* damaged;   // Starts at zero.
+  Verdict* verdict;    // Starts as sound.
 };
 
 // Sets the task's frame, and works out which blocks the region needs.

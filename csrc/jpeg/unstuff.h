@@ -100,7 +100,7 @@ TD_PORTABLE void unstuff_in_parallel(Team& team, const Task& task, UnstuffMemory
       ChunkMarks& marks = memory.marks[index];
       marks.kept &= in_scan;
       marks.restarts &= in_scan;
-      if (marks.strays & in_scan) *task.damaged = 1;
+      if (marks.strays & in_scan) *task.verdict = Verdict::kDamaged;
       memory.counts[index] = count_ones(marks.kept) | count_ones(marks.restarts) << 16;
     });
     const uint32_t total = team.scan(memory.counts, chunks);
@@ -114,7 +114,7 @@ TD_PORTABLE void unstuff_in_parallel(Team& team, const Task& task, UnstuffMemory
         const int byte = lowest_one(markers);
         const uint32_t position = written + before + count_ones(marks.kept & ((1u << byte) - 1));
         const uint8_t marker = file[base + index * kChunkBytes + byte];
-        if (!note_marker(task, ordinal++, marker, position)) *task.damaged = 1;
+        if (!note_marker(task, ordinal++, marker, position)) *task.verdict = Verdict::kDamaged;
       }
       uint8_t* next = memory.kept + before;
       TD_UNROLL
@@ -130,7 +130,8 @@ TD_PORTABLE void unstuff_in_parallel(Team& team, const Task& task, UnstuffMemory
 
   team.each(kStreamPadding, [&](int byte) { stream[written + byte] = 0; });
   team.each(1, [&](int) {
-    if (end == size || !note_marker(task, restarts, file[end], written)) *task.damaged = 1;
+    if (end == size || !note_marker(task, restarts, file[end], written))
+      *task.verdict = Verdict::kDamaged;
   });
 }
 

@@ -103,3 +103,21 @@ def write_jpeg(
                     predictors[index] = block[0]
         parts += [bytes([0xFF, 0xD0 + (number - 1) % 8]) * (number > 0), _stuffed("".join(bits))]
     return b"".join(parts) + b"\xff\xd9"
+
+
+def never_in_step(width, height, dense):
+    """A scan of zero bits, in which a decoder that starts astray stays so.
+
+    Dense blocks have no end-of-block code. Flat ones cannot be told apart by their component.
+    """
+    first_ac, block_bits = (0x01, 127) if dense else (0x00, 2)
+    parts = [b"\xff\xd8", segment(0xDB, bytes([0] + [2] * 64))]
+    frame = struct.pack(">BHHB", 8, height, width, 3) + bytes([1, 0x22, 0, 2, 0x11, 0, 3, 0x11, 0])
+    parts.append(segment(0xC0, frame))
+    for code in (0, 1):
+        counts = [1, 1] + [0] * 14
+        parts.append(segment(0xC4, [code, *counts, 0, 1 + code]))
+        parts.append(segment(0xC4, [0x10 | code, *counts, first_ac, 2 + code]))
+    parts.append(segment(0xDA, [3, 1, 0x00, 2, 0x11, 3, 0x11, 0, 63, 0]))
+    blocks = 6 * -(-width // 16) * -(-height // 16)
+    return b"".join(parts) + bytes(-(-blocks * block_bits // 8)) + b"\xff\xd9"

@@ -10,14 +10,13 @@ import numpy as np
 import torch
 
 from torchdali._engine.context import Context
-from torchdali._engine.memory import NOTHING, Lane
+from torchdali._engine.memory import NOTHING, Lane, PixelAllowance
 from torchdali._engine.native import Event, EventKind, ops
 from torchdali._engine.nested import map_tensors
 from torchdali._engine.outputs import UnequalSizes
 from torchdali._engine.pillow import (
     decode_with_pillow,
     most_pixels_allowed,
-    turning_upright,
     warn_of_large_images,
 )
 from torchdali._engine.recipe import Recipe
@@ -52,6 +51,8 @@ class Job:
         own = self._lent is None
         self._staging = context.staging.take(len(recipe.sources)) if own else self._lent
         self._supplied: list[torch.Tensor] = []
+        self._pillow_decoded = 0
+        self._put_off: dict[int, tuple[int, int]] = {}  # The sizes of sources that had no room.
         self._planned: Event | None = None
         self._outputs: tuple[Any, Any] | None = None  # Images and labels.
         self._destinations = NOTHING
@@ -83,7 +84,7 @@ class Job:
         sources = self._recipe.sources
         if event.kind == EventKind.DONE:
             assert self._outputs is not None
-            counts = len(self._recipe.rows), len(self._supplied)
+            counts = len(self._recipe.rows), self._pillow_decoded
             self.result = Result(*self._outputs, *counts, self._recipe.skipped)
             self._release(context)
         elif event.kind == EventKind.PLANNED:
@@ -97,13 +98,7 @@ class Job:
             self._staging = context.staging.take(len(sources), at_least=event.staging_bytes)
             ops().read_again(context.engine, self.ticket, self._staging)
         elif event.kind == EventKind.NEEDS_PILLOW:
-            for index in ops().sources_for_pillow(context.engine, self.ticket):
-                to_rgb = self._recipe.to_rgb
-                if self._recipe.upright and not self._sizes[index].any():
-                    to_rgb = turning_upright(to_rgb)
-                self.decodes[index] = context.pillow.submit(
-                    decode_with_pillow, sources[index], to_rgb
-                )
+            self._start_decodes(ops().sources_for_pillow(context.engine, self.ticket), context)
         elif event.failed_row >= 0:
             source = self._recipe.source_of(event.failed_row)
             raise ValueError(f"cannot transform {source}: {self.discard(context)}")
@@ -134,6 +129,24 @@ class Job:
         if self._lane is not None:
             context.idle_lanes.append(self._lane)
 
+    def _start_decodes(self, indices: Sequence[int], context: Context) -> None:
+        """Of as many as there is room for. The native job runs with those, and then asks again."""
+        self._supplied.clear()
+        recipe, room = self._recipe, PixelAllowance()
+        for index in indices:
+            how: tuple[Any, ...] = (recipe.upright and not self._sizes[index].any(),)
+            width, height = self._known_size(index)
+            if width == 0:
+                how += (room.claim,)
+            elif not room.claim(width * height):
+                continue
+            self.decodes[index] = context.pillow.submit(
+                decode_with_pillow, recipe.sources[index], recipe.to_rgb, *how
+            )
+
+    def _known_size(self, index: int) -> tuple[int, ...]:
+        return self._put_off.get(index) or tuple(self._sizes[index].tolist())
+
     def _supply(self, context: Context) -> None:
         decodes, self.decodes = self.decodes, {}
         errors = {
@@ -146,10 +159,15 @@ class Job:
             raise Superseded(self._recipe.recover(errors))
         for index, decode in decodes.items():
             pixels = decode.result()
-            if self._sizes[index].tolist() not in ([0, 0], [pixels.shape[1], pixels.shape[0]]):
+            size = pixels.shape[1], pixels.shape[0]
+            if self._known_size(index) not in ((0, 0), size):
                 source = self._recipe.sources[index]
                 raise OSError(f"cannot decode {source}: the file changed while it was being read")
-            self._supplied.append(pixels)
+            if pixels.numel():
+                self._supplied.append(pixels)
+                self._pillow_decoded += 1
+            else:
+                self._put_off[index] = size
             ops().supply(context.engine, self.ticket, index, pixels)
         ops().resume(context.engine, self.ticket)
 

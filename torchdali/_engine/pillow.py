@@ -28,7 +28,8 @@ _UPRIGHT_TURNS = {
 
 
 def as_rgb(image: Image.Image) -> Image.Image:
-    return image.convert("RGB")
+    image.load()
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def orientation_of(image: Image.Image) -> int:
@@ -38,14 +39,6 @@ def orientation_of(image: Image.Image) -> int:
         return 1
     orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
     return int(orientation) if orientation in range(1, 9) else 1
-
-
-def turning_upright(to_rgb: _Conversion) -> _Conversion:
-    def convert(image: Image.Image) -> Image.Image:
-        turn = _UPRIGHT_TURNS.get(orientation_of(image))
-        return to_rgb(image) if turn is None else to_rgb(image).transpose(Image.Transpose[turn])
-
-    return convert
 
 
 def with_pillow(source: Source, work: Callable[[Image.Image], _Result]) -> _Result:
@@ -63,13 +56,31 @@ def with_pillow(source: Source, work: Callable[[Image.Image], _Result]) -> _Resu
         raise _same_kind(error, f"cannot decode {source}: {error}") from error
 
 
-def decode_with_pillow(source: Source, to_rgb: _Conversion = as_rgb) -> torch.Tensor:
-    """Returns RGBX pixels of shape [H, W, 4]."""
-    image = with_pillow(source, to_rgb)
-    if image.width * image.height >= 2**31:
-        raise ValueError(f"cannot decode {source}: it has 2^31 pixels or more")
-    pixels = bytearray(image.tobytes("raw", "RGBX"))
-    return torch.frombuffer(pixels, dtype=torch.uint8).view(image.height, image.width, 4)
+def decode_with_pillow(
+    source: Source,
+    to_rgb: _Conversion = as_rgb,
+    upright: bool = False,
+    has_room: Callable[[int], bool] = lambda _: True,
+) -> torch.Tensor:
+    """Returns RGBX pixels of shape [H, W, 4] or, if there is no room for that many, [H, W, 0]."""
+
+    def decode(image: Image.Image) -> torch.Tensor:
+        orientation = orientation_of(image) if upright else 1
+        if image.width * image.height >= 2**31:
+            raise ValueError("it has 2^31 pixels or more")
+        if not has_room(image.width * image.height):
+            sizes = image.size if orientation >= 5 else image.size[::-1]
+            return torch.from_numpy(np.empty((*sizes, 0), np.uint8))
+        image = to_rgb(image)
+        if orientation != 1:
+            image = image.transpose(Image.Transpose[_UPRIGHT_TURNS[orientation]])
+        # One copy, without the GIL, where tobytes would make three.
+        pixels = np.empty((image.height, image.width, 4), np.uint8)
+        window = Image.frombuffer("RGBX", image.size, pixels, "raw", "RGBX", 0, 1)
+        window.im.paste(image.im, (0, 0, *image.size))
+        return torch.from_numpy(pixels)
+
+    return with_pillow(source, decode)
 
 
 def most_pixels_allowed() -> int:

@@ -1,0 +1,128 @@
+"""What very large files cost: memory for a batch of them, and the delay that one causes."""
+
+import argparse
+import io
+import os
+import resource
+import statistics
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from torchvision import transforms
+from torchvision.datasets import ImageFolder
+
+from torchdali import DataLoader
+from torchdali._bench.workload import find_images
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from support.images import encode
+from support.jpeg_writer import never_in_step
+
+WHOLE = transforms.Compose([transforms.Resize((224, 224)), transforms.PILToTensor()])
+
+
+def mosaic(photos: list[str], width: int, height: int) -> Image.Image:
+    """Photos side by side, so that there is as much detail in each pixel as in them."""
+    image = Image.new("RGB", (width, height))
+    places = [(x, y) for y in range(0, height, 300) for x in range(0, width, 300)]
+    tiles = [Image.open(path).convert("RGB").crop((0, 0, 300, 300)) for path in photos[:50]]
+    for number, place in enumerate(places):
+        image.paste(tiles[number % len(tiles)], place)
+    return image
+
+
+def dataset_of(files: list[str], root: Path) -> ImageFolder:
+    dataset = ImageFolder(root, WHOLE, allow_empty=True)
+    dataset.samples = [(file, 0) for file in files]
+    return dataset
+
+
+def seconds_for(work: Callable[[], object], repeats: int = 3) -> float:
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return statistics.median(times)
+
+
+def check_memory(name: str, file: Path, count: int, photos: list[str], device: str) -> bool:
+    dataset = dataset_of([str(file)] * count + photos[:1] * (40 * count), file.parents[1])
+    on_gpu, expected = device == "cuda", dataset[0][0]
+    if on_gpu:
+        torch.cuda.reset_peak_memory_stats()
+    started, batches = time.perf_counter(), iter(DataLoader(dataset, count, device=device))
+    is_exact = bool((next(batches)[0].cpu() == expected).all())
+    seconds = time.perf_counter() - started
+    for _ in range(30):
+        next(batches)
+    peak, later = (torch.cuda.max_memory_allocated(), torch.cuda.memory_allocated())
+    host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    print(
+        f"{count} x {name}: exact {is_exact}, {seconds:.1f} s; GPU peak {peak / 1e9:.2f} GB, and "
+        f"{later / 1e9:.2f} GB 30 small batches later; host peak so far {host:.1f} GB"
+    )
+    return is_exact and peak <= 4e9 and later <= 1e9
+
+
+def check_delay(name: str, file: Path, photos: list[str], device: str) -> bool:
+    usual = np.resize(photos, 256).tolist()
+    loaders = [
+        DataLoader(dataset_of(files, file.parents[1]), 256, device=device)
+        for files in (usual, [str(file), *usual[1:]])
+    ]
+    is_exact = torch.equal(next(iter(loaders[1]))[0][0].cpu(), loaders[1].dataset[0][0])
+    plain, delayed = (seconds_for(lambda own=loader: list(own)) for loader in loaders)
+    contents = file.read_bytes()
+    pillow = seconds_for(lambda: Image.open(io.BytesIO(contents)).convert("RGB"))
+    allowed = 2 * pillow + 0.02
+    print(
+        f"{name}: exact {is_exact}, delay {1e3 * (delayed - plain):.0f} ms, "
+        f"Pillow {1e3 * pillow:.0f} ms, allowed {1e3 * allowed:.0f} ms"
+    )
+    return is_exact and delayed - plain <= allowed
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="the photos")
+    parser.add_argument("--scale", type=float, default=1.0, help="of each side, for a quick run")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+    device, photos = "cuda" if torch.cuda.is_available() else "cpu", find_images(options.folder)
+    side, width, height = (int(size * options.scale) for size in (10_000, 6000, 4000))
+    huge, large = mosaic(photos, side, side), mosaic(photos, width, height)
+    single = {
+        "100 MP": encode(huge, quality=90),
+        "100 MP, progressive": encode(huge, quality=90, progressive=True),
+        **{
+            f"{size} x {size}, never in step, {kind}": never_in_step(size, size, kind == "dense")
+            for size in (500, 2000, side)
+            for kind in ("dense", "flat")
+        },
+    }
+    many = {
+        "24 MP": (encode(large, quality=90), 256),
+        "24 MP, progressive": (encode(large, quality=90, progressive=True), 64),
+    }
+    with tempfile.TemporaryDirectory() as root:
+        os.mkdir(f"{root}/class")
+        file, results = Path(root, "class", "file.jpg"), []
+        for name, (contents, count) in many.items():
+            file.write_bytes(contents)
+            results.append(check_memory(name, file, count, photos, device))
+        for name, contents in single.items():
+            file.write_bytes(contents)
+            results.append(check_delay(name, file, photos, device))
+    sys.exit(not all(results))
+
+
+if __name__ == "__main__":
+    main()
