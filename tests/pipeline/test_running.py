@@ -238,6 +238,18 @@ def test_python_functions(where):
     assert seen[:2] == [3, 7]
 
 
+@pytest.mark.gpu
+def test_a_python_function_on_the_gpu_gets_cupy_arrays():
+    cupy = pytest.importorskip("cupy")
+
+    @pipeline_def(batch_size=2)
+    def graph():
+        data = fn.external_source(lambda: np.int32([[1, 2], [3, 4]])).gpu() * 10
+        return fn.python_function(data, function=lambda sample: cupy.flip(sample) + 1)
+
+    assert values(graph(), 3) == [[[[21, 11], [41, 31]]]] * 3
+
+
 def test_nodes_and_operators_made_before_the_pipeline():
     uniform = ops.random.Uniform(range=(0, 1))
     early = uniform()

@@ -180,7 +180,9 @@ def equalize(data: Batch) -> Batch:
     bases = Batch.of_dense(256 * planes.reshape(planes.shape[: data.ndim + 1]).astype(np.int32))
     (levels, base), _ = aligned([data, bases.to(data.device)])
     bins = (levels + base).reshape(-1)
-    counts = torch.bincount(bins, minlength=planes.size * 256).view(-1, 256)
+    counts = torch.zeros((planes.size, 256), dtype=torch.int64, device=data.device)
+    # bincount would wait for the stream.
+    counts.view(-1).index_add_(0, bins, counts.new_ones(1).expand(len(bins)))
     below = counts.cumsum(1)
     darkest = below.masked_fill(counts == 0, 2**62).amin(1, keepdim=True)
     rest = below[:, -1:] - darkest
