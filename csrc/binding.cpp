@@ -1,9 +1,12 @@
 // The library's torch operators; the only file that includes torch. torchdali/_engine is their only
 // caller. An engine is passed as an integer handle, and arrays as contiguous tensors.
 #include <torch/csrc/stable/library.h>
+#include <torch/csrc/stable/ops.h>
 #include <torch/csrc/stable/tensor.h>
 
+#include <algorithm>
 #include <cstring>
+#include <functional>
 #include <future>
 #include <stdexcept>
 
@@ -12,6 +15,8 @@
 #include "batch/device_gpu.h"
 #include "batch/engine.h"
 #include "jpeg/screen.h"
+#include "records/crc32c.h"
+#include "records/reading.h"
 
 namespace torchdali {
 namespace {
@@ -136,11 +141,17 @@ int64_t create_crew(int64_t threads) { return reinterpret_cast<int64_t>(new Crew
 
 void destroy_crew(int64_t crew) { delete &crew_at(crew); }
 
-int64_t read_files(int64_t crew, Tensor paths, Tensor memory, Tensor slots) {
-  std::vector<const char*> names;
-  const std::span<const char> text = span_of<const char>(paths);
+// Each ends in a zero byte.
+std::vector<const char*> strings_in(const Tensor& packed) {
+  std::vector<const char*> strings;
+  const std::span<const char> text = span_of<const char>(packed);
   for (size_t at = 0; at < text.size(); at += std::strlen(&text[at]) + 1)
-    names.push_back(&text[at]);
+    strings.push_back(&text[at]);
+  return strings;
+}
+
+int64_t read_files(int64_t crew, Tensor paths, Tensor memory, Tensor slots) {
+  const std::vector<const char*> names = strings_in(paths);
   expect(names.size() == span_of<Range>(slots).size(), "a file lacks its slot");
   return crew_at(crew).read(names, span_of<uint8_t>(memory), span_of<Range>(slots));
 }
@@ -163,6 +174,90 @@ void run_tasks(int64_t crew, int64_t kind, Tensor tasks, [[maybe_unused]] int64_
     array::launch_tasks(array::Kind(kind), tasks.data_ptr(), tasks.size(0), most_items,
                         reinterpret_cast<void*>(stream));
   }
+}
+
+Tensor new_bytes(int64_t size) {
+  return torch::stable::empty({size}, torch::headeronly::ScalarType::Byte, std::nullopt,
+                              torch::stable::Device(torch::headeronly::DeviceType::CPU));
+}
+
+template <class Container>
+Tensor bytes_of(const Container& items) {
+  const auto bytes = std::as_bytes(std::span(items));
+  Tensor tensor = new_bytes(bytes.size());
+  std::ranges::copy(bytes, span_of<std::byte>(tensor).begin());
+  return tensor;
+}
+
+FileSet& files_at(int64_t handle) { return *reinterpret_cast<FileSet*>(handle); }
+
+int64_t create_file_set(Tensor paths) {
+  return reinterpret_cast<int64_t>(new FileSet(strings_in(paths)));
+}
+
+void destroy_file_set(int64_t files) { delete &files_at(files); }
+
+// Arrays as bytes; then a problem or the empty string, errno, and the place.
+using Outcome = std::tuple<std::vector<Tensor>, std::string, int64_t, int64_t>;
+
+Outcome outcome_of(const records::Listing& listing, const records::Failure& failure) {
+  return {{bytes_of(listing.extents), bytes_of(listing.members), bytes_of(listing.names),
+           bytes_of(listing.extensions)},
+          failure.problem,
+          failure.error_number,
+          listing.place};
+}
+
+Outcome walk_records(int64_t format, int64_t files, int64_t file, int64_t offset, int64_t most) {
+  records::Listing listing;
+  listing.place = offset;
+  return outcome_of(listing,
+                    walk_file(records::Format(format), files_at(files), file, most, listing));
+}
+
+Outcome parse_record_index(int64_t format, Tensor index) {
+  records::Listing listing;
+  return outcome_of(listing,
+                    read_index(records::Format(format), span_of<const uint8_t>(index), listing));
+}
+
+int64_t memory_for_records(Tensor extents) {
+  return memory_needed(span_of<const records::Extent>(extents));
+}
+
+// The place of a failure is that of its extent.
+Outcome read_records(int64_t crew, int64_t format, int64_t files, Tensor file_numbers,
+                     Tensor extents, Tensor features, Tensor memory, Tensor fields) {
+  const std::vector<const char*> strings = strings_in(features);
+  const std::vector<std::string_view> names(strings.begin(), strings.end());
+  const records::BatchRequest request{records::Format(format),
+                                      span_of<const int64_t>(file_numbers),
+                                      span_of<const records::Extent>(extents),
+                                      names,
+                                      span_of<uint8_t>(memory),
+                                      span_of<records::Field>(fields)};
+  expect(request.memory.size() >= memory_needed(request.extents), "the records lack room");
+  std::vector<std::vector<uint8_t>> numbers;
+  const records::Failure failure =
+      read_batch(request, files_at(files), std::bind_front(&Crew::each, &crew_at(crew)), numbers);
+  std::vector<Tensor> arrays;
+  for (const std::vector<uint8_t>& output : numbers) arrays.push_back(bytes_of(output));
+  return {arrays, failure.problem, failure.error_number,
+          failure.row * extents.size(1) + failure.part};
+}
+
+void gather_bytes(Tensor memory, Tensor extents, Tensor joined) {
+  std::span<uint8_t> room = span_of<uint8_t>(joined);
+  const Bytes from = span_of<const uint8_t>(memory);
+  for (const auto [offset, size] : span_of<const Range>(extents)) {
+    expect(size_t(size) <= room.size(), "the pieces lack room");
+    std::ranges::copy(records::slice(from, offset, size), room.begin());
+    room = room.subspan(size);
+  }
+}
+
+int64_t crc32c(Tensor data, bool portable) {
+  return (portable ? records::portable_crc32c : records::crc32c)(span_of<const uint8_t>(data));
 }
 
 }  // namespace
@@ -201,6 +296,18 @@ STABLE_TORCH_LIBRARY(torchdali, library) {
       "peek_images(int crew, Tensor memory, Tensor slots, int max_pixels, Tensor(a!) headers) -> "
       "()");
   library.def("run_tasks(int crew, int kind, Tensor tasks, int most_items, int stream) -> ()");
+  library.def("create_file_set(Tensor paths) -> int");
+  library.def("destroy_file_set(int files) -> ()");
+  library.def(
+      "walk_records(int format, int files, int file, int offset, int most)"
+      " -> (Tensor[], str, int, int)");
+  library.def("parse_record_index(int format, Tensor index) -> (Tensor[], str, int, int)");
+  library.def("memory_for_records(Tensor extents) -> int");
+  library.def(
+      "read_records(int crew, int format, int files, Tensor file_numbers, Tensor extents,"
+      " Tensor features, Tensor(a!) memory, Tensor(b!) fields) -> (Tensor[], str, int, int)");
+  library.def("gather_bytes(Tensor memory, Tensor extents, Tensor(a!) joined) -> ()");
+  library.def("crc32c(Tensor data, bool portable) -> int");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(torchdali, CompositeExplicitAutograd, library) {
@@ -221,6 +328,14 @@ STABLE_TORCH_LIBRARY_IMPL(torchdali, CompositeExplicitAutograd, library) {
   library.impl("read_files", TORCH_BOX(&read_files));
   library.impl("peek_images", TORCH_BOX(&peek_images));
   library.impl("run_tasks", TORCH_BOX(&run_tasks));
+  library.impl("create_file_set", TORCH_BOX(&create_file_set));
+  library.impl("destroy_file_set", TORCH_BOX(&destroy_file_set));
+  library.impl("walk_records", TORCH_BOX(&walk_records));
+  library.impl("parse_record_index", TORCH_BOX(&parse_record_index));
+  library.impl("memory_for_records", TORCH_BOX(&memory_for_records));
+  library.impl("read_records", TORCH_BOX(&read_records));
+  library.impl("gather_bytes", TORCH_BOX(&gather_bytes));
+  library.impl("crc32c", TORCH_BOX(&crc32c));
 }
 
 }  // namespace torchdali

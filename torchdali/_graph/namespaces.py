@@ -11,6 +11,7 @@ from torchdali._graph.coverage import MISSING, MISSING_OLD_NAMES
 from torchdali._graph.nodes import call, check_arguments
 from torchdali._operators.declaring import DECLARATIONS, REQUIRED, Declaration
 from torchdali._operators.readers import REGION_ARGUMENTS
+from torchdali._readers.features import as_argument
 
 _COMMON = {"device": None, "name": None, "seed": None, "preserve": False}
 _SPELLINGS = {
@@ -57,6 +58,10 @@ def _add(name: str, inputs: tuple[Any, ...], given: dict[str, Any]) -> Any:
     if name == "readers.numpy" and given.keys() & REGION_ARGUMENTS:
         region = {new: given.pop(old) for old, new in REGION_ARGUMENTS.items() if old in given}
         return call("_region", call(name, *inputs, **given), **region)
+    if name == "readers.tfrecord":
+        features = as_argument(given.get("features"))
+        nodes = call(name, *inputs, **given | {"features": features})
+        return dict(zip(dict(features), nodes if len(features) > 1 else [nodes], strict=True))
     if name != "external_source":
         return call(name, *inputs, **given)
     if len(inputs) > 2:
@@ -77,13 +82,18 @@ def _function(declaration: Declaration) -> Any:
     return function
 
 
+def _leading_arguments(declaration: Declaration) -> tuple[str, ...]:
+    """Those that an operator's class takes by position."""
+    if declaration.calls_python:
+        return ("source" if declaration.streams else "function"), "num_outputs"
+    return ("path", "index_path", "features") if declaration.name == "readers.tfrecord" else ()
+
+
 def _class(declaration: Declaration) -> Any:
     class Operator:
         def __init__(self, *leading: Any, **given: Any) -> None:
-            names = (
-                ("source", "num_outputs") if declaration.streams else ("function", "num_outputs")
-            )
-            if len(leading) > 2 * declaration.calls_python:
+            names = _leading_arguments(declaration)
+            if len(leading) > len(names):
                 raise TypeError(
                     f"{declaration.name} (at {users_line()}) takes its inputs when it is called"
                 )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from torchdali._batches.batch import Batch
-from torchdali._batches.files import bundle_of, read_files, read_ranges
+from torchdali._batches.files import bundle_of, read_files
 from torchdali._batches.foreign import batch_of
 from torchdali._batches.workbench import bench
 from torchdali._operators.arguments import Bool, Float, FloatsEach, Int, Ints, IntsEach, Text, Texts
@@ -18,7 +18,7 @@ from torchdali._operators.cropping import Bounds
 from torchdali._operators.declaring import exclusive, operator
 from torchdali._operators.streams import Drawn, Setup, Stream
 from torchdali._operators.windows import Slice
-from torchdali._readers import folders, npy, recordio
+from torchdali._readers import folders, npy
 from torchdali._readers.order import Order, Settings
 
 READER_HINTS = (
@@ -39,15 +39,25 @@ class Sharding:
 
 
 class Reader(Stream):
-    """`load` makes the outputs for the samples at some indices. It may run on any thread."""
+    """`load` makes the outputs for the samples at some indices. It may run on any thread.
 
-    def __init__(self, size: int, sharding: Sharding, load: Callable[[Any], Any]) -> None:
+    `file_ends` is for files that hold many samples each; see Order.
+    """
+
+    def __init__(
+        self, size: int, sharding: Sharding, load: Callable[[Any], Any], file_ends: Any = None
+    ) -> None:
+        if sharding.shuffle_after_epoch and sharding.random_shuffle and file_ends is None:
+            raise ValueError("shuffle_after_epoch excludes random_shuffle")
         self._size = size
+        self._file_ends = file_ends
         self._settings = Settings(**vars(sharding))
         self._load = load
 
     def start(self, setup: Setup) -> None:
-        self.order = Order(self._size, self._settings, setup.batch_size, setup.seed)
+        self.order = Order(
+            self._size, self._settings, setup.batch_size, setup.seed, self._file_ends
+        )
 
     def draw(self) -> Drawn:
         indices = self.order.next_batch()
@@ -175,34 +185,6 @@ def numpy(
         return arrays.to(bench().device)
 
     return Reader(len(files), sharding, load)
-
-
-@operator(
-    "readers.mxnet",
-    READER_HINTS,
-    outputs=2,
-    devices=("cpu",),
-    random=True,
-    streams=True,
-    old_names=("mxnet_reader",),
-    differences="The index is optional.",
-)
-def mxnet(*, path: Texts, index_path: Texts = None, sharding: Sharding) -> Reader:
-    """Gives the payload and the labels of each record in MXNet's RecordIO files."""
-    records = recordio.list_records(path, index_path)
-
-    def load(indices: Any) -> tuple[Batch, Batch]:
-        chosen = records[indices]
-        paths = [path[number] for number in chosen[:, 0].tolist()]
-        names = [
-            f"{name} at offset {at}" for name, at in zip(paths, chosen[:, 1].tolist(), strict=True)
-        ]
-        parsed = map(recordio.parse_record, read_ranges(paths, chosen[:, 1:]), names)
-        payloads, labels = map(batch_of, zip(*parsed, strict=True))
-        payloads.source_info = names
-        return payloads, labels
-
-    return Reader(len(records), sharding, load)
 
 
 @operator("io.file.read", ("dont_use_mmap", "use_o_direct"), devices=("cpu",))

@@ -23,20 +23,27 @@ class Settings:
     def __post_init__(self) -> None:
         if not 0 <= self.shard_id < self.num_shards:
             raise ValueError(f"shard_id={self.shard_id} is not below num_shards={self.num_shards}")
-        if self.shuffle_after_epoch and (self.random_shuffle or self.stick_to_shard):
-            raise ValueError("shuffle_after_epoch excludes random_shuffle and stick_to_shard")
+        if self.shuffle_after_epoch and self.stick_to_shard:
+            raise ValueError("shuffle_after_epoch excludes stick_to_shard")
 
 
 class Order:
-    """An endless run of epochs, each over one shard."""
+    """An endless run of epochs, each over one shard.
 
-    def __init__(self, size: int, settings: Settings, batch_size: int, seed: int) -> None:
+    With `file_ends`, the count of samples up to each file's end, `shuffle_after_epoch` on its own
+    moves whole files, so that each is still read from start to end.
+    """
+
+    def __init__(
+        self, size: int, settings: Settings, batch_size: int, seed: int, file_ends: Any = None
+    ) -> None:
         if size < settings.num_shards:
             raise ValueError(f"{size} samples are too few for {settings.num_shards} shard(s)")
         self._size = size
         self._settings = settings
         self._batch_size = batch_size
         self._seed = seed
+        self._file_ends = file_ends
         self._sticks = settings.stick_to_shard or settings.shuffle_after_epoch
         self._longest_shard = -(-size // settings.num_shards)
         self.restore([0, 0])
@@ -78,12 +85,19 @@ class Order:
         if settings.shuffle_after_epoch:
             seed = settings.shuffle_after_epoch_seed
             key = _COMMON_SEED if seed is None else seed % 2**64, self._epoch
-            indices = np.random.default_rng(key).permutation(size)[start:end]
-        elif settings.random_shuffle:
-            if settings.num_shards > 1:  # Otherwise a shard of sorted data would hold few classes.
-                indices = np.random.default_rng(_COMMON_SEED).permutation(size)[start:end]
+            indices = self._permutation(np.random.default_rng(key))[start:end]
+        elif settings.random_shuffle and settings.num_shards > 1:
+            # Otherwise a shard of sorted data would hold few classes.
+            indices = np.random.default_rng(_COMMON_SEED).permutation(size)[start:end]
+        if settings.random_shuffle:
             np.random.default_rng((self._seed, self._epoch)).shuffle(indices)
         if not settings.pad_last_batch:
             return indices
         padded = -(-self._longest_shard // self._batch_size) * self._batch_size
         return np.pad(indices, (0, padded - len(indices)), "edge")
+
+    def _permutation(self, random: np.random.Generator) -> NDArray[np.int64]:
+        if self._file_ends is None or self._settings.random_shuffle:
+            return random.permutation(self._size)
+        files = np.split(np.arange(self._size), self._file_ends[:-1])
+        return np.concatenate([files[number] for number in random.permutation(len(files))])

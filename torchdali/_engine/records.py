@@ -1,0 +1,130 @@
+"""The native side of TFRecord, RecordIO and tar files: csrc/records/reading.h."""
+
+import os
+import weakref
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from torchdali._engine.crew import Crew
+from torchdali._engine.memory import NOTHING
+from torchdali._engine.native import ops
+from torchdali._engine.sources import pack_paths
+
+
+class Format(IntEnum):
+    TFRECORD = 0
+    RECORDIO = 1
+    WEBDATASET = 2
+
+
+class ListType(IntEnum):
+    """What a record holds for an output."""
+
+    ABSENT = -1
+    UNTYPED = 0
+    STRING = 1
+    FLOAT32 = 2
+    INT64 = 3
+
+
+class Failure(Exception):
+    """`place` is an offset, a line of an index, or the number of one of a batch's extents."""
+
+    def __init__(self, problem: str, error_number: int, place: int) -> None:
+        super().__init__(problem)
+        self.error_number = error_number
+        self.place = place
+
+
+class Listing(NamedTuple):
+    extents: NDArray[np.int64]  # Offset and size.
+    # For a tar: each member's sample, its place in `extensions`, and its offset in `names`.
+    members: NDArray[np.int64]
+    names: bytes  # Each ends in a zero byte.
+    extensions: list[str]
+
+
+class Loaded(NamedTuple):
+    memory: torch.Tensor
+    # [output, row]: a payload's offset and size in the memory, the ListType, and the list's length.
+    fields: NDArray[np.int64]
+    numbers: list[torch.Tensor]  # For each output, as bytes.
+
+
+def _checked(outcome: tuple[list[torch.Tensor], str, int, int]) -> list[torch.Tensor]:
+    if outcome[1]:
+        raise Failure(*outcome[1:])
+    return outcome[0]
+
+
+def _listing(outcome: Any) -> Listing:
+    extents, members, names, extensions = (array.numpy() for array in _checked(outcome))
+    return Listing(
+        extents.view(np.int64).reshape(-1, 2),
+        members.view(np.int64).reshape(-1, 3),
+        names.tobytes(),
+        os.fsdecode(extensions.tobytes()).split("\0")[:-1],
+    )
+
+
+def parse_index(format: Format, index: NDArray[np.uint8]) -> Listing:
+    return _listing(ops().parse_record_index(int(format), torch.from_numpy(index)))
+
+
+class FileSet:
+    """Some of its files stay open until it is dropped."""
+
+    def __init__(self, format: Format, paths: Sequence[str], features: Sequence[str] = ()) -> None:
+        self._format = int(format)
+        self._features = pack_paths(features) if features else NOTHING
+        self._outputs = 2 if format == Format.RECORDIO else len(features)
+        absolute = [os.path.join(os.getcwd(), path) for path in paths]
+        self._handle: int = ops().create_file_set(pack_paths(absolute))
+        weakref.finalize(self, _destroy, self._handle, os.getpid()).atexit = False
+
+    def walk(self, file: int, offset: int, most: int) -> tuple[Listing, int]:
+        """About `most` records from an offset on, and the offset of the next."""
+        outcome = ops().walk_records(self._format, self._handle, file, offset, most)
+        return _listing(outcome), outcome[3]
+
+    def read(
+        self, crew: Crew, files: NDArray[np.int64], extents: NDArray[np.int64], pinned: bool
+    ) -> Loaded:
+        """`extents` is [row, part, 2]. Only a tar's samples have several parts."""
+        wanted = torch.from_numpy(extents)
+        size = 1 << ops().memory_for_records(wanted).bit_length()  # Few sizes, for torch's cache.
+        memory = torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=pinned)
+        fields = np.empty((self._outputs or extents.shape[1], len(files), 4), np.int64)
+        outcome = ops().read_records(
+            crew._handle,
+            self._format,
+            self._handle,
+            torch.from_numpy(files),
+            wanted,
+            self._features,
+            memory,
+            torch.from_numpy(fields),
+        )
+        return Loaded(memory, fields, _checked(outcome))
+
+
+def _destroy(handle: int, owner: int) -> None:
+    if os.getpid() == owner:
+        ops().destroy_file_set(handle)
+
+
+def gather(memory: NDArray[np.uint8], extents: NDArray[np.int64]) -> torch.Tensor:
+    """Pieces of the memory, end to end."""
+    joined = torch.empty(int(extents[:, 1].sum()), dtype=torch.uint8, device="cpu")
+    pieces = torch.from_numpy(np.ascontiguousarray(extents))
+    ops().gather_bytes(torch.from_numpy(memory), pieces, joined)
+    return joined
+
+
+def crc32c(data: bytes, portable: bool = False) -> int:
+    return int(ops().crc32c(torch.from_numpy(np.frombuffer(data, np.uint8).copy()), portable))
