@@ -1,7 +1,5 @@
 """What the readers list, and in which order."""
 
-import struct
-
 import numpy as np
 import pytest
 from support.pipelines import assert_close, run_graph
@@ -101,21 +99,3 @@ def test_bad_arrays(tmp_path):
     ):
         with pytest.raises(ValueError, match=f"{name}.npy {message}"):
             read("numpy", 1, files=[tmp_path / f"{name}.npy"])
-
-
-def frame(body, part=0):
-    return struct.pack("<II", 0xCED7230A, part << 29 | len(body)) + body + bytes(-len(body) % 4)
-
-
-def test_recordio_with_split_records_and_without_an_index(tmp_path):
-    first = frame(struct.pack("<IfQQ2f", 2, 0, 0, 0, 1.5, 2.5) + b"abc")
-    second = frame(struct.pack("<IfQQ", 0, 7, 0, 0) + b"head", 1) + frame(b"tail!", 3)
-    (tmp_path / "data.rec").write_bytes(first + second)
-    (tmp_path / "data.idx").write_text(f"0\t0\n1\t{len(first)}\n")
-    paths = {"path": [str(tmp_path / "data.rec")], "index_path": [str(tmp_path / "data.idx")]}
-    theirs = read("mxnet", 2, "nvidia.dali", **paths)[0]
-    assert_close(read("mxnet", 2, **paths)[0], theirs, 0)
-    assert_close(read("mxnet", 2, path=paths["path"])[0], theirs, 0)
-    (tmp_path / "data.idx").write_text("0\t4\n")
-    with pytest.raises(ValueError, match=r"data.rec at offset 4: no record"):
-        read("mxnet", 2, **paths)

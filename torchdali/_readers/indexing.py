@@ -59,8 +59,8 @@ def _lines(format: Format, listing: Listing, first: int) -> Iterator[bytes]:
     extensions = [_SPACE.sub(b"_", os.fsencode(text)) for text in listing.extensions]
     names = _SPACE.sub(b"_", listing.names).split(b"\0")
     components = (
-        (sample, b"%s %d %d %s" % (extensions[extension] or name, *extent, name))
-        for (sample, extension, _), extent, name in zip(
+        (sample, b"%s %d %d %s" % (extensions[extension] or name, offset, size, name))
+        for (sample, extension, _), (offset, size), name in zip(
             listing.members.tolist(), extents, names, strict=False
         )
     )
