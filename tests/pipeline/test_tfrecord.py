@@ -34,7 +34,6 @@ def read(path, count, **features):
     return [[s.tolist() for s in batch] for _, batch in run_graph(graph, count)[0]]
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_features_are_dalis(tmp_path, where):
     path, index = write_tfrecord(tmp_path / "a", EXAMPLES)
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from torchdali._batches.batch import Batch
-from torchdali._engine.records import Format, ListType, Loaded
+from torchdali._engine.records import Format, ListType
 from torchdali._readers.features import DTYPES, LIST_TYPES, STRING, Feature
 from torchdali._readers.records import Names, RecordFiles, Records, payloads_of
 
@@ -22,6 +22,11 @@ class TFRecords(Records):
     ) -> None:
         files = RecordFiles(Format.TFRECORD, paths, index_paths, list(features))
         self._features = list(features.items())
+        # A type and a length that need no further checks. Comparing bytes is quicker than numpy.
+        self._usual_lists = [
+            np.array([LIST_TYPES[feature.dtype], math.prod(feature.shape)], np.int64).tobytes()
+            for feature in features.values()
+        ]
 
         def extents_of(file: int) -> Any:
             extents = np.concatenate([listing.extents for listing in files.listings(file)])
@@ -31,12 +36,23 @@ class TFRecords(Records):
         super().__init__(files, files.map(extents_of))
 
     def load(self, indices: Any) -> tuple[Batch, ...]:
-        loaded, names = self.read(indices), Names(self.source_info, indices)
-        return tuple(self._output(loaded, k, indices, names) for k in range(len(self._features)))
+        loaded, names, batches = self.read(indices), Names(self.source_info, indices), []
+        for output, (_, feature) in enumerate(self._features):
+            lists = loaded.fields[output, :, 2:]
+            counts, missing = lists[:, 1], None
+            if lists.tobytes() != self._usual_lists[output] * len(lists):
+                missing = self._check(output, lists[:, 0], counts, indices)
+            if feature.dtype == STRING:
+                batch = _strings(feature, payloads_of(loaded, output, names), missing)
+            else:
+                batch = _numbers(feature, loaded.numbers[output], counts, missing)
+            batch.source_info = names
+            batches.append(batch)
+        return tuple(batches)
 
-    def _output(self, loaded: Loaded, output: int, indices: Any, names: Names) -> Batch:
+    def _check(self, output: int, types: Any, counts: Any, indices: Any) -> Any:
+        """Returns a mask of the rows that take the default, or None."""
         name, feature = self._features[output]
-        types, counts = loaded.fields[output, :, 2], loaded.fields[output, :, 3]
         size, wanted = math.prod(feature.shape), LIST_TYPES[feature.dtype]
 
         def refuse(rows: Any, problem: str) -> None:
@@ -48,34 +64,36 @@ class TFRecords(Records):
                     f"{path} at offset {offset}: the feature {name!r} {problem.format(**found)}"
                 )
 
-        missing = None
-        if np.count_nonzero(types != int(wanted)) or np.count_nonzero(counts) < len(counts):
-            is_other = (types != int(wanted)) & (counts > 0)
-            refuse(is_other, f"holds {{type}}, not {wanted.name.lower()}")
-            missing = counts == 0 if feature.is_fixed else types == int(ListType.ABSENT)
-            if feature.default is None and feature.is_fixed and size:
-                refuse(missing, "is missing, and has no default")
-
-        if feature.dtype == STRING:
-            batch: Batch = payloads_of(loaded, output, names)
-            if missing is not None and feature.default:
-                values, sizes = _fill(batch.data.numpy(), batch.sizes, missing, feature.default)
-                batch = Batch(torch.from_numpy(values), sizes[:, None])
-        else:
-            values = loaded.numbers[output].numpy().view(DTYPES[feature.dtype])
-            if missing is not None and (default := feature.default):
-                default = default * size if len(default) == 1 else default
-                values, counts = _fill(values, counts, missing, default)
+        refuse((types != int(wanted)) & (counts > 0), f"holds {{type}}, not {wanted.name.lower()}")
+        missing = counts == 0 if feature.is_fixed else types == int(ListType.ABSENT)
+        if feature.default is None and feature.is_fixed and size:
+            refuse(missing, "is missing, and has no default")
+        if feature.dtype != STRING:
             shape = feature.shape if feature.is_fixed else [-1, *feature.shape]
-            misfits = counts != size if feature.is_fixed else counts % size != 0
+            misfits = (counts != size) & ~missing if feature.is_fixed else counts % size != 0
             refuse(misfits, f"has {{count}} values, which do not fit the shape {shape}")
-            shapes = np.empty((len(counts), len(shape)), np.int64)
-            shapes[:] = shape
-            if not feature.is_fixed:
-                shapes[:, 0] = counts // size
-            batch = Batch(torch.from_numpy(values), shapes)
-        batch.source_info = names
-        return batch
+        return missing if np.count_nonzero(missing) else None
+
+
+def _strings(feature: Feature, found: Batch, missing: Any) -> Batch:
+    if missing is None or not feature.default:
+        return found
+    values, sizes = _fill(found.data.numpy(), found.sizes, missing, feature.default)
+    return Batch(torch.from_numpy(values), sizes[:, None])
+
+
+def _numbers(feature: Feature, found: torch.Tensor, counts: Any, missing: Any) -> Batch:
+    values, size = found.numpy().view(DTYPES[feature.dtype]), math.prod(feature.shape)
+    if missing is not None and (default := feature.default):
+        values, counts = _fill(
+            values, counts, missing, default * (size if len(default) == 1 else 1)
+        )
+    shape = feature.shape if feature.is_fixed else [0, *feature.shape]
+    shapes = np.empty((len(counts), len(shape)), np.int64)
+    shapes[:] = shape
+    if not feature.is_fixed:
+        shapes[:, 0] = counts // size
+    return Batch(torch.from_numpy(values), shapes)
 
 
 def _fill(values: Any, counts: Any, missing: Any, default: list[Any]) -> tuple[Any, Any]:
