@@ -24,7 +24,10 @@ JOBS = ("training", "validation", "colour")
 
 
 def define(package: str, job: str, on_gpu: bool, reader: Any, hw_decoder_load: float = 0.65) -> Any:
-    """The graphs of ResNet-50 training and validation, and one with colour steps and a branch."""
+    """The graphs of ResNet-50 training and validation, and one with colour steps and a branch.
+
+    `reader` has the file reader's arguments, or is a function from the package to the two nodes.
+    """
     dali = importlib.import_module(package)
     fn, types = dali.fn, dali.types
     decoding = {"device": "mixed" if on_gpu else "cpu", "hw_decoder_load": hw_decoder_load}
@@ -32,7 +35,7 @@ def define(package: str, job: str, on_gpu: bool, reader: Any, hw_decoder_load: f
 
     @dali.pipeline_def(enable_conditionals=job == "colour", device_id=0 if on_gpu else None)
     def graph() -> Any:
-        encoded, labels = fn.readers.file(**reader)
+        encoded, labels = reader(dali) if callable(reader) else fn.readers.file(**reader)
         if job == "validation":
             images = fn.decoders.image(encoded, **decoding)
             images, mirror = fn.resize(images, size=256, mode="not_smaller", **smooth), False

@@ -37,6 +37,7 @@ _MODULES = (
     "pipeline",
     "plugin",
     "tensors",
+    "tfrecord",
     "types",
 )
 _HOMES = {"Pipeline": "pipeline", "pipeline_def": "pipeline", "newaxis": "data_node"}

@@ -12,12 +12,7 @@ sys.path.insert(0, str(FOLDER))
 import parity  # noqa: E402
 from casekit import Api  # noqa: E402
 
-UNSUPPORTED = ("tfrecord", "webdataset")
-CASES = [
-    case
-    for case in parity.load_cases(FOLDER / "cases.py")
-    if case.group != "audio" and not case.name.startswith(UNSUPPORTED)
-]
+CASES = [case for case in parity.load_cases(FOLDER / "cases.py") if case.group != "audio"]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)

@@ -11,6 +11,7 @@ def api(package):
     if package == "nvidia.dali":
         pytest.importorskip(package)
     names = ("fn", "ops", "types", "math", "pipeline", "plugin.pytorch", "auto_aug.augmentations")
+    names += ("tfrecord",)
     modules = {n.rpartition(".")[2]: importlib.import_module(f"{package}.{n}") for n in names}
     root = importlib.import_module(package)
     return SimpleNamespace(

@@ -1,7 +1,6 @@
 """The contents of files, which stay where they were read so that the decoder needs no copy."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +8,7 @@ import torch
 from torchdali._batches.batch import Batch
 from torchdali._batches.workbench import CPU, bench
 from torchdali._engine.pillow import read_file
+from torchdali._engine.records import gather
 from torchdali._engine.sources import Bundle
 
 
@@ -19,8 +19,7 @@ class Files(Batch):
         self.source_info = bundle.names
 
     def _make_data(self) -> torch.Tensor:
-        memory, extents = self.bundle.memory, self.bundle.extents.tolist()
-        return torch.from_numpy(np.concatenate([memory[at : at + size] for at, size in extents]))
+        return gather(self.bundle.memory, self.bundle.extents)
 
 
 def read_files(paths: Sequence[str]) -> Batch:
@@ -34,17 +33,6 @@ def read_files(paths: Sequence[str]) -> Batch:
     for row in unread:  # Empty or huge; otherwise this raises the error.
         samples[row] = torch.from_numpy(np.frombuffer(read_file(paths[row]), np.uint8).copy())
     return files.passing_info_to(Batch.of_samples(samples))
-
-
-def read_ranges(paths: Sequence[str], ranges: Any) -> list[Any]:
-    """The bytes at an offset and a size in each file."""
-    with bench().waiting():
-        memory, slots = bench().crew.read(paths, False, ranges)
-    for row in np.flatnonzero(slots[:, 1] != ranges[:, 1]).tolist():
-        offset, size = ranges[row].tolist()
-        with open(paths[row], "rb"):  # For the error, if it is of that kind.
-            raise OSError(f"cannot read {size} bytes at offset {offset} of {paths[row]}")
-    return [memory.numpy()[at : at + size] for at, size in slots.tolist()]
 
 
 def bundle_of(batch: Batch) -> Bundle:

@@ -2,7 +2,7 @@
 
 _MISSING = """
 readers.caffe readers.caffe2 readers.coco readers.nemo_asr
-readers.tfrecord readers.video readers.video_resize readers.webdataset
+readers.video readers.video_resize
 decoders.audio decoders.inflate decoders.numpy decoders.video
 audio_resample mel_filter_bank mfcc nonsilent_region power_spectrum preemphasis_filter spectrogram
 to_decibels
@@ -18,7 +18,7 @@ experimental.warp_perspective
 """
 _MISSING_OLD_NAMES = """
 audio_decoder caffe2_reader caffe_reader coco_reader nemo_asr_reader
-readers.sequence sequence_reader ssd_random_crop tfrecord_reader video_reader video_reader_resize
+readers.sequence sequence_reader ssd_random_crop video_reader video_reader_resize
 experimental.audio_resample experimental.debayer experimental.decoders.video experimental.filter
 experimental.inflate experimental.tensor_resize
 """

@@ -35,7 +35,7 @@ class Plan:
             raise ValueError(f"two operators have the name {repeated[0]!r}")
 
         # Images that two operators read are made once. With one reader they stay a recipe.
-        self._made = {node._op for node in outputs}
+        self._made = {node._op for node in outputs if not node._op.declaration.streams}
         reads = Counter(
             node._op
             for op in self.ops

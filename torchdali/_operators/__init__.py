@@ -16,6 +16,7 @@ from torchdali._operators import (
     padding,
     randomness,
     readers,
+    records,
     reductions,
     resizing,
     shaping,
@@ -24,6 +25,7 @@ from torchdali._operators import (
 
 FAMILIES = {
     "Readers": readers,
+    "Readers of records": records,
     "Your own data": external,
     "Decoders": decoders,
     "Resizing": resizing,
