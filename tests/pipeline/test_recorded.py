@@ -12,10 +12,7 @@ sys.path.insert(0, str(FOLDER))
 import parity  # noqa: E402
 from casekit import Api  # noqa: E402
 
-UNSUPPORTED = ("tfrecord", "webdataset")
-CASES = [
-    case for case in parity.load_cases(FOLDER / "cases.py") if not case.name.startswith(UNSUPPORTED)
-]
+CASES = parity.load_cases(FOLDER / "cases.py")
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)

@@ -62,7 +62,7 @@ class Plan:
 
         # Images that two operators read are made once. With one reader they stay a recipe.
         self._shared = _read_twice(self.ops)
-        self._made = self._shared | {node._op for node in outputs}
+        self._made = self._shared | {n._op for n in outputs if not n._op.declaration.streams}
         last_users = {node._op: op for op in self.ops for node in op.needs()}
         self._spent: dict[Op, list[Op]] = {op: [] for op in self.ops}
         for used, user in last_users.items():

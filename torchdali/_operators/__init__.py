@@ -17,6 +17,7 @@ from torchdali._operators import (
     padding,
     randomness,
     readers,
+    records,
     reductions,
     resizing,
     shaping,
@@ -26,6 +27,7 @@ from torchdali._operators import (
 
 FAMILIES = {
     "Readers": readers,
+    "Readers of records": records,
     "Your own data": external,
     "Decoders": decoders,
     "Resizing": resizing,
