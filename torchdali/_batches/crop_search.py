@@ -28,19 +28,31 @@ class Boxes(NamedTuple):
 Proposer = Callable[[Any, int], tuple[Boxes, Any]]
 
 
+def _fixed_proportions(ratios: list[tuple[tuple[int, int], float]]) -> tuple[list[int], Any]:
+    """The axes that these ratios tie together, and sides along them that have the ratios."""
+    sides = {ratios[0][0][0]: 1.0} if ratios else {}
+    for (first, second), ratio in ratios:
+        if first in sides:
+            sides[second] = sides[first] / ratio
+        else:
+            sides[first] = sides[second] * ratio
+    return list(sides), np.reshape(list(sides.values()), (-1, 1, 1))
+
+
 def random_windows(random: Any, scaling: Any, aspects: Any, image: Any) -> Proposer:
     """`aspects` has a range for each pair of axes, in terms of the sizes `image` [axis, sample]."""
     rank = len(image)
     pairs = list(zip(itertools.combinations(range(rank), 2), aspects.tolist(), strict=True))
-    fixed = [(axes, low) for axes, (low, high) in pairs if low == high]
+    tied, proportions = _fixed_proportions(
+        [(axes, low) for axes, (low, high) in pairs if low == high]
+    )
 
     def propose(rows: Any, count: int) -> tuple[Boxes, Any]:
         sizes = image[:, rows, None]
         shape = random.uniform(*scaling, (rank, len(rows), count)) * sizes
-        if fixed:  # Chance would never meet such a ratio. The longest side keeps its length.
-            longest = shape.max(0)
-            for (first, second), ratio in fixed:
-                shape[second] = shape[first] / ratio
+        if tied:  # Chance would never meet such a ratio. Any one of these sides sets the others.
+            longest, leader = shape.max(0), random.integers(len(tied), size=(1, *shape.shape[1:]))
+            shape[tied] = np.take_along_axis(shape[tied] / proportions, leader, 0) * proportions
             shape *= longest / shape.max(0)
         usable = (shape > 0).all(0)
         for (first, second), (low, high) in pairs:

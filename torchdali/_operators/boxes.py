@@ -1,5 +1,6 @@
 """Operators on labelled boxes."""
 
+import contextlib
 import functools
 import warnings
 from collections.abc import Mapping
@@ -230,17 +231,21 @@ def box_encoder(
     counts = _box_counts(boxes, labels, (4,))
     require(labels.sizes == counts, "the shape of the labels", labels.shapes, "[n] or [n, 1]")
     anchors, table = boxes.constant(grid.corners), boxes.data.view(-1, 4)
-    matches = match_anchors(table, counts, anchors, criteria)
+    with bench().waiting() if table.is_cpu else contextlib.nullcontext():
+        matches = match_anchors(table, counts, anchors, criteria)
     # The match of an anchor without a box is the place after the last box.
     chosen_labels = torch.cat([labels.data, labels.data.new_zeros(1)])[matches]
-    centred = torch.cat([_centred(table), table.new_ones(1, 4)])
-    chosen = centred.index_select(0, matches.view(-1)).view(*matches.shape, 4)
-    unmatched = _centred(anchors)
+    centred, own = torch.cat([_centred(table), table.new_ones(1, 4)]), _centred(anchors)
     if offset:
-        chosen, own = chosen * scale, unmatched * scale
-        shifts = (chosen[..., :2] - own[:, :2]) / own[:, 2:]
-        chosen = torch.cat([shifts, (chosen[..., 2:] / own[:, 2:]).log()], 2)
+        centred, own = centred * scale, own * scale
+        # With logarithms as sizes, all four offsets are a difference over a unit.
+        units = torch.cat([own[:, 2:], torch.ones_like(own[:, 2:])], 1)
+        centred[:, 2:].log_()
+        own[:, 2:].log_()
+    chosen = centred.index_select(0, matches.view(-1)).view(*matches.shape, 4)
+    if offset:
         mean, deviation = boxes.constant([means, stds], torch.float32)
-        chosen, unmatched = chosen.sub_(mean).div_(deviation), torch.zeros_like(own)
-    encoded = torch.where((matches < len(table))[..., None], chosen, unmatched)
+        chosen.sub_(own.addcmul(units, mean)).div_(units * deviation)
+        own.zero_()
+    encoded = torch.where((matches < len(table))[..., None], chosen, own)
     return Batch.of_dense(encoded), Batch.of_dense(chosen_labels)

@@ -35,7 +35,7 @@ def _pixel_masks(annotations: Annotations, indices: Any) -> Batch:
     shapes = np.insert(annotations.sizes[indices], 2, 1, axis=1)
     masks = Batch.empty(shapes, torch.int32, CPU, "HWC")
     for mask, index in zip(masks.samples(), indices.tolist(), strict=True):
-        mask.numpy()[:, :, 0] = annotations.mask(index)
+        mask.squeeze(2).copy_(torch.from_numpy(annotations.mask(index)))
     return masks
 
 
@@ -55,7 +55,8 @@ def _pixel_masks(annotations: Annotations, indices: Any) -> Batch:
     },
     check=_check,
     differences="Preprocessed annotations have a format of their own. An unknown category, or an "
-    "unknown name in `images`, is an error. `ratio` leaves pixelwise masks as they are.",
+    "unknown name in `images`, is an error. A pixelwise mask shows all objects of a label, always "
+    "shows the highest label where they overlap, and does not depend on `ratio`.",
 )
 def coco(
     *,
@@ -77,7 +78,7 @@ def coco(
     save_preprocessed_annotations_dir: Text = None,
     sharding: Sharding,
 ) -> Reader:
-    """Gives each image's bytes, boxes and labels; then polygons and vertices, or a mask; then its id.
+    """Gives each image's bytes, boxes and labels; polygons and vertices, or a mask; and its id.
 
     `masks` is the old form of `polygon_masks`, whose polygons count coordinates, not vertices.
     """

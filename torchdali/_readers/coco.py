@@ -6,6 +6,7 @@ Version 1 of the stored form is what `save` writes. A change needs a new version
 import dataclasses
 import json
 import os
+import re
 import uuid
 import zipfile
 from collections import defaultdict
@@ -20,6 +21,7 @@ from torchdali._readers import masks
 
 _STORED_NAME, _FORMAT, _VERSION = "annotations.npz", "torchdali.coco", 1
 _MOST_PIXELS = 2**31 - 1
+_POLYGONS = re.compile(r'"segmentation"\s*:\s*\[[^"}]*\]')
 
 
 @dataclass(frozen=True)
@@ -80,17 +82,22 @@ class Annotations:
 
 
 def _load_json(path: str, choices: Choices) -> Any:
+    has_masks = choices.polygon_masks or choices.pixelwise_masks
+
     def slim(entry: dict[str, Any]) -> dict[str, Any]:
         """As Python's lists, the segmentations would take gigabytes."""
         entry.pop("keypoints", None)
-        if not (choices.polygon_masks or choices.pixelwise_masks):
+        if not has_masks:
             entry.pop("segmentation", None)
         elif isinstance(entry.get("segmentation"), list):
             entry["segmentation"] = [np.array(item, np.float32) for item in entry["segmentation"]]
         return entry
 
     with open(path, encoding="utf-8-sig") as file:
-        content = json.load(file, object_hook=slim)
+        text = file.read()
+    if not has_masks:  # Polygons are most of the file. Blanks keep the offsets that errors name.
+        text = _POLYGONS.sub(lambda found: '"segmentation":0'.ljust(len(found[0])), text)
+    content = json.loads(text, object_hook=slim)
     if not isinstance(content, dict):
         raise ValueError("it must hold an object with images and annotations")
     return content
@@ -205,6 +212,8 @@ def parse(path: str, choices: Choices, wanted: Sequence[str] | None) -> Annotati
         return collector.finish()
     except KeyError as error:
         raise ValueError(f"{where}: the field {error} is missing") from None
+    except json.JSONDecodeError as error:
+        raise ValueError(f"{path}, character {error.pos}: {error.msg}") from None
     except (ValueError, TypeError, AttributeError, OverflowError) as error:
         raise ValueError(f"{where}: {error}") from None
 
