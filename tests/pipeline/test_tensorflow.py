@@ -1,0 +1,28 @@
+"""The TensorFlow adapter. All checks share one process of their own, as it is slow to start."""
+
+import functools
+import importlib.util
+import json
+import re
+
+import pytest
+from support.loading import ROOT, output_of
+
+SCRIPT = ROOT / "tests" / "support" / "tensorflow_checks.py"
+pytestmark = [
+    pytest.mark.large,
+    pytest.mark.skipif(not importlib.util.find_spec("tensorflow"), reason="needs TensorFlow"),
+]
+
+
+@functools.cache
+def outcomes(folder, where):
+    hidden = {"CUDA_VISIBLE_DEVICES": ""} if where == "cpu" else {}
+    output = output_of("-m", "torchdali", "run", SCRIPT, folder, where, **hidden)
+    return json.loads(output.splitlines()[-1])
+
+
+@pytest.mark.parametrize("check", re.findall(r"^def (check_\w+)", SCRIPT.read_text(), re.MULTILINE))
+def test_tensorflow(check, folder, where):
+    outcome = outcomes(folder, where)[check]
+    assert outcome == "passed", outcome
