@@ -1,12 +1,12 @@
 """The operators of DALI 2.4 that torchdali does not have."""
 
 _MISSING = """
-readers.caffe readers.caffe2 readers.coco readers.nemo_asr
+readers.caffe readers.caffe2 readers.nemo_asr
 readers.tfrecord readers.video readers.video_resize readers.webdataset
 decoders.audio decoders.inflate decoders.numpy decoders.video
 audio_resample mel_filter_bank mfcc nonsilent_region power_spectrum preemphasis_filter spectrogram
 to_decibels
-bb_flip bbox_paste bbox_rotate box_encoder coord_flip coord_transform random_bbox_crop
+bbox_paste bbox_rotate
 roi_random_crop segmentation.random_mask_pixel segmentation.random_object_bbox
 segmentation.select_masks
 batch_permutation permute_batch random_crop_generator tensor_resize
@@ -17,7 +17,7 @@ experimental.readers.fits experimental.readers.video experimental.remap experime
 experimental.warp_perspective
 """
 _MISSING_OLD_NAMES = """
-audio_decoder caffe2_reader caffe_reader coco_reader nemo_asr_reader
+audio_decoder caffe2_reader caffe_reader nemo_asr_reader
 readers.sequence sequence_reader ssd_random_crop tfrecord_reader video_reader video_reader_resize
 experimental.audio_resample experimental.debayer experimental.decoders.video experimental.filter
 experimental.inflate experimental.tensor_resize

@@ -37,7 +37,8 @@ class Op:
         return nodes + [scope.condition for scope in (self.scope, *self.branches) if scope]
 
     def outputs(self) -> list["DataNode"]:
-        return [DataNode(self, k) for k in range(self.declaration.output_count(self.arguments))]
+        count = self.declaration.output_count(self.arguments, len(self.inputs))
+        return [DataNode(self, k) for k in range(count)]
 
 
 def _binary(function: str, reflected: bool = False) -> Any:

@@ -4,7 +4,10 @@ from torchdali._operators import (
     arithmetic,
     augmenting,
     blur,
+    boxes,
+    coco,
     colour,
+    coordinates,
     creation,
     cropping,
     decoders,
@@ -24,6 +27,7 @@ from torchdali._operators import (
 
 FAMILIES = {
     "Readers": readers,
+    "COCO": coco,
     "Your own data": external,
     "Decoders": decoders,
     "Resizing": resizing,
@@ -31,6 +35,8 @@ FAMILIES = {
     "Padding and erasing": padding,
     "Warping": warping,
     "Affine matrices": matrices,
+    "Points and box flips": coordinates,
+    "Labelled boxes": boxes,
     "Colour": colour,
     "Blur": blur,
     "Normalizing": normalizing,

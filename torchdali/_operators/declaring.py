@@ -39,6 +39,7 @@ class Declaration:
     arguments: dict[str, Argument]
     groups: dict[str, type]
     outputs: int | Callable[[Mapping[str, Any]], int] = 1
+    output_for_each_optional_input: bool = False  # Besides those.
     devices: tuple[str, ...] = ("cpu", "gpu")
     random: bool = False
     # The function makes a Stream, once, and that makes the batches.
@@ -55,8 +56,9 @@ class Declaration:
     # Called with the plain arguments, when the graph is written.
     check: Callable[[Mapping[str, Any]], None] | None = None
 
-    def output_count(self, arguments: Mapping[str, Any]) -> int:
-        return self.outputs if isinstance(self.outputs, int) else self.outputs(arguments)
+    def output_count(self, arguments: Mapping[str, Any], inputs: int) -> int:
+        count = self.outputs if isinstance(self.outputs, int) else self.outputs(arguments)
+        return count + (inputs - self.least_inputs) * self.output_for_each_optional_input
 
     def call(
         self, inputs: Sequence[Any], given: Mapping[str, Any], count: int, memo: Any = None
