@@ -1,12 +1,14 @@
 """Graphs that run as one recipe, written before any file is opened, against the general way."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 from support.images import encode, picture
 from support.pipelines import api, samples_of
+from support.records import FORMATS, payload_node, write_payloads
 
 from torchdali._engine.engine import Engine
 from torchdali._graph import executor
@@ -141,3 +143,22 @@ def test_ctrl_c_loses_no_batch(files, anywhere, monkeypatch):
         patch.setattr(Engine, "take", interrupt)
         pipeline.run()
     np.testing.assert_equal(first + steps_of(pipeline, 7), expected)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_records_are_read_ahead_by_the_workers(format, files, anywhere, handed_over, tmp_path):
+    path = tmp_path / "records"
+    write_payloads(format, path, [Path(file).read_bytes() for file in files])
+
+    def images(read):
+        dali = api("torchdali")
+        with dali.Pipeline(19, 2, None, seed=5) as pipeline:
+            decoded = dali.fn.decoders.image(read(dali), device=anywhere.replace("gpu", "mixed"))
+            pipeline.set_outputs(dali.fn.resize(decoded, size=(9, 8)))
+        return [samples_of(pipeline.run()[0]) for _ in range(9)]
+
+    np.testing.assert_equal(
+        images(lambda dali: payload_node(dali, format, [path])),
+        images(lambda dali: dali.fn.readers.file(files=files)[0]),
+    )
+    assert handed_over == []
