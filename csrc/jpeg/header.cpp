@@ -5,6 +5,7 @@
 #include <numeric>
 #include <string_view>
 
+#include "jpeg/metadata.h"
 #include "jpeg/standard_codes.h"
 
 namespace torchdali::jpeg {
@@ -21,6 +22,7 @@ enum Marker : uint8_t {
   kQuantisers = 0xDB,
   kRestartInterval = 0xDD,
   kApp0 = 0xE0,
+  kApp1 = 0xE1,
   kApp2 = 0xE2,
   kApp13 = 0xED,
   kApp14 = 0xEE,
@@ -41,7 +43,7 @@ bool starts_with(Bytes bytes, std::string_view prefix) {
 
 // The header's segments, as views of the file.
 struct Segments {
-  Bytes frame, scan;
+  Bytes frame, scan, exif;
   Bytes quantisers[4];
   Bytes codes[2][4];  // DC, AC.
   int restart_interval = 0;
@@ -97,6 +99,12 @@ bool note_application(uint8_t marker, Bytes payload, Segments& segments) {
     if (payload.size() >= 12) segments.adobe_transform = payload[11];
     return payload.size() >= 7;
   }
+  // Later EXIF segments only continue the first, and a plain directory does not reach into them.
+  if (marker == kApp1 && starts_with(payload, "Exif\0\0"sv) && segments.exif.empty()) {
+    segments.exif = payload.subspan(6);
+    return read_plain_exif(segments.exif).has_value();
+  }
+  if (marker == kApp2 && starts_with(payload, "MPF\0"sv)) return is_plain_mpf(payload.subspan(4));
   if (marker == kApp2 && starts_with(payload, "ICC_PROFILE\0"sv)) return payload.size() >= 14;
   if (marker == kApp13 && starts_with(payload, "Photoshop 3.0\0"sv)) {
     return photoshop_resources_are_whole(payload);
@@ -254,6 +262,12 @@ ColorSpace color_space_of(const Segments& segments, int component_count) {
 }
 
 }  // namespace
+
+Bytes find_exif(Bytes file) {
+  Segments segments;
+  find_segments(file, segments);
+  return segments.exif;
+}
 
 bool parse_header(Bytes file, uint64_t max_pixels, Frame& frame) {
   Segments segments;

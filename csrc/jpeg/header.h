@@ -11,4 +11,7 @@ namespace torchdali::jpeg {
 // file goes to Pillow, whose verdict is the definition.
 bool parse_header(std::span<const uint8_t> file, uint64_t max_pixels, Frame& frame);
 
+// The TIFF structure in the first EXIF segment; empty if there is none.
+std::span<const uint8_t> find_exif(std::span<const uint8_t> file);
+
 }  // namespace torchdali::jpeg
