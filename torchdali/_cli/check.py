@@ -1,0 +1,155 @@
+"""`torchdali check`."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from PIL import Image, ImageFile
+from torchvision.datasets.folder import is_image_file
+from tqdm import tqdm
+
+from torchdali._cli.arguments import positive
+from torchdali._cli.reasons import Reasons
+from torchdali._engine.devices import choose_device, default_threads
+from torchdali._engine.probe import decoder_matches_pillow, describe_mismatch
+from torchdali._engine.verdicts import Verdict, judge
+
+_MOST_BATCH_FILES = 256
+_MOST_BATCH_BYTES = 64 << 20
+
+
+def add_parser(commands: Any) -> None:
+    parser = commands.add_parser(
+        "check",
+        help="list the images that are broken, or slow to load",
+        description="Decodes every image under a folder as the loader would, and lists those that "
+        "are broken and those that are left to Pillow. Exits with 1 if any is broken.",
+    )
+    parser.add_argument("folder", help="searched for images, as by ImageFolder")
+    parser.add_argument("--device", default="cpu", help="cpu or cuda (%(default)s)")
+    parser.add_argument("--threads", type=positive(int), help="(one for each core)")
+    parser.add_argument(
+        "--load-truncated", action="store_true", help="set Pillow's LOAD_TRUNCATED_IMAGES"
+    )
+    parser.add_argument(
+        "--max-pixels",
+        type=positive(int),
+        default=Image.MAX_IMAGE_PIXELS,
+        help="Pillow's MAX_IMAGE_PIXELS; it refuses images of over twice as many (%(default)s)",
+    )
+    parser.set_defaults(run=_run)
+
+
+class _Findings:
+    """Prints each as it comes, and keeps only counts."""
+
+    def __init__(self) -> None:
+        self.broken = 0
+        self.unlisted_folders = 0
+        self.slow: Counter[str] = Counter()
+
+    def note(self, verdict: Verdict) -> None:
+        if verdict.is_broken:
+            self.broken += 1
+            _print(f"broken  {verdict.path}: {verdict.reason}")
+        else:
+            reason = _with_wrong_name(verdict.reason, verdict.path)
+            self.slow[reason] += 1
+            _print(f"slow    {verdict.path}: {reason}")
+
+    def note_folder(self, error: OSError) -> None:
+        self.unlisted_folders += 1
+        _print(f"broken  {error.filename}{os.sep}: {type(error).__name__}: {error.strerror}")
+
+    def summary(self, images: int, others: int) -> str:
+        rows = [
+            (images - self.slow.total() - self.broken, "take the fast path"),
+            (self.slow.total(), "take the slow path, through Pillow"),
+            *((count, f"  {reason}") for reason, count in self.slow.most_common()),
+            (self.broken, "are broken"),
+        ]
+        if self.unlisted_folders:
+            rows.append((self.unlisted_folders, "folders cannot be listed"))
+        head = f"Checked {images:,} images"
+        head += f", and passed over {others:,} files with other extensions:" if others else ":"
+        return "\n".join([head, *(f"{count:>12,} {text}" for count, text in rows)])
+
+
+def _run(options: argparse.Namespace) -> None:
+    device = choose_device(options.device)
+    if not decoder_matches_pillow():
+        raise RuntimeError(f"every file takes the slow path: {describe_mismatch()}")
+    ImageFile.LOAD_TRUNCATED_IMAGES = options.load_truncated
+    Image.MAX_IMAGE_PIXELS = options.max_pixels
+    os.scandir(options.folder).close()  # For the error, if it is no folder.
+
+    # A second walk costs less than keeping millions of paths.
+    listed = _files_under(options.folder, lambda error: None)
+    is_image = Counter(map(is_image_file, tqdm(listed, "Counting", unit=" files", leave=False)))
+    if not is_image[True]:
+        raise FileNotFoundError(f"no images found under {options.folder}")
+
+    findings = _Findings()
+    batches = _batched(filter(is_image_file, _files_under(options.folder, findings.note_folder)))
+    threads, checked = options.threads or default_threads(device), 0
+    with warnings.catch_warnings(), tqdm(None, "Checking", is_image[True], unit=" images") as bar:
+        warnings.filterwarnings("ignore", module=r"PIL\.")  # Pillow's warnings name no file.
+        for size, verdicts in judge(batches, device, threads, Reasons().explain):
+            for verdict in verdicts:
+                findings.note(verdict)
+            checked += size
+            bar.update(size)
+    print(findings.summary(checked, is_image[False]))
+    if findings.broken or findings.unlisted_folders:
+        sys.exit(1)
+
+
+def _files_under(root: str, on_error: Callable[[OSError], None]) -> Iterator[str]:
+    """It follows links as ImageFolder does, but not those that lead in a circle."""
+    ancestors: list[tuple[str, str]] = []  # As walked, and resolved.
+    for folder, subfolders, names in os.walk(root, onerror=on_error, followlinks=True):
+        ancestors = [pair for pair in ancestors if folder.startswith(os.path.join(pair[0], ""))]
+        resolved = os.path.realpath(folder)
+        if any(resolved == known for _, known in ancestors):
+            subfolders.clear()
+            continue
+        ancestors.append((folder, resolved))
+        subfolders.sort()
+        yield from (os.path.join(folder, name) for name in sorted(names))
+
+
+def _batched(paths: Iterable[str]) -> Iterator[list[str]]:
+    batch: list[str] = []
+    size = 0
+    for path in paths:
+        batch.append(path)
+        size += _size_of(path)
+        if len(batch) == _MOST_BATCH_FILES or size >= _MOST_BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _size_of(path: str) -> int:
+    try:
+        return os.path.getsize(path)
+    except OSError:  # The engine will report it.
+        return 0
+
+
+def _with_wrong_name(reason: str, path: str) -> str:
+    extension = os.path.splitext(path)[1]
+    promised = Image.registered_extensions().get(extension.lower())
+    is_misnamed = reason.endswith(" file") and reason != f"{promised} file"
+    return f"{reason} under a {extension} name" if is_misnamed else reason
+
+
+def _print(line: str) -> None:
+    """Above the progress bar. A name may hold bytes that are no text."""
+    encoding = sys.stdout.encoding or "utf-8"
+    tqdm.write(line.encode(encoding, "backslashreplace").decode(encoding), sys.stdout)
