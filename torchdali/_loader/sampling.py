@@ -134,26 +134,19 @@ class Sampling:
             indices = iter(source)
             if progress.states_at_first:
                 randomness.restore(loader, progress.states_at_first)
-            sampled = [_copy(item) for item in itertools.islice(indices, progress.sampled)]
-        if (
-            sampled
-            and self.loaded_by_same_rank
-            and _checksum(sampled[0]) != progress.first_checksum
-        ):
+            position, ahead, same_order = _replay(indices, progress, loader)
+        if self.loaded_by_same_rank and not same_order:
             warnings.warn(
                 "the resumed epoch has another order than the stored one, so it may repeat and "
                 "miss samples: the sampler has random state of its own, which was not restored",
                 stacklevel=4,
             )
-        done, ahead = sampled[: progress.delivered], sampled[progress.delivered :]
         rest = _Noting(indices, progress, loader)
         if not ahead:
             if (upcoming := next(rest, _END)) is _END:
                 return None
             ahead = [upcoming]
         self.latest = progress
-        batched = loader.batch_sampler is not None
-        position = sum(map(len, done)) if batched else len(done)
         # New workers must not repeat the draws that the epoch's first batches had.
         generator = torch.Generator().manual_seed(
             randomness.mix(progress.seed_for_this_rank(), progress.delivered)
@@ -188,6 +181,22 @@ class _Noting:
         if loader is not None:
             self._progress.first_checksum = _checksum(item)
         return item
+
+
+def _replay(
+    indices: Iterator[Any], progress: Progress, loader: DataLoader[Any]
+) -> tuple[int, list[Any], bool]:
+    """The count of samples delivered, what was sampled beyond them, and if it began as stored."""
+    batched = loader.batch_sampler is not None
+    position, ahead, same_order = 0, [], True
+    for number, item in enumerate(itertools.islice(indices, progress.sampled)):
+        if number == 0:
+            same_order = _checksum(item) == progress.first_checksum
+        if number < progress.delivered:
+            position += len(item) if batched else 1
+        else:
+            ahead.append(_copy(item))
+    return position, ahead, same_order
 
 
 def _copy(item: Any) -> Any:

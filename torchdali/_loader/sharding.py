@@ -1,6 +1,6 @@
 """The loader's `shard`: this rank's part of what the sampler gives."""
 
-from collections.abc import Sized
+from collections.abc import Iterable, Sized
 from typing import Any, Literal
 
 from torch.utils.data import (
@@ -54,37 +54,49 @@ class Shard:
         if self._distributed is None:
             share = self._share(len(self._dealt), ranks.rank(), ranks.world_size())
         elif self._mode == "exact":
-            return len(self.deal(epoch=0, seed=0))
+            return self._exact_length(self._distributed)
         else:
             return len(self._outer)
         return len(self._batched(range(share)))
 
-    def deal(self, epoch: int, seed: int) -> list[Any]:
+    def deal(self, epoch: int, seed: int) -> Iterable[Any]:
         """What the loader iterates in an epoch. All ranks must give the same arguments."""
         if self._distributed is not None:
             epochs = dict.fromkeys(randomness.sampler_epochs(self._loader), epoch)
             with randomness.at_sampler_epochs(self._loader, epochs):
-                return self._without_padding(list(self._outer), self._distributed)
+                if self._dealt is not self._distributed:
+                    return self._without_padding(list(self._outer), self._distributed)
+                items = list(self._dealt)
+            return self._batched(items[:-1] if self._is_padded(self._distributed) else items)
         with randomness.preserved(self._loader):
             randomness.seed_all(self._loader, randomness.mix(seed, epoch))
             items = list(self._dealt)
         rank, world_size = ranks.rank(), ranks.world_size()
         if self._mode == "equal" and items:
             items += (items[:world_size] * world_size)[: -len(items) % world_size]
-        return list(self._batched(items[rank::world_size]))
+        return self._batched(items if world_size == 1 else items[rank::world_size])
+
+    def _exact_length(self, sampler: DistributedSampler[Any]) -> int:
+        if self._dealt is sampler:
+            return len(self._batched(range(len(sampler) - self._is_padded(sampler))))
+        return sum(1 for _ in self.deal(epoch=0, seed=0))
+
+    def _is_padded(self, sampler: DistributedSampler[Any]) -> bool:
+        """A DistributedSampler pads a rank's share by one sample at most, the last."""
+        assert isinstance(sampler.dataset, Sized)
+        return self._share(len(sampler.dataset), sampler.rank, sampler.num_replicas) < len(sampler)
 
     def _share(self, count: int, rank: int, world_size: int) -> int:
         return len(range(0 if self._mode == "equal" else rank, count, world_size))
 
     def _batched(self, items: Any) -> Any:
+        """Batches are cut as they are needed."""
         if not self._rebatches:
             return items
         return BatchSampler(items, self._outer.batch_size, self._outer.drop_last)
 
     def _without_padding(self, items: list[Any], sampler: DistributedSampler[Any]) -> list[Any]:
-        """A DistributedSampler pads a rank's share by one sample at most, the last."""
-        assert isinstance(sampler.dataset, Sized)
-        if self._share(len(sampler.dataset), sampler.rank, sampler.num_replicas) == len(sampler):
+        if not self._is_padded(sampler):
             return items
         if self._loader.batch_sampler is None or len(items[-1]) == 1:
             return items[:-1]

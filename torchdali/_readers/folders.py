@@ -1,4 +1,4 @@
-"""Lists files and their labels, from class folders or from a list."""
+"""Lists the files of class folders, and the lines of text files."""
 
 import codecs
 import fnmatch
@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 
 _EXTENSIONS = "jpg jpeg png bmp tif tiff pnm ppm pgm pbm jp2 webp flac ogg wav"
 DEFAULT_FILTERS = tuple(f"*.{extension}" for extension in _EXTENSIONS.split())
-_LINE = re.compile(r"(.*\S)\s+([-+]?[0-9]{1,10})")
 
 
 def _matcher(patterns: Sequence[str], case_sensitive: bool) -> Callable[[str], object]:
@@ -36,29 +35,20 @@ def list_folder(
     return names, labels
 
 
-def lines_of(path: str) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank, with their numbers, however an editor has saved them."""
+def read_as_utf8(path: str) -> bytes:
+    """A text file's contents, however an editor has saved them."""
     with open(path, "rb") as file:
         content = file.read()
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = content.decode("utf-16")
-    else:
-        text = content.decode("utf-8-sig", "surrogateescape")
+    if not content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.removeprefix(codecs.BOM_UTF8)
+    try:
+        return content.decode("utf-16").encode()
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path}, offset {error.start}: bad UTF-16 ({error.reason})") from None
+
+
+def lines_of(path: str) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, with their numbers."""
+    text = read_as_utf8(path).decode(errors="surrogateescape")
     numbered = enumerate(map(str.strip, re.split("\r\n|\n|\r", text)), 1)
     return ((number, line) for number, line in numbered if line)
-
-
-def read_list(path: str) -> tuple[list[str], list[int]]:
-    """Each line has a name, white space and a label."""
-    names, labels = [], []
-    for number, line in lines_of(path):
-        fields = _LINE.fullmatch(line)
-        if fields is None or not -(2**31) <= (label := int(fields[2])) < 2**31:
-            raise ValueError(
-                f"{path}, line {number}: expected a name and a label, got {line[:200]!r}"
-            )
-        names.append(fields[1])
-        labels.append(label)
-    if not names:
-        raise ValueError(f"{path} lists no files")
-    return names, labels
