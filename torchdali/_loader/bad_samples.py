@@ -1,5 +1,7 @@
 """The loader's `on_error`: what stands in for a sample that cannot be read."""
 
+import io
+import os
 import random
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -109,12 +111,15 @@ def _is_about_a_file(error: Exception) -> bool:
 
 
 def _file_behind(error: Exception) -> str | None:
-    """Pillow's errors often lack the name, but its frames have the file."""
-    names = [getattr(error, "filename", None)]
+    """Pillow's errors often lack the name, but its frames have the file, as do our hooks'."""
+    files = [getattr(error, "filename", None)]
     for frame, _ in traceback.walk_tb(error.__traceback__):
-        if frame.f_globals.get("__name__", "").startswith("PIL."):
-            image = frame.f_locals.get("self")
-            names += [getattr(image, "filename", None), frame.f_locals.get("filename")]
-            files = (frame.f_locals.get("fp"), getattr(image, "fp", None))
-            names += [getattr(file, "name", None) for file in files]
-    return next((str(name) for name in names if name and not isinstance(name, int)), None)
+        if frame.f_globals.get("__name__", "").startswith(("PIL.", "torchdali._tracing.")):
+            known = frame.f_locals
+            of_image = getattr(known.get("self"), "__dict__", {})
+            files += [*map(of_image.get, ("filename", "fp", "_fp")), known.get("filename")]
+            # After a failed load, only a method of the file may be left.
+            files += [known.get("fp"), getattr(known.get("seek"), "__self__", None)]
+    names = (getattr(file, "name", None) if isinstance(file, io.IOBase) else file for file in files)
+    paths = (name for name in names if isinstance(name, (str, bytes, os.PathLike)) and name)
+    return next(map(os.fsdecode, paths), None)
