@@ -8,10 +8,12 @@ import argparse
 import faulthandler
 import functools
 import multiprocessing
+import os
 import shutil
 import sys
 import tempfile
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -20,7 +22,6 @@ import torch
 
 from torchdali._engine.context import Context
 from torchdali._engine.devices import usable_cores
-from torchdali._engine.probe import pillow_pass_order
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.mutations import seed_files
@@ -35,7 +36,7 @@ def trial(options: argparse.Namespace, number: int) -> Findings:
     faulthandler.dump_traceback_later(1200 if options.sanitizer else 120, exit=True)
     count = min(MUTANTS_PER_TRIAL, options.count - number * MUTANTS_PER_TRIAL)
     settings = SETTINGS_IN_TURN[number % len(SETTINGS_IN_TURN)]
-    seed, most_errors = f"{options.seed}-{number}", 3 if options.sanitizer else None
+    seed, most_errors = f"{options.seed}-{number}", 3 if options.sanitizer else options.most_errors
     with tempfile.TemporaryDirectory() as folder:
         findings = run_trial(Path(folder), seed, count, settings, options.device, most_errors)
         for place, (path, text) in enumerate(findings.mismatches):
@@ -53,8 +54,8 @@ def run_trials(options: argparse.Namespace) -> list[Findings]:
         return list(map(work, numbers))
     # Most of the time is Pillow's, under the GIL, so each process has loaders of its own.
     seed_files()
-    pillow_pass_order()
     processes = min(options.processes, len(numbers))
+    os.environ["LOCAL_WORLD_SIZE"] = str(max(processes // 2, 1))  # Loaders share out the cores.
     with ProcessPoolExecutor(processes, multiprocessing.get_context("fork")) as pool:
         return list(pool.map(work, numbers))
 
@@ -67,10 +68,16 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--processes", type=int, default=usable_cores())
     parser.add_argument("--sanitizer", action="store_true", help="no child processes, few batches")
+    parser.add_argument(
+        "--most-errors",
+        type=int,
+        help="failing batches for each trial and image size (all); the others are only skipped",
+    )
     parser.add_argument("--keep", type=Path, default="mismatches", help="a folder (%(default)s)")
     options = parser.parse_args()
     Context.decode_like_gpu = options.like_gpu
     torch.set_num_threads(1)
+    warnings.simplefilter("ignore")  # A pipeline may still be running ahead after its trial.
 
     began, total = time.perf_counter(), Findings()
     for findings in run_trials(options):

@@ -1,8 +1,8 @@
 """Time and memory from constructing a loader to its first batch, for very long lists of files.
 
 Each case and size runs in a new process. What the user's program holds (the dataset, the list of
-paths) is made before the measurement starts. Exits with 1 if a case exceeds a limit, or grows faster
-than the list.
+paths) is made before the measurement starts. Exits with 1 if a case exceeds a limit, or grows
+faster than the list.
 """
 
 import argparse

@@ -197,7 +197,8 @@ class _Trial:
         try:
             load()
         except Exception as error:
-            is_right = broken and type(error) is type(broken.error) and broken.path in str(error)
+            text = "\n".join([str(error), *getattr(error, "__notes__", [])])
+            is_right = broken and type(error) is type(broken.error) and broken.path in text
             outcome = "raised by name" if is_right else None
             self._note(way, broken or batch[0], outcome, f"its batch raised {error!r}")
 

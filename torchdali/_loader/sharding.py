@@ -1,6 +1,6 @@
 """The loader's `shard`: this rank's part of what the sampler gives."""
 
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Sequence, Sized
 from typing import Any, Literal
 
 from torch.utils.data import (
@@ -89,7 +89,7 @@ class Shard:
     def _share(self, count: int, rank: int, world_size: int) -> int:
         return len(range(0 if self._mode == "equal" else rank, count, world_size))
 
-    def _batched(self, items: Any) -> Any:
+    def _batched(self, items: Sequence[Any]) -> Sequence[Any] | BatchSampler:
         """Batches are cut as they are needed."""
         if not self._rebatches:
             return items

@@ -8,14 +8,12 @@ from torchdali._tracing.tracer import state
 
 
 def name_the_file(error: Exception, file: Any) -> None:
-    """The message keeps its beginning, and the error its type. `file` is a path or a stream."""
+    """In a note, as the dataset's own handler must see the stock loader's message."""
     paths = (str, bytes, os.PathLike)
     path = file if isinstance(file, paths) else getattr(file, "name", None)
-    if not isinstance(path, paths) or list(map(type, error.args)) != [str]:
-        return
-    name = os.fsdecode(path)
-    if name not in error.args[0]:
-        error.args = (f"{error.args[0]} (in {name})",)
+    if isinstance(path, paths) and (name := os.fsdecode(path)) not in str(error):
+        # Python 3.10 has no add_note.
+        vars(error).setdefault("__notes__", []).append(f"The file is {name}")
 
 
 @intercepts("PIL.ImageFile", "ImageFile.load")
