@@ -1,5 +1,6 @@
 """The loader's `shard`: this rank's part of what the sampler gives."""
 
+import itertools
 from collections.abc import Iterable, Sequence, Sized
 from typing import Any, Literal
 
@@ -8,6 +9,7 @@ from torch.utils.data import (
     DataLoader,
     DistributedSampler,
     IterableDataset,
+    RandomSampler,
     SequentialSampler,
 )
 
@@ -70,7 +72,9 @@ class Shard:
             return self._batched(items[:-1] if self._is_padded(self._distributed) else items)
         with randomness.preserved(self._loader):
             randomness.seed_all(self._loader, randomness.mix(seed, epoch))
-            items = list(self._dealt)
+            # Asked for one sample more, a RandomSampler draws a second permutation, and drops it.
+            count = len(self._dealt) if type(self._dealt) is RandomSampler else None
+            items = list(itertools.islice(self._dealt, count))
         rank, world_size = ranks.rank(), ranks.world_size()
         if self._mode == "equal" and items:
             items += (items[:world_size] * world_size)[: -len(items) % world_size]
