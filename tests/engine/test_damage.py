@@ -8,6 +8,7 @@ import pytest
 from PIL import Image, ImageFile, UnidentifiedImageError
 from support.images import assert_identical, encode, picture, pillow_pixels
 from support.jpeg_writer import random_blocks, segment, write_jpeg
+from support.mutations import mutate
 
 from torchdali import decode_images
 
@@ -34,24 +35,6 @@ def check_like_pillow(files, device):
     for file, image in zip(expected, decode_images(expected, device), strict=True):
         assert_identical(image, expected[file], f"in file {files.index(file)}")
     return len(expected)
-
-
-def mutate(file, rng, start, end):
-    data, at = bytearray(file), rng.randrange(start, end)
-    kind = rng.randrange(6)
-    if kind == 0:
-        data[at] ^= 1 << rng.randrange(8)
-    elif kind == 1:
-        data[at : at + 2] = bytes([0xFF, rng.choice([0, 0xFF, 0xD0, 0xD3, 0xD9, 0xC4, 1])])
-    elif kind == 2:
-        del data[at : at + rng.choice([1, 3, 200])]
-    elif kind == 3:
-        data[at:at] = rng.randbytes(rng.choice([1, 2, 40]))
-    elif kind == 4:
-        data[at:at] = b"\xff\x00" * rng.choice([1, 3])
-    else:
-        data[at] = rng.randrange(256)
-    return bytes(data)
 
 
 @pytest.mark.parametrize("part", ["header", "scan"])

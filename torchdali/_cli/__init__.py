@@ -4,14 +4,14 @@ import argparse
 from collections.abc import Sequence
 
 import torchdali
-from torchdali._cli import bench, preview, run
+from torchdali._cli import bench, check, preview, run
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="torchdali", description=torchdali.__doc__)
     parser.add_argument("--version", action="version", version=torchdali.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (run, bench, preview):
+    for command in (run, bench, check, preview):
         command.add_parser(commands)
     options = parser.parse_args(arguments)
     try:

@@ -3,6 +3,7 @@
 import io
 import os
 import stat
+import struct
 import warnings
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -36,7 +37,12 @@ def orientation_of(image: Image.Image) -> int:
     # Without the first check, Pillow would decode a PNG to look for EXIF data behind the pixels.
     if "exif" not in image.info or image.format == "TIFF":  # Pillow turns a TIFF by itself.
         return 1
-    orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    exif = Image.Exif()  # getexif() would also look at XMP data, which our decoder does not.
+    try:
+        exif.load(image.info["exif"])
+        orientation = exif.get(ExifTags.Base.Orientation, 1)
+    except (SyntaxError, struct.error):  # The pixels may be sound all the same.
+        return 1
     return int(orientation) if orientation in range(1, 9) else 1
 
 

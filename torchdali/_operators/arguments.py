@@ -48,6 +48,7 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "DALIImageType": _member(DALIImageType),
     "object": lambda value: value,
 }
+_PLAIN_TYPES = {"str": str, "int": int}  # Lists of these may be millions long.
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Kind:
         several = isinstance(value, (list, tuple, range))
         if self.many:
             items = value if several else [value]
-            if self.element == "str" and set(map(type, items)) == {str}:
+            if set(map(type, items)) == {_PLAIN_TYPES.get(self.element)}:
                 return list(items)
             if self.element != "str" and any(isinstance(item, (list, tuple)) for item in items):
                 items = np.ravel(items).tolist()

@@ -18,7 +18,7 @@ from torchdali._operators.cropping import Bounds
 from torchdali._operators.declaring import exclusive, operator
 from torchdali._operators.streams import Drawn, Setup, Stream
 from torchdali._operators.windows import Slice
-from torchdali._readers import folders, npy, recordio
+from torchdali._readers import folders, lists, npy, recordio
 from torchdali._readers.order import Order, Settings
 
 READER_HINTS = (
@@ -94,19 +94,22 @@ def file(
 ) -> Reader:
     """Gives the bytes and the label of each file, from class folders, a list file or `files`."""
     if file_list is not None:
-        files, labels = folders.read_list(file_list)
+        files, labels = lists.read_list(file_list)
         file_root = os.path.dirname(file_list) if file_root is None else file_root
     elif files is None:
         files, labels = folders.list_folder(
             file_root, file_filters, dir_filters, case_sensitive_filter
         )
     numbers = np.array(np.arange(len(files)) if labels is None else labels, np.int32)
-    if file_root:
-        prefix = os.path.join(file_root, "")
-        files = [name if name.startswith("/") else prefix + name for name in files]
+    prefix = os.path.join(file_root or "", "")
 
     def load(indices: Any) -> tuple[Batch, Batch]:
-        names = list(map(files.__getitem__, indices.tolist()))
+        if isinstance(files, lists.Names):
+            names = files.take(indices)
+        else:
+            names = list(map(files.__getitem__, indices.tolist()))
+        if prefix:
+            names = [name if name[:1] == "/" else prefix + name for name in names]
         return read_files(names), Batch.of_dense(numbers[indices, None])
 
     return Reader(len(files), sharding, load)

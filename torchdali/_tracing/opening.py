@@ -14,6 +14,7 @@ from PIL import Image, JpegImagePlugin
 
 from torchdali._engine.native import screen_jpeg
 from torchdali._tracing.images import DeferredJpeg
+from torchdali._tracing.naming import name_the_file
 from torchdali._tracing.patching import intercepts
 from torchdali._tracing.recording import File, Recording
 from torchdali._tracing.tracer import Tracer, state
@@ -32,6 +33,14 @@ def _open(original: Any, fp: Any, mode: Any = "r", formats: Any = None) -> Any:
     tracer = state.tracer
     if tracer is None:
         return original(fp, mode, formats)
+    try:
+        return _open_traced(original, fp, mode, formats, tracer)
+    except Exception as error:
+        name_the_file(error, fp)
+        raise
+
+
+def _open_traced(original: Any, fp: Any, mode: Any, formats: Any, tracer: Tracer) -> Any:
     wants_jpeg = formats is None or (isinstance(formats, (list, tuple)) and "JPEG" in formats)
     image = None
     if mode == "r" and wants_jpeg and Image.OPEN["JPEG"][0] is JpegImagePlugin.jpeg_factory:
