@@ -8,8 +8,12 @@ import torch
 
 from torchdali._batches.batch import Batch, Shapes, strides_of
 from torchdali._batches.numbers import saturate
+from torchdali._batches.stored import Stored
 from torchdali._batches.workbench import bench
 from torchdali._engine.crew import MOST_AXES, REMAP, Border, upload
+
+# On the host, a block with more bytes is shared among threads, while other iterations go on.
+_LARGE_BYTES = 1 << 20
 
 
 def move(
@@ -65,15 +69,58 @@ def move(
             own["fill_stride"][:, fill_axis] = 1
         fills = upload(saturate(torch.from_numpy(values.copy()), source.dtype), source.device)
         tasks["fill"] = fills.data_ptr() + np.arange(len(values)) * values.shape[1] * itemsize
-    bench().crew.run(tasks, int(sizes.prod(1).max(initial=0)), source.device)
+    most = int(sizes.prod(1).max(initial=0))
+    if source.device.type != "cpu" or most * itemsize <= _LARGE_BYTES:
+        return bench().crew.run(tasks, most, source.device)
+    tasks = _divided(tasks, sizes)
+    with bench().waiting():
+        bench().crew.run(tasks, most, source.device)
+
+
+def _divided(tasks: Any, sizes: Shapes) -> Any:
+    """Cuts large blocks along an outer axis."""
+    itemsize = int(tasks["element_size"][0])
+    wanted = -(-sizes.prod(1) * itemsize // _LARGE_BYTES)
+    largest = sizes.max(0)
+    axis = int((largest >= min(wanted.max(), largest.max())).argmax())
+    counts = np.minimum(wanted, sizes[:, axis])
+    parts, shares = tasks.repeat(counts), counts.repeat(counts)
+    numbers = np.arange(len(parts)) - (counts.cumsum() - counts).repeat(counts)
+    own = parts["axes"][:, axis]
+    firsts, ends = (own["size"] * edge // shares for edge in (numbers, numbers + 1))
+    own["size"] = ends - firsts
+    own["start"] += firsts * own["step"]
+    parts["output"] += firsts * own["output_stride"] * itemsize
+    parts["fill"] += firsts * own["fill_stride"] * itemsize
+    return parts
 
 
 def remap(source: Batch, sizes: Shapes, layout: str | None = None, **how: Any) -> Batch:
     """A new batch of the blocks that `move` describes."""
     layout = source.layout if layout is None else layout
-    target = Batch.empty(sizes, source.dtype, source.device, layout)
+    if isinstance(source, Stored) and _is_window(**how):
+        window = source.window(how.get("start", 0), sizes, layout, how.get("fill", 0))
+        if window is not None:
+            return window
+    target = _empty_like(source, sizes, layout)
     move(source, target, sizes, **how)
     return source.passing_info_to(target)
+
+
+def _is_window(step: Any = 1, border: Border = Border.FILL, **how: Any) -> bool:
+    is_plain = border == Border.FILL and how.keys() <= {"start", "fill", "fill_axis"}
+    has_one_fill = np.shape(how.get("fill", 0))[-1:] in ((), (1,))
+    return is_plain and has_one_fill and not np.count_nonzero(step != 1)
+
+
+def _empty_like(source: Batch, shapes: Shapes, layout: str) -> Batch:
+    """Large batches on the host of a GPU's pipeline are pinned, which saves a copy at upload."""
+    if source.device.type == "cpu" and bench().stream is not None:
+        count = int(shapes.prod(1).sum())
+        if count * source.dtype.itemsize > _LARGE_BYTES and shapes.min() >= 0:
+            data = torch.empty(count, dtype=source.dtype, device="cpu", pin_memory=True)
+            return Batch(data, shapes, layout)
+    return Batch.empty(shapes, source.dtype, source.device, layout)
 
 
 def transpose(source: Batch, axes: Sequence[int], layout: str) -> Batch:

@@ -1,0 +1,141 @@
+#include "io/boxes.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace torchdali {
+namespace {
+
+constexpr int64_t kPieceBytes = 2 << 20;
+// Runs with gaps between them are read together into a buffer that fits a core's cache.
+constexpr int64_t kBufferBytes = 256 << 10;
+// Copying this many bytes costs about what another system call does.
+constexpr int64_t kWidestGap = 8 << 10;
+
+// `to` may be `from`.
+template <int kSize>
+void copy_elements(const uint8_t* from, uint8_t* to, int64_t count, int64_t stride, bool swaps) {
+  for (int64_t i = 0; i < count; ++i) {
+    uint8_t element[kSize];
+    std::memcpy(element, from + i * kSize, kSize);
+    if (swaps) std::reverse(element, element + kSize);
+    std::memcpy(to + i * stride, element, kSize);
+  }
+}
+
+auto copier_for(int64_t element_size) {
+  if (element_size == 1) return copy_elements<1>;
+  if (element_size == 2) return copy_elements<2>;
+  return element_size == 4 ? copy_elements<4> : copy_elements<8>;
+}
+
+}  // namespace
+
+Stamp read_head(const char* path, std::span<uint8_t> head) {
+  const OpenFile file(path);
+  const Stamp stamp = file.stamp();
+  const size_t size = std::min<size_t>(stamp.size, head.size());
+  return file.read_exactly(head.data(), size, 0) ? stamp : Stamp{};
+}
+
+// Walks through the box's elements in the file's order.
+class Box::Cursor {
+ public:
+  Cursor(const Box& box, int64_t element)
+      : axes_(box.axes_), offset_(box.place_.offset), output_(box.place_.output) {
+    for (const Axis& axis : axes_) {
+      indices_.push_back(0);
+      move(indices_.size() - 1, element % axis.size);
+      element /= axis.size;
+    }
+  }
+
+  Run run(int64_t most) const {
+    return {offset_, output_, std::min(most, axes_[0].size - indices_[0])};
+  }
+
+  void pass(const Run& run) {
+    move(0, run.count);
+    for (size_t k = 0; k + 1 < axes_.size() && indices_[k] == axes_[k].size; ++k) {
+      move(k, -axes_[k].size);
+      move(k + 1, 1);
+    }
+  }
+
+ private:
+  void move(size_t k, int64_t steps) {
+    indices_[k] += steps;
+    offset_ += steps * axes_[k].file_stride;
+    output_ += steps * axes_[k].output_stride;
+  }
+
+  const std::vector<Axis>& axes_;
+  std::vector<int64_t> indices_;
+  int64_t offset_, output_;
+};
+
+Box::Box(std::span<const int64_t> description) {
+  std::memcpy(&place_, description.data(), sizeof place_);
+  std::vector<Axis> given;
+  for (size_t at = sizeof place_ / sizeof(int64_t); at < description.size(); at += 3) {
+    element_count_ *= description[at];
+    if (description[at] > 1)
+      given.push_back({description[at], description[at + 1], description[at + 2]});
+  }
+  std::ranges::sort(given, {}, &Axis::file_stride);
+  axes_ = {{1, place_.element_size, place_.element_size}};
+  for (const Axis& axis : given) {
+    Axis& inner = axes_.back();
+    const bool follows = axis.file_stride == inner.size * inner.file_stride;
+    if (follows && inner.size == 1) {
+      inner = axis;
+    } else if (follows && axis.output_stride == inner.size * inner.output_stride) {
+      inner.size *= axis.size;
+    } else {
+      axes_.push_back(axis);
+    }
+  }
+  piece_count_ = (element_count_ * place_.element_size + kPieceBytes - 1) / kPieceBytes;
+}
+
+bool Box::read_piece(const char* path, int piece) const {
+  const int64_t size = place_.element_size;
+  const int64_t share = (element_count_ + piece_count_ - 1) / piece_count_;
+  const int64_t longest_run = axes_[0].output_stride == size ? share : kBufferBytes / size;
+  const OpenFile file(path);
+  Cursor cursor(*this, piece * share);
+  std::vector<Run> runs;
+  for (int64_t left = std::min(share, element_count_ - piece * share); left > 0;) {
+    const Run run = cursor.run(std::min(left, longest_run));
+    if (!runs.empty() && (run.offset - runs.back().offset - runs.back().count * size > kWidestGap ||
+                          run.offset + run.count * size - runs[0].offset > kBufferBytes)) {
+      if (!read_runs(file, runs)) return false;
+      runs.clear();
+    }
+    runs.push_back(run);
+    cursor.pass(run);
+    left -= run.count;
+  }
+  return (runs.empty() || read_runs(file, runs)) && file.stamp() == place_.stamp;
+}
+
+bool Box::read_runs(const OpenFile& file, std::span<const Run> runs) const {
+  thread_local std::vector<uint8_t> buffer(kBufferBytes);
+  const int64_t size = place_.element_size, stride = axes_[0].output_stride;
+  const bool in_place = runs.size() == 1 && stride == size;
+  uint8_t* bytes = in_place ? reinterpret_cast<uint8_t*>(runs[0].output) : buffer.data();
+  const int64_t first = runs[0].offset, end = runs.back().offset + runs.back().count * size;
+  if (!file.read_exactly(bytes, end - first, first)) return false;
+  for (const Run& run : runs) {
+    const uint8_t* from = bytes + (run.offset - first);
+    uint8_t* to = reinterpret_cast<uint8_t*>(run.output);
+    if (place_.swaps_bytes || stride != size) {
+      copier_for(size)(from, to, run.count, stride, place_.swaps_bytes);
+    } else if (!in_place) {
+      std::memcpy(to, from, run.count * size);
+    }
+  }
+  return true;
+}
+
+}  // namespace torchdali

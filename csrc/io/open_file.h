@@ -1,0 +1,55 @@
+// A file that is open for reading. Nothing here throws: a file that cannot be opened reads nothing.
+#pragma once
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdint>
+
+namespace torchdali {
+
+// Tells one version of a file from another.
+struct Stamp {
+  int64_t size, inode, modified;
+
+  bool operator==(const Stamp&) const = default;
+};
+
+class OpenFile {
+ public:
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer for ever.
+  explicit OpenFile(const char* path)
+      : descriptor_(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {}
+  OpenFile(const OpenFile&) = delete;
+  ~OpenFile() {
+    if (descriptor_ >= 0) close(descriptor_);
+  }
+
+  // Both are zero for anything but a regular file.
+  size_t size() const { return stamp().size; }
+  Stamp stamp() const {
+    struct stat status;
+    if (descriptor_ < 0 || fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) return {};
+    const int64_t modified = status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
+    return {status.st_size, int64_t(status.st_ino), modified};
+  }
+
+  bool read_exactly(uint8_t* to, size_t size, off_t offset) const {
+    while (size > 0) {
+      const ssize_t got = pread(descriptor_, to, size, offset);
+      if (got < 0 && errno == EINTR) continue;
+      if (got <= 0) return false;
+      to += got;
+      offset += got;
+      size -= got;
+    }
+    return true;
+  }
+
+ private:
+  int descriptor_;
+};
+
+}  // namespace torchdali

@@ -1,0 +1,47 @@
+"""Reads parts of arrays in files on a crew's threads; csrc/io/boxes.h does the work."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from torchdali._engine.crew import Crew
+from torchdali._engine.native import ops
+from torchdali._engine.sources import pack_paths
+
+Rows = NDArray[np.int64]  # A row for each file.
+
+
+class Places(NamedTuple):
+    """Where arrays lie in files. Offsets and strides are in bytes."""
+
+    paths: Sequence[str]
+    stamps: Rows  # Size, inode and time of change, which the file must still have when it is read.
+    swaps_bytes: Rows
+    offsets: Rows
+    strides: Rows
+
+
+def read_heads(crew: Crew, paths: Sequence[str], size: int) -> tuple[NDArray[np.uint8], Rows]:
+    """Each file's first bytes, filled up with zeros, and its stamp, which is zero if unread."""
+    heads, stamps = np.zeros((len(paths), size), np.uint8), np.empty((len(paths), 3), np.int64)
+    ops().read_heads(crew._handle, pack_paths(paths), *map(torch.from_numpy, (heads, stamps)))
+    return heads, stamps
+
+
+def read_boxes(
+    crew: Crew, places: Places, sizes: Rows, element_size: int, addresses: Any, strides: Rows
+) -> None:
+    """Copies a box of `sizes` from each place to an address, where it has `strides`."""
+    boxes = np.empty((len(sizes), 7 + 3 * sizes.shape[1]), np.int64)
+    boxes[:, :3], boxes[:, 3], boxes[:, 4] = places.stamps, places.swaps_bytes, places.offsets
+    boxes[:, 5], boxes[:, 6] = addresses, element_size
+    boxes[:, 7::3], boxes[:, 8::3], boxes[:, 9::3] = sizes, places.strides, strides
+    failed = ops().read_boxes(crew._handle, pack_paths(places.paths), torch.from_numpy(boxes))
+    if failed >= 0:
+        raise OSError(
+            f"{places.paths[failed]} changed, or could no longer be read, while its array was "
+            f"read from offset {places.offsets[failed]}"
+        )
