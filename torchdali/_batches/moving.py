@@ -23,7 +23,7 @@ def move(
     *,
     start: Any = 0,
     step: Any = 1,
-    at: Any = 0,
+    at: Any = None,
     axes: Sequence[int] | None = None,
     source_rows: Any = slice(None),
     target_rows: Any = slice(None),
@@ -39,19 +39,25 @@ def move(
     rank = sizes.shape[1]
     if rank > MOST_AXES:
         raise ValueError(f"the data has {rank} dimensions, and at most {MOST_AXES} are supported")
-    if max(np.abs(start).max(initial=0), source.sizes.max(), target.sizes.max()) >= 2**31:
+    if np.count_nonzero(np.concatenate((abs(start), source.sizes, target.sizes), None) >= 2**31):
         raise ValueError("coordinates, and the sizes of samples, must be below 2^31")
-    order = list(range(rank) if axes is None else axes)
+    order = slice(None) if axes is None else list(axes)
     source_shapes, target_strides = (
         source.shapes[source_rows],
         strides_of(target.shapes[target_rows]),
     )
     tasks = np.zeros(len(sizes), REMAP)
     itemsize = source.dtype.itemsize
-    tasks["input"] = source.addresses[source_rows]
-    tasks["output"] = target.addresses[target_rows] + (at * target_strides).sum(1) * itemsize
-    tasks["element_size"], tasks["axis_count"], tasks["border"] = itemsize, max(rank, 1), border
-    tasks["axes"]["size"][:, 0] = tasks["axes"]["input_size"][:, 0] = 1  # For scalars.
+    tasks["input"], tasks["output"] = source.addresses[source_rows], target.addresses[target_rows]
+    if at is not None:
+        tasks["output"] += (at * target_strides).sum(1) * itemsize
+    tasks["element_size"], tasks["axis_count"], tasks["border"] = (
+        itemsize,
+        max(rank, 1),
+        int(border),
+    )
+    if rank == 0:
+        tasks["axes"]["size"][:, 0] = tasks["axes"]["input_size"][:, 0] = 1
     own = tasks["axes"][:, :rank]
     own["size"], own["start"], own["step"] = sizes, start, step
     own["input_size"] = source_shapes[:, order]
@@ -69,7 +75,7 @@ def move(
             own["fill_stride"][:, fill_axis] = 1
         fills = upload(saturate(torch.from_numpy(values.copy()), source.dtype), source.device)
         tasks["fill"] = fills.data_ptr() + np.arange(len(values)) * values.shape[1] * itemsize
-    most = int(sizes.prod(1).max(initial=0))
+    most = max((target.sizes if sizes is target.shapes else sizes.prod(1)).tolist(), default=0)
     if source.device.type != "cpu" or most * itemsize <= _LARGE_BYTES:
         return bench().crew.run(tasks, most, source.device)
     tasks = _divided(tasks, sizes)

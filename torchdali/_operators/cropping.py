@@ -110,9 +110,10 @@ def flipped(data: Batch, choices: dict[str, Any]) -> Batch:
     if images := pending(data):
         return images.flipped(choices.get("H", 0), choices.get("W", 0))
     flips = np.zeros(data.shapes.shape, bool)
-    for name in choices.keys() & set(data.layout):
-        flips[:, data.layout.index(name)] = choices[name]
-    if not flips.any():
+    for axis, name in enumerate(data.layout):
+        if name in choices:
+            flips[:, axis] = choices[name]
+    if not np.count_nonzero(flips):
         return data
     return remap(data, data.shapes, start=flips * (data.shapes - 1), step=1 - 2 * flips)
 
