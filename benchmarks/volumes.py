@@ -48,15 +48,16 @@ def batches(
 def fixed_batch(package: str, folder: Path, patch: int, on_gpu: bool) -> list[Any]:
     """Takes every branch, with constants in place of the random numbers."""
     example = example_on(package)
+    types = example["types"]
 
     def constant(value: Any, dtype: Any) -> Any:
-        return example["types"].Constant(np.array(value, dtype), device="cpu")
+        return types.Constant(np.array(value), dtype=dtype, device="cpu")
 
     example.update(
-        coin=lambda _: constant(1, np.int32),
-        between=lambda low, high: constant(low + 0.7 * (high - low), np.float32),
+        coin=lambda _: constant(1, types.INT32),
+        between=lambda low, high: constant(low + 0.7 * (high - low), types.FLOAT),
         noise_like=lambda image: 0.1 * image,
-        patch_start=lambda *_: constant([1, patch // 3, -1], np.int64),
+        patch_start=lambda *_: constant([1, patch // 3, -1], types.INT64),
     )
     pipeline = example["patches"](
         folder, patch, on_gpu, {}, batch_size=2, num_threads=8, device_id=0 if on_gpu else None

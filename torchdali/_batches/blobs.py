@@ -61,4 +61,5 @@ def _boxes_of(chosen: Any) -> Boxes:
     labels, count = ndimage().label(np.atleast_1d(chosen.squeeze()))
     found = ndimage().find_objects(labels.reshape(chosen.shape), count)
     edges = np.array([[(span.start, span.stop) for span in spans] for spans in found], np.int64)
-    return edges.transpose(0, 2, 1) + np.array(corner)
+    edges += np.array(corner)[:, None]
+    return edges.transpose(0, 2, 1)
