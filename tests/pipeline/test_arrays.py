@@ -96,7 +96,7 @@ def test_large_blocks_in_memory_are_flipped_and_padded_by_several_threads():
     (_, flipped), (_, padded) = run_graph(graph, 2)[0]
     assert_same(flipped, [array[:, ::-1, ::-1] for array in arrays])
     assert_same([sample[..., 1:] for sample in padded], arrays)
-    assert all((sample[..., 0].T == np.arange(40)).all() for sample in padded)
+    assert all((np.arange(40) == sample[..., 0].T).all() for sample in padded)
 
 
 @pytest.mark.parametrize(
