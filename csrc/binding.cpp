@@ -12,6 +12,7 @@
 #include "batch/device_gpu.h"
 #include "batch/engine.h"
 #include "image/dali_steps.h"
+#include "io/boxes.h"
 #include "jpeg/screen.h"
 
 namespace torchdali {
@@ -137,13 +138,49 @@ int64_t create_crew(int64_t threads) { return reinterpret_cast<int64_t>(new Crew
 
 void destroy_crew(int64_t crew) { delete &crew_at(crew); }
 
-int64_t read_files(int64_t crew, Tensor paths, Tensor memory, Tensor slots) {
+std::vector<const char*> names_in(const Tensor& paths) {
   std::vector<const char*> names;
   const std::span<const char> text = span_of<const char>(paths);
   for (size_t at = 0; at < text.size(); at += std::strlen(&text[at]) + 1)
     names.push_back(&text[at]);
+  return names;
+}
+
+int64_t read_files(int64_t crew, Tensor paths, Tensor memory, Tensor slots) {
+  const std::vector<const char*> names = names_in(paths);
   expect(names.size() == span_of<Range>(slots).size(), "a file lacks its slot");
   return crew_at(crew).read(names, span_of<uint8_t>(memory), span_of<Range>(slots));
+}
+
+void read_heads(int64_t crew, Tensor paths, Tensor heads, Tensor stamps) {
+  const std::vector<const char*> names = names_in(paths);
+  const std::span<uint8_t> bytes = span_of<uint8_t>(heads);
+  const std::span<Stamp> found = span_of<Stamp>(stamps);
+  const size_t size = heads.size(1);
+  expect(names.size() == found.size(), "a file lacks its stamp");
+  crew_at(crew).each(names.size(), [&](int file) {
+    found[file] = read_head(names[file], bytes.subspan(file * size, size));
+  });
+}
+
+// There is a row for each file. Returns one that could not be read, or -1.
+int64_t read_boxes(int64_t crew, Tensor paths, Tensor rows) {
+  const std::vector<const char*> names = names_in(paths);
+  const std::span<const int64_t> fields = span_of<const int64_t>(rows);
+  const size_t width = rows.size(1);
+  expect(names.size() * width == fields.size(), "a file lacks its box");
+  std::vector<Box> boxes;
+  std::vector<std::pair<int, int>> pieces;
+  for (size_t file = 0; file < names.size(); ++file) {
+    const Box& box = boxes.emplace_back(fields.subspan(file * width, width));
+    for (int piece = 0; piece < box.piece_count(); ++piece) pieces.emplace_back(file, piece);
+  }
+  std::atomic<int> failed = -1;
+  crew_at(crew).each(pieces.size(), [&](int index) {
+    const auto [file, piece] = pieces[index];
+    if (!boxes[file].read_piece(names[file], piece)) failed = file;
+  });
+  return failed;
 }
 
 void peek_images(int64_t crew, Tensor memory, Tensor slots, int64_t max_pixels, Tensor headers) {
@@ -210,6 +247,8 @@ STABLE_TORCH_LIBRARY(torchdali, library) {
   library.def("create_crew(int threads) -> int");
   library.def("destroy_crew(int crew) -> ()");
   library.def("read_files(int crew, Tensor paths, Tensor(a!) memory, Tensor(b!) slots) -> int");
+  library.def("read_heads(int crew, Tensor paths, Tensor(a!) heads, Tensor(b!) stamps) -> ()");
+  library.def("read_boxes(int crew, Tensor paths, Tensor rows) -> int");
   library.def(
       "peek_images(int crew, Tensor memory, Tensor slots, int max_pixels, Tensor(a!) headers) -> "
       "()");
@@ -233,6 +272,8 @@ STABLE_TORCH_LIBRARY_IMPL(torchdali, CompositeExplicitAutograd, library) {
   library.impl("create_crew", TORCH_BOX(&create_crew));
   library.impl("destroy_crew", TORCH_BOX(&destroy_crew));
   library.impl("read_files", TORCH_BOX(&read_files));
+  library.impl("read_heads", TORCH_BOX(&read_heads));
+  library.impl("read_boxes", TORCH_BOX(&read_boxes));
   library.impl("peek_images", TORCH_BOX(&peek_images));
   library.impl("run_tasks", TORCH_BOX(&run_tasks));
 }

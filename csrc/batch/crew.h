@@ -25,10 +25,9 @@ class Crew {
   void peek(Bytes memory, std::span<const Range> slots, uint64_t max_pixels,
             std::span<Header> headers);
   void run(array::Kind kind, const void* tasks, int count);
-
- private:
   void each(int count, std::function<void(int)> work);
 
+ private:
   ThreadPool threads_;
 };
 

@@ -1,51 +1,11 @@
 #include "io/staging.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
 #include <cstring>
 
 #include "common/arena.h"
+#include "io/open_file.h"
 
 namespace torchdali {
-namespace {
-
-class OpenFile {
- public:
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer for ever.
-  explicit OpenFile(const char* path)
-      : descriptor_(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {}
-  OpenFile(const OpenFile&) = delete;
-  ~OpenFile() {
-    if (descriptor_ >= 0) close(descriptor_);
-  }
-
-  // Zero for anything but a regular file.
-  size_t size() const {
-    struct stat status;
-    if (descriptor_ < 0 || fstat(descriptor_, &status) != 0) return 0;
-    return S_ISREG(status.st_mode) ? status.st_size : 0;
-  }
-
-  bool read_exactly(uint8_t* to, size_t size, off_t offset) const {
-    while (size > 0) {
-      const ssize_t got = pread(descriptor_, to, size, offset);
-      if (got < 0 && errno == EINTR) continue;
-      if (got <= 0) return false;
-      to += got;
-      offset += got;
-      size -= got;
-    }
-    return true;
-  }
-
- private:
-  int descriptor_;
-};
-
-}  // namespace
 
 size_t Staging::slot_size(size_t file_size) { return round_up(file_size + 1, Arena::kAlignment); }
 

@@ -53,12 +53,13 @@ class Batch:
     def empty(
         shapes: Shapes, dtype: torch.dtype, device: torch.device, layout: str = ""
     ) -> "Batch":
-        if (shapes < 0).any():
+        if np.count_nonzero(shapes < 0):
             raise ValueError(f"the shape {shapes[(shapes < 0).any(1)][0].tolist()} is negative")
-        varies = bool((shapes != shapes[:1]).any())
-        return Batch(
-            empty_in_steps(int(shapes.prod(1).sum()), dtype, device, varies), shapes, layout
-        )
+        sizes = shapes.prod(1)
+        data = empty_in_steps(sum(sizes.tolist()), dtype, device, not _are_equal(shapes))
+        batch = Batch(data, shapes, layout)
+        batch._sizes = sizes
+        return batch
 
     @staticmethod
     def of_dense(tensor: Any, layout: str = "") -> "Batch":
@@ -103,7 +104,7 @@ class Batch:
 
     @property
     def is_dense(self) -> bool:
-        return self.shapes.size == 0 or not np.count_nonzero(self.shapes != self.shapes[:1])
+        return _are_equal(self.shapes)
 
     def dense(self) -> torch.Tensor:
         if not self.is_dense:
@@ -146,7 +147,12 @@ class Batch:
         return upload(tensor if dtype is None else tensor.to(dtype), self.device)
 
 
+def _are_equal(shapes: Shapes) -> bool:
+    return shapes.tobytes() == shapes[:1].tobytes() * len(shapes)
+
+
 def strides_of(shapes: Shapes) -> NDArray[np.int64]:
-    strides = np.ones_like(shapes)
+    strides = np.empty_like(shapes)
+    strides[:, -1:] = 1
     strides[:, :-1] = shapes[:, :0:-1].cumprod(1)[:, ::-1]
     return strides

@@ -5,8 +5,7 @@ readers.caffe readers.caffe2 readers.coco readers.nemo_asr
 readers.tfrecord readers.video readers.video_resize readers.webdataset
 decoders.inflate decoders.numpy decoders.video
 bb_flip bbox_paste bbox_rotate box_encoder coord_flip coord_transform random_bbox_crop
-roi_random_crop segmentation.random_mask_pixel segmentation.random_object_bbox
-segmentation.select_masks
+segmentation.random_mask_pixel segmentation.select_masks
 batch_permutation permute_batch random_crop_generator tensor_resize
 grid_mask jitter multi_paste sphere water clahe debayer filter jpeg_compression_distortion laplacian
 element_extract optical_flow sequence_rearrange dl_tensor_python_function dump_image

@@ -9,8 +9,8 @@ from typing import Any
 from torchdali._graph.building import Unsupported, blame, users_line
 from torchdali._graph.coverage import MISSING, MISSING_OLD_NAMES
 from torchdali._graph.nodes import call, check_arguments
+from torchdali._operators.array_reader import REGION_ARGUMENTS
 from torchdali._operators.declaring import DECLARATIONS, REQUIRED, Declaration
-from torchdali._operators.readers import REGION_ARGUMENTS
 
 _COMMON = {"device": None, "name": None, "seed": None, "preserve": False}
 _SPELLINGS = {

@@ -2,6 +2,7 @@
 
 from torchdali._operators import (
     arithmetic,
+    array_reader,
     audio,
     augmenting,
     blur,
@@ -19,6 +20,7 @@ from torchdali._operators import (
     readers,
     reductions,
     resizing,
+    segmentation,
     shaping,
     spectra,
     warping,
@@ -26,10 +28,12 @@ from torchdali._operators import (
 
 FAMILIES = {
     "Readers": readers,
+    "Arrays": array_reader,
     "Your own data": external,
     "Decoders": decoders,
     "Resizing": resizing,
     "Cropping and flipping": cropping,
+    "Segmentation": segmentation,
     "Padding and erasing": padding,
     "Warping": warping,
     "Affine matrices": matrices,

@@ -33,6 +33,8 @@ def _repeated(sample: torch.Tensor, layout: str) -> Batch:
 @operator("_array")
 def array(*, value: Object, layout: Text = "") -> Batch:
     """The same numpy array for every sample."""
+    if bench().device.type == "cpu":  # numpy is quicker than torch at this.
+        return Batch.of_dense(value[None].repeat(bench().count, 0), layout)
     return _repeated(torch.from_numpy(value), layout)
 
 

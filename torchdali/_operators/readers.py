@@ -1,6 +1,5 @@
 """Operators that read files."""
 
-import dataclasses
 import functools
 import os
 from collections.abc import Callable, Mapping
@@ -12,13 +11,10 @@ import numpy as np
 from torchdali._batches.batch import Batch
 from torchdali._batches.files import bundle_of, read_files, read_ranges
 from torchdali._batches.foreign import batch_of
-from torchdali._batches.workbench import bench
-from torchdali._operators.arguments import Bool, Float, FloatsEach, Int, Ints, IntsEach, Text, Texts
-from torchdali._operators.cropping import Bounds
+from torchdali._operators.arguments import Bool, Int, Ints, Text, Texts
 from torchdali._operators.declaring import exclusive, operator
 from torchdali._operators.streams import Drawn, Setup, Stream
-from torchdali._operators.windows import Slice
-from torchdali._readers import folders, npy, recordio
+from torchdali._readers import folders, recordio
 from torchdali._readers.order import Order, Settings
 
 READER_HINTS = (
@@ -108,71 +104,6 @@ def file(
     def load(indices: Any) -> tuple[Batch, Batch]:
         names = list(map(files.__getitem__, indices.tolist()))
         return read_files(names), Batch.of_dense(numbers[indices, None])
-
-    return Reader(len(files), sharding, load)
-
-
-@operator("_region")
-def region(data: Batch, *, where: Slice, bounds: Bounds) -> Batch:
-    """The region of interest of `readers.numpy`, whose axes are by default all."""
-    axes = np.arange(data.ndim)[None] if where.axes is None or not where.axes.size else where.axes
-    return bounds.cut(data, dataclasses.replace(where, axes=axes).window(data, None, None))
-
-
-@dataclass(frozen=True)
-class Region:
-    """These may be nodes, so the graph passes them to a `_region` operator behind the reader."""
-
-    roi_start: IntsEach = None
-    rel_roi_start: FloatsEach = None
-    roi_end: IntsEach = None
-    rel_roi_end: FloatsEach = None
-    roi_shape: IntsEach = None
-    rel_roi_shape: FloatsEach = None
-    roi_axes: Ints = None
-    out_of_bounds_policy: Text = "error"
-    fill_value: Float = 0.0
-
-
-REGION_ARGUMENTS = {
-    field.name: field.name.replace("roi_", "").replace("value", "values")
-    for field in dataclasses.fields(Region)
-}
-
-
-@operator(
-    "readers.numpy",
-    (*READER_HINTS, "cache_header_information", "register_buffers", "use_o_direct"),
-    random=True,
-    streams=True,
-    old_names=("numpy_reader",),
-    check=exclusive("files", "file_list"),
-    differences="It reads whole files, and cuts the region afterwards.",
-)
-def numpy(
-    *,
-    file_root: Text = None,
-    file_list: Text = None,
-    files: Texts = None,
-    file_filter: Text = "*.npy",
-    region: Region,
-    sharding: Sharding,
-) -> Reader:
-    """Gives the array of each .npy file, or a region of it."""
-    if file_list is not None:
-        files = [line for _, line in folders.lines_of(file_list)]
-        file_root = os.path.dirname(file_list) if file_root is None else file_root
-    elif files is None and file_root is None:
-        raise ValueError("one of file_root, file_list and files is needed")
-    elif files is None:
-        files = npy.list_arrays(file_root, file_filter)
-
-    def load(indices: Any) -> Batch:
-        names = [os.path.join(file_root or "", files[index]) for index in indices.tolist()]
-        contents = bundle_of(read_files(names))
-        arrays = batch_of([npy.parse_array(content.data, content.name) for content in contents])  # type: ignore[union-attr]
-        arrays.source_info = names
-        return arrays.to(bench().device)
 
     return Reader(len(files), sharding, load)
 

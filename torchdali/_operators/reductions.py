@@ -59,7 +59,11 @@ class Axes:
         return Batch(values, reduced.shapes[:, kept], layout)
 
     def extreme(self, data: Batch, how: str) -> Batch:
-        reduced = reduce(data, self.of(data), how)
+        axes = self.of(data)
+        if len(axes) == data.ndim and not self.keep_dims and data.is_dense and data.sizes[0]:
+            values = getattr(computable(data.data).view(len(data), -1), how)(1)  # The usual case.
+            return Batch(values.to(data.dtype), data.shapes[:, :0])
+        reduced = reduce(data, axes, how)
         return self.finish(data, reduced, reduced.data.to(data.dtype))
 
     def average(self, data: Batch, values: torch.Tensor, ddof: int = 0) -> Batch:

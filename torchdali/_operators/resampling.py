@@ -1,5 +1,6 @@
 """DALI's resampling: any window of the input, filtered an axis at a time."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -61,22 +62,27 @@ class Resampling:
         if dtype not in (data.dtype, torch.float32):
             raise TypeError(f"dtype must be the input's or FLOAT, got {dtype}")
         require(data.shapes > 0, "the input's shape", data.shapes, "free of zeros")
+        magnifying = self._filter(self.mag_filter)
+        changes = (low != 0) | (high != sizes) | (sizes != data.shapes[:, axes[0] : axes[-1] + 1])
+        changes |= magnifying == int(Filter.INTERP_GAUSSIAN)
+        if not np.count_nonzero(changes):
+            return converted(data, dtype)
         require(np.isfinite(low) & np.isfinite(high), "the region", high, "finite")
         origins, spans = np.minimum(low, high).astype(np.float32), np.abs(high - low)
         scales = (spans / sizes).astype(np.float32)
-        filters = np.where(scales > 1, self._filter(self.min_filter), self._filter(self.mag_filter))
+        filters = np.where(scales > 1, self._filter(self.min_filter), magnifying)
         radii = _RADII[filters] * (np.maximum(scales, 1) if self.antialias else np.float32(1))
         images = as_images(data) if dtype == torch.uint8 and _IS_FUSED[filters].all() else None
-        for k in reversed(range(len(axes))):
-            window = origins[:, k], scales[:, k], radii[:, k]
-            if images is None:
-                made = dtype if k == 0 else torch.float32
-                data = _resample(data, axes[k], sizes[:, k], filters[:, k], *window, made)
-                continue
-            axis = Axis.X if k else Axis.Y
-            data = images = images.step(
-                Kind.WINDOW, axis, sizes[:, k], *window, sizes=None if k else sizes
-            )
+        if images is None:
+            changed = np.flatnonzero(changes.any(0)).tolist()
+            columns = (v[:, changed].T for v in (sizes, filters, origins, scales, radii))
+            data = _resample(data, [axes[k] for k in changed], dtype, *columns)
+        else:
+            for k, axis in ((1, Axis.X), (0, Axis.Y)):
+                window = origins[:, k], scales[:, k], radii[:, k]
+                data = images = images.step(
+                    Kind.WINDOW, axis, sizes[:, k], *window, sizes=None if k else sizes
+                )
         if not np.count_nonzero(high < low):
             return converted(data, dtype)
         names = [data.layout[axis] for axis in axes]
@@ -102,37 +108,48 @@ class Resampling:
 
 def _resample(
     data: Batch,
-    axis: int,
+    axes: list[int],
+    dtype: torch.dtype,
     sizes: Any,
     filters: Any,
     origins: Any,
     scales: Any,
     radii: Any,
-    dtype: torch.dtype,
 ) -> Batch:
+    """The arrays are [axes, samples]. All weights are made at once, as launches cost the most."""
     taps = np.maximum(np.ceil(2 * radii), 1).astype(np.int64)
-    origin, scale, radius, kind = data.constant(
-        np.stack([origins, scales, radii, filters]), torch.float32
-    )[:, :, None, None]
-    outputs = torch.arange(int(sizes.max()), device=data.device)[:, None]
-    centres = origin + (outputs + 0.5) * scale
-    firsts = torch.where(radius == 0, centres.floor(), (centres - 0.5 - radius).ceil())
-    numbers = torch.arange(int(taps.max()), device=data.device)
-    offsets = (firsts + numbers + 0.5 - centres) / radius.clamp(min=0.5)
-    weights = torch.zeros_like(offsets)
-    for chosen in np.unique(filters).tolist():
-        weights = torch.where(kind == chosen, _tabulated(chosen, offsets), weights)
-    weights *= numbers < (2 * radius).ceil().clamp(min=1)
-    weights /= weights.sum(2, keepdim=True)
-    starts = firsts[:, :, 0].clamp(-(2**30), 2**30).int().contiguous()
-    return filter_axis(data, axis, weights, taps, dtype, (starts, sizes))
+    table, middles, halves = _tables()
+    reach, nearest = np.maximum(radii, 0.5), radii == 0
+    origin, scale, radius, reach, count, middle, half, is_nearest = data.constant(
+        np.stack([origins, scales, radii, reach, taps, middles[filters], halves[filters], nearest]),
+        torch.float32,
+    )[..., None, None]
+    most = int(max(sizes.max(), taps.max()))
+    halfway = torch.arange(0.5, most, dtype=torch.float32, device=data.device)
+    centres = origin + halfway[: sizes.max(), None] * scale
+    firsts = (centres - 0.5 - radius).ceil_()
+    if nearest.any():
+        firsts = torch.where(is_nearest.bool(), centres.floor(), firsts)
+    numbers = halfway[: taps.max()]
+    places = (firsts + numbers - centres).div_(reach).mul_(half).clamp_(-half - 1, half + 1)
+    below = places.floor()
+    low, high = data.constant(table)[(below + middle).long()].unbind(-1)
+    weights = torch.lerp(low, high, places - below) * (numbers < count)
+    weights = (weights / weights.sum(-1, keepdim=True)).contiguous()
+    starts = firsts[..., 0].clamp(-(2**30), 2**30).int().contiguous()
+    for k in reversed(range(len(axes))):
+        made = dtype if k == 0 else torch.float32
+        data = filter_axis(data, axes[k], weights[k], taps[k], made, (starts[k], sizes[k]))
+    return data
 
 
-def _tabulated(filter: int, offsets: torch.Tensor) -> torch.Tensor:
-    shape, _, intervals = _SHAPES[filter]
-    half = intervals / 2
-    below = (offsets * half).floor()
-    low, high = (
-        torch.where(node.abs() <= half, shape(node / half), 0) for node in (below, below + 1)
-    )
-    return torch.lerp(low, high, offsets * half - below)
+@functools.cache
+def _tables() -> tuple[Any, Any, Any]:
+    """All filters' values, each beside the next; where each filter's centre is; and its radius."""
+    halves = np.array([intervals // 2 for _, _, intervals in _SHAPES.values()])
+    values = [
+        np.pad(shape(torch.arange(-half, half + 1.0, device="cpu").float() / half).numpy(), 2)
+        for (shape, _, _), half in zip(_SHAPES.values(), halves.tolist(), strict=True)
+    ]
+    line = np.concatenate(values)
+    return np.stack([line[:-1], line[1:]], 1), (2 * halves + 5).cumsum() - halves - 3, halves

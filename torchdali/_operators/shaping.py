@@ -94,6 +94,9 @@ class Reshaping:
     layout: Text = None
 
     def apply(self, data: Batch, shape_input: Batch | None, dtype: torch.dtype) -> Batch:
+        sizing = shape_input, self.shape, self.rel_shape, self.src_dims
+        if dtype == data.dtype and all(given is None for given in sizing):
+            return data.reshaped(data.shapes, data.layout if self.layout is None else self.layout)
         elements, rest = np.divmod(data.sizes * data.dtype.itemsize, dtype.itemsize)
         shapes = self._wanted(data, shape_input, dtype)
         free, known = shapes < 0, np.where(shapes < 0, 1, shapes).prod(1)

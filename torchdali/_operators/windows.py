@@ -124,8 +124,13 @@ class Slice:
             floats = anchor.dtype.is_floating_point
             starts = {"rel_" * (floats and self.normalized_anchor) + "start": anchor.numpy()}
             ends = {"rel_" * (floats and self.normalized_shape) + "shape": shape.numpy()}
-        _, low = _absolute(starts, extents, 0)
-        name, high = _absolute(ends, extents, extents)
+        # Halves round as in DALI, which scales arguments in float32, and the rest in float64.
+        exact = extents.astype(np.float64)
+        units = extents.astype(np.float32) if anchor is None else exact
+        _, low = _absolute(starts, units, 0)
+        name, high = _absolute(ends, units, extents)
+        if name == "rel_shape" and self.rel_start is not None:
+            high = self.rel_start * exact + self.rel_shape * exact - low
         high = round_away(high + low if name.endswith("shape") else high)
         first, sizes = np.zeros_like(data.shapes), data.shapes.copy()
         first[rows, axes] = round_away(low)
@@ -143,13 +148,13 @@ class Slice:
         return np.array([axes_of(data, None, self.axis_names or "WH")])
 
 
-def _absolute(alternatives: dict[str, Any], extents: Shapes, default: Any) -> tuple[str, Any]:
+def _absolute(alternatives: dict[str, Any], extents: Any, default: Any) -> tuple[str, Any]:
     given = {name: values for name, values in alternatives.items() if values is not None}
     if len(given) > 1:
         raise ValueError(f"{' and '.join(given)} exclude each other")
     for name, values in given.items():
-        values = values.reshape(len(extents), -1).astype(np.float64)
+        values = values.reshape(len(extents), -1)
         if values.shape[1] != extents.shape[1]:
             raise ValueError(f"{name} has {values.shape[1]} values for {extents.shape[1]} axes")
-        return name, values * extents if name.startswith("rel_") else values
+        return name, (values * extents if name.startswith("rel_") else values).astype(np.float64)
     return "", np.broadcast_to(default, extents.shape)
