@@ -18,8 +18,8 @@ class Crew {
  public:
   explicit Crew(int threads) : threads_("torchdali", threads, [] {}) {}
 
-  // `slots` says what to read of each file, and then where in `memory` that is; a size of zero
-  // means that it was not read. Returns the size at which `memory` has room for all.
+  // `slots` gets each file's place in `memory`; a size of zero means that it was not read.
+  // Returns the size at which `memory` has room for all.
   size_t read(const std::vector<const char*>& paths, std::span<uint8_t> memory,
               std::span<Range> slots);
   void peek(Bytes memory, std::span<const Range> slots, uint64_t max_pixels,

@@ -8,8 +8,12 @@ import torch
 
 from torchdali._batches.batch import Batch, Shapes, strides_of
 from torchdali._batches.numbers import saturate
+from torchdali._batches.stored import Stored
 from torchdali._batches.workbench import bench
 from torchdali._engine.crew import MOST_AXES, REMAP, Border, upload
+
+# On the host, a block with more bytes is shared among threads, while other iterations go on.
+_LARGE_BYTES = 1 << 20
 
 
 def move(
@@ -19,7 +23,7 @@ def move(
     *,
     start: Any = 0,
     step: Any = 1,
-    at: Any = 0,
+    at: Any = None,
     axes: Sequence[int] | None = None,
     source_rows: Any = slice(None),
     target_rows: Any = slice(None),
@@ -35,19 +39,25 @@ def move(
     rank = sizes.shape[1]
     if rank > MOST_AXES:
         raise ValueError(f"the data has {rank} dimensions, and at most {MOST_AXES} are supported")
-    if max(np.abs(start).max(initial=0), source.sizes.max(), target.sizes.max()) >= 2**31:
+    if np.count_nonzero(np.concatenate((abs(start), source.sizes, target.sizes), None) >= 2**31):
         raise ValueError("coordinates, and the sizes of samples, must be below 2^31")
-    order = list(range(rank) if axes is None else axes)
+    order = slice(None) if axes is None else list(axes)
     source_shapes, target_strides = (
         source.shapes[source_rows],
         strides_of(target.shapes[target_rows]),
     )
     tasks = np.zeros(len(sizes), REMAP)
     itemsize = source.dtype.itemsize
-    tasks["input"] = source.addresses[source_rows]
-    tasks["output"] = target.addresses[target_rows] + (at * target_strides).sum(1) * itemsize
-    tasks["element_size"], tasks["axis_count"], tasks["border"] = itemsize, max(rank, 1), border
-    tasks["axes"]["size"][:, 0] = tasks["axes"]["input_size"][:, 0] = 1  # For scalars.
+    tasks["input"], tasks["output"] = source.addresses[source_rows], target.addresses[target_rows]
+    if at is not None:
+        tasks["output"] += (at * target_strides).sum(1) * itemsize
+    tasks["element_size"], tasks["axis_count"], tasks["border"] = (
+        itemsize,
+        max(rank, 1),
+        int(border),
+    )
+    if rank == 0:
+        tasks["axes"]["size"][:, 0] = tasks["axes"]["input_size"][:, 0] = 1
     own = tasks["axes"][:, :rank]
     own["size"], own["start"], own["step"] = sizes, start, step
     own["input_size"] = source_shapes[:, order]
@@ -65,15 +75,58 @@ def move(
             own["fill_stride"][:, fill_axis] = 1
         fills = upload(saturate(torch.from_numpy(values.copy()), source.dtype), source.device)
         tasks["fill"] = fills.data_ptr() + np.arange(len(values)) * values.shape[1] * itemsize
-    bench().crew.run(tasks, int(sizes.prod(1).max(initial=0)), source.device)
+    most = max((target.sizes if sizes is target.shapes else sizes.prod(1)).tolist(), default=0)
+    if source.device.type != "cpu" or most * itemsize <= _LARGE_BYTES:
+        return bench().crew.run(tasks, most, source.device)
+    tasks = _divided(tasks, sizes)
+    with bench().waiting():
+        bench().crew.run(tasks, most, source.device)
+
+
+def _divided(tasks: Any, sizes: Shapes) -> Any:
+    """Cuts large blocks along an outer axis."""
+    itemsize = int(tasks["element_size"][0])
+    wanted = -(-sizes.prod(1) * itemsize // _LARGE_BYTES)
+    largest = sizes.max(0)
+    axis = int((largest >= min(wanted.max(), largest.max())).argmax())
+    counts = np.minimum(wanted, sizes[:, axis])
+    parts, shares = tasks.repeat(counts), counts.repeat(counts)
+    numbers = np.arange(len(parts)) - (counts.cumsum() - counts).repeat(counts)
+    own = parts["axes"][:, axis]
+    firsts, ends = (own["size"] * edge // shares for edge in (numbers, numbers + 1))
+    own["size"] = ends - firsts
+    own["start"] += firsts * own["step"]
+    parts["output"] += firsts * own["output_stride"] * itemsize
+    parts["fill"] += firsts * own["fill_stride"] * itemsize
+    return parts
 
 
 def remap(source: Batch, sizes: Shapes, layout: str | None = None, **how: Any) -> Batch:
     """A new batch of the blocks that `move` describes."""
     layout = source.layout if layout is None else layout
-    target = Batch.empty(sizes, source.dtype, source.device, layout)
+    if isinstance(source, Stored) and _is_window(**how):
+        window = source.window(how.get("start", 0), sizes, layout, how.get("fill", 0))
+        if window is not None:
+            return window
+    target = _empty_like(source, sizes, layout)
     move(source, target, sizes, **how)
     return source.passing_info_to(target)
+
+
+def _is_window(step: Any = 1, border: Border = Border.FILL, **how: Any) -> bool:
+    is_plain = border == Border.FILL and how.keys() <= {"start", "fill", "fill_axis"}
+    has_one_fill = np.shape(how.get("fill", 0))[-1:] in ((), (1,))
+    return is_plain and has_one_fill and not np.count_nonzero(step != 1)
+
+
+def _empty_like(source: Batch, shapes: Shapes, layout: str) -> Batch:
+    """Large batches on the host of a GPU's pipeline are pinned, which saves a copy at upload."""
+    if source.device.type == "cpu" and bench().stream is not None:
+        count = int(shapes.prod(1).sum())
+        if count * source.dtype.itemsize > _LARGE_BYTES and shapes.min() >= 0:
+            data = torch.empty(count, dtype=source.dtype, device="cpu", pin_memory=True)
+            return Batch(data, shapes, layout)
+    return Batch.empty(shapes, source.dtype, source.device, layout)
 
 
 def transpose(source: Batch, axes: Sequence[int], layout: str) -> Batch:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from torchdali._engine.memory import host_buffer
 from torchdali._engine.native import ops
 from torchdali._engine.pillow import most_pixels_allowed
 from torchdali._engine.sources import pack_paths
@@ -89,21 +90,14 @@ class Crew:
         self.python_threads = ThreadPoolExecutor(threads, "torchdali-crew")
         weakref.finalize(self, _destroy, self._handle, os.getpid()).atexit = False
 
-    def read(
-        self, paths: Sequence[str], pinned: bool, ranges: Any = (0, -1)
-    ) -> tuple[torch.Tensor, NDArray[np.int64]]:
-        """Returns a buffer, and each file's offset and size in it. Unread files have size zero.
-
-        `ranges` has the offset and the size to read in each file; by default, all of it.
-        """
+    def read(self, paths: Sequence[str], pinned: bool) -> tuple[torch.Tensor, NDArray[np.int64]]:
+        """Returns a buffer, and each file's offset and size in it. Unread files have size zero."""
         names, slots = pack_paths(paths), np.empty((len(paths), 2), np.int64)
         needed = len(paths) * self._file_bytes
         while True:
-            slots[:] = ranges
-            size = 1 << (needed * 5 // 4).bit_length()
-            memory = torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=pinned)
+            memory = host_buffer(needed * 5 // 4 + 1, pinned)
             needed = ops().read_files(self._handle, names, memory, torch.from_numpy(slots))
-            if needed <= size:
+            if needed <= memory.numel():
                 self._file_bytes = needed // len(paths)
                 return memory, slots
 

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from torchdali._engine.crew import Crew
-from torchdali._engine.memory import NOTHING
+from torchdali._engine.memory import NOTHING, host_buffer
 from torchdali._engine.native import ops
 from torchdali._engine.sources import pack_paths
 
@@ -97,8 +97,7 @@ class FileSet:
     ) -> Loaded:
         """`extents` is [row, part, 2]. Only a tar's samples have several parts."""
         wanted = torch.from_numpy(extents)
-        size = 1 << ops().memory_for_records(wanted).bit_length()  # Few sizes, for torch's cache.
-        memory = torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=pinned)
+        memory = host_buffer(ops().memory_for_records(wanted), pinned)
         fields = np.empty((self._outputs or extents.shape[1], len(files), 4), np.int64)
         outcome = ops().read_records(
             crew._handle,

@@ -2,6 +2,7 @@
 
 from torchdali._operators import (
     arithmetic,
+    array_reader,
     audio,
     augmenting,
     blur,
@@ -23,6 +24,7 @@ from torchdali._operators import (
     records,
     reductions,
     resizing,
+    segmentation,
     shaping,
     spectra,
     warping,
@@ -32,10 +34,12 @@ FAMILIES = {
     "Readers": readers,
     "Readers of records": records,
     "COCO": coco,
+    "Arrays": array_reader,
     "Your own data": external,
     "Decoders": decoders,
     "Resizing": resizing,
     "Cropping and flipping": cropping,
+    "Segmentation": segmentation,
     "Padding and erasing": padding,
     "Warping": warping,
     "Affine matrices": matrices,
