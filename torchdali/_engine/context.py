@@ -1,7 +1,7 @@
 """The native engine, and all that its threads may be using."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
+import threading
 from typing import Any
 
 import torch
@@ -9,10 +9,11 @@ import torch
 from torchdali._engine.memory import Lane, StagingBuffers
 from torchdali._engine.native import ops, require_kernels
 from torchdali._engine.streams import LANES, streams_on
+from torchdali._engine.threads import Threads
 
 _PATIENCE_MILLISECONDS = 2000
-# Contexts with a thread that is stuck in a read, and may yet write to their buffers.
-_stuck: list["Context"] = []
+# Their threads may write to their buffers, also after a close that failed or was interrupted.
+_undestroyed: set["Context"] = set()
 
 
 class Context:
@@ -24,6 +25,8 @@ class Context:
         if on_gpu:
             require_kernels(device)
         _retry_stuck()
+        self.is_closed = False
+        self.lock = threading.RLock()  # The exit closes an engine that a daemon thread is using.
         self.device = device
         self.owner = os.getpid()
         self.streams = streams_on(device) if on_gpu else None
@@ -31,22 +34,29 @@ class Context:
         self.idle_lanes = [Lane(stream) for stream in lanes]
         self.most_running = len(lanes) or LANES
         self.staging = StagingBuffers(pinned=on_gpu)
-        self.pillow = ThreadPoolExecutor(threads, "torchdali-pillow")  # Starts threads on demand.
+        self.pillow = Threads(threads, "torchdali-pillow")
         self.jobs: set[Any] = set()  # Those that the native engine knows.
         index = device.index if on_gpu else -1
         self.engine: int = ops().create_engine(threads, index, len(lanes), self.decode_like_gpu)
+        _undestroyed.add(self)
 
     def close(self, patience: int = _PATIENCE_MILLISECONDS) -> None:
+        self.is_closed = True
         # A forked child has a copy of this object, but none of its threads, and no use of CUDA.
-        if os.getpid() != self.owner or not ops().destroy_engine(self.engine, patience):
-            _stuck.append(self)
+        if os.getpid() != self.owner:
             return
-        for job in self.jobs:
-            job.cancel_decodes()
-        # An error's traceback may outlive this, and must not hold the memory or the threads.
-        vars(self).clear()
+        with self.lock:
+            engine, self.engine = self.engine, 0  # First: it must not be destroyed twice.
+            if not engine or not ops().destroy_engine(engine, patience):
+                self.engine = engine
+                return
+            _undestroyed.remove(self)
+            # An error's traceback may outlive this, and must not hold the memory or the threads.
+            del self.pillow, self.jobs, self.staging, self.idle_lanes
 
 
 def _retry_stuck() -> None:
-    for _ in range(len(_stuck)):
-        _stuck.pop(0).close(patience=0)
+    """A thread that was stuck in a read may have come back."""
+    for context in list(_undestroyed):
+        if context.is_closed:
+            context.close(patience=0)

@@ -1,6 +1,5 @@
 """A queue of recipes that are worked on ahead of their turn."""
 
-import concurrent.futures
 import math
 import os
 import time
@@ -15,8 +14,11 @@ from torchdali._engine.job import Job, Result, Superseded
 from torchdali._engine.native import Event, poll
 from torchdali._engine.recipe import Recipe
 from torchdali._engine.streams import hand_over
+from torchdali._engine.threads import exit_error
 
 MOST_IN_FLIGHT = 4
+FORKED = "this iterator belongs to the process that forked; call iter() again"
+INTERRUPTED = "this iterator was interrupted; call iter() again"
 # Waits are cut into slices, between which Python handles Ctrl-C, and we the other kind of wait.
 _NATIVE_WAIT_MILLISECONDS = 50
 _PILLOW_WAIT_SECONDS = 0.005
@@ -43,7 +45,10 @@ class Engine:
         return len(self._turns)
 
     def add(self, recipe: Recipe) -> None:
-        self._turns.append(Job(recipe, self._context))
+        self._check_process()
+        with self._context.lock:
+            self._check_open()
+            self._turns.append(Job(recipe, self._context))
 
     def add_failure(self, error: Exception) -> None:
         self._turns.append(without_frames(error))
@@ -59,8 +64,9 @@ class Engine:
         while isinstance(turn := self._turns[0], Job):
             if time.monotonic() >= deadline:
                 raise RuntimeError(f"DataLoader timed out after {timeout} seconds")
-            if turn.decodes:
-                concurrent.futures.wait(turn.decodes.values(), _PILLOW_WAIT_SECONDS)
+            if running := [decode for decode in turn.decodes.values() if not decode.done()]:
+                running[-1].wait(_PILLOW_WAIT_SECONDS)
+            del running
             self._serve(0 if turn.decodes or turn.can_start else _NATIVE_WAIT_MILLISECONDS)
         self._turns.popleft()
         if isinstance(turn, Result):
@@ -73,9 +79,14 @@ class Engine:
 
     def _serve(self, milliseconds: int) -> None:
         """Answers the native engine's events, and starts what may start."""
-        if self._interrupted:
-            return
-        self._interrupted = True
+        with self._context.lock:
+            self._check_open()
+            if not self._interrupted:
+                self._interrupted = True
+                self._answer_events(milliseconds)
+                self._interrupted = False
+
+    def _answer_events(self, milliseconds: int) -> None:
         events = {event.ticket: event for event in poll(self._context.engine, milliseconds)}
         for place in range(len(self._turns)):
             if isinstance(job := self._turns[place], Job):
@@ -84,7 +95,6 @@ class Engine:
                 except Exception as error:
                     job.discard(self._context)
                     self._turns[place] = without_frames(error)
-        self._interrupted = False
 
     def _advance(self, job: Job, event: Event | None, place: int) -> Job | Result:
         try:
@@ -98,13 +108,18 @@ class Engine:
             return Job(superseded.recipe, self._context)
         return job.result or job
 
-    def _check_usable(self) -> None:
+    def _check_open(self) -> None:
+        if self._context.is_closed:  # Its owner uses it no more after closing it, so the exit has.
+            raise exit_error()
+
+    def _check_process(self) -> None:
         if os.getpid() != self._context.owner:
-            raise RuntimeError(
-                "this iterator belongs to the process that forked; call iter() again"
-            )
+            raise RuntimeError(FORKED)
+
+    def _check_usable(self) -> None:
+        self._check_process()
         if self._interrupted:  # An event may have been lost, and waiting for it would hang.
-            raise RuntimeError("this iterator was interrupted; call iter() again")
+            raise RuntimeError(INTERRUPTED)
 
 
 def without_frames(error: Exception) -> Exception:

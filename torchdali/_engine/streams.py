@@ -10,6 +10,7 @@ there may still read it. Nothing of ours ever waits for the caller's stream.
 """
 
 import contextlib
+import ctypes
 import functools
 import gc
 import os
@@ -23,6 +24,7 @@ from torchdali._engine.nested import map_tensors
 
 # One lane uploads while the other computes.
 LANES = 2
+_RELAXED_CAPTURE_MODE = 2
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,18 @@ def pipeline_stream(device: torch.device, worker: int) -> torch.cuda.Stream:
     return torch.cuda.Stream(device, priority=-1)
 
 
+def ignore_graph_captures() -> None:
+    """For a thread of ours, whose waits and allocations would else break the user's capture."""
+    mode = ctypes.c_int(_RELAXED_CAPTURE_MODE)
+    if status := _driver().cuThreadExchangeStreamCaptureMode(ctypes.byref(mode)):
+        raise RuntimeError(f"cuThreadExchangeStreamCaptureMode failed with error {status}")
+
+
+@functools.cache
+def _driver() -> Any:
+    return ctypes.PyDLL("libcuda.so.1")  # Unlike CDLL, it keeps the GIL.
+
+
 def as_stream(stream: Any, device: torch.device) -> torch.cuda.Stream:
     """From torch's streams, CuPy's, and raw handles."""
     if isinstance(stream, torch.cuda.Stream):
@@ -69,8 +83,8 @@ def on_stream(stream: torch.cuda.Stream) -> Iterator[None]:
     """Unlike torch.cuda.stream, this opens no context on the device that was current."""
     with torch.cuda.device(stream.device_index):
         previous = torch.cuda.current_stream(stream.device_index)
-        torch.cuda.set_stream(stream)
         try:
+            torch.cuda.set_stream(stream)
             yield
         finally:
             torch.cuda.set_stream(previous)

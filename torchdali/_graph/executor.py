@@ -2,19 +2,19 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Mapping
-from concurrent.futures import Future, wait
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 
 from torchdali._batches.batch import Batch
 from torchdali._engine.engine import without_frames
+from torchdali._engine.threads import Task, finished
 from torchdali._graph.building import blame
 from torchdali._graph.fusing import Fuser, Turn, may_fuse
 from torchdali._graph.nodes import Op
 from torchdali._graph.plan import Plan, Work
-from torchdali._graph.workers import Workers, finished
+from torchdali._graph.workers import Workers
 from torchdali._operators.streams import Drawn, Setup, Stream
 
 # With a GPU, one iteration reads files while the next uploads and the third computes.
@@ -50,11 +50,6 @@ def draw_from(op: Op, stream: Stream) -> Drawn:
         raise
 
 
-def close_streams(streams: Mapping[Any, Stream], owner: int) -> None:
-    for stream in streams.values() if os.getpid() == owner else ():
-        stream.close()
-
-
 class Executor:
     def __init__(
         self,
@@ -78,8 +73,9 @@ class Executor:
         workers = 1 if gpu is None or in_order else min(self._depth, _MOST_AT_ONCE)
         self._workers = Workers(plan, workers, threads, gpu)
         self._fuser = Fuser(plan, self._workers, threads, gpu) if may_fuse(plan) else None
-        self._queue: deque[tuple[Future[list[Batch]] | Turn, Place]] = deque()
+        self._queue: deque[tuple[Task[list[Batch]] | Turn, Place]] = deque()
         self._number = 0
+        self._drawing_from: Place | None = None  # Stays set if Ctrl-C strikes meanwhile.
         self.has_ended = False
         self.delivered = self._place()
 
@@ -87,43 +83,46 @@ class Executor:
         return len(self._queue)
 
     def restore(self, place: Place) -> None:
-        for stream, state in zip(self._streams.values(), place.states, strict=True):
-            if state is not None:
-                stream.restore(state)
-        self._number, self.delivered = place.iteration, place
+        self._move_to(place)
+        self.delivered = place
 
     def schedule(self, prepare: Callable[[], None], at_least: int = 0) -> None:
         """Fills the queue, as far as the data goes. `prepare` comes before each iteration."""
         self._check_process()
+        self._undo_interrupted_draw()
         least = len(self._queue) + at_least
         while not self.has_ended and len(self._queue) < max(least, self._wanted_depth()):
             try:
                 prepare()
-                if self._queue and any(stream.is_starved() for stream in self._streams.values()):
+                if self._is_starved():
                     return
-                future = self._start({op: draw_from(op, s) for op, s in self._streams.items()})
+                self._drawing_from = self._place()
+                task = self._start(self._draw())
             except StopIteration:
-                self.has_ended = True
+                self.has_ended, self._drawing_from = True, None
                 return
             except Exception as error:
-                if not self._queue:
+                if not self._queue and self._drawing_from is None:
                     raise
-                future = Future()
-                future.set_exception(without_frames(error))
+                # Its frames refer to us, and so would keep our threads until the next collection.
+                task = finished(None, without_frames(error))
             self._number += 1
-            self._queue.append((future, self._place()))
+            self._queue.append((task, self._place()))
+            self._drawing_from = None
 
     def take(self) -> list[Batch]:
         self._check_process()
+        self._undo_interrupted_draw()
         if not self._queue:
             raise StopIteration
-        future = self._outcome(self._queue[0][0])
-        wait([future])  # Ctrl-C here loses no batch.
-        _, self.delivered = self._queue.popleft()
+        task = self._outcome(self._queue[0][0])
+        task.wait()  # Ctrl-C here loses no batch.
+        self.delivered = self._queue[0][1]
+        self._queue.popleft()
         try:
-            return future.result()
+            return task.result()
         finally:
-            del future, _
+            del task
 
     def discard(self) -> None:
         self._outcome(self._queue.popleft()[0]).cancel()
@@ -140,13 +139,58 @@ class Executor:
         if os.getpid() != self._owner:
             raise RuntimeError("this pipeline was built by the process that forked; build it anew")
 
+    def _move_to(self, place: Place) -> None:
+        for stream, state in zip(self._streams.values(), place.states, strict=True):
+            if state is not None:
+                stream.restore(state)
+        self._number = place.iteration
+
+    def _undo_interrupted_draw(self) -> None:
+        if (place := self._drawing_from) is None:
+            return
+        if not self._queue or self._queue[-1][1].iteration <= place.iteration:
+            if None in place.states and len(place.states) > 1:
+                raise RuntimeError(
+                    "this pipeline was interrupted while it drew from its sources, which may be "
+                    "out of step; build it anew"
+                )
+            self._move_to(place)
+        self._drawing_from = None
+
+    def _is_starved(self) -> bool:
+        """Raises if there is nothing else to deliver."""
+        for op, stream in self._streams.items():
+            if stream.is_starved():
+                if not self._queue:
+                    draw_from(op, stream)
+                return True
+        return False
+
+    def _draw(self) -> dict[Op, Drawn]:
+        """All draw even if one fails, so that images and labels from two sources stay in step."""
+        drawn, errors = {}, []
+        try:
+            for op, stream in self._streams.items():
+                try:
+                    drawn[op] = draw_from(op, stream)
+                except StopIteration:
+                    if not errors:
+                        raise
+                except Exception as error:
+                    errors.append(error)
+            if errors:
+                raise errors[0]
+            return drawn
+        finally:
+            errors.clear()
+
     def _wanted_depth(self) -> int:
         if self._fuser is None or not self._fuser.applies:
             return self._depth
         return max(self._depth, self._fuser.depth)
 
-    def _outcome(self, queued: Future[list[Batch]] | Turn) -> Future[list[Batch]]:
-        if isinstance(queued, Future):
+    def _outcome(self, queued: Task[list[Batch]] | Turn) -> Task[list[Batch]]:
+        if isinstance(queued, Task):
             return queued
         assert self._fuser is not None
         return self._fuser.finish(queued)
@@ -154,7 +198,7 @@ class Executor:
     def _place(self) -> Place:
         return Place(self._number, [stream.state() for stream in self._streams.values()])
 
-    def _start(self, drawn: dict[Op, Drawn]) -> Future[list[Batch]] | Turn:
+    def _start(self, drawn: dict[Op, Drawn]) -> Task[list[Batch]] | Turn:
         counts = {item.samples for item in drawn.values()} or {self._batch_size}
         if len(counts) > 1:
             raise ValueError(
@@ -166,5 +210,6 @@ class Executor:
         if not torch.autograd.profiler._is_profiler_enabled:
             return self._workers.start(work)
         # torch's profiler records only the thread that started it.
-        wait([self._outcome(earlier) for earlier, _ in self._queue])
+        for earlier, _ in self._queue:
+            self._outcome(earlier).wait()
         return finished(self._workers.run_here(work))

@@ -12,7 +12,6 @@ import contextlib
 import dataclasses
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
 from typing import Any
 
 import torch
@@ -21,10 +20,11 @@ from torchdali._batches.batch import Batch
 from torchdali._batches.images import Images, Rendering
 from torchdali._batches.workbench import CPU, NeedsData, PlanningBench
 from torchdali._engine.engine import MOST_IN_FLIGHT, Engine
+from torchdali._engine.threads import Task, finished
 from torchdali._graph.iteration import seated_at
 from torchdali._graph.nodes import Op
 from torchdali._graph.plan import Plan, Work, separate
-from torchdali._graph.workers import Workers, finished
+from torchdali._graph.workers import Workers
 from torchdali._operators.streams import Drawn
 
 # Readers of records come before the engine's stages, and need a start on them.
@@ -50,11 +50,11 @@ class Turn:
     """An iteration: first its readers' outputs, and then its own, before the engine's part."""
 
     work: Work
-    loads: dict[Op, Future[Any]] = dataclasses.field(default_factory=dict)
+    loads: dict[Op, Task[Any]] = dataclasses.field(default_factory=dict)
     outputs: list[Batch] | None = None
-    outcome: Future[list[Batch]] | None = None  # The workers', or the finished batches.
+    outcome: Task[list[Batch]] | None = None  # The workers', or the finished batches.
 
-    def running_loads(self) -> list[Future[Any]]:
+    def running_loads(self) -> list[Task[Any]]:
         return [own for own in self.loads.values() if not own.done()]
 
 
@@ -66,6 +66,7 @@ class Fuser:
         self._workers = workers
         self._device, self._threads = gpu or CPU, threads
         self._bench = PlanningBench(workers.crew, gpu)
+        self._bench.turn = contextlib.nullcontext()  # A lock that Ctrl-C left held would hang us.
         self._engine: Engine | None = None
         self._slow_readers: set[Op] = set()
         self._loading: deque[Turn] = deque()
@@ -84,10 +85,11 @@ class Fuser:
         self._advance()
         return turn
 
-    def finish(self, turn: Turn) -> Future[list[Batch]]:
+    def finish(self, turn: Turn) -> Task[list[Batch]]:
         """For the oldest turn."""
         while turn in self._loading:
-            wait(turn.running_loads())
+            for load in self._loading[0].running_loads():
+                load.wait()
             self._advance()
         if turn.outcome is None:
             with self._or_else_the_workers(turn):
@@ -102,13 +104,10 @@ class Fuser:
             yield
         except Exception as error:
             self.applies &= not isinstance(error, NeedsData)
+            error.__traceback__ = None  # A load's error would tie itself, and us, into a cycle.
             turn.loads, turn.outcome = {}, self._workers.start(turn.work)
-        except BaseException:  # After Ctrl-C, the engine's queue may not match ours.
-            self._engine = None
-            self._rendering.clear()
-            raise
 
-    def _load(self, op: Op, load: Callable[[], Any]) -> Future[Any]:
+    def _load(self, op: Op, load: Callable[[], Any]) -> Task[Any]:
         if op not in self._slow_readers:
             with contextlib.suppress(NeedsData), seated_at(self._bench):
                 return finished(load())
@@ -153,6 +152,11 @@ class Fuser:
         if turn not in self._rendering:
             raise InterruptedError
         assert self._engine is not None and turn.outputs is not None
+        # Ctrl-C may have left a recipe without its turn, or a turn that nobody will take.
+        if self._rendering[0] is not turn or len(self._engine) != len(self._rendering):
+            self._rendering.clear()
+            self._engine = None
+            raise InterruptedError
         self._rendering.popleft()
         result = self._engine.take()
         labels, batches = iter(result.labels), []

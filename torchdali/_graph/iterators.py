@@ -59,6 +59,7 @@ class DALIGenericIterator(EpochIterator):
             raise ValueError(f"output_map has a name twice: {output_map}")
         self.output_map = output_map
         self._recent: deque[Any] = deque(maxlen=2)  # For prefetchers that read on a side stream.
+        self._in_hand: list[Any] | None = None  # Outlasts Ctrl-C while more is being scheduled.
         EpochIterator.__init__(
             self,
             pipelines,
@@ -72,8 +73,9 @@ class DALIGenericIterator(EpochIterator):
         )
 
     def __next__(self) -> list[dict[str, Any]]:
-        outputs = self._get_outputs()
+        outputs = self._in_hand = self._in_hand or self._get_outputs()
         self._schedule_runs()
+        self._in_hand = None
         self._advance_and_check_drop_last()
         self._recent.append(outputs)
         steps = []

@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch.utils.data._utils.collate import default_collate_fn_map
 
+from torchdali._engine.engine import without_frames
+from torchdali._engine.torch_workers import check_owner, next_batch, start_iterator
 from torchdali._graph.pipeline import Pipeline
 from torchdali._tracing.replacing import replace
 
@@ -82,6 +84,7 @@ class DALIServer:
             )
         self._pipeline = pipeline
         self._queued: deque[Any] = deque()  # The calls that the pipeline's queue holds, in order.
+        self._recent: deque[Any] = deque(maxlen=2)  # For prefetchers that read on a side stream.
         self.proxy = _Proxy(uuid.uuid4().hex, names, pipeline.num_outputs)
 
     def start_thread(self) -> None:
@@ -90,8 +93,11 @@ class DALIServer:
 
     def stop_thread(self) -> None:
         """Drops the batches that were started and not taken."""
-        while self._queued:
-            self._discard()
+        self._queued.clear()
+        for fed in self._pipeline._fed.values():
+            fed.clear()
+        while not self._pipeline.empty():
+            self._pipeline._executor.discard()
 
     def __enter__(self) -> "DALIServer":
         self.start_thread()
@@ -105,6 +111,11 @@ class DALIServer:
         self._pipeline._executor.discard()
 
     def _start(self, batch: Any) -> None:
+        # After Ctrl-C, or an input that was refused, outputs would go to the wrong batch.
+        pipeline = self._pipeline
+        if len(self._queued) != len(pipeline._executor or ()) or any(pipeline._fed.values()):
+            self.stop_thread()
+
         def start(ref: DALIOutputBatchRef) -> Any:
             if ref.calls[0].server == self.proxy.server and ref.calls not in self._queued:
                 for name in self.proxy.names:
@@ -130,6 +141,7 @@ class DALIServer:
                 results[ref.calls] = self._pipeline.share_outputs()
             return results[ref.calls][ref.output]._batch.dense()
 
+        self._recent.append(results)
         return replace(obj, (DALIOutputBatchRef,), fill)
 
 
@@ -141,14 +153,34 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self.dali_server = dali_server
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
-        return self._produce(super().__iter__())
+        return _Epoch(self.dali_server, start_iterator(self))
 
-    def _produce(self, batches: Iterator[Any]) -> Iterator[Any]:
-        started: deque[Any] = deque()
-        for batch in batches:
-            self.dali_server._start(batch)
-            started.append(batch)
-            if len(started) > 1:
-                yield self.dali_server.produce_data(started.popleft())
-        while started:
-            yield self.dali_server.produce_data(started.popleft())
+
+class _Epoch:
+    """Starts one batch ahead. An error comes at its batch's turn, and the rest follow."""
+
+    def __init__(self, server: DALIServer, batches: Iterator[Any]) -> None:
+        self._server = server
+        self._batches = batches
+        self._started: deque[Any] = deque()
+
+    def __iter__(self) -> "_Epoch":
+        return self
+
+    def __next__(self) -> Any:
+        check_owner(self._batches)
+        while len(self._started) < 2:
+            try:
+                self._server._start(batch := next_batch(self._batches))
+                self._started.append(batch)
+            except StopIteration:
+                break
+            except Exception as error:
+                if not self._started:
+                    raise
+                self._started.append(without_frames(error))
+        if not self._started:
+            raise StopIteration
+        if isinstance(self._started[0], Exception):
+            raise self._started.popleft()
+        return self._server.produce_data(self._started.popleft())

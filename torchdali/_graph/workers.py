@@ -1,11 +1,9 @@
 """Threads that each run a whole iteration, on a CUDA stream of their own."""
 
-import os
+import functools
 import queue
 import threading
-import weakref
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import torch
@@ -13,6 +11,8 @@ import torch
 from torchdali._batches.batch import Batch
 from torchdali._batches.workbench import CPU, Workbench
 from torchdali._engine.crew import Crew
+from torchdali._engine.streams import ignore_graph_captures
+from torchdali._engine.threads import Task, Threads
 from torchdali._graph.iteration import seated_at
 from torchdali._graph.plan import Plan, Work
 
@@ -24,24 +24,23 @@ class Workers:
         self._benches: queue.SimpleQueue[Workbench] = queue.SimpleQueue()
         for number in range(count):
             self._benches.put(Workbench(self.crew, threads, gpu, number, turn))
-        self._pool = ThreadPoolExecutor(count, "torchdali-pipeline")
-        weakref.finalize(self, _shut_down, self._pool, os.getpid())
+        self._threads = Threads(count, "torchdali-pipeline")
+        self._new_bench = functools.partial(Workbench, self.crew, threads, gpu, 0)
+        self._callers_bench: Workbench | None = None
 
-    def start(self, work: Work) -> Future[list[Batch]]:
-        return self._pool.submit(_at_a_bench, self._benches, self._plan.run, work)
+    def start(self, work: Work) -> Task[list[Batch]]:
+        return self._threads.submit(_at_a_bench, self._benches, self._plan.run, work)
 
     def run_here(self, work: Work) -> list[Batch]:
-        return _at_a_bench(self._benches, self._plan.run, work)  # type: ignore[no-any-return]
+        # Only a bench that Ctrl-C has not left in disorder is used again.
+        bench, self._callers_bench = self._callers_bench or self._new_bench(), None
+        batches = self._plan.run(bench, work)
+        self._callers_bench = bench
+        return batches
 
-    def start_load(self, load: Callable[[], Any]) -> Future[Any]:
+    def start_load(self, load: Callable[[], Any]) -> Task[Any]:
         """Runs a reader alone, with its outputs on the host."""
-        return self._pool.submit(_at_a_bench, self._benches, _load, load)
-
-
-def finished(result: Any) -> Future[Any]:
-    future: Future[Any] = Future()
-    future.set_result(result)
-    return future
+        return self._threads.submit(_at_a_bench, self._benches, _load, load)
 
 
 def _load(bench: Workbench, load: Callable[[], Any]) -> Any:
@@ -53,11 +52,8 @@ def _load(bench: Workbench, load: Callable[[], Any]) -> Any:
 def _at_a_bench(benches: Any, function: Callable[[Workbench, Any], Any], argument: Any) -> Any:
     bench = benches.get()
     try:
+        if bench.uses_cuda:
+            ignore_graph_captures()
         return function(bench, argument)
     finally:
         benches.put(bench)
-
-
-def _shut_down(pool: ThreadPoolExecutor, owner: int) -> None:
-    if os.getpid() == owner:
-        pool.shutdown(wait=False, cancel_futures=True)

@@ -9,7 +9,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from torchdali._engine.devices import default_threads
-from torchdali._engine.engine import MOST_IN_FLIGHT, Engine
+from torchdali._engine.engine import INTERRUPTED, MOST_IN_FLIGHT, Engine
 from torchdali._engine.job import Result
 from torchdali._loader.recipes import RecipeWriter
 from torchdali._loader.report import Ledger
@@ -30,6 +30,7 @@ class CompiledEpoch:
         self._writer = writer
         self._on_gpu = device.type == "cuda"
         self._ledger = ledger
+        self._interrupted = False
         self._timeout = loader.timeout or None
         self._engine = Engine(device, loader.num_workers or default_threads(device))
         # The sampler runs as far ahead as the stock loader's would, in case it shares a generator
@@ -46,12 +47,17 @@ class CompiledEpoch:
         return len(self._order)
 
     def __next__(self) -> list[Any]:
+        if self._interrupted:  # It may have lost a batch.
+            raise RuntimeError(INTERRUPTED)
         started = time.perf_counter()
         try:
             while len(self._engine):
                 result = self._take_turn()
                 if result.count:  # Otherwise all its files were skipped.
                     return [result.images, result.labels]
+        except KeyboardInterrupt:
+            self._interrupted = True
+            raise
         finally:
             self._ledger.wait_seconds += time.perf_counter() - started
         raise StopIteration

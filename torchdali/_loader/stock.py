@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from torchdali._engine.nested import map_tensors
 from torchdali._engine.streams import hand_over, on_stream, streams_on, wait_for
+from torchdali._engine.torch_workers import check_owner, next_batch, start_iterator
 from torchdali._loader.bad_samples import (
     Fetched,
     ForgivingDataset,
@@ -79,7 +80,7 @@ def start_torch_iterator(
         changes["dataset"] = ForgivingDataset(loader.dataset, on_error, drawable_samples(loader))
         changes["worker_init_fn"] = ShowUsersDataset(changes["worker_init_fn"])
     vars(inner).update(changes)  # The loader refuses plain assignments to some of these.
-    batches = DataLoader.__iter__(inner)
+    batches = start_iterator(inner)
     loader._iterator = inner._iterator  # Persistent workers.
     return batches
 
@@ -113,6 +114,7 @@ class StockEpoch:
         return len(self._order)
 
     def __next__(self) -> Any:
+        check_owner(self._batches)
         started = time.perf_counter()
         try:
             while (counted := self._take_turn()).samples == 0 and counted.skipped:
@@ -145,7 +147,7 @@ class StockEpoch:
         return counted
 
     def _next_counted(self) -> Counted:
-        return next(self._batches)  # type: ignore[no-any-return]
+        return next_batch(self._batches)  # type: ignore[no-any-return]
 
     def _bring(self, batch: Any) -> Any:
         if self._copy_stream is None:

@@ -10,10 +10,11 @@ import torch
 from torch.utils.data import DataLoader, get_worker_info
 
 from torchdali._engine.devices import choose_device, default_threads
-from torchdali._engine.engine import MOST_IN_FLIGHT, Engine, without_frames
+from torchdali._engine.engine import INTERRUPTED, MOST_IN_FLIGHT, Engine, without_frames
 from torchdali._engine.nested import map_tensors
 from torchdali._engine.probe import pillow_pass_order
 from torchdali._engine.streams import hand_over, on_stream, wait_for
+from torchdali._engine.torch_workers import next_batch
 from torchdali._loader.formats import ImageFormat
 from torchdali._loader.report import NO_PILLOW, Ledger
 from torchdali._loader.sampling import Order
@@ -75,7 +76,7 @@ class TracedEpoch(StockEpoch):
         worker, self._due_worker = self._due_worker, (self._due_worker + 1) % len(self._made)
         try:
             with self._tracing():
-                counted: Counted = next(self._batches)
+                counted: Counted = next_batch(self._batches)
         except StopIteration:
             if self._engine is not None and not self._early:
                 self._engine.close()
@@ -128,7 +129,7 @@ class TracedEpoch(StockEpoch):
         assert self._engine is not None
         # Otherwise images and labels would be out of step.
         if len(self._engine) != 1 + sum(map(_has_work, self._early)):
-            raise RuntimeError("this iterator was interrupted; call iter() again")
+            raise RuntimeError(INTERRUPTED)
         result = self._engine.take()
         self._account(parcel)
         self._ledger.pillow_decoded += result.pillow_decoded

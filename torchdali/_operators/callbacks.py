@@ -1,16 +1,14 @@
 """Calls an external source for its batches, here or in worker processes."""
 
 import inspect
-import multiprocessing
 import pickle
 from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-import torch
-
+from torchdali._engine.processes import Processes
+from torchdali._engine.threads import Task
 from torchdali._operators.streams import Setup
 
 
@@ -83,25 +81,21 @@ def _takes_an_argument(source: Any) -> bool:
     return any(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters)
 
 
-_in_worker: dict[str, Any] = {}
+class _InWorker:
+    def __init__(self, callback: Any, loads: Any) -> None:
+        self._callback = callback if loads is None else loads(callback)
+        self._ended: int | None = None
 
-
-def _start_worker(callback: Any, loads: Any) -> None:
-    torch.set_num_threads(1)
-    _in_worker.update(callback=callback if loads is None else loads(callback), ended=None)
-
-
-def _work(epoch: int, iteration: int, rows: range | None) -> Any:
-    """A list with the result, or an empty one at the end of the epoch."""
-    callback = _in_worker["callback"]
-    # Calls that were queued ahead must not take the next epoch's data from an iterator.
-    if _in_worker["ended"] == epoch and not callback.is_indexed:
-        return []
-    try:
-        return [callback(epoch, iteration, rows)]
-    except StopIteration:
-        _in_worker["ended"] = epoch
-        return []
+    def __call__(self, epoch: int, iteration: int, rows: range | None) -> Any:
+        """A list with the result, or an empty one at the end of the epoch."""
+        # Calls that were queued ahead must not take the next epoch's data from an iterator.
+        if self._ended == epoch and not self._callback.is_indexed:
+            return []
+        try:
+            return [self._callback(epoch, iteration, rows)]
+        except StopIteration:
+            self._ended = epoch
+            return []
 
 
 class ParallelCallback:
@@ -110,8 +104,8 @@ class ParallelCallback:
     def __init__(self, callback: Callback, depth: int, setup: Setup) -> None:
         self._callback = callback
         self._depth = depth
-        self._workers = setup.py_num_workers if callback.is_indexed else 1
-        self._ahead: deque[tuple[tuple[int, int], list[Future[Any]]]] = deque()
+        workers = setup.py_num_workers if callback.is_indexed else 1
+        self._ahead: deque[tuple[tuple[int, int], list[Task[Any]]]] = deque()
         arguments: tuple[Any, Any] = callback, None
         if setup.py_start_method != "fork":
             import cloudpickle  # Sources are often lambdas and local functions.
@@ -122,34 +116,35 @@ class ParallelCallback:
                 (pickler or cloudpickle).dumps(callback),
                 pickler.loads if pickler else pickle.loads,
             )
-        context = multiprocessing.get_context(setup.py_start_method)
-        self._pool = ProcessPoolExecutor(self._workers, context, _start_worker, arguments)
-        self._pool.submit(int)  # Starts the processes now, before the pipeline has threads.
+        self._processes = Processes(workers, setup.py_start_method, _InWorker, *arguments)
 
     def __call__(self, epoch: int, iteration: int) -> Any:
         if self._ahead and self._ahead[0][0] != (epoch, iteration):
             self._drop_ahead()
         while len(self._ahead) <= self._depth:
             place = epoch, iteration + len(self._ahead)
-            self._ahead.append(
-                (place, [self._pool.submit(_work, *place, s) for s in self._shares()])
-            )
-        results = [part.result() for part in self._ahead.popleft()[1]]
+            self._ahead.append((place, self._submit(*place)))
+        for part in self._ahead[0][1]:
+            part.wait()  # Ctrl-C here loses no batch.
+        del part
+        results = list(map(Task.result, self._ahead.popleft()[1]))
         if not all(results):
             self._drop_ahead()
             raise StopIteration
         return results[0][0] if self._callback.batched else [s for (part,) in results for s in part]
 
-    def _shares(self) -> list[range | None]:
+    def _submit(self, epoch: int, iteration: int) -> list[Task[Any]]:
+        submit, workers = self._processes.submit, len(self._processes)
         if self._callback.batched:
-            return [None]
-        size, count = self._callback.size, min(self._workers, self._callback.size)
-        return [range(size * k // count, size * (k + 1) // count) for k in range(count)]
+            return [submit(iteration % workers, epoch, iteration, None)]
+        size, count = self._callback.size, min(workers, self._callback.size)
+        shares = (range(size * k // count, size * (k + 1) // count) for k in range(count))
+        return [
+            submit(worker % workers, epoch, iteration, rows)
+            for worker, rows in enumerate(shares, iteration * count)
+        ]
 
     def _drop_ahead(self) -> None:
         while self._ahead:
             for part in self._ahead.pop()[1]:
                 part.cancel()
-
-    def close(self) -> None:
-        self._pool.shutdown(wait=False, cancel_futures=True)

@@ -79,13 +79,18 @@ class External(Stream):
         return self._call is None and not self._setup.fed and not self._last
 
     def draw(self) -> Drawn:
+        iteration = self._iteration
+        self._iteration += 1  # A call that raises has had its turn.
         if self._call is not None:
-            given = self._split(self._call(self._epoch, self._iteration))
+            try:
+                given = self._split(self._call(self._epoch, iteration))
+            except StopIteration:
+                self._iteration = iteration
+                raise
         elif self._setup.fed:
             given = [self._setup.fed.popleft()]
         else:
             given = self._last
-        self._iteration += 1
         for number, output in enumerate(given):
             output.batch = self._checked(output.batch, number)
         if self._options.repeat_last:
@@ -135,10 +140,6 @@ class External(Stream):
 
     def restore(self, state: list[int]) -> None:
         self._epoch, self._iteration = state
-
-    def close(self) -> None:
-        if isinstance(self._call, ParallelCallback):
-            self._call.close()
 
 
 def _own(values: Sequence[Any] | None, number: int) -> Any:
