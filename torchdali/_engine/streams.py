@@ -10,21 +10,22 @@ there may still read it. Nothing of ours ever waits for the caller's stream.
 """
 
 import contextlib
-import ctypes
 import functools
 import gc
 import os
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
+from torchdali._engine.native import ops
 from torchdali._engine.nested import map_tensors
 
 # One lane uploads while the other computes.
 LANES = 2
-_RELAXED_CAPTURE_MODE = 2
+_thread = threading.local()
 
 
 @dataclass(frozen=True)
@@ -52,16 +53,11 @@ def pipeline_stream(device: torch.device, worker: int) -> torch.cuda.Stream:
     return torch.cuda.Stream(device, priority=-1)
 
 
-def ignore_graph_captures() -> None:
-    """For a thread of ours, whose waits and allocations would else break the user's capture."""
-    mode = ctypes.c_int(_RELAXED_CAPTURE_MODE)
-    if status := _driver().cuThreadExchangeStreamCaptureMode(ctypes.byref(mode)):
-        raise RuntimeError(f"cuThreadExchangeStreamCaptureMode failed with error {status}")
-
-
-@functools.cache
-def _driver() -> Any:
-    return ctypes.PyDLL("libcuda.so.1")  # Unlike CDLL, it keeps the GIL.
+def adopt_thread(device: torch.device) -> None:
+    """For a thread of ours, whose waits and allocations would else abort a CUDA graph capture."""
+    if getattr(_thread, "device", None) != device:
+        ops().adopt_thread(device.index)
+        _thread.device = device
 
 
 def as_stream(stream: Any, device: torch.device) -> torch.cuda.Stream:

@@ -168,7 +168,8 @@ class Executor:
 
     def _draw(self) -> dict[Op, Drawn]:
         """All draw even if one fails, so that images and labels from two sources stay in step."""
-        drawn, errors = {}, []
+        drawn: dict[Op, Drawn] = {}
+        errors: list[Exception] = []
         try:
             for op, stream in self._streams.items():
                 try:

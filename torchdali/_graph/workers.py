@@ -11,7 +11,7 @@ import torch
 from torchdali._batches.batch import Batch
 from torchdali._batches.workbench import CPU, Workbench
 from torchdali._engine.crew import Crew
-from torchdali._engine.streams import ignore_graph_captures
+from torchdali._engine.streams import adopt_thread
 from torchdali._engine.threads import Task, Threads
 from torchdali._graph.iteration import seated_at
 from torchdali._graph.plan import Plan, Work
@@ -52,8 +52,8 @@ def _load(bench: Workbench, load: Callable[[], Any]) -> Any:
 def _at_a_bench(benches: Any, function: Callable[[Workbench, Any], Any], argument: Any) -> Any:
     bench = benches.get()
     try:
-        if bench.uses_cuda:
-            ignore_graph_captures()
+        if bench.stream:
+            adopt_thread(bench.stream.device)
         return function(bench, argument)
     finally:
         benches.put(bench)

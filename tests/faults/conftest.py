@@ -1,0 +1,29 @@
+import shutil
+
+import pytest
+from support import ways
+from support.children import Server
+
+
+@pytest.fixture(scope="session")
+def root(tmp_path_factory):
+    """Tests must not change it."""
+    return ways.write_files(tmp_path_factory.mktemp("faults"))
+
+
+@pytest.fixture
+def own_root(root, tmp_path):
+    return shutil.copytree(root, tmp_path / "images")
+
+
+@pytest.fixture(scope="session")
+def crops(root):
+    return ways.crops_of(root)
+
+
+@pytest.fixture(scope="session")
+def child(tmp_path_factory):
+    """Runs one of support/fault_programs.py."""
+    server = Server(tmp_path_factory.mktemp("children") / "output")
+    yield server.run
+    server.close()
