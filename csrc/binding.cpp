@@ -43,6 +43,10 @@ std::string check_device([[maybe_unused]] int64_t device) {
   throw std::logic_error("torchdali bug: this build has no CUDA");
 }
 
+void adopt_thread([[maybe_unused]] int64_t device) {
+  if constexpr (kHasCuda) enter_device(device);
+}
+
 int64_t create_engine(int64_t threads, int64_t device, int64_t lanes, bool decode_like_gpu) {
   return reinterpret_cast<int64_t>(new Engine(threads, device, lanes, decode_like_gpu));
 }
@@ -191,6 +195,7 @@ torchdali_screen_jpeg(const uint8_t* file, size_t size) {
 STABLE_TORCH_LIBRARY(torchdali, library) {
   library.def("has_cuda() -> bool");
   library.def("check_device(int device) -> str");
+  library.def("adopt_thread(int device) -> ()");
   library.def("create_engine(int threads, int device, int lanes, bool decode_like_gpu) -> int");
   library.def("destroy_engine(int engine, int patience) -> bool");
   library.def(
@@ -219,6 +224,7 @@ STABLE_TORCH_LIBRARY(torchdali, library) {
 STABLE_TORCH_LIBRARY_IMPL(torchdali, CompositeExplicitAutograd, library) {
   library.impl("has_cuda", TORCH_BOX(&has_cuda));
   library.impl("check_device", TORCH_BOX(&check_device));
+  library.impl("adopt_thread", TORCH_BOX(&adopt_thread));
   library.impl("create_engine", TORCH_BOX(&create_engine));
   library.impl("destroy_engine", TORCH_BOX(&destroy_engine));
   library.impl("submit", TORCH_BOX(&submit));

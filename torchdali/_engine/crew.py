@@ -3,7 +3,6 @@
 import os
 import weakref
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from enum import IntEnum
 from typing import Any
 
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from torchdali._engine.native import ops
 from torchdali._engine.pillow import most_pixels_allowed
 from torchdali._engine.sources import pack_paths
+from torchdali._engine.threads import Threads
 
 # The structs of csrc/array/tasks.h.
 MOST_AXES = 8
@@ -86,7 +86,7 @@ class Crew:
         self._handle: int = ops().create_crew(threads)
         self._file_bytes = 128 << 10  # A guess, from the last batch.
         # For libraries that release the GIL. Its threads start on first use.
-        self.python_threads = ThreadPoolExecutor(threads, "torchdali-crew")
+        self.python_threads = Threads(threads, "torchdali-crew")
         weakref.finalize(self, _destroy, self._handle, os.getpid()).atexit = False
 
     def read(

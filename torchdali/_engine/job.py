@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +22,7 @@ from torchdali._engine.pillow import (
 from torchdali._engine.recipe import Recipe
 from torchdali._engine.sources import Bundle, Resident, pack_sources
 from torchdali._engine.streams import on_stream
+from torchdali._engine.threads import Task
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Job:
         self._outputs: tuple[Any, Any] | None = None  # Images and labels.
         self._destinations = NOTHING
         self._lane: Lane | None = None
-        self.decodes: dict[int, Future[torch.Tensor]] = {}  # By source.
+        self.decodes: dict[int, Task[torch.Tensor]] = {}  # By source.
         self.result: Result | None = None
         context.jobs.add(self)  # First: Ctrl-C may strike as the call returns.
         self.ticket: int = ops().submit(

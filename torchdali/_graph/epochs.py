@@ -59,6 +59,7 @@ class EpochIterator:
         self._last_batch_padded = last_batch_padded
         self._counter = 0  # Samples given in this epoch: by each pipeline if there is a reader.
         self._first_batch = None
+        self._taken: list[Any] = []  # From the first few pipelines, if Ctrl-C struck after them.
         self._check_size()
         for pipeline in self._pipes:
             pipeline.build()
@@ -148,17 +149,33 @@ class EpochIterator:
         if 0 < self._size <= self._counter:
             self._end_iteration()
         try:
-            return [self._take_from(pipeline) for pipeline in self._pipes]
+            return self._take_from_each()
         except StopIteration:
+            self._taken = []
             if self._size < 0 and self._auto_reset == "yes":
                 self.reset()
             raise
 
-    @staticmethod
-    def _take_from(pipeline: Pipeline) -> Any:
-        if pipeline.empty():  # After an error, or when data was fed late.
-            pipeline.schedule_run()
-        return pipeline.share_outputs()
+    def _take_from_each(self) -> list[Any]:
+        """A step that fails counts too, and for all pipelines, so that epochs do not drift."""
+        for pipeline in self._pipes[len(self._taken) :]:
+            if pipeline.empty():  # After an error, or when data was fed late.
+                pipeline.schedule_run()
+            try:
+                self._taken.append(pipeline.share_outputs())
+            except StopIteration:
+                raise
+            except Exception as error:
+                self._taken.append(error)
+        taken, self._taken = self._taken, []
+        errors = [outputs for outputs in taken if isinstance(outputs, Exception)]
+        if not errors:
+            return taken
+        self._counter += self._step
+        try:
+            raise errors[0]
+        finally:
+            del taken, errors  # The error refers to this frame.
 
     def _end_iteration(self) -> None:
         if self._auto_reset == "yes":
@@ -202,8 +219,10 @@ class EpochIterator:
 
     def reset(self) -> None:
         """Starts the next epoch. Within an epoch it only warns."""
-        if self._next_is_dropped() and self._counter < self._size:
-            self._get_outputs()  # The readers have made that batch, so it is passed over.
+        is_padded = self._reader_name and self._last_batch_padded
+        end = self._shard_sizes_per_gpu.max() if is_padded else self._size
+        if self._next_is_dropped() and self._counter < end:
+            self._take_from_each()  # The readers have made that batch, so it is passed over.
             self._schedule_runs()
             self._counter += self._step
         if 0 <= self._counter < self._size:

@@ -2,10 +2,8 @@
 
 import contextlib
 import enum
-import os
 import secrets
 import warnings
-import weakref
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,7 +19,7 @@ from torchdali._engine.native import require_kernels
 from torchdali._engine.streams import hand_over
 from torchdali._graph import storing
 from torchdali._graph.building import Unsupported, building
-from torchdali._graph.executor import Executor, close_streams, start_stream
+from torchdali._graph.executor import Executor, start_stream
 from torchdali._graph.nodes import DataNode, Op, as_node, seed_of
 from torchdali._graph.plan import Plan
 from torchdali._graph.tensors import tensor_list
@@ -137,7 +135,6 @@ class Pipeline:
         self._streams: dict[Any, Stream] = {}
         self._executor: Any = None
         self._restored: Any = None  # The checkpoint's place, and its iterator's state.
-        weakref.finalize(self, close_streams, self._streams, os.getpid())
 
     max_batch_size = batch_size = _setting("max_batch_size", "The most samples in a batch.")
     num_threads = _setting("num_threads", "The number of native threads.")

@@ -39,6 +39,3 @@ class Stream:
 
     def restore(self, state: list[int]) -> None:
         raise NotImplementedError
-
-    def close(self) -> None:
-        pass
