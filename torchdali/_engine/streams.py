@@ -13,16 +13,19 @@ import contextlib
 import functools
 import gc
 import os
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
+from torchdali._engine.native import ops
 from torchdali._engine.nested import map_tensors
 
 # One lane uploads while the other computes.
 LANES = 2
+_thread = threading.local()
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,13 @@ def pipeline_stream(device: torch.device, worker: int) -> torch.cuda.Stream:
     return torch.cuda.Stream(device, priority=-1)
 
 
+def adopt_thread(device: torch.device) -> None:
+    """For a thread of ours, whose waits and allocations would else abort a CUDA graph capture."""
+    if getattr(_thread, "device", None) != device:
+        ops().adopt_thread(device.index)
+        _thread.device = device
+
+
 def as_stream(stream: Any, device: torch.device) -> torch.cuda.Stream:
     """From torch's streams, CuPy's, and raw handles."""
     if isinstance(stream, torch.cuda.Stream):
@@ -69,8 +79,8 @@ def on_stream(stream: torch.cuda.Stream) -> Iterator[None]:
     """Unlike torch.cuda.stream, this opens no context on the device that was current."""
     with torch.cuda.device(stream.device_index):
         previous = torch.cuda.current_stream(stream.device_index)
-        torch.cuda.set_stream(stream)
         try:
+            torch.cuda.set_stream(stream)
             yield
         finally:
             torch.cuda.set_stream(previous)
