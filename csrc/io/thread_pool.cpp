@@ -63,7 +63,8 @@ void ThreadPool::serve() {
     if (++loop->busy_threads >= loop->count) loops_.pop_front();
     const bool work_for_more = !loops_.empty();
     lock.unlock();
-    if (work_for_more) work_arrived_.notify_one();
+    // Two at a time, as a sleeping core of a virtual machine is slow to wake.
+    for (int woken = 0; work_for_more && woken < 2; ++woken) work_arrived_.notify_one();
 
     std::exception_ptr error;
     try {

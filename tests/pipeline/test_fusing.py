@@ -136,7 +136,7 @@ def test_ctrl_c_loses_no_batch(files, anywhere, monkeypatch):
     )
     first = steps_of(pipeline, 1)
 
-    def interrupt(_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from torchdali._batches.remembering import remembering
 from torchdali._engine import steps
 
 _WIDTH = steps.STEP_BYTES // 8
@@ -39,10 +40,10 @@ def spread(column: Column, rows: Any, count: int) -> Column:
 
 
 def join(columns: Sequence[Column], count: int) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-    """Each image's steps end to end, and how many it has."""
+    """Each image's steps end to end, and a recipe's rows for them."""
     if not any(isinstance(column, Choice) for column in columns):
         packed = np.concatenate(columns, 1) if columns else np.empty((0, _WIDTH))  # type: ignore[arg-type]
-        return packed, np.full(count, len(columns))
+        return packed, _equal_rows(count, len(columns))
     pools, firsts, lengths, used = [], [], [], 0
     for column in columns:
         if isinstance(column, Choice):
@@ -57,4 +58,15 @@ def join(columns: Sequence[Column], count: int) -> tuple[NDArray[np.float64], ND
         used += len(pool)
     starts, runs = np.stack(firsts, 1).ravel(), np.stack(lengths, 1).ravel()
     chosen = np.repeat(starts - (runs.cumsum() - runs), runs) + np.arange(runs.sum())
-    return np.concatenate(pools)[chosen], runs.reshape(count, -1).sum(1)
+    return np.concatenate(pools)[chosen], _rows(runs.reshape(count, -1).sum(1))
+
+
+def _rows(lengths: NDArray[np.int64]) -> NDArray[np.int64]:
+    rows = np.zeros((len(lengths), 4), np.int64)
+    rows[:, 0], rows[:, 1], rows[:, 2] = np.arange(len(rows)), lengths.cumsum() - lengths, lengths
+    return rows
+
+
+@remembering
+def _equal_rows(count: int, length: int) -> NDArray[np.int64]:
+    return _rows(np.full(count, length))

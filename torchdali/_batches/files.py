@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from torchdali._batches.batch import Batch
-from torchdali._batches.unsized import Unread
+from torchdali._batches.unsized import MOST_PLANNED_ELEMENTS, Unread
 from torchdali._batches.workbench import CPU, NeedsData, bench
 from torchdali._engine.pillow import read_file
 from torchdali._engine.records import gather
@@ -20,7 +20,7 @@ class Files(Batch):
         self.source_info = bundle.names
 
     def _make_data(self) -> torch.Tensor:
-        if bench().only_plans:
+        if bench().only_plans and self.sizes.sum() > MOST_PLANNED_ELEMENTS:
             raise NeedsData
         return gather(self.bundle.memory, self.bundle.extents)
 

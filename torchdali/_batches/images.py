@@ -13,6 +13,7 @@ from PIL import Image
 
 from torchdali._batches.batch import Batch, Shapes
 from torchdali._batches.columns import Column, join, pick, spread
+from torchdali._batches.remembering import remembering
 from torchdali._batches.workbench import bench
 from torchdali._engine import steps
 from torchdali._engine.outputs import Arrangement, EndToEnd
@@ -141,25 +142,25 @@ class Rendering(Batch):
     """Images after their last step, which is a table, in HWC or CHW."""
 
     def __init__(self, images: Images, table: Table, layout: str) -> None:
-        shapes = images.shapes if layout == "HWC" else images.shapes[:, [2, 0, 1]]
+        shapes, self._placing = _arranged(images.shapes, table.dtype, layout)
         self._describe(shapes, layout, table.dtype, images.device)
         self.source_info = images.source_info
-        self._sizes_across_first = images.shapes[:, 1::-1]
-        grey = images.shapes[0, 2] == 1
-        self._arrangement = Arrangement.GREY if grey else Arrangement(layout == "HWC")
         self._table = table
         self._sources, self._columns = images._recipe()
 
     def recipe(self, labels: Any = None) -> Recipe:
-        packed, counts = join(self._columns, len(self))
-        rows = np.zeros((len(self), 4), np.int64)
-        rows[:, 0], rows[:, 1], rows[:, 2] = np.arange(len(self)), counts.cumsum() - counts, counts
+        packed, rows = join(self._columns, len(self))
         programs = PackedPrograms(torch.from_numpy(packed), self._table.packed)
-        layout = _Checked(EndToEnd(self.dtype, self._arrangement), self._sizes_across_first)
         given = self._sources
         sources, upright = given if isinstance(given, Encoded) else (given, False)
         return Recipe(
-            sources, programs, rows, layout, labels=labels, to_rgb=eight_bit_rgb, upright=upright
+            sources,
+            programs,
+            rows,
+            self._placing,
+            labels=labels,
+            to_rgb=eight_bit_rgb,
+            upright=upright,
         )
 
     def _make_data(self) -> torch.Tensor:
@@ -169,14 +170,11 @@ class Rendering(Batch):
             return engine.take().images  # type: ignore[no-any-return]
 
 
-class _Checked(NamedTuple):
-    layout: EndToEnd
-    sizes: NDArray[np.int64]
-
-    def allocate(self, sizes: NDArray[np.int64], device: torch.device) -> Any:
-        if not np.array_equal(sizes, self.sizes):
-            raise OSError("an image's size is not the one that its header gives")
-        return self.layout.allocate(sizes, device)
+@remembering
+def _arranged(shapes: Shapes, dtype: torch.dtype, layout: str) -> tuple[Shapes, EndToEnd]:
+    arrangement = Arrangement.GREY if shapes[0, 2] == 1 else Arrangement(layout == "HWC")
+    placing = EndToEnd(shapes[:, 1::-1], dtype, arrangement)
+    return shapes if layout == "HWC" else shapes[:, [2, 0, 1]], placing
 
 
 def eight_bit_rgb(image: Image.Image) -> Image.Image:

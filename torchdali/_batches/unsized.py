@@ -12,8 +12,12 @@ import torch
 from torchdali._batches.batch import Batch
 from torchdali._batches.columns import Column
 from torchdali._batches.images import Encoded, Images
-from torchdali._batches.workbench import CPU, NeedsData, bench
+from torchdali._batches.remembering import remembering
+from torchdali._batches.workbench import CPU, NeedsData
 from torchdali._engine.steps import Kind, column
+
+# What the caller's thread may compute, as parameters or labels, while it writes a recipe.
+MOST_PLANNED_ELEMENTS = 1 << 20
 
 
 class _Unopened(Batch):
@@ -54,13 +58,23 @@ class Unsized(_Unopened):
     def then(self, steps: Column) -> "Unsized":
         return Unsized(self._encoded, self._names, self._channels, (*self._columns, steps))
 
-    def step(self, kind: Kind, *arguments: Any) -> "Unsized":
-        return self.then(column(len(self), kind, *arguments))
+    def step(self, kind: Kind) -> "Unsized":
+        return self.then(_constant_column(len(self), kind))
 
-    def sized(self, sizes: Any) -> Images:
-        """For steps that end in these heights and widths."""
-        shapes = np.empty((len(self), 3), np.int64, "F")
-        shapes[:, :2], shapes[:, 2] = sizes, self._channels
-        images = Images(self._encoded, shapes, bench().device, self._columns)
+    def sized_by(self, steps: Column, sizes: Any) -> Batch:
+        """`sizes` has the heights and widths after the steps, or is None."""
+        if sizes is None:
+            return self.then(steps)
+        images = Images(self._encoded, _shapes(sizes, self._channels), CPU, (*self._columns, steps))
         images.source_info = self._names
         return images
+
+
+_constant_column = remembering(column)
+
+
+@remembering
+def _shapes(sizes: Any, channels: int) -> Any:
+    shapes = np.empty((len(sizes), 3), np.int64, "F")
+    shapes[:, :2], shapes[:, 2] = sizes, channels
+    return shapes

@@ -57,7 +57,7 @@ class Engine:
         """Starts the next few. Call it after letting go of old results, whose memory they reuse."""
         self._serve(0)
 
-    def take(self, timeout: float | None = None) -> Result:
+    def take(self, timeout: float | None = None, hands_over: bool = True) -> Result:
         """The oldest result, ready on the current stream. After a timeout it keeps its turn."""
         self._check_usable()
         deadline = time.monotonic() + (timeout or math.inf)
@@ -70,7 +70,8 @@ class Engine:
             self._serve(0 if turn.decodes or turn.can_start else _NATIVE_WAIT_MILLISECONDS)
         self._turns.popleft()
         if isinstance(turn, Result):
-            hand_over(self._context.device, turn.images, turn.labels)
+            if hands_over:
+                hand_over(self._context.device, turn.images, turn.labels)
             return turn
         try:
             raise turn

@@ -97,22 +97,28 @@ class Blocks:
         return list(tensors), np.concatenate(destinations)
 
 
-@dataclass(frozen=True)
 class EndToEnd:
-    """One flat tensor, for images of any sizes."""
+    """One flat tensor, for images of any sizes that are known beforehand."""
 
-    dtype: torch.dtype
-    arrangement: Arrangement
+    def __init__(
+        self, sizes: NDArray[np.int64], dtype: torch.dtype, arrangement: Arrangement
+    ) -> None:
+        counts = sizes[:, 0] * sizes[:, 1] * (1 if arrangement == Arrangement.GREY else 3)
+        ends = counts.cumsum()
+        self._sizes, self._dtype = sizes.tobytes(), dtype
+        self._count, self._varies = int(ends[-1]), bool(np.count_nonzero(counts != counts[0]))
+        self._offsets = np.empty((len(sizes), 3), np.int64)
+        self._offsets[:, 0] = (ends - counts) * dtype.itemsize
+        self._offsets[:, 1:] = dtype.itemsize, arrangement
 
     def allocate(
         self, sizes: NDArray[np.int64], device: torch.device
     ) -> tuple[torch.Tensor, Destinations]:
-        counts = sizes[:, 0] * sizes[:, 1] * (1 if self.arrangement == Arrangement.GREY else 3)
-        ends = counts.cumsum()
-        data = empty_in_steps(int(ends[-1]), self.dtype, device, bool((counts != counts[0]).any()))
-        destinations = np.empty((len(sizes), 3), np.int64)
-        destinations[:, 0] = data.data_ptr() + (ends - counts) * self.dtype.itemsize
-        destinations[:, 1:] = self.dtype.itemsize, self.arrangement
+        if sizes.tobytes() != self._sizes:
+            raise OSError("an image's size is not the one that its header gives")
+        data = empty_in_steps(self._count, self._dtype, device, self._varies)
+        destinations = self._offsets.copy()
+        destinations[:, 0] += data.data_ptr()
         return data, destinations
 
 

@@ -3,6 +3,7 @@
 import os
 import weakref
 from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -92,24 +93,40 @@ class FileSet:
         outcome = ops().walk_records(self._format, self._handle, file, offset, most)
         return _listing(outcome), outcome[3]
 
-    def read(
+    def prepare(
         self, crew: Crew, files: NDArray[np.int64], extents: NDArray[np.int64], pinned: bool
-    ) -> Loaded:
+    ) -> "Reading":
         """`extents` is [row, part, 2]. Only a tar's samples have several parts."""
         wanted = torch.from_numpy(extents)
         memory = host_buffer(ops().memory_for_records(wanted), pinned)
         fields = np.empty((self._outputs or extents.shape[1], len(files), 4), np.int64)
-        outcome = ops().read_records(
+        asked = torch.from_numpy(files), wanted, self._features
+        arguments = (
             crew._handle,
             self._format,
             self._handle,
-            torch.from_numpy(files),
-            wanted,
-            self._features,
+            *asked,
             memory,
             torch.from_numpy(fields),
         )
-        return Loaded(memory, fields, _checked(outcome))
+        return Reading(arguments, memory, fields, (crew, self))
+
+
+@dataclass
+class Reading:
+    """Only `run` takes long, and it needs the GIL for a moment."""
+
+    arguments: tuple[Any, ...]
+    memory: torch.Tensor
+    fields: NDArray[np.int64]
+    owners: Any  # Of the handles.
+    outcome: Any = None
+
+    def run(self) -> None:
+        self.outcome = ops().read_records(*self.arguments)
+
+    def loaded(self) -> Loaded:
+        return Loaded(self.memory, self.fields, _checked(self.outcome))
 
 
 def _destroy(handle: int, owner: int) -> None:

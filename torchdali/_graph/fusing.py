@@ -11,7 +11,7 @@ its error: an iteration is a function of its Work alone.
 import contextlib
 import dataclasses
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -28,7 +28,7 @@ from torchdali._graph.workers import Workers
 from torchdali._operators.streams import Drawn
 
 # Readers of records come before the engine's stages, and need a start on them.
-_LOADS_AHEAD = 2
+_READS_AHEAD = 2
 
 
 def may_fuse(plan: Plan) -> bool:
@@ -47,15 +47,16 @@ def may_fuse(plan: Plan) -> bool:
 
 @dataclasses.dataclass(eq=False)
 class Turn:
-    """An iteration: first its readers' outputs, and then its own, before the engine's part."""
+    """An iteration: first its reads of records, and then its outputs before the engine's part."""
 
     work: Work
-    loads: dict[Op, Task[Any]] = dataclasses.field(default_factory=dict)
+    reads: list[Task[None]] = dataclasses.field(default_factory=list)
+    drawn: dict[Op, Drawn] = dataclasses.field(default_factory=dict)
     outputs: list[Batch] | None = None
     outcome: Task[list[Batch]] | None = None  # The workers', or the finished batches.
 
-    def running_loads(self) -> list[Task[Any]]:
-        return [own for own in self.loads.values() if not own.done()]
+    def is_read(self) -> bool:
+        return all(read.done() for read in self.reads)
 
 
 class Fuser:
@@ -68,19 +69,15 @@ class Fuser:
         self._bench = PlanningBench(workers.crew, gpu)
         self._bench.turn = contextlib.nullcontext()  # A lock that Ctrl-C left held would hang us.
         self._engine: Engine | None = None
-        self._slow_readers: set[Op] = set()
         self._loading: deque[Turn] = deque()
         self._rendering: deque[Turn] = deque()
         self.applies = True
-
-    @property
-    def depth(self) -> int:
-        return MOST_IN_FLIGHT + _LOADS_AHEAD * bool(self._slow_readers)
+        self.depth = MOST_IN_FLIGHT
 
     def start(self, work: Work) -> Turn:
         turn = Turn(work)
         with self._or_else_the_workers(turn):
-            turn.loads = {op: self._load(op, drawn.load) for op, drawn in work.drawn.items()}
+            turn.drawn = {op: self._read_ahead(drawn, turn) for op, drawn in work.drawn.items()}
             self._loading.append(turn)
         self._advance()
         return turn
@@ -88,8 +85,8 @@ class Fuser:
     def finish(self, turn: Turn) -> Task[list[Batch]]:
         """For the oldest turn."""
         while turn in self._loading:
-            for load in self._loading[0].running_loads():
-                load.wait()
+            for read in self._loading[0].reads:
+                read.wait()
             self._advance()
         if turn.outcome is None:
             with self._or_else_the_workers(turn):
@@ -105,17 +102,19 @@ class Fuser:
         except Exception as error:
             self.applies &= not isinstance(error, NeedsData)
             error.__traceback__ = None  # A load's error would tie itself, and us, into a cycle.
-            turn.loads, turn.outcome = {}, self._workers.start(turn.work)
+            turn.drawn, turn.outcome = {}, self._workers.start(turn.work)
 
-    def _load(self, op: Op, load: Callable[[], Any]) -> Task[Any]:
-        if op not in self._slow_readers:
-            with contextlib.suppress(NeedsData), seated_at(self._bench):
-                return finished(load())
-            self._slow_readers.add(op)
-        return self._workers.start_load(load)
+    def _read_ahead(self, drawn: Drawn, turn: Turn) -> Drawn:
+        if drawn.prepare is None:
+            return drawn
+        with seated_at(self._bench):
+            read, finish = drawn.prepare()
+        turn.reads.append(self._workers.in_background(read))
+        self.depth = MOST_IN_FLIGHT + _READS_AHEAD
+        return Drawn(drawn.samples, finish)
 
     def _advance(self) -> None:
-        while self._loading and not self._loading[0].running_loads():
+        while self._loading and self._loading[0].is_read():
             with self._or_else_the_workers(turn := self._loading.popleft()):
                 self._write_recipe(turn)
         if self._engine is not None and self._rendering:
@@ -124,8 +123,9 @@ class Fuser:
             self._engine = None
 
     def _write_recipe(self, turn: Turn) -> None:
-        count, loads, turn.loads = turn.work.samples, turn.loads, {}
-        drawn = {op: Drawn(count, own.result) for op, own in loads.items()}
+        drawn, turn.drawn = turn.drawn, {}
+        while turn.reads:
+            turn.reads.pop().result()
         with seated_at(self._bench):
             batches = self._plan.evaluate(self._bench, turn.work._replace(drawn=drawn))
             batches = [b.rendering() if isinstance(b, Images) else b for b in batches]
@@ -158,7 +158,7 @@ class Fuser:
             self._engine = None
             raise InterruptedError
         self._rendering.popleft()
-        result = self._engine.take()
+        result = self._engine.take(hands_over=False)  # The pipeline does that.
         labels, batches = iter(result.labels), []
         for place, batch in enumerate(turn.outputs):
             if isinstance(batch, Rendering):

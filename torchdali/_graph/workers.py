@@ -9,11 +9,10 @@ from typing import Any
 import torch
 
 from torchdali._batches.batch import Batch
-from torchdali._batches.workbench import CPU, Workbench
+from torchdali._batches.workbench import Workbench
 from torchdali._engine.crew import Crew
 from torchdali._engine.streams import adopt_thread
 from torchdali._engine.threads import Task, Threads
-from torchdali._graph.iteration import seated_at
 from torchdali._graph.plan import Plan, Work
 
 
@@ -38,15 +37,8 @@ class Workers:
         self._callers_bench = bench
         return batches
 
-    def start_load(self, load: Callable[[], Any]) -> Task[Any]:
-        """Runs a reader alone, with its outputs on the host."""
-        return self._threads.submit(_at_a_bench, self._benches, _load, load)
-
-
-def _load(bench: Workbench, load: Callable[[], Any]) -> Any:
-    bench.device = CPU
-    with seated_at(bench):
-        return load()
+    def in_background(self, call: Callable[[], None]) -> Task[None]:
+        return self._threads.submit(call)
 
 
 def _at_a_bench(benches: Any, function: Callable[[Workbench, Any], Any], argument: Any) -> Any:

@@ -11,8 +11,10 @@ from torchdali._batches.images import pending
 from torchdali._batches.layouts import any_picture, channel_axis, spatial_axes
 from torchdali._batches.moving import remap
 from torchdali._batches.numbers import saturate
+from torchdali._batches.remembering import remembering
 from torchdali._batches.signals import Signals, Trimmed
 from torchdali._batches.unsized import Unsized
+from torchdali._batches.workbench import NeedsData
 from torchdali._engine import steps
 from torchdali._engine.crew import Border
 from torchdali._operators.arguments import DType, Floats, IntEach, Kind
@@ -97,12 +99,16 @@ def with_size(data: Batch, where: Crop, bounds: Bounds) -> Batch:
     """Crops images of unknown sizes in advance, after which the same crop changes nothing."""
     if not isinstance(data, Unsized) or bounds.out_of_bounds_policy != "error":
         return data
-    sizes, places = where.wanted(len(data), 2)
+    return data.sized_by(*_placed_crop(where, len(data)))
+
+
+@remembering
+def _placed_crop(where: Crop, count: int) -> tuple[Any, Shapes]:
+    sizes, places = where.wanted(count, 2)
     if np.count_nonzero(sizes <= 0):
-        return data
-    return data.step(steps.Kind.PLACED_CROP, *sizes.T, *places.T, where.rounding == "round").sized(
-        sizes
-    )
+        raise NeedsData
+    rounds = where.rounding == "round"
+    return steps.column(count, steps.Kind.PLACED_CROP, *sizes.T, *places.T, rounds), sizes
 
 
 def flipped(data: Batch, choices: dict[str, Any]) -> Batch:

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from torchdali._batches.batch import Batch
+from torchdali._batches.batch import Batch, Shapes
 from torchdali._batches.enums import DALIDataType
 from torchdali._batches.images import Table, as_images
 from torchdali._batches.layouts import any_picture, axes_of, channel_axis
 from torchdali._batches.moving import aligned, each_sample, remap, transpose
 from torchdali._batches.numbers import saturate
+from torchdali._batches.remembering import remembering
+from torchdali._batches.workbench import bench
 from torchdali._operators.arguments import (
     Bool,
     DType,
@@ -53,6 +55,25 @@ def _over_batch(data: Batch, mean: Batch, factor: Batch, shift: float, dtype: to
     return data.holding(_normalized(values, means, factors, shift, dtype).reshape(-1))
 
 
+@remembering
+def _mean_and_factor(mean: Any, std: Any, scale: float) -> Any:
+    require(std != 0, "std", std, "free of zeros")
+    factor = np.float32(scale) / std
+    return (mean, factor) if mean.shape == factor.shape else np.broadcast_arrays(mean, factor)
+
+
+@remembering
+def _shared_table(mean: Any, factor: Any, shift: float, dtype: torch.dtype) -> Table | None:
+    if mean.shape[1] not in (1, 3) or np.count_nonzero((mean != mean[0]) | (factor != factor[0])):
+        return None
+    return _table(tuple(mean[0].tolist()), tuple(factor[0].tolist()), shift, dtype)
+
+
+@remembering
+def _keeps_all(where: Crop, shapes: Shapes, layout: str) -> bool:
+    return layout == "HWC" and np.array_equal(where.window(shapes[:, :2])[1], shapes[:, :2])
+
+
 @operator("crop_mirror_normalize", ("image_type",), renamed=OLD_DTYPE)
 def crop_mirror_normalize(
     data: Batch,
@@ -74,10 +95,9 @@ def crop_mirror_normalize(
     if sorted(layout) != sorted(data.layout):
         raise ValueError(f"output_layout={layout!r} is no permutation of {data.layout!r}")
     order = [data.layout.index(name) for name in layout]
-    require(std != 0, "std", std, "free of zeros")
-    factor = np.float32(scale) / std
-    if mean.shape != factor.shape:
-        mean, factor = np.broadcast_arrays(mean, factor)
+    mean, factor = _mean_and_factor(mean, std, scale)
+    if bench().only_plans and not pad_output and _keeps_all(where, data.shapes, data.layout):
+        return _finish(flipped(data, {"W": mirror}), mean, factor, shift, dtype, layout, order)
     starts, sizes, within = bounds.fit(data, spatial_window(data, where))
     result = bounds.cut_fitted(data, starts, sizes, True, None) if within else None
     axis = channel_axis(data)
@@ -102,10 +122,11 @@ def _finish(
     data: Batch, mean: Any, factor: Any, shift: float, dtype: torch.dtype, layout: str, order: Any
 ) -> Batch:
     order = order or list(range(data.ndim))
-    same_for_all = not np.count_nonzero((mean != mean[0]) | (factor != factor[0]))
-    fits = same_for_all and layout in ("HWC", "CHW") and mean.shape[1] in (1, data.shapes[0, -1])
-    if fits and (images := as_images(data)):
-        table = _table(tuple(mean[0].tolist()), tuple(factor[0].tolist()), shift, dtype)
+    fits = layout in ("HWC", "CHW") and mean.shape[1] in (1, data.shapes[0, -1])
+    table = (
+        _shared_table(mean, factor, shift, dtype) if fits and data.dtype == torch.uint8 else None
+    )
+    if table and (images := as_images(data)):
         return images.rendering(table, layout)
     means, factors = (each_sample(data, values, channel_axis(data)) for values in (mean, factor))
     return transpose(_over_batch(data, means, factors, shift, dtype), order, layout)

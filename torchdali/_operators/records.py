@@ -1,22 +1,41 @@
 """Readers of files that hold many samples each."""
 
+import functools
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from torchdali._batches.batch import Batch
 from torchdali._batches.enums import DALIDataType, to_numpy_type, torch_type
 from torchdali._batches.workbench import bench
 from torchdali._operators.arguments import Bool, Kind, Object, Text, Texts
 from torchdali._operators.declaring import operator
 from torchdali._operators.readers import READER_HINTS, Reader, Sharding
+from torchdali._operators.streams import Drawn
 from torchdali._readers.features import features_in
 from torchdali._readers.recordio import RecordIO
+from torchdali._readers.records import Records
 from torchdali._readers.tfrecord import TFRecords
 from torchdali._readers.webdataset import WebDataset
 
 _DTypes = Annotated[Any, Kind("DALIDataType", many=True)]
 _WHEN_MISSING = "empty", "skip", "error"
 _SHUFFLING = "`random_shuffle` permutes the whole data set, not a window of `initial_fill`."
+
+
+class _RecordReader(Reader):
+    def __init__(self, records: Records, sharding: Sharding) -> None:
+        def load(indices: Any) -> Any:
+            read, finish = records.prepare(indices)
+            with bench().waiting():
+                read()
+            return finish()
+
+        super().__init__(len(records), sharding, load, records.file_ends)
+        self._records = records
+
+    def draw(self) -> Drawn:
+        indices = self.order.next_batch()
+        ways = self._load, self._records.prepare
+        return Drawn(len(indices), *(functools.partial(way, indices) for way in ways))
 
 
 def _check_tfrecord(given: Mapping[str, Any]) -> None:
@@ -38,12 +57,7 @@ def tfrecord(
     *, path: Texts, index_path: Texts = None, features: Object, sharding: Sharding
 ) -> Reader:
     """Gives a dict with a node for each of `features`, which `torchdali.tfrecord` describes."""
-    records = TFRecords(path, index_path, features_in(features))
-
-    def load(indices: Any) -> tuple[Batch, ...]:
-        return tuple(batch.to(bench().device) for batch in records.load(indices))
-
-    return Reader(len(records), sharding, load, records.file_ends)
+    return _RecordReader(TFRecords(path, index_path, features_in(features)), sharding)
 
 
 @operator(
@@ -58,8 +72,7 @@ def tfrecord(
 )
 def mxnet(*, path: Texts, index_path: Texts = None, sharding: Sharding) -> Reader:
     """Gives the payload and the labels of each record in MXNet's RecordIO files."""
-    records = RecordIO(path, index_path)
-    return Reader(len(records), sharding, records.load, records.file_ends)
+    return _RecordReader(RecordIO(path, index_path), sharding)
 
 
 def _check_webdataset(given: Mapping[str, Any]) -> None:
@@ -102,4 +115,4 @@ def webdataset(
     types = list(map(torch_type, dtypes or [DALIDataType.UINT8] * len(ext)))
     when_missing = missing_component_behavior.lower()
     records = WebDataset(paths, index_paths, ext, types, case_sensitive_extensions, when_missing)
-    return Reader(len(records), sharding, records.load, records.file_ends)
+    return _RecordReader(records, sharding)

@@ -13,10 +13,10 @@ from torchdali._batches.enums import DALIInterpType as Filter
 from torchdali._batches.images import as_images
 from torchdali._batches.layouts import spatial_axes
 from torchdali._batches.numbers import round_away
+from torchdali._batches.remembering import remembering
 from torchdali._batches.sampling import filter_axis
-from torchdali._batches.unsized import Unsized
 from torchdali._batches.workbench import NeedsData
-from torchdali._engine.steps import Axis, Kind
+from torchdali._engine.steps import Axis, Kind, column
 from torchdali._operators.arguments import Bool, DType, InterpEach, require
 from torchdali._operators.cropping import converted, flipped
 
@@ -88,15 +88,16 @@ class Resampling:
         names = [data.layout[axis] for axis in axes]
         return flipped(converted(data, dtype), dict(zip(names, (high < low).T, strict=True)))
 
-    def in_advance(self, images: Unsized, wanted: Any, mode: str) -> Batch:
-        """The same, for images of unknown sizes and wanted sizes of at least one."""
+    @remembering
+    def in_advance(self, wanted: Any, mode: str) -> tuple[Any, Any]:
+        """The steps that do the same to images of unknown sizes, and the new sizes if known."""
         filters = self._filter(self.min_filter), self._filter(self.mag_filter)
         if self.dtype not in (None, torch.uint8) or not all(_IS_FUSED[f].all() for f in filters):
             raise NeedsData
-        radii = (_RADII[own].reshape(-1) for own in filters)
         number = _NATIVE_MODES[mode]
-        images = images.step(Kind.RESIZE_WINDOW, *wanted.T, number, *radii, self.antialias)
-        return images if number else images.sized(round_away(wanted))
+        arguments = *wanted.T, number, *(_RADII[f].reshape(-1) for f in filters), self.antialias
+        steps = column(len(wanted), Kind.RESIZE_WINDOW, *arguments)
+        return steps, None if number else round_away(wanted)
 
     def _filter(self, own: Any) -> Any:
         chosen = self.interp_type if own is None else own

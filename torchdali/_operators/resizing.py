@@ -9,6 +9,7 @@ import torch
 from torchdali._batches.batch import Batch, Shapes
 from torchdali._batches.layouts import any_picture, spatial_axes
 from torchdali._batches.numbers import round_away
+from torchdali._batches.remembering import remembering
 from torchdali._batches.unsized import Unsized
 from torchdali._batches.workbench import NeedsData
 from torchdali._operators.arguments import (
@@ -67,6 +68,7 @@ class Sizing:
             low, high = centre + (low - centre) * stretch, centre + (high - centre) * stretch
         return sizes, low, high
 
+    @remembering
     def in_advance(self, count: int) -> tuple[Any, str]:
         """The wanted sizes and the mode, if the engine can do the rest by itself."""
         wanted, mode = self._wanted((count, 2))
@@ -134,7 +136,7 @@ class Sizing:
 def resize(data: Batch, *, sizing: Sizing, how: Resampling, save_attrs: Bool = False) -> Any:
     """Resizes images, sequences or volumes. With `save_attrs` it also gives the input's sizes."""
     if isinstance(data, Unsized) and not save_attrs:
-        return how.in_advance(data, *sizing.in_advance(len(data)))
+        return data.sized_by(*how.in_advance(*sizing.in_advance(len(data))))
     data = any_picture(data)
     extents = data.shapes[:, spatial_axes(data)]
     resized = how.apply(data, *sizing.plan(extents))
@@ -163,6 +165,13 @@ def resize_crop_mirror(
     return how.apply(data, sizes, np.where(flips, high, low), np.where(flips, low, high))
 
 
+@remembering
+def _for_each(size: list[int], count: int) -> Shapes:
+    sizes = np.repeat(widen(np.array([size]), 2, "size"), count, 0)
+    require(sizes > 0, "size", sizes, "positive")
+    return sizes
+
+
 @operator("random_resized_crop", RESAMPLING_HINTS, random=True, differences=RESAMPLING_DIFFERENCES)
 def random_resized_crop(data: Batch, *, size: Ints, where: RandomArea, how: Resampling) -> Batch:
     """Resizes a window of random area, aspect and position to `size`."""
@@ -170,9 +179,9 @@ def random_resized_crop(data: Batch, *, size: Ints, where: RandomArea, how: Resa
     axes = spatial_axes(data)
     if len(axes) != 2:
         raise ValueError(f"it takes images and sequences, got the layout {data.layout!r}")
-    sizes = np.repeat(widen(np.array([size]), 2, "size"), len(data), 0)
-    require(sizes > 0, "size", sizes, "positive")
+    sizes = _for_each(size, len(data))
     if isinstance(data, Unsized):
-        return how.in_advance(data.then(where.column(len(data), crops=False)), sizes, "stretch")
+        chosen = data.then(where.column(len(data), crops=False))
+        return chosen.sized_by(*how.in_advance(sizes, "stretch"))
     starts, spans = where.window(data.shapes[:, axes])
     return how.apply(data, sizes, starts, starts + spans)

@@ -8,6 +8,7 @@ import numpy as np
 from torchdali._batches.batch import Batch, Shapes
 from torchdali._batches.layouts import axes_of
 from torchdali._batches.numbers import round_away
+from torchdali._batches.remembering import remembering
 from torchdali._batches.workbench import bench
 from torchdali._engine import steps
 from torchdali._engine.native import random_windows
@@ -75,11 +76,14 @@ class RandomArea:
     num_attempts: Int = 10
 
     def column(self, count: int, crops: bool) -> Any:
-        limits = *self._range("random_area"), *self._range("random_aspect_ratio")
-        key = bench().native_key(), np.arange(count)
-        return steps.column(
-            count, steps.Kind.RANDOM_WINDOW, *limits, self.num_attempts, *key, crops
-        )
+        column = self._column_without_key(count, crops).copy()
+        column[:, 6] = bench().native_key()
+        return column
+
+    @remembering
+    def _column_without_key(self, count: int, crops: bool) -> Any:
+        limits = *self._range("random_area"), *self._range("random_aspect_ratio"), self.num_attempts
+        return steps.column(count, steps.Kind.RANDOM_WINDOW, *limits, 0, np.arange(count), crops)
 
     def window(self, extents: Shapes) -> Window:
         """Within heights and widths."""

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from torchdali._batches.batch import Batch
-from torchdali._engine.records import Format
+from torchdali._engine.records import Format, Loaded
 from torchdali._readers.records import Names, RecordFiles, Records, payloads_of
 
 
@@ -30,8 +30,7 @@ class RecordIO(Records):
             extents = files.map(lambda k: _with_sizes(files, k, _offsets(files, k)))
         super().__init__(files, [part[:, None] for part in extents])
 
-    def load(self, indices: Any) -> tuple[Batch, Batch]:
-        loaded = self.read(indices)
+    def outputs(self, loaded: Loaded, indices: Any) -> tuple[Batch, Batch]:
         labels = Batch(loaded.numbers[1].view(torch.float32), loaded.fields[1, :, 3:].copy())
         return payloads_of(loaded, 0, Names(self.source_info, indices)), labels
 

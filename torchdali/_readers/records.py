@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from torchdali._batches.batch import Batch
 from torchdali._batches.files import Files
 from torchdali._batches.workbench import bench
 from torchdali._engine.records import Failure, FileSet, Format, Listing, Loaded, parse_index
@@ -167,14 +168,23 @@ class Records:
     def source_info(self, index: int) -> str:
         return "{} at index {}".format(*self.place_of(index))  # DALI's word for the offset.
 
-    def read(self, indices: NDArray[np.int64]) -> Loaded:
+    def prepare(self, indices: NDArray[np.int64]) -> tuple[Callable[[], None], Callable[[], Any]]:
+        """A call that reads the samples, and one that then gives the outputs."""
         files, extents, work = self.file_of(indices), self.extents.take(indices, 0), bench()
-        try:
-            with work.waiting():
-                return self._files.native.read(work.crew, files, extents, work.stream is not None)
-        except Failure as failure:
-            row, part = divmod(failure.place, extents.shape[1])
-            raise self._files.error(files[row], extents[row, part, 0], failure) from None
+        reading = self._files.native.prepare(work.crew, files, extents, work.uses_cuda)
+
+        def finish() -> Any:
+            try:
+                loaded = reading.loaded()
+            except Failure as failure:
+                row, part = divmod(failure.place, extents.shape[1])
+                raise self._files.error(files[row], extents[row, part, 0], failure) from None
+            return self.outputs(loaded, indices)
+
+        return reading.run, finish
+
+    def outputs(self, loaded: Loaded, indices: Any) -> tuple[Batch, ...]:
+        raise NotImplementedError
 
 
 def payloads_of(loaded: Loaded, output: int, names: Names) -> Files:

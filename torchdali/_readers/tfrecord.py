@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 from torchdali._batches.batch import Batch
-from torchdali._engine.records import Format, ListType
+from torchdali._batches.workbench import bench
+from torchdali._engine.records import Format, ListType, Loaded
 from torchdali._readers.features import DTYPES, LIST_TYPES, STRING, Feature
 from torchdali._readers.records import Names, RecordFiles, Records, payloads_of
 
@@ -35,8 +36,8 @@ class TFRecords(Records):
 
         super().__init__(files, files.map(extents_of))
 
-    def load(self, indices: Any) -> tuple[Batch, ...]:
-        loaded, names, batches = self.read(indices), Names(self.source_info, indices), []
+    def outputs(self, loaded: Loaded, indices: Any) -> tuple[Batch, ...]:
+        names, batches = Names(self.source_info, indices), []
         for output, (_, feature) in enumerate(self._features):
             lists = loaded.fields[output, :, 2:]
             counts, missing = lists[:, 1], None
@@ -47,7 +48,7 @@ class TFRecords(Records):
             else:
                 batch = _numbers(feature, loaded.numbers[output], counts, missing)
             batch.source_info = names
-            batches.append(batch)
+            batches.append(batch.to(bench().device))
         return tuple(batches)
 
     def _check(self, output: int, types: Any, counts: Any, indices: Any) -> Any:

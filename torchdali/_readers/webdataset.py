@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from torchdali._batches.batch import Batch
-from torchdali._engine.records import Format, Listing
+from torchdali._engine.records import Format, Listing, Loaded
 from torchdali._readers.records import Names, RecordFiles, Records, payloads_of
 
 _HEADER_BYTES = 512
@@ -36,8 +36,8 @@ class WebDataset(Records):
         self._name_offsets = np.concatenate(name_offsets)
         super().__init__(self._files, extents)
 
-    def load(self, indices: Any) -> tuple[Batch, ...]:
-        loaded, batches = self.read(indices), []
+    def outputs(self, loaded: Loaded, indices: Any) -> tuple[Batch, ...]:
+        batches = []
         for output, dtype in enumerate(self._dtypes):
             names = Names(functools.partial(self._component_name, output), indices)
             batch: Batch = payloads_of(loaded, output, names)

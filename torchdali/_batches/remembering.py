@@ -1,0 +1,29 @@
+"""Spares an operator the work that depends on its constant arguments alone."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_BY_VALUE = {int, float, str, bool}
+_MOST_ENTRIES = 64
+
+
+def remembering(function: _Function) -> _Function:
+    """A cache that knows arrays and groups of arguments by identity.
+
+    An operator gets the same objects in each iteration if no node gives them. Neither they nor the
+    result may ever be changed.
+    """
+    entries: dict[tuple[Any, ...], tuple[Any, Any]] = {}
+
+    @functools.wraps(function)
+    def remembered(*arguments: Any) -> Any:
+        key = tuple([own if type(own) in _BY_VALUE else (id(own),) for own in arguments])
+        if (entry := entries.get(key)) is None:
+            if len(entries) >= _MOST_ENTRIES:
+                entries.clear()
+            entry = entries[key] = function(*arguments), arguments  # Which keeps their ids taken.
+        return entry[0]
+
+    return remembered  # type: ignore[return-value]
