@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import itertools
 import os
 import resource
 import statistics
@@ -22,9 +23,9 @@ from torchdali import DataLoader
 from torchdali._bench.workload import find_images
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from support.images import encode
 from support.jpeg_writer import never_in_step
 
+PARTS = ("memory", "delay")
 WHOLE = transforms.Compose([transforms.Resize((224, 224)), transforms.PILToTensor()])
 
 
@@ -44,9 +45,10 @@ def dataset_of(files: list[str], root: Path) -> ImageFolder:
     return dataset
 
 
-def seconds_for(work: Callable[[], object], repeats: int = 3) -> float:
-    times = []
-    for _ in range(repeats):
+def seconds_for(work: Callable[[], object]) -> float:
+    """The median of up to five runs, as many as start within a second."""
+    times: list[float] = []
+    while len(times) < 5 and sum(times) < 1:
         started = time.perf_counter()
         work()
         times.append(time.perf_counter() - started)
@@ -94,33 +96,28 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="the photos")
     parser.add_argument("--scale", type=float, default=1.0, help="of each side, for a quick run")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args()
     warnings.simplefilter("ignore", Image.DecompressionBombWarning)
     device, photos = "cuda" if torch.cuda.is_available() else "cpu", find_images(options.folder)
     side, width, height = (int(size * options.scale) for size in (10_000, 6000, 4000))
-    huge, large = mosaic(photos, side, side), mosaic(photos, width, height)
-    single = {
-        "100 MP": encode(huge, quality=90),
-        "100 MP, progressive": encode(huge, quality=90, progressive=True),
-        **{
-            f"{size} x {size}, never in step, {kind}": never_in_step(size, size, kind == "dense")
-            for size in (500, 2000, side)
-            for kind in ("dense", "flat")
-        },
-    }
-    many = {
-        "24 MP": (encode(large, quality=90), 256),
-        "24 MP, progressive": (encode(large, quality=90, progressive=True), 64),
-    }
     with tempfile.TemporaryDirectory() as root:
         os.mkdir(f"{root}/class")
         file, results = Path(root, "class", "file.jpg"), []
-        for name, (contents, count) in many.items():
-            file.write_bytes(contents)
-            results.append(check_memory(name, file, count, photos, device))
-        for name, contents in single.items():
-            file.write_bytes(contents)
-            results.append(check_delay(name, file, photos, device))
+        if "memory" in options.parts:
+            large = mosaic(photos, width, height)
+            for name, count in ("24 MP", 256), ("24 MP, progressive", 32):
+                large.save(file, quality=90, progressive="progressive" in name)
+                results.append(check_memory(name, file, count, photos, device))
+        if "delay" in options.parts:
+            for size, kind in itertools.product((500, 2000, side), ("dense", "flat")):
+                file.write_bytes(never_in_step(size, size, kind == "dense"))
+                name = f"{size} x {size}, never in step, {kind}"
+                results.append(check_delay(name, file, photos, device))
+            huge = mosaic(photos, side, side)
+            for name in "100 MP", "100 MP, progressive":
+                huge.save(file, quality=90, progressive="progressive" in name)
+                results.append(check_delay(name, file, photos, device))
     sys.exit(not all(results))
 
 

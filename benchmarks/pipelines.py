@@ -124,7 +124,7 @@ def main() -> None:
 
 
 def our_choices(device: str, cores: int) -> list[dict[str, Any]]:
-    return [{"num_threads": min(cores, 8)}]
+    return [{"num_threads": min(cores, 12)}]
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import peers
 import torch
 
 from torchdali._bench.contenders import Contender, dali_is_installed
@@ -20,16 +21,12 @@ from torchdali._bench.isolation import in_new_process
 from torchdali._bench.measure import format_table, measure_at_best
 from torchdali._bench.workload import Workload
 
-EXAMPLE = Path(__file__).parents[1] / "examples" / "speech_features.py"
 BATCH_SIZE = 64
 SECONDS = (2, 16)  # As in LibriSpeech.
 
 
 def example_on(package: str) -> Any:
-    """The same source, with only the package changed."""
-    names: dict[str, Any] = {"__name__": EXAMPLE.stem}
-    exec(compile(EXAMPLE.read_text().replace("torchdali", package), EXAMPLE, "exec"), names)
-    return SimpleNamespace(**names)
+    return SimpleNamespace(**peers.example_on(package, "speech_features"))
 
 
 def write_files(folder: Path, count: int, suffix: str) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import peers
 import torch
 
 from torchdali._bench.contenders import Contender, dali_is_installed
@@ -18,16 +19,9 @@ from torchdali._bench.isolation import in_new_process
 from torchdali._bench.measure import format_table, measure_at_best
 from torchdali._bench.workload import Workload
 
-EXAMPLE = Path(__file__).parents[1] / "examples" / "segment_volumes.py"
 # For a patch of 128, like a scan of BraTS that is cropped to the brain.
 SCAN_IN_PATCHES = (136 / 128, 165 / 128, 136 / 128)
-
-
-def example_on(package: str) -> dict[str, Any]:
-    """The example's names, with only the package changed."""
-    names: dict[str, Any] = {"__name__": EXAMPLE.stem}
-    exec(compile(EXAMPLE.read_text().replace("torchdali", package), EXAMPLE, "exec"), names)
-    return names
+example_on = functools.partial(peers.example_on, name="segment_volumes")
 
 
 def batches(

@@ -18,7 +18,7 @@ from torchdali._batches.workbench import bench
 from torchdali._engine import steps
 from torchdali._engine.outputs import Arrangement, EndToEnd
 from torchdali._engine.recipe import PackedPrograms, Recipe, identity_table, pack_table
-from torchdali._engine.sources import Bundle, Resident, Selection
+from torchdali._engine.sources import Bundle, Names, Resident
 from torchdali._engine.steps import Axis, Kind
 
 
@@ -40,7 +40,7 @@ class Encoded(NamedTuple):
     def picked(self, rows: NDArray[np.int64]) -> "Encoded":
         if isinstance(self.files, Bundle):
             return Encoded(self.files.picked(rows), self.upright)
-        return Encoded(list(Selection(self.files, rows)), self.upright)
+        return Encoded(list(Names.among(self.files, rows)), self.upright)
 
 
 class _Picked(NamedTuple):
@@ -102,7 +102,7 @@ class Images(Batch):
         else:
             sources, columns = _Picked(self, rows), ()
         images = Images(sources, self.shapes[rows], self.device, columns)
-        images.source_info = self.source_info and Selection(self.source_info, rows)
+        images.source_info = self.source_info and Names.among(self.source_info, rows)
         return images
 
     @staticmethod
@@ -123,7 +123,7 @@ class Images(Batch):
         if whole is None or np.count_nonzero(shapes[:, 2] != shapes[0, 2]):
             return None
         merged = Images(_Picked(whole, origins), shapes, whole.device, tuple(columns))
-        merged.source_info = whole.source_info and Selection(whole.source_info, origins)
+        merged.source_info = whole.source_info and Names.among(whole.source_info, origins)
         return merged
 
     def _recipe(self) -> tuple[Encoded | Resident, Sequence[Column]]:

@@ -1,7 +1,7 @@
 """Where a recipe's encoded images are."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,19 +27,21 @@ Source = str | InMemory
 
 
 @dataclass(frozen=True)
-class Selection(Sequence[str]):
-    """Some of a list's names, which are looked up only when they are needed."""
+class Names(Sequence[str]):
+    """Of a batch's samples, made only when they are asked for."""
 
-    names: Sequence[str]
-    rows: NDArray[np.int64]
+    name_of: Callable[[int], str]
+    indices: NDArray[np.int64]
+
+    @staticmethod
+    def among(names: Sequence[str], rows: NDArray[np.int64]) -> "Names":
+        return Names(names.__getitem__, rows)
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.indices)
 
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return Selection(self.names, self.rows[index])
-        return self.names[int(self.rows[index])]
+    def __getitem__(self, row: Any) -> Any:
+        return self.name_of(int(self.indices[row]))
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Bundle(Sequence[Source]):
         return name if size < 0 else InMemory(self.memory[offset : offset + size], name)
 
     def picked(self, rows: NDArray[np.int64]) -> "Bundle":
-        return Bundle(self.memory, self.extents[rows], Selection(self.names, rows), self.staging)
+        return Bundle(self.memory, self.extents[rows], Names.among(self.names, rows), self.staging)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ import torch
 
 from torchdali._batches.batch import Batch
 from torchdali._engine.records import Format, Loaded
-from torchdali._readers.records import Names, RecordFiles, Records, payloads_of
+from torchdali._engine.sources import Names
+from torchdali._readers.records import RecordFiles, Records, payloads_of
 
 
 class RecordIO(Records):

@@ -14,7 +14,7 @@ from torchdali._batches.batch import Batch
 from torchdali._batches.files import Files
 from torchdali._batches.workbench import bench
 from torchdali._engine.records import Failure, FileSet, Format, Listing, Loaded, parse_index
-from torchdali._engine.sources import Bundle
+from torchdali._engine.sources import Bundle, Names
 
 _Result = TypeVar("_Result")
 _LISTING_THREADS = 8  # They mostly wait for storage.
@@ -132,20 +132,6 @@ class RecordFiles:
         if self.index_paths:
             message += f" (the file is damaged, or {self.index_paths[file]} is not its index)"
         return ValueError(message)
-
-
-class Names(Sequence[str]):
-    """Of a batch's samples, made only when they are asked for."""
-
-    def __init__(self, name_of: Callable[[int], str], indices: NDArray[np.int64]) -> None:
-        self._name_of = name_of
-        self._indices = indices
-
-    def __len__(self) -> int:
-        return len(self._indices)
-
-    def __getitem__(self, row: Any) -> Any:
-        return self._name_of(int(self._indices[row]))
 
 
 class Records:

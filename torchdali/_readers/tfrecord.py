@@ -10,8 +10,9 @@ import torch
 from torchdali._batches.batch import Batch
 from torchdali._batches.workbench import bench
 from torchdali._engine.records import Format, ListType, Loaded
+from torchdali._engine.sources import Names
 from torchdali._readers.features import DTYPES, LIST_TYPES, STRING, Feature
-from torchdali._readers.records import Names, RecordFiles, Records, payloads_of
+from torchdali._readers.records import RecordFiles, Records, payloads_of
 
 
 class TFRecords(Records):

@@ -10,7 +10,8 @@ import torch
 
 from torchdali._batches.batch import Batch
 from torchdali._engine.records import Format, Listing, Loaded
-from torchdali._readers.records import Names, RecordFiles, Records, payloads_of
+from torchdali._engine.sources import Names
+from torchdali._readers.records import RecordFiles, Records, payloads_of
 
 _HEADER_BYTES = 512
 
