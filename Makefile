@@ -17,7 +17,7 @@ demo:
 	$(PYTHON) examples/demo.py
 
 test:
-	$(PYTHON) -m pytest
+	$(PYTHON) -m pytest --numprocesses 2 --dist worksteal
 
 test-gpu:
 	$(PYTHON) -m pytest -m gpu --require-gpu
