@@ -162,15 +162,18 @@ int64_t read_files(int64_t crew, Tensor paths, Tensor memory, Tensor slots) {
   return crew_at(crew).read(names, span_of<uint8_t>(memory), span_of<Range>(slots));
 }
 
+// Without a crew, the calling thread reads.
 void read_heads(int64_t crew, Tensor paths, Tensor heads, Tensor stamps) {
   const std::vector<const char*> names = strings_in(paths);
   const std::span<uint8_t> bytes = span_of<uint8_t>(heads);
   const std::span<Stamp> found = span_of<Stamp>(stamps);
   const size_t size = heads.size(1);
   expect(names.size() == found.size(), "a file lacks its stamp");
-  crew_at(crew).each(names.size(), [&](int file) {
+  const auto read = [&](int file) {
     found[file] = read_head(names[file], bytes.subspan(file * size, size));
-  });
+  };
+  if (crew) return crew_at(crew).each(names.size(), read);
+  for (size_t file = 0; file < names.size(); ++file) read(file);
 }
 
 // There is a row for each file. Returns one that could not be read, or -1.

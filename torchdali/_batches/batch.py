@@ -1,5 +1,6 @@
 """A batch: samples of one type and rank, end to end in one tensor. None is ever changed."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -56,7 +57,7 @@ class Batch:
         if np.count_nonzero(shapes < 0):
             raise ValueError(f"the shape {shapes[(shapes < 0).any(1)][0].tolist()} is negative")
         sizes = shapes.prod(1)
-        data = empty_in_steps(sum(sizes.tolist()), dtype, device, not _are_equal(shapes))
+        data = empty_in_steps(sum(sizes.tolist()), dtype, device, not are_equal(shapes))
         batch = Batch(data, shapes, layout)
         batch._sizes = sizes
         return batch
@@ -100,11 +101,14 @@ class Batch:
 
     @property
     def addresses(self) -> NDArray[np.int64]:
-        return self.data.data_ptr() + self.offsets * self.dtype.itemsize
+        first, itemsize = self.data.data_ptr(), self.dtype.itemsize
+        if len(self.shapes) and self.is_dense and (step := math.prod(self.shapes[0].tolist())):
+            return np.arange(len(self.shapes)) * (step * itemsize) + first
+        return first + self.offsets * itemsize
 
     @property
     def is_dense(self) -> bool:
-        return _are_equal(self.shapes)
+        return are_equal(self.shapes)
 
     def dense(self) -> torch.Tensor:
         if not self.is_dense:
@@ -116,8 +120,8 @@ class Batch:
         return self.data.view(len(self), *self.shapes[0].tolist())
 
     def numpy(self) -> Any:
-        if self.device.type == "cpu" and self.is_dense:  # Quicker, as torch does less.
-            return self.data.numpy().reshape(len(self), *self.shapes[0].tolist())
+        if self.data.is_cpu and self.is_dense:  # Quicker, as torch does less.
+            return self.data.numpy().reshape(len(self.shapes), *self.shapes[0].tolist())
         return self.dense().cpu().numpy()
 
     def samples(self) -> list[torch.Tensor]:
@@ -128,13 +132,15 @@ class Batch:
 
     def holding(self, data: torch.Tensor) -> "Batch":
         """Other elements, in the same shapes."""
-        return self.passing_info_to(Batch(data, self.shapes, self.layout))
+        other = Batch(data, self.shapes, self.layout)
+        other.source_info, other._sizes = self.source_info, self._sizes
+        return other
 
     def reshaped(self, shapes: Shapes, layout: str = "") -> "Batch":
         return self.passing_info_to(Batch(self.data, shapes, layout))
 
     def passing_info_to(self, other: "Batch") -> "Batch":
-        if other.source_info is None and len(other) == len(self):
+        if other.source_info is None and len(other.shapes) == len(self.shapes):
             other.source_info = self.source_info
         return other
 
@@ -147,8 +153,8 @@ class Batch:
         return upload(tensor if dtype is None else tensor.to(dtype), self.device)
 
 
-def _are_equal(shapes: Shapes) -> bool:
-    return shapes.tobytes() == shapes[:1].tobytes() * len(shapes)
+def are_equal(rows: NDArray[Any]) -> bool:
+    return not rows.size or rows.tobytes() == rows[:1].tobytes() * len(rows)
 
 
 def strides_of(shapes: Shapes) -> NDArray[np.int64]:

@@ -2,10 +2,15 @@
 
 import functools
 import hashlib
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from torchdali._batches.batch import Batch
+from torchdali._batches.stored import Stored
+from torchdali._batches.workbench import bench
 
 Boxes = NDArray[np.int64]  # [objects, 2, rank]: starts and ends.
 
@@ -21,32 +26,45 @@ def ndimage() -> Any:
 
 
 @functools.lru_cache(1 << 16)
-def _findings(digest: bytes, shape: tuple[int, ...], dtype: Any) -> dict[Any, Any]:
+def _findings(identity: Hashable) -> dict[Any, Any]:
     """What is known about the mask with this content."""
     return {}
 
 
 class Mask:
-    """Each question is answered once, and with `remembers` once for all equal masks."""
+    """Each question is answered once, and with `remembers` once for all equal masks.
 
-    def __init__(self, values: Any, remembers: bool) -> None:
-        self._values = values
-        self._known = {}
-        if remembers:
-            self._known = _findings(hashlib.sha256(values).digest(), values.shape, values.dtype)
+    A mask that is still in its file is read only for a question that is new.
+    """
+
+    def __init__(self, masks: Batch, row: int, remembers: bool) -> None:
+        self._masks, self._row = masks, row
+        self._known = _findings(self._identity()) if remembers else {}
 
     def classes(self, background: int) -> list[int]:
-        key = "classes", background
-        if key not in self._known:
-            others = self._values[self._values != background]
-            self._known[key] = list(map(int, np.unique(others)))
-        return self._known[key]  # type: ignore[no-any-return]
+        def find(values: Any) -> list[int]:
+            return list(map(int, np.unique(values[values != background])))
+
+        return self._answer(("classes", background), find)  # type: ignore[no-any-return]
 
     def boxes(self, label: int) -> Boxes:
         """In the order of the objects' first elements."""
-        if label not in self._known:
-            self._known[label] = _boxes_of(self._values == label)
-        return self._known[label]  # type: ignore[no-any-return]
+        return self._answer(label, lambda values: _boxes_of(values == label))  # type: ignore[no-any-return]
+
+    def _answer(self, question: Hashable, find: Callable[[Any], Any]) -> Any:
+        if question not in self._known:
+            self._known[question] = self._examine(find)
+        return self._known[question]
+
+    def _identity(self) -> Hashable:
+        of_file = self._masks.identity(self._row) if isinstance(self._masks, Stored) else None
+        return of_file or self._examine(lambda v: (hashlib.sha256(v).digest(), v.shape, v.dtype))
+
+    def _examine(self, find: Callable[[Any], Any]) -> Any:
+        masks, row = self._masks, self._row
+        values = masks.data.numpy()[masks.offsets[row] :][: masks.sizes[row]]
+        with bench().waiting():
+            return find(values.reshape(masks.shapes[row]))
 
 
 def _boxes_of(chosen: Any) -> Boxes:

@@ -1,12 +1,13 @@
 """Moves elements about, for samples of any shapes, in one launch."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
-from torchdali._batches.batch import Batch, Shapes, strides_of
+from torchdali._batches.batch import Batch, Shapes, are_equal, strides_of
 from torchdali._batches.numbers import saturate
 from torchdali._batches.stored import Stored
 from torchdali._batches.workbench import bench
@@ -14,6 +15,7 @@ from torchdali._engine.crew import MOST_AXES, REMAP, Border, upload
 
 # On the host, a block with more bytes is shared among threads, while other iterations go on.
 _LARGE_BYTES = 1 << 20
+_FEW_ELEMENTS = 1 << 14  # numpy copies these sooner than the threads wake.
 
 
 def move(
@@ -108,6 +110,8 @@ def remap(source: Batch, sizes: Shapes, layout: str | None = None, **how: Any) -
         window = source.window(how.get("start", 0), sizes, layout, how.get("fill", 0))
         if window is not None:
             return window
+    if (block := _shared_block(source, sizes, **how)) is not None:
+        return source.passing_info_to(Batch.of_dense(source.numpy()[block], layout))
     target = _empty_like(source, sizes, layout)
     move(source, target, sizes, **how)
     return source.passing_info_to(target)
@@ -115,8 +119,27 @@ def remap(source: Batch, sizes: Shapes, layout: str | None = None, **how: Any) -
 
 def _is_window(step: Any = 1, border: Border = Border.FILL, **how: Any) -> bool:
     is_plain = border == Border.FILL and how.keys() <= {"start", "fill", "fill_axis"}
-    has_one_fill = np.shape(how.get("fill", 0))[-1:] in ((), (1,))
-    return is_plain and has_one_fill and not np.count_nonzero(step != 1)
+    if not is_plain or np.count_nonzero(step != 1):
+        return False
+    return isinstance(fill := how.get("fill", 0), int) or np.shape(fill)[-1:] in ((), (1,))
+
+
+def _shared_block(source: Batch, sizes: Shapes, start: Any = None, **how: Any) -> Any:
+    """The index of a small window that lies alike within all samples on the host, or None."""
+    if source.device.type != "cpu" or not isinstance(start, np.ndarray):
+        return None
+    if not how.keys() <= {"border", "fill", "fill_axis"} or start.shape != sizes.shape:
+        return None
+    if len(sizes) * math.prod(lengths := sizes[0].tolist()) > _FEW_ELEMENTS:
+        return None
+    if not (source.is_dense and are_equal(start) and are_equal(sizes)):
+        return None
+    block = [slice(None)]
+    for at, length, size in zip(start[0].tolist(), lengths, source.shapes[0].tolist(), strict=True):
+        if not 0 <= at <= at + length <= size:
+            return None
+        block.append(slice(at, at + length))
+    return tuple(block)
 
 
 def _empty_like(source: Batch, shapes: Shapes, layout: str) -> Batch:

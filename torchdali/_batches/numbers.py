@@ -13,7 +13,9 @@ def computable(tensor: torch.Tensor) -> torch.Tensor:
 
 def saturate(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     """Converts as DALI does: halves round away from zero, and what does not fit is clamped."""
-    if tensor.dtype == dtype or dtype.is_floating_point or torch.bool in (dtype, tensor.dtype):
+    if tensor.dtype == dtype:
+        return tensor
+    if dtype.is_floating_point or torch.bool in (dtype, tensor.dtype):
         return tensor.to(dtype)
     limits = torch.iinfo(dtype)
     if not tensor.is_floating_point():

@@ -15,7 +15,7 @@ from torchdali._engine.steps import mix_column
 
 def _run(tasks: Any, source: Batch, shapes: Shapes, dtype: torch.dtype) -> Batch:
     """The kernels know bytes and floats; torch converts the other types."""
-    if source.dtype != torch.uint8:
+    if source.dtype not in (torch.uint8, torch.float32):
         source = source.holding(source.data.float())
     made = dtype if dtype == torch.uint8 else torch.float32
     target = Batch.empty(shapes, made, source.device, source.layout)
@@ -24,10 +24,10 @@ def _run(tasks: Any, source: Batch, shapes: Shapes, dtype: torch.dtype) -> Batch
         source.dtype.is_floating_point,
         made != torch.uint8,
     )
-    if max(source.sizes.max(), target.sizes.max()) >= 2**31:
+    if max(source.sizes.tolist() + target.sizes.tolist()) >= 2**31:
         raise ValueError("a sample must have fewer than 2^31 elements")
-    bench().crew.run(tasks, int(tasks["extents"].prod(1).max()), source.device)
-    return source.passing_info_to(target.holding(saturate(target.data, dtype)))
+    bench().crew.run(tasks, max(tasks["extents"].prod(1).tolist()), source.device)
+    return source.passing_info_to(target if made == dtype else target.holding(saturate(target.data, dtype)))
 
 
 def filter_axis(
@@ -46,13 +46,14 @@ def filter_axis(
     shapes, rows = source.shapes.copy(), np.arange(len(source))
     tasks = np.zeros(len(source), FILTER)
     tasks["input_size"], tasks["taps"], tasks["border"] = shapes[:, axis], taps, Border.REFLECT_101
-    tasks["weights"] = weights.data_ptr() + 4 * rows * weights[0].numel()
+    tasks["weights"] = weights.data_ptr() + rows * (4 * weights.numel() // len(rows))
     if resampling is not None:
         firsts, shapes[:, axis] = resampling
-        tasks["firsts"] = firsts.data_ptr() + 4 * rows * firsts.shape[1]
+        tasks["firsts"] = firsts.data_ptr() + rows * (4 * firsts.shape[1])
         tasks["weight_stride"], tasks["border"] = weights.shape[2], Border.CLAMP
-    outer, inner = shapes[:, :axis].prod(1), shapes[:, axis + 1 :].prod(1)
-    tasks["extents"] = np.stack([outer, shapes[:, axis], inner], 1)
+    extents = tasks["extents"]
+    extents[:, 0], extents[:, 1] = shapes[:, :axis].prod(1), shapes[:, axis]
+    extents[:, 2] = shapes[:, axis + 1 :].prod(1)
     return _run(tasks, source, shapes, dtype)
 
 

@@ -1,7 +1,9 @@
 """Arrays that are still in their files. A window of them is again such a batch, so only what a
 chain of crops, slices and pads keeps is ever read."""
 
-import copy
+import os
+import time
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,9 @@ from torchdali._batches.workbench import bench
 from torchdali._engine.boxes import Places, read_boxes
 from torchdali._engine.crew import upload
 
+# A file may change twice within a tick of its file system's clock, and show the same times.
+_COARSEST_TICK_NS = 2 * 10**9
+
 
 class Stored(Batch):
     def __init__(
@@ -21,11 +26,11 @@ class Stored(Batch):
         self._describe(shapes, "", dtype, device)
         self.source_info = places.paths
         self._places = places  # Of the part of each sample that its file has.
-        self._low, self._high = np.zeros_like(shapes), shapes  # That part; the rest is filled.
+        self._low, self._high = np.zeros(shapes.shape, np.int64), shapes  # That part; the rest is filled.
         self._fill: float | None = None
 
     def reshaped(self, shapes: Shapes, layout: str = "") -> Batch:
-        if self._data is None and np.array_equal(shapes, self.shapes):
+        if self._data is None and (shapes is self.shapes or np.array_equal(shapes, self.shapes)):
             return self._like(shapes, layout, self.device)
         return super().reshaped(shapes, layout)
 
@@ -51,15 +56,31 @@ class Stored(Batch):
         window._high = np.maximum(np.minimum(self._high - starts, sizes), window._low)
         return window
 
+    def identity(self, row: int) -> Hashable | None:
+        """Equal only for samples with equal elements. None if the file's times cannot tell."""
+        places, now = self._places, time.time_ns()
+        try:
+            file = os.stat(places.paths[row])
+        except OSError:
+            return None
+        # Unlike the time of modification, that of the last change cannot be set back.
+        stamp = [file.st_size, file.st_ino, file.st_mtime_ns]
+        if stamp != places.stamps[row].tolist() or now - file.st_ctime_ns <= _COARSEST_TICK_NS:
+            return None
+        part = b"".join(own[row].tobytes() for own in (places.offsets, self._low, self._high))
+        version = places.paths[row], file.st_dev, file.st_ctime_ns, *stamp
+        return *version, part, self.shapes[row].tobytes(), self._fill
+
     def _like(self, shapes: Shapes, layout: str, device: torch.device) -> "Stored":
-        other = copy.copy(self)
+        other = object.__new__(Stored)
+        other.__dict__.update(self.__dict__)
         other._describe(shapes, layout, self.dtype, device)
         other._sizes = None
         return other
 
     def _make_data(self) -> torch.Tensor:
         size, pinned = self.dtype.itemsize, bench().stream is not None
-        data = torch.empty(int(self.sizes.sum()), dtype=self.dtype, device="cpu", pin_memory=pinned)
+        data = torch.empty(sum(self.sizes.tolist()), dtype=self.dtype, device="cpu", pin_memory=pinned)
         strides, extents = strides_of(self.shapes) * size, self._high - self._low
         addresses = data.data_ptr() + self.offsets * size + (self._low * strides).sum(1)
         with bench().waiting():

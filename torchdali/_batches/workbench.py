@@ -31,6 +31,7 @@ class Workbench:
         self._engines: dict[torch.device, Engine] = {}
         self._random = np.random.Generator(np.random.Philox(key=0))
         self._fresh_state: Any = self._random.bit_generator.state
+        self._generators: dict[torch.device, torch.Generator] = {}
         self.zero: dict[torch.device, torch.Tensor] = {}  # The usual fill value, of any type.
         # Of the running operator.
         self.count = 0
@@ -69,9 +70,11 @@ class Workbench:
         return (seed * 0x9E3779B97F4A7C15 % 2**64 // 2**11 + iteration) % 2**53
 
     def generator(self) -> torch.Generator:
-        """On the operator's device."""
+        """On the operator's device. It too restarts at each call."""
         seed = np.random.SeedSequence(self.random_key).generate_state(1, np.uint64)[0]
-        return torch.Generator(self.device).manual_seed(int(seed))
+        if self.device not in self._generators:
+            self._generators[self.device] = torch.Generator(self.device)
+        return self._generators[self.device].manual_seed(int(seed))
 
 
 class NeedsData(Exception):

@@ -24,10 +24,13 @@ class Places(NamedTuple):
     strides: Rows
 
 
-def read_heads(crew: Crew, paths: Sequence[str], size: int) -> tuple[NDArray[np.uint8], Rows]:
+def read_heads(
+    crew: Crew | None, paths: Sequence[str], size: int
+) -> tuple[NDArray[np.uint8], Rows]:
     """Each file's first bytes, filled up with zeros, and its stamp, which is zero if unread."""
     heads, stamps = np.zeros((len(paths), size), np.uint8), np.empty((len(paths), 3), np.int64)
-    ops().read_heads(crew._handle, pack_paths(paths), *map(torch.from_numpy, (heads, stamps)))
+    handle = crew._handle if crew else 0  # Without a crew, this thread reads.
+    ops().read_heads(handle, pack_paths(paths), *map(torch.from_numpy, (heads, stamps)))
     return heads, stamps
 
 

@@ -70,6 +70,8 @@ NONSILENCE = np.dtype(
     [("loudness", LOUDNESS), *_SIGNAL[1:3], ("unused", "i4"), ("share", "f4"), ("reference", "f4")]
 )
 _KINDS = [REMAP, FILTER, MIX, WARP, RESAMPLE, FRAME, LOUDNESS, NONSILENCE]
+# CUDA takes this much pageable memory into its queue at once, without waiting for the stream.
+_MOST_STAGED_BYTES = 64 << 10
 
 
 class Border(IntEnum):
@@ -86,6 +88,7 @@ class Crew:
     def __init__(self, threads: int) -> None:
         self._handle: int = ops().create_crew(threads)
         self._file_bytes = 128 << 10  # A guess, from the last batch.
+        self.seconds_to_open = float("inf")  # A file, likewise.
         # For libraries that release the GIL. Its threads start on first use.
         self.python_threads = Threads(threads, "torchdali-crew")
         weakref.finalize(self, _destroy, self._handle, os.getpid()).atexit = False
@@ -119,14 +122,17 @@ class Crew:
         table = torch.from_numpy(tasks.view(np.uint8).reshape(len(tasks), -1))
         stream = 0
         if device.type == "cuda":
-            table, stream = upload(table, device), torch.cuda.current_stream(device).cuda_stream
+            table = upload(table, device)
+            # Unlike torch.cuda.current_stream, this makes no Stream.
+            stream = torch._C._cuda_getCurrentRawStream(table.get_device())
         ops().run_tasks(self._handle, _KINDS.index(tasks.dtype), table, most_items, stream)
 
 
 def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """Through pinned memory, as a copy from any other may wait for the stream."""
+    """Large tensors go through pinned memory, as a copy from any other may wait for the stream."""
     if device.type == "cuda" and tensor.is_cpu:
-        return tensor.pin_memory().to(device, non_blocking=True)
+        staged = tensor if tensor.nbytes <= _MOST_STAGED_BYTES else tensor.pin_memory()
+        return staged.to(device, non_blocking=True)
     return tensor.to(device)
 
 

@@ -1,6 +1,7 @@
 """Runs a graph's operators for one batch."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,10 +11,12 @@ import torch
 from torchdali._batches import moving
 from torchdali._batches.batch import Batch
 from torchdali._batches.images import Images, pending
+from torchdali._batches.stored import Stored
 from torchdali._batches.workbench import CPU, NeedsData, Workbench, current
 from torchdali._engine.streams import on_stream, wait_for
 from torchdali._graph.building import Scope, blame
 from torchdali._graph.nodes import DataNode, Op
+from torchdali._operators.arithmetic import arithmetic
 from torchdali._operators.streams import Drawn
 
 # What the caller's thread may compute, as parameters or labels, while it writes a recipe.
@@ -81,31 +84,43 @@ class Iteration:
 
     def forget(self, op: Op) -> None:
         self._values.pop(op, None)
-        for key in [key for key in self._subsets if key[0] is op]:
-            del self._subsets[key]
+        if self._subsets:
+            self._subsets = {key: kept for key, kept in self._subsets.items() if key[0] is not op}
 
-    def run(self, op: Op, seed: int, drawn: Drawn | None, makes_data: bool) -> None:
-        """Without `makes_data`, an output may stay a recipe, for the next operator to add to."""
+    def run(
+        self, op: Op, seed: int, drawn: Drawn | None, makes_data: bool, reads_files: bool = True
+    ) -> None:
+        """Without `makes_data`, an output may stay a recipe, for the next operator to add to.
+
+        Without `reads_files`, arrays may stay in their files all the same.
+        """
         bench, name = self._bench, op.declaration.name
+        profiled = None
+        if bench.uses_cuda:
+            torch.cuda.nvtx.range_push(_range_name(name))
         try:
-            with _NamedRange(name, bench.uses_cuda):
-                bench.count = len(self.rows(op.scope))
-                bench.device = CPU if op.device == "cpu" or bench.gpu is None else bench.gpu
-                bench.random_key = seed, self._number
-                if bench.count == 0:  # No sample takes this branch.
-                    return
-                outputs = (
-                    drawn.load() if drawn else self._merge(op) if op.branches else self._call(op)
-                )
-                self._values[op] = outputs if isinstance(outputs, tuple) else (outputs,)
-                for batch in self._values[op]:
-                    if makes_data:
-                        batch.data  # noqa: B018
-                    if bench.only_plans and batch.made_elements > _MOST_PLANNED_ELEMENTS:
-                        raise NeedsData
+            if torch.autograd.profiler._is_profiler_enabled:
+                profiled = torch.profiler.record_function(_range_name(name)).__enter__()
+            bench.count = len(self.rows(op.scope))
+            bench.device = CPU if op.device == "cpu" or bench.gpu is None else bench.gpu
+            bench.random_key = seed, self._number
+            if bench.count == 0:  # No sample takes this branch.
+                return
+            outputs = drawn.load() if drawn else self._merge(op) if op.branches else self._call(op)
+            self._values[op] = outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+            for batch in outputs:
+                if makes_data and (reads_files or not isinstance(batch, Stored)):
+                    batch.data  # noqa: B018
+                if bench.only_plans and batch.made_elements > _MOST_PLANNED_ELEMENTS:
+                    raise NeedsData
         except Exception as error:
             blame(error, name, op.where)
             raise
+        finally:
+            if profiled is not None:
+                profiled.__exit__(None, None, None)
+            if bench.uses_cuda:
+                torch.cuda.nvtx.range_pop()
 
     def _merge(self, op: Op) -> Batch:
         rows = self.rows(op.scope)
@@ -119,11 +134,12 @@ class Iteration:
     def _call(self, op: Op) -> Any:
         declaration, count = op.declaration, self._bench.count
         inputs = [self.fetch(node, op.scope) for node in op.inputs]
+        device = self._bench.device
+        # Arithmetic often needs no upload of a scalar.
+        keeps_scalars = declaration.function is arithmetic and device in [b.device for b in inputs]
         for place, batch in enumerate(inputs):
-            if place not in declaration.shape_inputs:
-                inputs[place] = batch.to(
-                    CPU if place in declaration.host_inputs else self._bench.device
-                )
+            if place not in declaration.shape_inputs and (not keeps_scalars or batch.ndim):
+                inputs[place] = batch.to(CPU if place in declaration.host_inputs else device)
         arguments = {
             name: self.fetch(value, op.scope) if isinstance(value, DataNode) else value
             for name, value in op.arguments.items()
@@ -133,20 +149,6 @@ class Iteration:
         return declaration.call(inputs, arguments, count, op.delivered)
 
 
-class _NamedRange:
-    def __init__(self, name: str, on_gpu: bool) -> None:
-        self._name = f"torchdali::{name.lstrip('_')}"
-        self._on_gpu = on_gpu
-        self._profiled: Any = None
-
-    def __enter__(self) -> None:
-        if self._on_gpu:
-            torch.cuda.nvtx.range_push(self._name)
-        if torch.autograd.profiler._is_profiler_enabled:
-            self._profiled = torch.profiler.record_function(self._name).__enter__()
-
-    def __exit__(self, *exception: Any) -> None:
-        if self._profiled is not None:
-            self._profiled.__exit__(*exception)
-        if self._on_gpu:
-            torch.cuda.nvtx.range_pop()
+@functools.cache
+def _range_name(operator: str) -> str:
+    return f"torchdali::{operator.lstrip('_')}"

@@ -6,10 +6,12 @@ from typing import Any
 
 import torch
 
-from torchdali._batches.batch import Batch, Shapes
+from torchdali._batches.batch import Batch, Shapes, are_equal
 from torchdali._batches.enums import torch_type
 from torchdali._batches.moving import aligned
 from torchdali._batches.numbers import computable
+from torchdali._batches.workbench import CPU
+from torchdali._engine.crew import upload
 from torchdali._operators.arguments import Object, Text
 from torchdali._operators.declaring import operator
 
@@ -89,24 +91,54 @@ def promote(a: torch.dtype, b: torch.dtype) -> torch.dtype:
 
 @operator("_arithmetic")
 def arithmetic(*inputs: Batch, function: Text, operands: Object) -> Batch:
-    """`operands` has null for each input, and a value and its DALI type for each constant."""
+    """`operands` has null for each input, and a value and its DALI type for each constant.
+
+    Beside an input on the GPU, scalars may still be on the host.
+    """
     # The text tells 0.0 from -0.0, which are equal as keys.
     described = tuple([item and (*item, str(item[0])) for item in operands])
     dtype, constants = _prepared(function, described, *[batch.dtype for batch in inputs])
+    first, device = inputs[0], inputs[0].device
+    takes_scalar = len(inputs) == 2 and function in _TAKE_HOST_SCALARS
+    if takes_scalar and (quick := _with_one_scalar(function, dtype, *inputs)) is not None:
+        return first.passing_info_to(quick)
+    if len(inputs) > 1 and len(devices := {batch.device for batch in inputs}) > 1:
+        (device,) = devices - {CPU}
+        inputs = tuple(
+            b if b.device == device else b.holding(upload(b.data.to(dtype), device)) for b in inputs
+        )
     tensors, shapes = _broadcastable(inputs)
-    first, unused, values = inputs[0], iter(tensors), []
+    unused, values = iter(tensors), []
     for value in constants:
         if value is None:
-            value = next(unused)
-            value = computable(value if value.dtype == dtype else value.to(dtype))
-        elif value.device != first.device and function not in _TAKE_HOST_SCALARS:
-            value = torch.full_like(value, value.item(), device=first.device)
+            value = _as(next(unused), dtype)
+        elif value.device != device and function not in _TAKE_HOST_SCALARS:
+            value = torch.full_like(value, value.item(), device=device)
         values.append(value)
     result = _FUNCTIONS[function](*values)
     if result.dtype != dtype and function not in _COMPARING:
         result = result.to(dtype)
     flat = result if result.ndim == 1 else result.reshape(-1)
     return first.passing_info_to(Batch(flat, shapes, _layout(inputs, shapes.shape[1])))
+
+
+def _as(values: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    return computable(values if values.dtype == dtype else values.to(dtype))
+
+
+def _with_one_scalar(function: str, dtype: torch.dtype, left: Batch, right: Batch) -> Batch | None:
+    """A scalar on the host that all samples share is a constant. None if there is none."""
+    if bool(left.shapes.size) == bool(right.shapes.size):
+        return None
+    shaped, scalars = (left, right) if left.shapes.size else (right, left)
+    if scalars.device != CPU or not are_equal(numbers := scalars.data.numpy()):
+        return None
+    if function == "*" and numbers[0] == 1 and shaped.dtype == dtype:
+        return Batch(shaped.data, shaped.shapes, shaped.layout)
+    pair = _as(shaped.data, dtype), _as(torch.from_numpy(numbers[0, ...]), dtype)
+    result = _FUNCTIONS[function](*(pair if shaped is left else pair[::-1]))
+    result = result if result.dtype == dtype else result.to(dtype)
+    return Batch(result, shaped.shapes, shaped.layout)
 
 
 @functools.lru_cache(1024)

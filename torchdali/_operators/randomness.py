@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from torchdali._batches.batch import Batch, Shapes
+from torchdali._batches.batch import Batch, Shapes, are_equal
 from torchdali._batches.enums import to_dali_type, to_numpy_type
 from torchdali._batches.layouts import channel_axis
 from torchdali._batches.moving import aligned, each_sample
@@ -54,10 +54,11 @@ def _generate(
     """Draws "uniform" or "normal" numbers, and combines them with each sample's parameters."""
     if bench().device.type != "cpu":
         drawn = _draw(getattr(torch.Tensor, f"{kind}_"), shapes, dtype)
-        if any((values != values[0]).any() for values in rows):
+        if not drawn.is_dense and not all(map(are_equal, rows)):
             return _combine(formula, dtype, [drawn], *rows)
-        shared = (values[0].item() for values in rows)
-        return drawn.holding(saturate(formula(drawn.data, *shared), dtype))
+        given = (v[0].item() if are_equal(v) else drawn.constant(v[:, None]) for v in rows)
+        values = formula(drawn.data.view(len(drawn) if drawn.is_dense else 1, -1), *given)
+        return drawn.holding(saturate(values, dtype).view(-1))
     # Most draws are one number for each sample, for which numpy is several times as quick.
     count = len(shapes)
     if shapes.shape[1]:

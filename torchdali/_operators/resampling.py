@@ -15,7 +15,8 @@ from torchdali._batches.layouts import spatial_axes
 from torchdali._batches.numbers import round_away
 from torchdali._batches.sampling import filter_axis
 from torchdali._batches.unsized import Unsized
-from torchdali._batches.workbench import NeedsData
+from torchdali._batches.workbench import CPU, NeedsData
+from torchdali._engine.crew import upload
 from torchdali._engine.steps import Axis, Kind
 from torchdali._operators.arguments import Bool, DType, InterpEach, require
 from torchdali._operators.cropping import converted, flipped
@@ -45,6 +46,7 @@ _SHAPES: dict[int, tuple[Callable[[torch.Tensor], torch.Tensor], int, int]] = {
 _RADII = np.array([radius for _, radius, _ in _SHAPES.values()], np.float32)
 _FUSED = Filter.INTERP_NN, Filter.INTERP_LINEAR, Filter.INTERP_TRIANGULAR
 _NATIVE_MODES = {"default": 0, "stretch": 0, "not_smaller": 1, "not_larger": 2}
+_FEW_WEIGHTS = 1 << 13  # The host makes these in less time than it takes to launch the kernels.
 _IS_FUSED = np.array([filter in _FUSED for filter in _SHAPES])
 
 
@@ -120,23 +122,24 @@ def _resample(
     taps = np.maximum(np.ceil(2 * radii), 1).astype(np.int64)
     table, middles, halves = _tables()
     reach, nearest = np.maximum(radii, 0.5), radii == 0
-    origin, scale, radius, reach, count, middle, half, is_nearest = data.constant(
-        np.stack([origins, scales, radii, reach, taps, middles[filters], halves[filters], nearest]),
-        torch.float32,
-    )[..., None, None]
-    most = int(max(sizes.max(), taps.max()))
-    halfway = torch.arange(0.5, most, dtype=torch.float32, device=data.device)
-    centres = origin + halfway[: sizes.max(), None] * scale
+    size, most_taps = int(sizes.max()), int(taps.max())
+    device = CPU if sizes.size * size * most_taps <= _FEW_WEIGHTS else data.device
+    rows = origins, scales, radii, reach, taps, middles[filters], halves[filters], nearest
+    origin, scale, radius, reach, count, middle, half, is_nearest = upload(
+        torch.from_numpy(np.array(rows, np.float32)[..., None, None]), device
+    ).unbind()
+    halfway = torch.arange(0.5, max(size, most_taps), dtype=torch.float32, device=device)
+    centres = origin + halfway[:size, None] * scale
     firsts = (centres - 0.5 - radius).ceil_()
     if nearest.any():
         firsts = torch.where(is_nearest.bool(), centres.floor(), firsts)
-    numbers = halfway[: taps.max()]
+    numbers = halfway[:most_taps]
     places = (firsts + numbers - centres).div_(reach).mul_(half).clamp_(-half - 1, half + 1)
     below = places.floor()
-    low, high = data.constant(table)[(below + middle).long()].unbind(-1)
+    low, high = upload(torch.from_numpy(table), device)[(below + middle).long()].unbind(-1)
     weights = torch.lerp(low, high, places - below) * (numbers < count)
-    weights = (weights / weights.sum(-1, keepdim=True)).contiguous()
-    starts = firsts[..., 0].clamp(-(2**30), 2**30).int().contiguous()
+    weights = upload((weights / weights.sum(-1, keepdim=True)).contiguous(), data.device)
+    starts = upload(firsts[..., 0].clamp(-(2**30), 2**30).int().contiguous(), data.device)
     for k in reversed(range(len(axes))):
         made = dtype if k == 0 else torch.float32
         data = filter_axis(data, axes[k], weights[k], taps[k], made, (starts[k], sizes[k]))

@@ -176,17 +176,11 @@ def random_object_bbox(
     labels = np.array([background for background, _, _ in choices], np.int32)
     boxes = np.zeros((len(masks), 2, masks.ndim), np.int32)
     boxes[:, 1] = masks.shapes
-    if rows := np.flatnonzero(random.random(len(masks)) < foreground_prob).tolist():
-        samples = [sample.numpy() for sample in masks.samples()]
-        with bench().waiting():
-            for row in rows:
-                mask, (background, classes, weights) = (
-                    Mask(samples[row], cache_objects),
-                    choices[row],
-                )
-                classes = mask.classes(background) if classes is None else classes
-                if picked := how.pick(mask, row, classes, weights, random):
-                    boxes[row], labels[row] = picked[0], np.array(picked[1]).astype(np.int32)
+    for row in (random.random(len(masks)) < foreground_prob).nonzero()[0].tolist():
+        mask, (background, classes, weights) = Mask(masks, row, cache_objects), choices[row]
+        classes = mask.classes(background) if classes is None else classes
+        if picked := how.pick(mask, row, classes, weights, random):
+            boxes[row], labels[row] = picked[0], np.array(picked[1]).astype(np.int32)
     if format == "anchor_shape":
         boxes[:, 1] -= boxes[:, 0]
     parts = [boxes.reshape(len(masks), -1)] if format == "box" else [boxes[:, 0], boxes[:, 1]]

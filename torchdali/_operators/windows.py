@@ -125,16 +125,15 @@ class Slice:
             starts = {"rel_" * (floats and self.normalized_anchor) + "start": anchor.numpy()}
             ends = {"rel_" * (floats and self.normalized_shape) + "shape": shape.numpy()}
         # Halves round as in DALI, which scales arguments in float32, and the rest in float64.
-        exact = extents.astype(np.float64)
-        units = extents.astype(np.float32) if anchor is None else exact
+        units = extents.astype(np.float32 if anchor is None else np.float64)
         _, low = _absolute(starts, units, 0)
         name, high = _absolute(ends, units, extents)
         if name == "rel_shape" and self.rel_start is not None:
+            exact = extents.astype(np.float64)
             high = self.rel_start * exact + self.rel_shape * exact - low
-        high = round_away(high + low if name.endswith("shape") else high)
-        first, sizes = np.zeros_like(data.shapes), data.shapes.copy()
-        first[rows, axes] = round_away(low)
-        sizes[rows, axes] = high - first[rows, axes]
+        high, low = _whole(high + low if name.endswith("shape") else high), _whole(low)
+        first, sizes = np.zeros(data.shapes.shape, np.int64), data.shapes.copy()
+        first[rows, axes], sizes[rows, axes] = low, high - low
         require(sizes >= 0, "the shape of the slice", sizes, "free of negative extents")
         return first, sizes
 
@@ -156,5 +155,10 @@ def _absolute(alternatives: dict[str, Any], extents: Any, default: Any) -> tuple
         values = values.reshape(len(extents), -1)
         if values.shape[1] != extents.shape[1]:
             raise ValueError(f"{name} has {values.shape[1]} values for {extents.shape[1]} axes")
-        return name, (values * extents if name.startswith("rel_") else values).astype(np.float64)
-    return "", np.broadcast_to(default, extents.shape)
+        values = values * extents if name.startswith("rel_") else values
+        return name, values.astype(np.int64 if values.dtype.kind == "i" else np.float64)
+    return "", default
+
+
+def _whole(places: Any) -> Any:
+    return places if isinstance(places, int) or places.dtype.kind == "i" else round_away(places)

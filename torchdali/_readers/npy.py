@@ -1,12 +1,14 @@
 """numpy's .npy files."""
 
+import contextlib
 import fnmatch
 import functools
 import io
 import math
 import os
+import time
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -19,6 +21,8 @@ from torchdali._engine.boxes import Places, read_heads
 
 _USUAL_HEADER_BYTES = 256
 _MOST_HEADER_BYTES = 10_000  # As in numpy.
+_FEW_FILES = 8
+_QUICK_SECONDS = 2e-3
 _MAGIC = npy.MAGIC_PREFIX
 # By format version, the offset of the header's text. Its length lies between offset 8 and there.
 _TEXT_OFFSETS = {_MAGIC + b"\1\0": 10, _MAGIC + b"\2\0": 12, _MAGIC + b"\3\0": 12}
@@ -49,8 +53,7 @@ def list_arrays(root: str, pattern: str) -> list[str]:
 
 def open_arrays(paths: Sequence[str]) -> Stored:
     """Reads the headers alone."""
-    with bench().waiting():
-        heads, stamps = read_heads(bench().crew, paths, _USUAL_HEADER_BYTES)
+    heads, stamps = _heads_of(paths)
     headers = list(map(_header_of, paths, map(bytes, heads), stamps[:, 0].tolist()))
     dtype, rank = headers[0].dtype, len(headers[0].shape)
     for path, header in zip(paths, headers, strict=True):
@@ -62,6 +65,17 @@ def open_arrays(paths: Sequence[str]) -> Stored:
     fields = np.array([header.fields for header in headers], np.int64)
     places = Places(paths, stamps, fields[:, 0], fields[:, 1], fields[:, 2 + rank :])
     return Stored(places, fields[:, 2 : 2 + rank], dtype, bench().device)
+
+
+def _heads_of(paths: Sequence[str]) -> tuple[Any, Any]:
+    """On quick storage, reading a few costs less than waking the crew and giving way."""
+    crew, is_few = bench().crew, len(paths) <= _FEW_FILES
+    is_quick = is_few and crew.seconds_to_open * len(paths) < _QUICK_SECONDS
+    with contextlib.nullcontext() if is_quick and not bench().only_plans else bench().waiting():
+        start = time.perf_counter()
+        found = read_heads(None if is_quick else crew, paths, _USUAL_HEADER_BYTES)
+        crew.seconds_to_open = (time.perf_counter() - start) / len(paths)
+    return found
 
 
 def _header_of(path: str, head: bytes, file_size: int) -> _Header:
