@@ -1,8 +1,10 @@
 """Crops that aim at objects, and the nnU-Net chain."""
 
+import os
 import re
 import runpy
 import sys
+import time
 from collections import Counter
 
 import numpy as np
@@ -10,7 +12,7 @@ import pytest
 from support.loading import ROOT, output_of
 from support.pipelines import assert_close, feed, run_graph, samples_of
 
-from torchdali._batches import blobs
+from torchdali._batches import blobs, stored
 
 DRAWS = 450
 LINE = np.array([1, 0, 1, 1, 0, 2, 2, 2, 0, 3, 0, 1], np.int32)
@@ -89,7 +91,9 @@ def test_object_boxes_with_arguments_for_each_sample():
 
 def test_cached_objects_follow_the_content(monkeypatch):
     searches, search = [], blobs._boxes_of
-    monkeypatch.setattr(blobs, "_boxes_of", lambda chosen: searches.append(1) or search(chosen))
+    monkeypatch.setattr(
+        blobs, "_boxes_of", lambda chosen: searches.append(chosen) or search(chosen)
+    )
     first, moved = np.eye(12, dtype="u1")[[5, 6]].reshape(2, 3, 4) * 77
     masks = [first, moved, first.reshape(4, 3), first]
 
@@ -99,7 +103,30 @@ def test_cached_objects_follow_the_content(monkeypatch):
 
     for ((_, boxes),) in run_graph(graph, 4, steps=3):
         assert np.array_equal(boxes, [[1, 1, 2, 2], [1, 2, 2, 3], [1, 2, 2, 3], [1, 1, 2, 2]])
-    assert len(searches) == 3
+    # An earlier test's pipeline may still be at work.
+    assert sum(chosen.shape in ((3, 4), (4, 3)) for chosen in searches) == 3
+
+
+@pytest.mark.parametrize("tick", [0, 10**12])
+def test_cached_objects_follow_the_file(tick, tmp_path, monkeypatch):
+    monkeypatch.setattr(stored, "_COARSEST_TICK_NS", tick)
+    reads, read = [], stored.read_boxes
+    monkeypatch.setattr(stored, "read_boxes", lambda *given: reads.append(1) or read(*given))
+    path = tmp_path / "mask.npy"
+
+    def graph(dali):
+        mask = dali.fn.readers.numpy(files=[str(path)])
+        masks = [mask, *(dali.fn.slice(mask, start=[at], shape=[6], axes=[0]) for at in (1, 2))]
+        return dali.fn.segmentation.random_object_bbox(masks, format="box", cache_objects=True)
+
+    for place in (3, 5):
+        time.sleep(0.03)
+        np.save(path, np.eye(9, dtype="u1")[place])
+        os.utime(path, ns=(1, 1))
+        reads.clear()
+        for outputs in run_graph(graph, 1, steps=4):
+            assert [boxes[0][0] for _, boxes in outputs] == [place, place - 1, place - 2]
+        assert len(reads) >= 12 if tick else len(reads) <= 6
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """A batch: samples of one type and rank, end to end in one tensor. None is ever changed."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from torchdali._engine.crew import upload
 from torchdali._engine.outputs import empty_in_steps
 
 Shapes = NDArray[np.int64]  # [samples, rank]
+CPU = torch.device("cpu")
 
 
 class Batch:
@@ -65,13 +67,12 @@ class Batch:
     @staticmethod
     def of_dense(tensor: Any, layout: str = "") -> "Batch":
         """From a tensor or an array whose first axis counts the samples."""
-        if isinstance(tensor, np.ndarray):
-            data = torch.from_numpy(tensor.flatten())
-        else:
-            data = tensor.reshape(-1).contiguous()
         shapes = np.empty((len(tensor), tensor.ndim - 1), np.int64)
-        shapes[:] = tensor.shape[1:]
-        return Batch(data, shapes, layout)
+        if shapes.size:
+            shapes[:] = tensor.shape[1:]
+        if isinstance(tensor, np.ndarray):
+            return InNumpy(tensor.flatten(), shapes, layout)
+        return Batch(tensor.reshape(-1).contiguous(), shapes, layout)
 
     @staticmethod
     def of_samples(samples: Sequence[torch.Tensor], layout: str = "") -> "Batch":
@@ -120,9 +121,13 @@ class Batch:
         return self.data.view(len(self), *self.shapes[0].tolist())
 
     def numpy(self) -> Any:
-        if self.data.is_cpu and self.is_dense:  # Quicker, as torch does less.
-            return self.data.numpy().reshape(len(self.shapes), *self.shapes[0].tolist())
+        if self.device == CPU and are_equal(self.shapes):  # Quicker, as torch does less.
+            return self.elements().reshape(len(self.shapes), *self.shapes[0].tolist())
         return self.dense().cpu().numpy()
+
+    def elements(self) -> NDArray[Any]:
+        """The data of a batch on the host."""
+        return self.data.numpy()
 
     def samples(self) -> list[torch.Tensor]:
         pieces = self.data.split(self.sizes.tolist())
@@ -151,6 +156,34 @@ class Batch:
         """Host values, on this batch's device."""
         tensor = torch.from_numpy(np.array(values, order="C"))
         return upload(tensor if dtype is None else tensor.to(dtype), self.device)
+
+
+class InNumpy(Batch):
+    """Parameters mostly pass from numpy to numpy, and never need to become a tensor."""
+
+    def __init__(self, elements: NDArray[Any], shapes: Shapes, layout: str = "") -> None:
+        self._describe(shapes, layout, _torch_type(elements.dtype), CPU)
+        self._elements = elements
+
+    @property
+    def made_elements(self) -> int:
+        return self._elements.size
+
+    def elements(self) -> NDArray[Any]:
+        return self._elements
+
+    def _make_data(self) -> torch.Tensor:
+        return torch.from_numpy(self._elements)
+
+
+@functools.cache
+def _torch_type(dtype: Any) -> torch.dtype:
+    return torch.from_numpy(np.empty(0, dtype)).dtype
+
+
+@functools.cache
+def numpy_type(dtype: torch.dtype) -> Any:
+    return torch.empty(0, dtype=dtype, device=CPU).numpy().dtype
 
 
 def are_equal(rows: NDArray[Any]) -> bool:

@@ -62,7 +62,7 @@ class Mask:
 
     def _examine(self, find: Callable[[Any], Any]) -> Any:
         masks, row = self._masks, self._row
-        values = masks.data.numpy()[masks.offsets[row] :][: masks.sizes[row]]
+        values = masks.elements()[masks.offsets[row] :][: masks.sizes[row]]
         with bench().waiting():
             return find(values.reshape(masks.shapes[row]))
 

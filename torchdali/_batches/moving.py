@@ -15,6 +15,7 @@ from torchdali._engine.crew import MOST_AXES, REMAP, Border, upload
 
 # On the host, a block with more bytes is shared among threads, while other iterations go on.
 _LARGE_BYTES = 1 << 20
+_ALL = slice(None)
 _FEW_ELEMENTS = 1 << 14  # numpy copies these sooner than the threads wake.
 
 
@@ -27,8 +28,8 @@ def move(
     step: Any = 1,
     at: Any = None,
     axes: Sequence[int] | None = None,
-    source_rows: Any = slice(None),
-    target_rows: Any = slice(None),
+    source_rows: Any = _ALL,
+    target_rows: Any = _ALL,
     border: Border = Border.FILL,
     fill: Any = 0,
     fill_axis: int | None = None,
@@ -41,13 +42,13 @@ def move(
     rank = sizes.shape[1]
     if rank > MOST_AXES:
         raise ValueError(f"the data has {rank} dimensions, and at most {MOST_AXES} are supported")
-    if np.count_nonzero(np.concatenate((abs(start), source.sizes, target.sizes), None) >= 2**31):
+    if np.maximum.reduce(np.concatenate((abs(start), source.sizes, target.sizes), None)) >= 2**31:
         raise ValueError("coordinates, and the sizes of samples, must be below 2^31")
     order = slice(None) if axes is None else list(axes)
-    source_shapes, target_strides = (
-        source.shapes[source_rows],
-        strides_of(target.shapes[target_rows]),
-    )
+    source_shapes = source.shapes[source_rows]
+    source_strides = target_strides = strides_of(source_shapes)
+    if target.shapes is not source.shapes or target_rows is not source_rows:
+        target_strides = strides_of(target.shapes[target_rows])
     tasks = np.zeros(len(sizes), REMAP)
     itemsize = source.dtype.itemsize
     tasks["input"], tasks["output"] = source.addresses[source_rows], target.addresses[target_rows]
@@ -63,7 +64,7 @@ def move(
     own = tasks["axes"][:, :rank]
     own["size"], own["start"], own["step"] = sizes, start, step
     own["input_size"] = source_shapes[:, order]
-    own["input_stride"], own["output_stride"] = strides_of(source_shapes)[:, order], target_strides
+    own["input_stride"], own["output_stride"] = source_strides[:, order], target_strides
 
     if isinstance(fill, int) and fill == 0:
         if source.device not in bench().zero:

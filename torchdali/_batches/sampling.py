@@ -27,7 +27,9 @@ def _run(tasks: Any, source: Batch, shapes: Shapes, dtype: torch.dtype) -> Batch
     if max(source.sizes.tolist() + target.sizes.tolist()) >= 2**31:
         raise ValueError("a sample must have fewer than 2^31 elements")
     bench().crew.run(tasks, max(tasks["extents"].prod(1).tolist()), source.device)
-    return source.passing_info_to(target if made == dtype else target.holding(saturate(target.data, dtype)))
+    return source.passing_info_to(
+        target if made == dtype else target.holding(saturate(target.data, dtype))
+    )
 
 
 def filter_axis(

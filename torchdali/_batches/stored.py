@@ -26,7 +26,10 @@ class Stored(Batch):
         self._describe(shapes, "", dtype, device)
         self.source_info = places.paths
         self._places = places  # Of the part of each sample that its file has.
-        self._low, self._high = np.zeros(shapes.shape, np.int64), shapes  # That part; the rest is filled.
+        self._low, self._high = (
+            np.zeros(shapes.shape, np.int64),
+            shapes,
+        )  # That part; the rest is filled.
         self._fill: float | None = None
 
     def reshaped(self, shapes: Shapes, layout: str = "") -> Batch:
@@ -80,7 +83,9 @@ class Stored(Batch):
 
     def _make_data(self) -> torch.Tensor:
         size, pinned = self.dtype.itemsize, bench().stream is not None
-        data = torch.empty(sum(self.sizes.tolist()), dtype=self.dtype, device="cpu", pin_memory=pinned)
+        data = torch.empty(
+            sum(self.sizes.tolist()), dtype=self.dtype, device="cpu", pin_memory=pinned
+        )
         strides, extents = strides_of(self.shapes) * size, self._high - self._low
         addresses = data.data_ptr() + self.offsets * size + (self._low * strides).sum(1)
         with bench().waiting():

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from torchdali._batches.batch import CPU as CPU
 from torchdali._engine.crew import Crew
 from torchdali._engine.engine import Engine
 from torchdali._engine.streams import pipeline_stream
-
-CPU = torch.device("cpu")
 
 
 class Workbench:

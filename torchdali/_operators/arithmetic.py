@@ -4,13 +4,13 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 
-from torchdali._batches.batch import Batch, Shapes, are_equal
+from torchdali._batches.batch import CPU, Batch, InNumpy, Shapes, are_equal, numpy_type
 from torchdali._batches.enums import torch_type
 from torchdali._batches.moving import aligned
 from torchdali._batches.numbers import computable
-from torchdali._batches.workbench import CPU
 from torchdali._engine.crew import upload
 from torchdali._operators.arguments import Object, Text
 from torchdali._operators.declaring import operator
@@ -75,6 +75,16 @@ _REAL: dict[str, Callable[..., Any]] = {
 }
 _FUNCTIONS: dict[str, Callable[..., Any]] = {**_SAME_TYPE, **_BITWISE, **_COMPARING, **_REAL}
 _TAKE_HOST_SCALARS = {"+", "-", "*"}  # Beside a tensor on the GPU, which saves a launch.
+# For scalars on the host. numpy is the quicker, and for these it gives the same bits.
+_IN_NUMPY: dict[str, Callable[..., Any]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "&": np.bitwise_and,
+    "|": np.bitwise_or,
+    "^": np.bitwise_xor,
+}
+_NUMPY_TYPES = {torch.bool, torch.int32, torch.int64, torch.float32, torch.float64}
 _ON_BOOLEANS = {"*", "min", "max", "clamp", *_BITWISE, *_COMPARING}
 
 
@@ -99,6 +109,8 @@ def arithmetic(*inputs: Batch, function: Text, operands: Object) -> Batch:
     described = tuple([item and (*item, str(item[0])) for item in operands])
     dtype, constants = _prepared(function, described, *[batch.dtype for batch in inputs])
     first, device = inputs[0], inputs[0].device
+    if function in _IN_NUMPY and dtype in _NUMPY_TYPES and all(map(_is_host_scalar, inputs)):
+        return first.passing_info_to(_of_host_scalars(function, dtype, constants, inputs))
     takes_scalar = len(inputs) == 2 and function in _TAKE_HOST_SCALARS
     if takes_scalar and (quick := _with_one_scalar(function, dtype, *inputs)) is not None:
         return first.passing_info_to(quick)
@@ -109,10 +121,9 @@ def arithmetic(*inputs: Batch, function: Text, operands: Object) -> Batch:
         )
     tensors, shapes = _broadcastable(inputs)
     unused, values = iter(tensors), []
-    for value in constants:
-        if value is None:
-            value = _as(next(unused), dtype)
-        elif value.device != device and function not in _TAKE_HOST_SCALARS:
+    for constant in constants:
+        value = _as(next(unused), dtype) if constant is None else constant[0]
+        if constant is not None and device != CPU and function not in _TAKE_HOST_SCALARS:
             value = torch.full_like(value, value.item(), device=device)
         values.append(value)
     result = _FUNCTIONS[function](*values)
@@ -126,12 +137,24 @@ def _as(values: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     return computable(values if values.dtype == dtype else values.to(dtype))
 
 
+def _is_host_scalar(batch: Batch) -> bool:
+    return not batch.shapes.size and batch.device == CPU
+
+
+def _of_host_scalars(function: str, dtype: torch.dtype, constants: Any, inputs: Any) -> Batch:
+    unused = iter(inputs)
+    values = [next(unused).elements() if value is None else value[1] for value in constants]
+    with np.errstate(all="ignore"):
+        result = _IN_NUMPY[function](*values, dtype=numpy_type(dtype), casting="unsafe")
+    return InNumpy(result, inputs[0].shapes)
+
+
 def _with_one_scalar(function: str, dtype: torch.dtype, left: Batch, right: Batch) -> Batch | None:
     """A scalar on the host that all samples share is a constant. None if there is none."""
     if bool(left.shapes.size) == bool(right.shapes.size):
         return None
     shaped, scalars = (left, right) if left.shapes.size else (right, left)
-    if scalars.device != CPU or not are_equal(numbers := scalars.data.numpy()):
+    if scalars.device != CPU or not are_equal(numbers := scalars.elements()):
         return None
     if function == "*" and numbers[0] == 1 and shaped.dtype == dtype:
         return Batch(shaped.data, shaped.shapes, shaped.layout)
@@ -143,7 +166,7 @@ def _with_one_scalar(function: str, dtype: torch.dtype, left: Batch, right: Batc
 
 @functools.lru_cache(1024)
 def _prepared(function: str, operands: Any, *dtypes: torch.dtype) -> tuple[torch.dtype, list[Any]]:
-    """The type to compute in, and each constant in it, on the host."""
+    """The type to compute in, and each constant in it, as a tensor on the host and as an array."""
     constants = [
         item and torch.tensor(item[0], device="cpu", dtype=torch_type(item[1])) for item in operands
     ]
@@ -155,7 +178,8 @@ def _prepared(function: str, operands: Any, *dtypes: torch.dtype) -> tuple[torch
         raise TypeError(f"{function} does not take booleans alone; use &, | or ^, or cast")
     if dtype.is_floating_point and function in _BITWISE:
         raise TypeError(f"{function} takes integers and booleans, got {dtype}")
-    return dtype, [c if c is None else computable(c.to(dtype)) for c in constants]
+    converted = (c if c is None else _as(c, dtype) for c in constants)
+    return dtype, [c if c is None else (c, c.numpy()) for c in converted]
 
 
 def _broadcastable(inputs: tuple[Batch, ...]) -> tuple[list[torch.Tensor], Shapes]:

@@ -1,6 +1,5 @@
 """Random numbers and noise. Each is a function of the operator's seed and the iteration."""
 
-import functools
 from collections.abc import Callable
 from operator import lt
 from typing import Any
@@ -8,8 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from torchdali._batches.batch import Batch, Shapes, are_equal
-from torchdali._batches.enums import to_dali_type, to_numpy_type
+from torchdali._batches.batch import Batch, InNumpy, Shapes, are_equal, numpy_type
 from torchdali._batches.layouts import channel_axis
 from torchdali._batches.moving import aligned, each_sample
 from torchdali._batches.numbers import computable, positive_range, saturate
@@ -64,15 +62,11 @@ def _generate(
     if shapes.shape[1]:
         sizes = shapes.prod(1)
         count, rows = sizes.sum(), tuple(values.repeat(sizes) for values in rows)
-    values = formula(getattr(bench().random(), kind)(size=count), *rows)
+    random = bench().random()
+    values = formula((random.random if kind == "uniform" else random.standard_normal)(count), *rows)
     if values.dtype == bool or dtype.is_floating_point:
-        return Batch(torch.from_numpy(values.astype(_numpy_type(dtype))), shapes)
+        return InNumpy(values.astype(numpy_type(dtype)), shapes)
     return Batch(saturate(torch.from_numpy(values), dtype), shapes)
-
-
-@functools.cache
-def _numpy_type(dtype: torch.dtype) -> Any:
-    return to_numpy_type(to_dali_type(dtype))
 
 
 def _stretched(values: Any, offset: Any, scale: Any) -> Any:

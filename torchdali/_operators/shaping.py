@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from torchdali._batches import moving
-from torchdali._batches.batch import Batch, Shapes
+from torchdali._batches.batch import Batch, InNumpy, Shapes, numpy_type
 from torchdali._batches.enums import DALIDataType
 from torchdali._batches.layouts import axes_of, axis_number
 from torchdali._batches.numbers import computable, round_away, saturate
@@ -30,6 +30,10 @@ from torchdali._operators.declaring import exclusive, operator
 @operator("cast")
 def cast(data: Batch, *, dtype: DType) -> Batch:
     """Converts the type. Halves round away from zero, and what does not fit is clamped."""
+    is_plain = dtype in (torch.bool, torch.float32) and not data.dtype.is_floating_point
+    if is_plain and isinstance(data, InNumpy):
+        elements = data.elements().astype(numpy_type(dtype))
+        return data.passing_info_to(InNumpy(elements, data.shapes, data.layout))
     return converted(data, dtype)
 
 
