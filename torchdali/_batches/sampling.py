@@ -14,49 +14,64 @@ from torchdali._engine.steps import mix_column
 
 
 def _run(tasks: Any, source: Batch, shapes: Shapes, dtype: torch.dtype) -> Batch:
-    """The kernels know bytes and floats; torch converts the other types."""
+    return _run_in_stages(tasks[None], source, [shapes], dtype)
+
+
+def _run_in_stages(tasks: Any, source: Batch, shapes: Any, dtype: torch.dtype) -> Batch:
+    """Each row of tasks reads what the one before wrote, as floats.
+
+    The kernels know bytes and floats; torch converts the other types.
+    """
     if source.dtype not in (torch.uint8, torch.float32):
         source = source.holding(source.data.float())
     made = dtype if dtype == torch.uint8 else torch.float32
-    target = Batch.empty(shapes, made, source.device, source.layout)
-    tasks["input"], tasks["output"] = source.addresses, target.addresses
-    tasks["reads_floats"], tasks["writes_floats"] = (
-        source.dtype.is_floating_point,
-        made != torch.uint8,
-    )
-    if max(source.sizes.tolist() + target.sizes.tolist()) >= 2**31:
+    stages = [source, *(Batch.empty(own, torch.float32, source.device) for own in shapes[:-1])]
+    stages.append(target := Batch.empty(shapes[-1], made, source.device, source.layout))
+    if max(max(stage.sizes.tolist()) for stage in stages) >= 2**31:
         raise ValueError("a sample must have fewer than 2^31 elements")
-    bench().crew.run(tasks, max(tasks["extents"].prod(1).tolist()), source.device)
-    return source.passing_info_to(
-        target if made == dtype else target.holding(saturate(target.data, dtype))
-    )
+    addresses = np.array([stage.addresses for stage in stages])
+    floats = np.array([[stage.dtype == torch.float32] for stage in stages])
+    tasks["input"], tasks["output"] = addresses[:-1], addresses[1:]
+    tasks["reads_floats"], tasks["writes_floats"] = floats[:-1], floats[1:]
+    bench().crew.run_in_stages(tasks, tasks["extents"].prod(2).max(1).tolist(), source.device)
+    if made != dtype:
+        target = target.holding(saturate(target.data, dtype))
+    return source.passing_info_to(target)
 
 
-def filter_axis(
+def filter_axes(
     source: Batch,
-    axis: int,
+    axes: list[int],
     weights: torch.Tensor,
     taps: Any,
     dtype: torch.dtype,
     resampling: tuple[torch.Tensor, Any] | None = None,
 ) -> Batch:
-    """With weights of [samples, taps], convolves and reflects at the edges.
+    """With weights of [axes, samples, taps], convolves and reflects at the edges, last axis first.
 
-    To resample, they are [samples, outputs, taps], and `resampling` has each output's first input,
-    as int32 [samples, outputs], and the new sizes. Edge values then repeat.
+    To resample, they are [axes, samples, outputs, taps], and `resampling` has each output's first
+    input, as int32 [axes, samples, outputs], and the new sizes. Edge values then repeat.
     """
-    shapes, rows = source.shapes.copy(), np.arange(len(source))
-    tasks = np.zeros(len(source), FILTER)
-    tasks["input_size"], tasks["taps"], tasks["border"] = shapes[:, axis], taps, Border.REFLECT_101
-    tasks["weights"] = weights.data_ptr() + rows * (4 * weights.numel() // len(rows))
+    if not axes:
+        return source
+    tasks = np.zeros((len(axes), len(source)), FILTER)
+    rows = np.arange(tasks.size).reshape(tasks.shape)[::-1]
+    tasks["input_size"], tasks["taps"] = source.shapes.T[axes[::-1]], taps[::-1]
+    tasks["weights"] = weights.data_ptr() + rows * (4 * weights.numel() // tasks.size)
+    tasks["border"] = int(Border.REFLECT_101 if resampling is None else Border.CLAMP)
     if resampling is not None:
-        firsts, shapes[:, axis] = resampling
-        tasks["firsts"] = firsts.data_ptr() + rows * (4 * firsts.shape[1])
-        tasks["weight_stride"], tasks["border"] = weights.shape[2], Border.CLAMP
-    extents = tasks["extents"]
-    extents[:, 0], extents[:, 1] = shapes[:, :axis].prod(1), shapes[:, axis]
-    extents[:, 2] = shapes[:, axis + 1 :].prod(1)
-    return _run(tasks, source, shapes, dtype)
+        tasks["firsts"] = resampling[0].data_ptr() + rows * (4 * resampling[0].shape[2])
+        tasks["weight_stride"] = weights.shape[3]
+    shapes, stages = source.shapes, []
+    for extents, k in zip(tasks["extents"], reversed(range(len(axes))), strict=True):
+        axis = axes[k]
+        if resampling is not None:
+            shapes = shapes.copy()
+            shapes[:, axis] = resampling[1][k]
+        extents[:, 0], extents[:, 1] = shapes[:, :axis].prod(1), shapes[:, axis]
+        extents[:, 2] = shapes[:, axis + 1 :].prod(1)
+        stages.append(shapes)
+    return _run_in_stages(tasks, source, stages, dtype)
 
 
 def mix(source: Batch, matrices: Any, offsets: Any, dtype: torch.dtype) -> Batch:

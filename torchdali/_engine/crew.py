@@ -115,17 +115,26 @@ class Crew:
 
     def run(self, tasks: NDArray[Any], most_items: int, device: torch.device) -> None:
         """On a GPU, the work is queued on the current stream."""
-        if most_items >= 2**31:
+        self.run_in_stages(tasks[None], [most_items], device)
+
+    def run_in_stages(
+        self, tasks: NDArray[Any], most_items: Sequence[int], device: torch.device
+    ) -> None:
+        """Each row of tasks follows the one before. All are uploaded at once."""
+        if max(most_items) >= 2**31:
             raise ValueError("a sample must have fewer than 2^31 elements")
-        if most_items == 0 or len(tasks) == 0:
+        if max(most_items) == 0 or tasks.size == 0:
             return
-        table = torch.from_numpy(tasks.view(np.uint8).reshape(len(tasks), -1))
-        stream = 0
+        tables = torch.from_numpy(tasks.view(np.uint8).reshape(-1, tasks.itemsize))
+        kind, count, stream = _KINDS.index(tasks.dtype), tasks.shape[1], 0
         if device.type == "cuda":
-            table = upload(table, device)
+            tables = upload(tables, device)
             # Unlike torch.cuda.current_stream, this makes no Stream.
-            stream = torch._C._cuda_getCurrentRawStream(table.get_device())
-        ops().run_tasks(self._handle, _KINDS.index(tasks.dtype), table, most_items, stream)
+            stream = torch._C._cuda_getCurrentRawStream(tables.get_device())
+        for stage, most in enumerate(most_items):
+            if most:
+                table = tables if len(tasks) == 1 else tables[stage * count : (stage + 1) * count]
+                ops().run_tasks(self._handle, kind, table, most, stream)
 
 
 def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:

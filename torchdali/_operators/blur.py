@@ -5,7 +5,7 @@ import torch
 
 from torchdali._batches.batch import Batch, Shapes
 from torchdali._batches.images import Images, as_images
-from torchdali._batches.sampling import filter_axis
+from torchdali._batches.sampling import filter_axes
 from torchdali._engine.steps import Kind
 from torchdali._operators.arguments import DType, FloatsEach, IntsEach, require, widen
 from torchdali._operators.declaring import operator
@@ -38,11 +38,5 @@ def gaussian_blur(
         return images.step(Kind.TORCH_GAUSSIAN_BLUR, *radii.T[::-1], *sigmas.T[::-1])
     offsets = np.arange(2 * radii.max(initial=0) + 1) - radii.T[:, :, None]
     bells = np.exp(-0.5 * (offsets / sigmas.T[:, :, None]) ** 2) * (offsets <= radii.T[:, :, None])
-    weights, dtype = (
-        data.constant(bells / bells.sum(2, keepdims=True), torch.float32),
-        dtype or data.dtype,
-    )
-    for k in reversed(range(len(axes))):
-        made = dtype if k == 0 else torch.float32
-        data = filter_axis(data, axes[k], weights[k], 2 * radii[:, k] + 1, made)
-    return data
+    weights = data.constant((bells / bells.sum(2, keepdims=True)).astype(np.float32))
+    return filter_axes(data, axes, weights, 2 * radii.T + 1, dtype or data.dtype)

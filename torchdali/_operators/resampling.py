@@ -13,7 +13,7 @@ from torchdali._batches.enums import DALIInterpType as Filter
 from torchdali._batches.images import as_images
 from torchdali._batches.layouts import spatial_axes
 from torchdali._batches.numbers import round_away
-from torchdali._batches.sampling import filter_axis
+from torchdali._batches.sampling import filter_axes
 from torchdali._batches.unsized import Unsized
 from torchdali._batches.workbench import CPU, NeedsData
 from torchdali._engine.crew import upload
@@ -140,10 +140,7 @@ def _resample(
     weights = torch.lerp(low, high, places - below) * (numbers < count)
     weights = upload((weights / weights.sum(-1, keepdim=True)).contiguous(), data.device)
     starts = upload(firsts[..., 0].clamp(-(2**30), 2**30).int().contiguous(), data.device)
-    for k in reversed(range(len(axes))):
-        made = dtype if k == 0 else torch.float32
-        data = filter_axis(data, axes[k], weights[k], taps[k], made, (starts[k], sizes[k]))
-    return data
+    return filter_axes(data, axes, weights, taps, dtype, (starts, sizes))
 
 
 @functools.cache
