@@ -77,7 +77,9 @@ class Plan:
         made = self._shared if bench.only_plans else self._made
         iteration = Iteration(bench, work.number, work.samples)
         for op in self.ops:
-            iteration.run(op, self.seeds.get(op, 0), work.drawn.get(op), op in made)
+            seed, drawn = self.seeds.get(op, 0), work.drawn.get(op)
+            # On the host, each user of an array takes from its file only what it needs.
+            iteration.run(op, seed, drawn, op in made, reads_files=op.device != "cpu")
             for spent in self._spent[op]:
                 iteration.forget(spent)
         return [iteration.fetch(node) for node in self.outputs]
