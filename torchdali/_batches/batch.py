@@ -1,5 +1,7 @@
 """A batch: samples of one type and rank, end to end in one tensor. None is ever changed."""
 
+import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +13,7 @@ from torchdali._engine.crew import upload
 from torchdali._engine.outputs import empty_in_steps
 
 Shapes = NDArray[np.int64]  # [samples, rank]
+CPU = torch.device("cpu")
 
 
 class Batch:
@@ -56,7 +59,7 @@ class Batch:
         if np.count_nonzero(shapes < 0):
             raise ValueError(f"the shape {shapes[(shapes < 0).any(1)][0].tolist()} is negative")
         sizes = shapes.prod(1)
-        data = empty_in_steps(sum(sizes.tolist()), dtype, device, not _are_equal(shapes))
+        data = empty_in_steps(sum(sizes.tolist()), dtype, device, not are_equal(shapes))
         batch = Batch(data, shapes, layout)
         batch._sizes = sizes
         return batch
@@ -64,13 +67,12 @@ class Batch:
     @staticmethod
     def of_dense(tensor: Any, layout: str = "") -> "Batch":
         """From a tensor or an array whose first axis counts the samples."""
-        if isinstance(tensor, np.ndarray):
-            data = torch.from_numpy(tensor.flatten())
-        else:
-            data = tensor.reshape(-1).contiguous()
         shapes = np.empty((len(tensor), tensor.ndim - 1), np.int64)
-        shapes[:] = tensor.shape[1:]
-        return Batch(data, shapes, layout)
+        if shapes.size:
+            shapes[:] = tensor.shape[1:]
+        if isinstance(tensor, np.ndarray):
+            return InNumpy(tensor.flatten(), shapes, layout)
+        return Batch(tensor.reshape(-1).contiguous(), shapes, layout)
 
     @staticmethod
     def of_samples(samples: Sequence[torch.Tensor], layout: str = "") -> "Batch":
@@ -100,11 +102,14 @@ class Batch:
 
     @property
     def addresses(self) -> NDArray[np.int64]:
-        return self.data.data_ptr() + self.offsets * self.dtype.itemsize
+        first, itemsize = self.data.data_ptr(), self.dtype.itemsize
+        if len(self.shapes) and self.is_dense and (step := math.prod(self.shapes[0].tolist())):
+            return np.arange(len(self.shapes)) * (step * itemsize) + first
+        return first + self.offsets * itemsize
 
     @property
     def is_dense(self) -> bool:
-        return _are_equal(self.shapes)
+        return are_equal(self.shapes)
 
     def dense(self) -> torch.Tensor:
         if not self.is_dense:
@@ -116,9 +121,13 @@ class Batch:
         return self.data.view(len(self), *self.shapes[0].tolist())
 
     def numpy(self) -> Any:
-        if self.device.type == "cpu" and self.is_dense:  # Quicker, as torch does less.
-            return self.data.numpy().reshape(len(self), *self.shapes[0].tolist())
+        if self.device == CPU and are_equal(self.shapes):  # Quicker, as torch does less.
+            return self.elements().reshape(len(self.shapes), *self.shapes[0].tolist())
         return self.dense().cpu().numpy()
+
+    def elements(self) -> NDArray[Any]:
+        """The data of a batch on the host."""
+        return self.data.numpy()
 
     def samples(self) -> list[torch.Tensor]:
         pieces = self.data.split(self.sizes.tolist())
@@ -128,13 +137,15 @@ class Batch:
 
     def holding(self, data: torch.Tensor) -> "Batch":
         """Other elements, in the same shapes."""
-        return self.passing_info_to(Batch(data, self.shapes, self.layout))
+        other = Batch(data, self.shapes, self.layout)
+        other.source_info, other._sizes = self.source_info, self._sizes
+        return other
 
     def reshaped(self, shapes: Shapes, layout: str = "") -> "Batch":
         return self.passing_info_to(Batch(self.data, shapes, layout))
 
     def passing_info_to(self, other: "Batch") -> "Batch":
-        if other.source_info is None and len(other) == len(self):
+        if other.source_info is None and len(other.shapes) == len(self.shapes):
             other.source_info = self.source_info
         return other
 
@@ -147,8 +158,36 @@ class Batch:
         return upload(tensor if dtype is None else tensor.to(dtype), self.device)
 
 
-def _are_equal(shapes: Shapes) -> bool:
-    return shapes.tobytes() == shapes[:1].tobytes() * len(shapes)
+class InNumpy(Batch):
+    """Parameters mostly pass from numpy to numpy, and never need to become a tensor."""
+
+    def __init__(self, elements: NDArray[Any], shapes: Shapes, layout: str = "") -> None:
+        self._describe(shapes, layout, _torch_type(elements.dtype), CPU)
+        self._elements = elements
+
+    @property
+    def made_elements(self) -> int:
+        return self._elements.size
+
+    def elements(self) -> NDArray[Any]:
+        return self._elements
+
+    def _make_data(self) -> torch.Tensor:
+        return torch.from_numpy(self._elements)
+
+
+@functools.cache
+def _torch_type(dtype: Any) -> torch.dtype:
+    return torch.from_numpy(np.empty(0, dtype)).dtype
+
+
+@functools.cache
+def numpy_type(dtype: torch.dtype) -> Any:
+    return torch.empty(0, dtype=dtype, device=CPU).numpy().dtype
+
+
+def are_equal(rows: NDArray[Any]) -> bool:
+    return not rows.size or rows.tobytes() == rows[:1].tobytes() * len(rows)
 
 
 def strides_of(shapes: Shapes) -> NDArray[np.int64]:

@@ -1,12 +1,13 @@
 """Moves elements about, for samples of any shapes, in one launch."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
-from torchdali._batches.batch import Batch, Shapes, strides_of
+from torchdali._batches.batch import Batch, Shapes, are_equal, strides_of
 from torchdali._batches.numbers import saturate
 from torchdali._batches.stored import Stored
 from torchdali._batches.workbench import bench
@@ -14,6 +15,8 @@ from torchdali._engine.crew import MOST_AXES, REMAP, Border, upload
 
 # On the host, a block with more bytes is shared among threads, while other iterations go on.
 _LARGE_BYTES = 1 << 20
+_ALL = slice(None)
+_FEW_ELEMENTS = 1 << 14  # numpy copies these sooner than the threads wake.
 
 
 def move(
@@ -25,8 +28,8 @@ def move(
     step: Any = 1,
     at: Any = None,
     axes: Sequence[int] | None = None,
-    source_rows: Any = slice(None),
-    target_rows: Any = slice(None),
+    source_rows: Any = _ALL,
+    target_rows: Any = _ALL,
     border: Border = Border.FILL,
     fill: Any = 0,
     fill_axis: int | None = None,
@@ -39,13 +42,13 @@ def move(
     rank = sizes.shape[1]
     if rank > MOST_AXES:
         raise ValueError(f"the data has {rank} dimensions, and at most {MOST_AXES} are supported")
-    if np.count_nonzero(np.concatenate((abs(start), source.sizes, target.sizes), None) >= 2**31):
+    if np.maximum.reduce(np.concatenate((abs(start), source.sizes, target.sizes), None)) >= 2**31:
         raise ValueError("coordinates, and the sizes of samples, must be below 2^31")
     order = slice(None) if axes is None else list(axes)
-    source_shapes, target_strides = (
-        source.shapes[source_rows],
-        strides_of(target.shapes[target_rows]),
-    )
+    source_shapes = source.shapes[source_rows]
+    source_strides = target_strides = strides_of(source_shapes)
+    if target.shapes is not source.shapes or target_rows is not source_rows:
+        target_strides = strides_of(target.shapes[target_rows])
     tasks = np.zeros(len(sizes), REMAP)
     itemsize = source.dtype.itemsize
     tasks["input"], tasks["output"] = source.addresses[source_rows], target.addresses[target_rows]
@@ -61,7 +64,7 @@ def move(
     own = tasks["axes"][:, :rank]
     own["size"], own["start"], own["step"] = sizes, start, step
     own["input_size"] = source_shapes[:, order]
-    own["input_stride"], own["output_stride"] = strides_of(source_shapes)[:, order], target_strides
+    own["input_stride"], own["output_stride"] = source_strides[:, order], target_strides
 
     if isinstance(fill, int) and fill == 0:
         if source.device not in bench().zero:
@@ -108,6 +111,8 @@ def remap(source: Batch, sizes: Shapes, layout: str | None = None, **how: Any) -
         window = source.window(how.get("start", 0), sizes, layout, how.get("fill", 0))
         if window is not None:
             return window
+    if (block := _shared_block(source, sizes, **how)) is not None:
+        return source.passing_info_to(Batch.of_dense(source.numpy()[block], layout))
     target = _empty_like(source, sizes, layout)
     move(source, target, sizes, **how)
     return source.passing_info_to(target)
@@ -115,8 +120,27 @@ def remap(source: Batch, sizes: Shapes, layout: str | None = None, **how: Any) -
 
 def _is_window(step: Any = 1, border: Border = Border.FILL, **how: Any) -> bool:
     is_plain = border == Border.FILL and how.keys() <= {"start", "fill", "fill_axis"}
-    has_one_fill = np.shape(how.get("fill", 0))[-1:] in ((), (1,))
-    return is_plain and has_one_fill and not np.count_nonzero(step != 1)
+    if not is_plain or np.count_nonzero(step != 1):
+        return False
+    return isinstance(fill := how.get("fill", 0), int) or np.shape(fill)[-1:] in ((), (1,))
+
+
+def _shared_block(source: Batch, sizes: Shapes, start: Any = None, **how: Any) -> Any:
+    """The index of a small window that lies alike within all samples on the host, or None."""
+    if source.device.type != "cpu" or not isinstance(start, np.ndarray):
+        return None
+    if not how.keys() <= {"border", "fill", "fill_axis"} or start.shape != sizes.shape:
+        return None
+    if len(sizes) * math.prod(lengths := sizes[0].tolist()) > _FEW_ELEMENTS:
+        return None
+    if not (source.is_dense and are_equal(start) and are_equal(sizes)):
+        return None
+    block = [slice(None)]
+    for at, length, size in zip(start[0].tolist(), lengths, source.shapes[0].tolist(), strict=True):
+        if not 0 <= at <= at + length <= size:
+            return None
+        block.append(slice(at, at + length))
+    return tuple(block)
 
 
 def _empty_like(source: Batch, shapes: Shapes, layout: str) -> Batch:

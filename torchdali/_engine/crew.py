@@ -70,6 +70,8 @@ NONSILENCE = np.dtype(
     [("loudness", LOUDNESS), *_SIGNAL[1:3], ("unused", "i4"), ("share", "f4"), ("reference", "f4")]
 )
 _KINDS = [REMAP, FILTER, MIX, WARP, RESAMPLE, FRAME, LOUDNESS, NONSILENCE]
+# CUDA takes this much pageable memory into its queue at once, without waiting for the stream.
+_MOST_STAGED_BYTES = 64 << 10
 
 
 class Border(IntEnum):
@@ -86,6 +88,7 @@ class Crew:
     def __init__(self, threads: int) -> None:
         self._handle: int = ops().create_crew(threads)
         self._file_bytes = 128 << 10  # A guess, from the last batch.
+        self.seconds_to_open = float("inf")  # A file, likewise.
         # For libraries that release the GIL. Its threads start on first use.
         self.python_threads = Threads(threads, "torchdali-crew")
         weakref.finalize(self, _destroy, self._handle, os.getpid()).atexit = False
@@ -112,21 +115,33 @@ class Crew:
 
     def run(self, tasks: NDArray[Any], most_items: int, device: torch.device) -> None:
         """On a GPU, the work is queued on the current stream."""
-        if most_items >= 2**31:
+        self.run_in_stages(tasks[None], [most_items], device)
+
+    def run_in_stages(
+        self, tasks: NDArray[Any], most_items: Sequence[int], device: torch.device
+    ) -> None:
+        """Each row of tasks follows the one before. All are uploaded at once."""
+        if max(most_items) >= 2**31:
             raise ValueError("a sample must have fewer than 2^31 elements")
-        if most_items == 0 or len(tasks) == 0:
+        if max(most_items) == 0 or tasks.size == 0:
             return
-        table = torch.from_numpy(tasks.view(np.uint8).reshape(len(tasks), -1))
-        stream = 0
+        tables = torch.from_numpy(tasks.view(np.uint8).reshape(-1, tasks.itemsize))
+        kind, count, stream = _KINDS.index(tasks.dtype), tasks.shape[1], 0
         if device.type == "cuda":
-            table, stream = upload(table, device), torch.cuda.current_stream(device).cuda_stream
-        ops().run_tasks(self._handle, _KINDS.index(tasks.dtype), table, most_items, stream)
+            tables = upload(tables, device)
+            # Unlike torch.cuda.current_stream, this makes no Stream.
+            stream = torch._C._cuda_getCurrentRawStream(tables.get_device())
+        for stage, most in enumerate(most_items):
+            if most:
+                table = tables if len(tasks) == 1 else tables[stage * count : (stage + 1) * count]
+                ops().run_tasks(self._handle, kind, table, most, stream)
 
 
 def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """Through pinned memory, as a copy from any other may wait for the stream."""
+    """Large tensors go through pinned memory, as a copy from any other may wait for the stream."""
     if device.type == "cuda" and tensor.is_cpu:
-        return tensor.pin_memory().to(device, non_blocking=True)
+        staged = tensor if tensor.nbytes <= _MOST_STAGED_BYTES else tensor.pin_memory()
+        return staged.to(device, non_blocking=True)
     return tensor.to(device)
 
 

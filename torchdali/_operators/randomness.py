@@ -1,6 +1,5 @@
 """Random numbers and noise. Each is a function of the operator's seed and the iteration."""
 
-import functools
 from collections.abc import Callable
 from operator import lt
 from typing import Any
@@ -8,8 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from torchdali._batches.batch import Batch, Shapes
-from torchdali._batches.enums import to_dali_type, to_numpy_type
+from torchdali._batches.batch import Batch, InNumpy, Shapes, are_equal, numpy_type
 from torchdali._batches.layouts import channel_axis
 from torchdali._batches.moving import aligned, each_sample
 from torchdali._batches.numbers import computable, positive_range, saturate
@@ -54,24 +52,21 @@ def _generate(
     """Draws "uniform" or "normal" numbers, and combines them with each sample's parameters."""
     if bench().device.type != "cpu":
         drawn = _draw(getattr(torch.Tensor, f"{kind}_"), shapes, dtype)
-        if any((values != values[0]).any() for values in rows):
+        if not drawn.is_dense and not all(map(are_equal, rows)):
             return _combine(formula, dtype, [drawn], *rows)
-        shared = (values[0].item() for values in rows)
-        return drawn.holding(saturate(formula(drawn.data, *shared), dtype))
+        given = (v[0].item() if are_equal(v) else drawn.constant(v[:, None]) for v in rows)
+        values = formula(drawn.data.view(len(drawn) if drawn.is_dense else 1, -1), *given)
+        return drawn.holding(saturate(values, dtype).view(-1))
     # Most draws are one number for each sample, for which numpy is several times as quick.
     count = len(shapes)
     if shapes.shape[1]:
         sizes = shapes.prod(1)
         count, rows = sizes.sum(), tuple(values.repeat(sizes) for values in rows)
-    values = formula(getattr(bench().random(), kind)(size=count), *rows)
+    random = bench().random()
+    values = formula((random.random if kind == "uniform" else random.standard_normal)(count), *rows)
     if values.dtype == bool or dtype.is_floating_point:
-        return Batch(torch.from_numpy(values.astype(_numpy_type(dtype))), shapes)
+        return InNumpy(values.astype(numpy_type(dtype)), shapes)
     return Batch(saturate(torch.from_numpy(values), dtype), shapes)
-
-
-@functools.cache
-def _numpy_type(dtype: torch.dtype) -> Any:
-    return to_numpy_type(to_dali_type(dtype))
 
 
 def _stretched(values: Any, offset: Any, scale: Any) -> Any:
