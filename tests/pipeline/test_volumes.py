@@ -199,7 +199,9 @@ def test_readers_with_one_seed_stay_aligned(shuffling, tmp_path, anywhere):
 
 @pytest.fixture(scope="module")
 def benchmark():
-    return runpy.run_path(ROOT / "benchmarks" / "volumes.py")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(ROOT / "benchmarks")
+        return runpy.run_path(ROOT / "benchmarks" / "volumes.py")
 
 
 def test_an_image_and_its_mask_share_their_patch_and_flips(benchmark, tmp_path, anywhere):
