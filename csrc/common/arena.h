@@ -5,6 +5,10 @@
 #include <cstdint>
 #include <memory>
 
+#ifdef TD_GUARD_ARENAS
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace torchdali {
 
 constexpr size_t round_up(size_t value, size_t multiple) {
@@ -22,6 +26,11 @@ class Arena {
   T* take(size_t count) {
     T* start = reinterpret_cast<T*>(base_ + used_);
     used_ += round_up(count * sizeof(T), kAlignment);
+#ifdef TD_GUARD_ARENAS
+    // For fuzzing, where no memory is laid out twice: AddressSanitizer sees where each buffer ends.
+    used_ += kAlignment;
+    if (base_) ASAN_POISON_MEMORY_REGION(start + count, base_ + used_ - uintptr_t(start + count));
+#endif
     return start;
   }
 
