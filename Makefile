@@ -1,7 +1,7 @@
 # Uses .venv if `make setup` has made it, and otherwise the active Python.
 VENV ?= .venv
 PYTHON ?= $(if $(wildcard $(VENV)/bin/python),$(VENV)/bin/python,python3)
-NATIVE_SOURCES = $(shell find csrc -type f)
+NATIVE_SOURCES = $(shell find csrc -type f) $(wildcard fuzz/*.cpp fuzz/*.h)
 
 .PHONY: setup build demo test test-gpu sanitize memcheck racecheck lint format
 
@@ -47,3 +47,5 @@ lint:
 format:
 	$(PYTHON) -m ruff format .
 	PATH="$(dir $(PYTHON)):$$PATH" clang-format -i $(NATIVE_SOURCES)
+
+include fuzz/rules.mk

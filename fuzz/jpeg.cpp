@@ -1,0 +1,84 @@
+// All that reads a JPEG file. An input is a Choices, and then the file.
+#include <algorithm>
+#include <cstring>
+#include <optional>
+#include <vector>
+
+#include "expect.h"
+#include "io/staging.h"
+#include "jpeg/decode_cpu.h"
+#include "jpeg/header.h"
+#include "jpeg/orientation.h"
+#include "jpeg/screen.h"
+
+namespace torchdali::jpeg {
+namespace {
+
+constexpr uint64_t kMostPixels = 1 << 20;  // Larger images only slow the fuzzer down.
+
+struct Choices {
+  uint8_t left, top, right, bottom;  // The share that is cut off, in 256ths.
+  uint8_t skew;                      // A file inside a record may start anywhere.
+
+  Rect region(const Frame& frame) const {
+    const int x = frame.width * left / 256, y = frame.height * top / 256;
+    const int width = frame.width - x, height = frame.height - y;
+    return {x, y, width - width * right / 256, height - height * bottom / 256};
+  }
+};
+
+using Image = std::optional<std::vector<Pixel>>;
+
+template <class Decode>
+Image decoded(Decode decode, const uint8_t* file, const Frame& frame, Rect region) {
+  Scratch scratch;
+  std::vector<Pixel> pixels(area_of(region));
+  if (!decode(file, frame, region, scratch, pixels.data())) return std::nullopt;
+  for (Pixel& pixel : pixels) pixel &= 0xFFFFFF;
+  return pixels;
+}
+
+// Only this decoder may read the padding of a slot, whose content must not matter.
+Image decoded_in_slot(Bytes file, size_t skew, const Frame& frame, Rect region) {
+  std::vector<uint8_t> slot(Staging::slot_size(skew + file.size()), skew & 16 ? 0xFF : 0);
+  std::ranges::copy(file, slot.begin() + skew);
+  return decoded(decode_like_gpu, slot.data() + skew, frame, region);
+}
+
+void check(Choices choices, Bytes file) {
+  const int orientation = read_orientation(file);
+  expect(orientation >= 1 && orientation <= 8, "an orientation lies from 1 to 8");
+  Frame frame;
+  const bool screened = screen(file, frame);
+  if (!parse_header(file, kMostPixels, frame)) return;
+
+  const Rect region = choices.region(frame);
+  const Image serial = decoded(decode_serially, file.data(), frame, region);
+  const Image parallel = decoded_in_slot(file, choices.skew, frame, region);
+  expect(serial.has_value() == parallel.has_value(), "the decoders agree on damage");
+  expect(serial == parallel, "the decoders agree on pixels");
+  if (!serial) return;
+  expect(screened, "a file that decodes passes the screen");
+
+  const Image whole =
+      decoded(decode_serially, file.data(), frame, {0, 0, frame.width, frame.height});
+  for (int y = 0; whole && y < region.height; ++y) {
+    expect(std::memcmp(&(*serial)[y * region.width],
+                        &(*whole)[(region.y + y) * frame.width + region.x],
+                        region.width * sizeof(Pixel)) == 0,
+            "a region has the pixels of the whole");
+  }
+}
+
+}  // namespace
+}  // namespace torchdali::jpeg
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  torchdali::jpeg::Choices choices;
+  if (size < sizeof choices) return 0;
+  std::memcpy(&choices, data, sizeof choices);
+  // A copy, so that the sanitizer guards both of its ends.
+  const std::vector<uint8_t> file(data + sizeof choices, data + size);
+  torchdali::jpeg::check(choices, file);
+  return 0;
+}

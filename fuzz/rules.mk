@@ -1,0 +1,46 @@
+# Included by the Makefile. docs/limits.md says what these need.
+CLANG ?= clang++
+FUZZ_SECONDS ?= 600
+FUZZ_TARGETS ?= jpeg records python
+TSAN_ROUNDS ?= 500
+
+OUT = build/fuzz
+FUZZ_PYTHON = PYTHONPATH=.:tests $(PYTHON)
+# The arithmetic is that of setup.py's flags.
+FLAGS = -std=c++20 -O2 -g -ffp-contract=off -fwrapv -Wall -Wextra -Wno-psabi -Icsrc -DTD_WITH_CUDA=0
+ASAN = -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
+	-D_GLIBCXX_ASSERTIONS -DTD_GUARD_ARENAS
+HEADERS = $(wildcard csrc/*/*.h fuzz/*.h)
+
+# $(call objects,sanitizer,program,folders of csrc)
+objects = $(patsubst %.cpp,$(OUT)/$1/%.o,fuzz/$2.cpp \
+	$(filter-out %_gpu.cpp,$(wildcard $(3:%=csrc/%/*.cpp))))
+
+.PHONY: fuzz tsan $(OUT)/python
+
+fuzz: $(FUZZ_TARGETS:%=$(OUT)/%)
+	$(FUZZ_PYTHON) fuzz/run.py $(FUZZ_SECONDS) $^
+
+tsan: $(OUT)/threads
+	$(PYTHON) -c "from PIL import Image; Image.effect_noise((40, 24), 50).convert('RGB').save('$<.jpg')"
+	TSAN_OPTIONS=halt_on_error=1 $< $<.jpg $(TSAN_ROUNDS)
+
+$(OUT)/python: build
+
+$(OUT)/jpeg: $(call objects,asan,jpeg,jpeg) $(OUT)/asan/csrc/io/staging.o
+	$(CLANG) $(ASAN) $^ -o $@
+
+$(OUT)/records: $(call objects,asan,records,records) $(OUT)/asan/csrc/io/staging.o \
+		$(OUT)/asan/csrc/io/file_set.o
+	$(CLANG) $(ASAN) $^ -o $@
+
+$(OUT)/threads: $(call objects,tsan,threads,array batch image io jpeg records)
+	$(CXX) -fsanitize=thread $^ -o $@
+
+$(OUT)/asan/%.o: %.cpp $(HEADERS)
+	@mkdir -p $(@D)
+	$(CLANG) $(FLAGS) $(ASAN) -c $< -o $@
+
+$(OUT)/tsan/%.o: %.cpp $(HEADERS)
+	@mkdir -p $(@D)
+	$(CXX) $(FLAGS) -O1 -fsanitize=thread -c $< -o $@

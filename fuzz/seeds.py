@@ -1,0 +1,50 @@
+"""The inputs from which each native target starts."""
+
+import random
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from PIL import Image
+from support.images import encode, picture
+from support.jpeg_writer import segment, write_jpeg
+from support.seed_files import FORMATS, record_files
+
+
+def _jpeg_files() -> Iterator[bytes]:
+    for subsampling in range(3):
+        yield encode(picture(35, 21), subsampling=subsampling, optimize=True)
+        yield encode(picture(48, 40), subsampling=subsampling, restart_marker_blocks=2)
+    yield encode(picture(96, 96), quality=98, subsampling=0)  # Over one round of unstuffing.
+    yield encode(picture(17, 9).convert("L"))
+    yield encode(picture(16, 16), progressive=True)
+    yield encode(Image.new("RGB", (400, 240)), optimize=True)  # Never falls into step.
+    yield encode(Image.new("L", (200, 168)), restart_marker_blocks=1)  # More pieces than threads.
+    for order in "<>":
+        exif = Image.Exif()
+        exif.endian, exif[0x0112], exif[0x010F] = order, 6, "maker"
+        yield encode(picture(8, 8), exif=exif, icc_profile=b"profile", comment="words")
+    for luma in (1, 2), (4, 1), (1, 4), (3, 2), (2, 4):
+        yield write_jpeg(33, 34, [luma, (1, 1), (1, 1)], restart=luma[0] - 1)
+    yield write_jpeg(20, 20, [(1, 1), (2, 2), (2, 1)], code_ids=(0, 1, 2))
+    yield write_jpeg(9, 9, component_ids=b"RGB", code_ids=(0, 0, 0), quantiser=256)
+    yield write_jpeg(1, 1, header=segment(0xEE, b"Adobe\0d\0\0\0\0\0"))
+    yield write_jpeg(3, 2, header=segment(0xED, b"Photoshop 3.0\08BIM\4\4\0\0\0\0\0\2ab"))
+
+
+def jpeg() -> Iterator[bytes]:
+    choose = random.Random(0).randbytes
+    for file in _jpeg_files():
+        yield bytes(5) + file
+        yield choose(5) + file
+
+
+def records() -> Iterator[bytes]:
+    with tempfile.TemporaryDirectory() as folder:
+        for format, file, index in record_files(Path(folder)):
+            kind = FORMATS.index(format)
+            yield bytes([kind, 1, 1, 0]) + file
+            yield bytes([kind, 1, 1, len(index)]) + index + file
+            if format == "tfrecord":  # The first example, without its frame.
+                yield bytes([3, 0, 0, 0]) + file[12 : 12 + int.from_bytes(file[:8], "little")]
+    yield bytes([3, 0, 0, 0]) + bytes(range(256)) * 13  # Long enough for the checksum's lanes.
