@@ -27,7 +27,7 @@ class Arena {
     T* start = reinterpret_cast<T*>(base_ + used_);
     used_ += round_up(count * sizeof(T), kAlignment);
 #ifdef TD_GUARD_ARENAS
-    // For fuzzing, where no memory is laid out twice: AddressSanitizer sees where each buffer ends.
+    // For fuzzing: a gap shows AddressSanitizer where each buffer ends.
     used_ += kAlignment;
     if (base_) ASAN_POISON_MEMORY_REGION(start + count, base_ + used_ - uintptr_t(start + count));
 #endif
@@ -55,6 +55,9 @@ class Scratch {
       capacity_ = bytes;
     }
     if (bytes > capacity_ / 4) idle_images_ = 0;
+#ifdef TD_GUARD_ARENAS
+    ASAN_UNPOISON_MEMORY_REGION(memory_.get(), capacity_);
+#endif
     return reinterpret_cast<T*>(
         round_up(reinterpret_cast<uintptr_t>(memory_.get()), Arena::kAlignment));
   }
