@@ -24,7 +24,8 @@ def fuzz(target: Path, seconds: float) -> None:
 
     script = Path(__file__).with_name(f"{target.name}.py")
     command = [sys.executable, script] if script.exists() else [target]
-    command += ["-max_len=16384", "-timeout=60", "-malloc_limit_mb=256", "-print_final_stats=1"]
+    command += ["-timeout=60", "-malloc_limit_mb=256", "-print_final_stats=1"]
+    command += ["-entropic_scale_per_exec_time=1"]
     with subprocess.Popen([*command, f"-artifact_prefix={target}.", corpus]) as fuzzer:
         # libFuzzer's own limit counts wall time, which says little on a busy machine.
         while fuzzer.poll() is None and cpu_seconds(fuzzer) < seconds:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PIL import Image
 from support.images import encode, picture
-from support.jpeg_writer import segment, write_jpeg
+from support.jpeg_writer import never_in_step, segment, write_jpeg
 from support.seed_files import FORMATS, record_files
 
 
@@ -18,7 +18,8 @@ def _jpeg_files() -> Iterator[bytes]:
     yield encode(picture(96, 96), quality=98, subsampling=0)  # Over one round of unstuffing.
     yield encode(picture(17, 9).convert("L"))
     yield encode(picture(16, 16), progressive=True)
-    yield encode(Image.new("RGB", (400, 240)), optimize=True)  # Never falls into step.
+    yield never_in_step(400, 240, False)
+    yield never_in_step(448, 448, True)  # Long enough for the parallel decoder to give it up.
     yield encode(Image.new("L", (200, 168)), restart_marker_blocks=1)  # More pieces than threads.
     for order in "<>":
         exif = Image.Exif()
