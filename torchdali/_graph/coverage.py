@@ -2,7 +2,7 @@
 
 _MISSING = """
 readers.caffe readers.caffe2 readers.coco readers.nemo_asr
-readers.tfrecord readers.video readers.video_resize readers.webdataset
+readers.video readers.video_resize
 decoders.inflate decoders.numpy decoders.video
 bb_flip bbox_paste bbox_rotate box_encoder coord_flip coord_transform random_bbox_crop
 roi_random_crop segmentation.random_mask_pixel segmentation.random_object_bbox
@@ -16,7 +16,7 @@ experimental.warp_perspective
 """
 _MISSING_OLD_NAMES = """
 caffe2_reader caffe_reader coco_reader nemo_asr_reader
-readers.sequence sequence_reader ssd_random_crop tfrecord_reader video_reader video_reader_resize
+readers.sequence sequence_reader ssd_random_crop video_reader video_reader_resize
 experimental.debayer experimental.decoders.video experimental.filter
 experimental.inflate experimental.tensor_resize
 """
