@@ -49,3 +49,11 @@ def records() -> Iterator[bytes]:
             if format == "tfrecord":  # The first example, without its frame.
                 yield bytes([3, 0, 0, 0]) + file[12 : 12 + int.from_bytes(file[:8], "little")]
     yield bytes([3, 0, 0, 0]) + bytes(range(256)) * 13  # Long enough for the checksum's lanes.
+
+
+def python() -> Iterator[bytes]:
+    from support.parsers import PARSERS
+
+    with tempfile.TemporaryDirectory() as folder:
+        for number, parser in enumerate(PARSERS.values()):
+            yield from (bytes([number]) + seed for seed in parser.seeds(Path(folder)))

@@ -1,0 +1,223 @@
+"""Each kind of file that we parse: sound examples, and a way to use one through the public API.
+
+The property tests and the Python fuzzing target share these.
+"""
+
+import contextlib
+import functools
+import io
+import json
+import wave
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from support.pipelines import api
+from support.records import FORMATS
+from support.seed_files import record_files
+from torchdali import DataLoader, Pipeline, fn, pipeline_def, tfrecord
+from torchdali.plugin.pytorch import DALIGenericIterator
+
+
+class Parser(NamedTuple):
+    seeds: Callable  # Takes a folder for its files.
+    use: Callable  # Takes the path of a file in that folder.
+    blamed: tuple[str, ...] = ()  # An error must have one of these, or else the file's path.
+
+
+def attempt(parser, content, folder):
+    """Whether the content can be used. Raises any error that is not clear and ordinary."""
+    path = folder / "input"
+    path.write_bytes(content)
+    try:
+        parser.use(path)
+    except (ValueError, TypeError, OSError) as error:
+        if not any(word in str(error) for word in (str(path), *parser.blamed)):
+            raise
+        return False
+    return True
+
+
+def built(*outputs, **settings):
+    pipeline = Pipeline(2, 1, None, 0, prefetch_queue_depth=1, **settings)
+    pipeline.set_outputs(*outputs)
+    pipeline.build()
+    return pipeline
+
+
+def _list_seeds(folder):
+    text = "a.jpg 0\nsome folder/b é.jpg\t-12\r\n\n c.jpg +3"
+    return [text.encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16")]
+
+
+def _use_list(path):
+    built(*fn.readers.file(file_list=str(path)))  # Running it would open whatever it names.
+
+
+def _read_records(format, path, index):
+    paths, indexes = [str(path)], index and [str(index)]
+    if format == "tfrecord":
+        features = {
+            "image": tfrecord.FixedLenFeature([], tfrecord.string, ""),
+            "label": tfrecord.VarLenFeature(tfrecord.int64, 0),
+            "box": tfrecord.FixedLenFeature([4], tfrecord.float32, 0.0),
+        }
+        outputs = fn.readers.tfrecord(path=paths, index_path=indexes, features=features).values()
+    elif format == "mxnet":
+        outputs = fn.readers.mxnet(path=paths, index_path=indexes)
+    else:
+        outputs = fn.readers.webdataset(paths=paths, index_paths=indexes, ext=["image", "label"])
+    built(*outputs).run()
+
+
+def _records(format):
+    def seeds(folder):
+        return [file for kind, file, _ in record_files(folder) if kind == format]
+
+    return Parser(seeds, lambda path: _read_records(format, path, None), ("too few",))
+
+
+def _index(format):
+    def seeds(folder):
+        file, index = next(rest for kind, *rest in record_files(folder) if kind == format)
+        (folder / format).write_bytes(file)
+        return [index]
+
+    return Parser(seeds, lambda path: _read_records(format, path.parent / format, path), ("too few",))
+
+
+def _npy_seeds(folder):
+    arrays = np.ones((2, 3), "<f4"), np.ones((3, 1, 2), ">i2", "F"), np.ones(0, "?"), np.array(1)
+    files = [io.BytesIO() for _ in arrays]
+    for number, (file, array) in enumerate(zip(files, arrays, strict=True)):
+        np.lib.format.write_array(file, array, (1 + number % 3, 0))
+    return [file.getvalue() for file in files]
+
+
+def _use_npy(path):
+    built(fn.readers.numpy(files=[str(path)])).run()
+
+
+def _wav_seeds(folder):
+    for channels, width in (1, 2), (2, 2), (1, 3):
+        file = io.BytesIO()
+        with wave.open(file, "wb") as writer:
+            writer.setparams((channels, width, 8000, 0, "NONE", ""))
+            writer.writeframes(bytes(range(48)))
+        yield file.getvalue()
+        yield file.getvalue()[:36] + b"JUNK\1\0\0\0a\0" + file.getvalue()[36:]
+
+
+def _use_wav(path):
+    encoded, _ = fn.readers.file(files=[str(path)])
+    resampled, _ = fn.decoders.audio(encoded, sample_rate=4000, downmix=True)
+    built(*fn.decoders.audio(encoded), resampled).run()
+
+
+@pipeline_def(batch_size=2, num_threads=1, seed=0, enable_conditionals=True)
+def _branching():
+    number = fn.random.uniform(range=[0, 1], name="number")
+    array = api("torchdali").types.Constant(np.ones((2, 3), np.int16))
+    if fn.random.coin_flip():
+        if number > 0.5:
+            array = array[::-1]
+        number = fn.random.normal(mean=number)
+    return number + 1, fn.reductions.sum(array, axes=[0])
+
+
+def _use_pipeline(path):
+    pipeline = Pipeline.deserialize(filename=path, num_threads=1, prefetch_queue_depth=1)
+    pipeline.build()
+    # A sound graph may still ask for much, or for what an operator refuses.
+    if pipeline.max_batch_size <= 4:
+        try:
+            pipeline.run()
+        except Exception as error:
+            if isinstance(error, MemoryError) or "stored operator" not in _text_of(error):
+                raise
+
+
+def _text_of(error):
+    return " ".join([str(error), *getattr(error, "__notes__", ())])
+
+
+def _iterator(checkpoint=None):
+    _, labels = fn.readers.file(files=[__file__] * 5, random_shuffle=True, name="reader")
+    counted = fn.external_source(lambda iteration: np.zeros(2))
+    pipeline = built(labels, counted, fn.random.uniform(), checkpoint=checkpoint)
+    return DALIGenericIterator(pipeline, ["a", "b", "c"], reader_name="reader")
+
+
+def _checkpoint_seeds(folder):
+    iterator = _iterator()
+    next(iterator)
+    return iterator.checkpoints()
+
+
+def _use_checkpoint(path):
+    iterator = _iterator(path.read_bytes())
+    for _ in range(2):
+        for _ in zip(range(4), iterator, strict=False):
+            pass
+        iterator.reset()
+
+
+def _loader():
+    generator = torch.Generator().manual_seed(0)
+    return DataLoader(range(6), 2, shuffle=True, generator=generator, device="cpu")
+
+
+@functools.cache
+def _bulky_values():
+    return {"$tensor": torch.Generator().get_state(), "$python": [*range(624), 9], "$numpy": [*range(624)]}
+
+
+def _as_json(value):
+    """With a name in place of each generator's state, which would draw most of the mutations."""
+    if isinstance(value, dict):
+        return {key: _as_json(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return {625: "$python", 624: "$numpy"}.get(len(value)) or list(map(_as_json, value))
+    return "$tensor" if isinstance(value, torch.Tensor) else value
+
+
+def _from_json(value):
+    if isinstance(value, dict):
+        return {key: _from_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_from_json, value))
+    return _bulky_values().get(value, value)
+
+
+def _state_seeds(folder):
+    loader = _loader()
+    yield json.dumps(_as_json(loader.state_dict())).encode()
+    next(iter(loader))
+    yield json.dumps(_as_json(loader.state_dict())).encode()
+
+
+def _use_state(path):
+    state, loader = None, _loader()
+    with contextlib.suppress(ValueError, RecursionError):
+        state = _from_json(json.loads(path.read_bytes()))
+    loader.load_state_dict(state)
+    list(loader)
+    list(loader)
+
+
+PARSERS = {
+    "file list": Parser(_list_seeds, _use_list),
+    **{format: _records(format) for format in FORMATS},
+    **{f"{format} index": _index(format) for format in FORMATS},
+    "npy": Parser(_npy_seeds, _use_npy),
+    "wav": Parser(_wav_seeds, _use_wav),
+    "pipeline": Parser(
+        lambda folder: [_branching().serialize()],
+        _use_pipeline,
+        ("torchdali.Pipeline", "stored", "batch_size", "no outputs", "have the name"),
+    ),
+    "checkpoint": Parser(_checkpoint_seeds, _use_checkpoint, ("checkpoint",)),
+    "loader state": Parser(_state_seeds, _use_state, ("state",)),
+}
