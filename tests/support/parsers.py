@@ -116,6 +116,29 @@ def _use_wav(path):
     built(*fn.decoders.audio(encoded), resampled).run()
 
 
+def _coco_seeds(folder):
+    (folder / "a.jpg").write_bytes(b"image")
+    outlines = [[[1, 1, 4, 1, 4, 3.5]], {"size": [4, 5], "counts": [2, 3, 15]}]
+    outlines.append({"size": [4, 5], "counts": "23?"})
+    common = {"image_id": 1, "category_id": 7, "bbox": [1, 1, 3, 2.5], "iscrowd": 0}
+    content = {
+        "images": [{"id": 1, "file_name": "a.jpg", "height": 4, "width": 5}],
+        "categories": [{"id": 7}],
+        "annotations": [common | {"segmentation": outline} for outline in outlines],
+    }
+    return [json.dumps(content).encode()]
+
+
+def _use_coco(path, **choices):
+    given = {"file_root": str(path.parent), "annotations_file": str(path), "ratio": True}
+    pipeline = built(*fn.readers.coco(**given, **choices))
+    # Not if it names another file, or has a size for which a sound mask is large.
+    for image in json.loads(path.read_text("utf-8-sig"))["images"]:
+        if image["file_name"] != "a.jpg" or int(image["height"]) * int(image["width"]) > 2**20:
+            return
+    pipeline.run()
+
+
 @pipeline_def(batch_size=2, num_threads=1, seed=0, enable_conditionals=True)
 def _branching():
     number = fn.random.uniform(range=[0, 1], name="number")
@@ -213,6 +236,8 @@ PARSERS = {
     **{f"{format} index": _index(format) for format in FORMATS},
     "npy": Parser(_npy_seeds, _use_npy),
     "wav": Parser(_wav_seeds, _use_wav),
+    "coco polygons": Parser(_coco_seeds, functools.partial(_use_coco, polygon_masks=True)),
+    "coco masks": Parser(_coco_seeds, functools.partial(_use_coco, pixelwise_masks=True)),
     "pipeline": Parser(
         lambda folder: [_branching().serialize()],
         _use_pipeline,
