@@ -64,9 +64,9 @@ void check(Choices choices, Bytes file) {
       decoded(decode_serially, file.data(), frame, {0, 0, frame.width, frame.height});
   for (int y = 0; whole && y < region.height; ++y) {
     expect(std::memcmp(&(*serial)[y * region.width],
-                        &(*whole)[(region.y + y) * frame.width + region.x],
-                        region.width * sizeof(Pixel)) == 0,
-            "a region has the pixels of the whole");
+                       &(*whole)[(region.y + y) * frame.width + region.x],
+                       region.width * sizeof(Pixel)) == 0,
+           "a region has the pixels of the whole");
   }
 }
 

@@ -123,7 +123,9 @@ void read(Format format, FileSet& files, std::vector<Extent> extents) {
     for (const Field& field : std::span(fields).subspan(output * extents.size(), extents.size())) {
       expect(field.offset >= 0 && field.offset + field.size <= std::ssize(memory),
              "a payload lies within the batch's memory");
-      bytes += field.count * (field.type == Feature::kInt64 ? 8 : field.type == Feature::kFloat ? 4 : 0);
+      bytes += field.count * (field.type == Feature::kInt64   ? 8
+                              : field.type == Feature::kFloat ? 4
+                                                              : 0);
     }
     expect(bytes == numbers[output].size(), "the counts add up to the numbers");
   }

@@ -8,7 +8,9 @@ from pathlib import Path
 from PIL import Image
 from support.images import encode, picture
 from support.jpeg_writer import never_in_step, segment, write_jpeg
-from support.seed_files import FORMATS, record_files
+from support.parsers import PARSERS
+from support.records import FORMATS
+from support.seed_files import first_example, record_files
 
 
 def _jpeg_files() -> Iterator[bytes]:
@@ -46,14 +48,12 @@ def records() -> Iterator[bytes]:
             kind = FORMATS.index(format)
             yield bytes([kind, 1, 1, 0]) + file
             yield bytes([kind, 1, 1, len(index)]) + index + file
-            if format == "tfrecord":  # The first example, without its frame.
-                yield bytes([3, 0, 0, 0]) + file[12 : 12 + int.from_bytes(file[:8], "little")]
+            if format == "tfrecord":
+                yield bytes([3, 0, 0, 0]) + first_example(file)
     yield bytes([3, 0, 0, 0]) + bytes(range(256)) * 13  # Long enough for the checksum's lanes.
 
 
 def python() -> Iterator[bytes]:
-    from support.parsers import PARSERS
-
     with tempfile.TemporaryDirectory() as folder:
         for number, parser in enumerate(PARSERS.values()):
             yield from (bytes([number]) + seed for seed in parser.seeds(Path(folder)))

@@ -19,11 +19,7 @@ TESTS = Path(__file__).parents[1]
 def test_oversized_files_are_refused_under_a_memory_cap(tmp_path):
     command = [sys.executable, "-m", "support.oversized", tmp_path]
     paths = os.pathsep.join([str(TESTS), str(TESTS.parent)])
-    # Each thread's stack counts towards the cap, and by default there is one for each core.
-    cores = sorted(os.sched_getaffinity(0))[:2]
-    printed = subprocess.check_output(
-        ["taskset", "--cpu-list", ",".join(map(str, cores)), *command], env=os.environ | {"PYTHONPATH": paths}, timeout=200
-    )
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": paths}, timeout=200)
     outcomes = json.loads(printed)
     wrong = {
         name: outcomes[name]

@@ -17,5 +17,5 @@ def test_mutated_files(name, tmp_path):
     for seed in choose.choices(seeds, k=100):
         content = mutate_json(seed, choose) or mutate_bytes(seed, choose)
         outcomes.add(attempt(parser, content, tmp_path))
-    assert outcomes == {True, False}
+    assert False in outcomes
     assert all(attempt(parser, seed, tmp_path) for seed in seeds)

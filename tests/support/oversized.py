@@ -1,10 +1,11 @@
 """Files that declare far more than they hold, or than a limit allows.
 
-As a program, this tries them all under a memory cap, and prints each error and its time as JSON.
+As a program, this tries them all under a memory cap, and prints each error and its CPU time.
 """
 
 import io
 import json
+import os
 import resource
 import struct
 import sys
@@ -54,7 +55,9 @@ def tar(size, kind=tarfile.REGTYPE, held=0):
 
 def npy(shape):
     file = io.BytesIO()
-    np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
+    np.lib.format.write_array_header_1_0(
+        file, {"descr": "<f4", "fortran_order": False, "shape": shape}
+    )
     return file.getvalue() + bytes(64)
 
 
@@ -67,6 +70,16 @@ def sound(format, frames, rate=8000):
 def flac(frames):
     file = sound("FLAC", 100)
     return file[:22] + frames.to_bytes(4, "big") + file[26:]
+
+
+def coco(height, width, segmentation):
+    annotation = {"image_id": 1, "category_id": 1, "bbox": [0, 0, 1, 1]}
+    content = {
+        "images": [{"id": 1, "file_name": "a.jpg", "height": height, "width": width}],
+        "categories": [{"id": 1}],
+        "annotations": [annotation | {"segmentation": segmentation}],
+    }
+    return json.dumps(content).encode()
 
 
 def stored_operator(name, inputs=(), scope=None, **arguments):
@@ -132,10 +145,22 @@ CASES = {
     "tar index's count": (lambda: b"v1.1 %d" % 2**50, "webdataset index", "announces"),
     "array shape": (lambda: npy((2**20, 2**20)), "npy", "before its array"),
     "array shape that wraps": (lambda: npy((2**32, 2**32)), "npy", "impossible shape"),
-    "array header": (lambda: b"\x93NUMPY\2\0\xff\xff\xff\xff", "npy", "before its header"),
+    "array header": (lambda: b"\x93NUMPY\2\0\xff\xff\xff\xff", "npy", "input.*header"),
     "FLAC length": (lambda: flac(2**30 - 1), "wav", "cannot decode"),
     "FLAC length past the limit": (lambda: flac(2**30), "wav", r"input.*fewer than 2\^30"),
     "WAV rate": (lambda: sound("WAV", 50_000, rate=1), _resample, r"fewer than 2\^30"),
+    "mask size": (lambda: coco(40_000, 40_000, []), "coco masks", "1 to 178956970 pixels"),
+    "mask runs that wrap": (
+        lambda: coco(2, 2, {"size": [2, 2], "counts": [2**62] * 4 + [4]}),
+        "coco masks",
+        "do not add up",
+    ),
+    "mask outlines": (
+        lambda: coco(2, 60_000, [[0, 0, 60_000, 1] * 500]),
+        "coco masks",
+        "a.jpg: its outlines cross",
+    ),
+    "COCO depth": (lambda: b"[" * 10**6, "coco masks", "ValueError.*input.*recursion"),
     "operators": (lambda: chain(50_001), _deserialize, "operators is 50001.*limit.* 50000"),
     "branches": (lambda: branches(4097, False), _deserialize, "branches is 4097.*limit.* 4096"),
     "nesting": (lambda: branches(257, True), _deserialize, "branches is 257.*limit.* 256"),
@@ -162,19 +187,21 @@ CASES = {
 
 
 def main(folder):
-    for name in "tfrecord index", "mxnet index", "webdataset index":
-        PARSERS[name].seeds(folder)  # Writes the file that the index describes.
+    # Each thread's stack counts towards the cap, and by default there is one for each core.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    for name in "tfrecord index", "mxnet index", "webdataset index", "coco masks":
+        PARSERS[name].seeds(folder)  # Writes the files that these refer to.
     held = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_DATA, (held + MEMORY_CAP,) * 2)
     path, outcomes = folder / "input", {}
     for name, (make, use, _) in CASES.items():
         path.write_bytes(make())
-        start, outcome = time.perf_counter(), "no error"
+        start, outcome = time.process_time(), "no error"
         try:
             (PARSERS[use].use if isinstance(use, str) else use)(path)
         except Exception as error:
             outcome = f"{type(error).__name__}: {error}"
-        outcomes[name] = outcome, round(time.perf_counter() - start, 3)
+        outcomes[name] = outcome, round(time.process_time() - start, 3)
     print(json.dumps(outcomes, indent=1))
 
 

@@ -15,8 +15,8 @@ import numpy as np
 import torch
 
 from support.pipelines import api
-from support.records import FORMATS
-from support.seed_files import record_files
+from support.records import FORMATS, framed
+from support.seed_files import first_example, record_files
 from torchdali import DataLoader, Pipeline, fn, pipeline_def, tfrecord
 from torchdali.plugin.pytorch import DALIGenericIterator
 
@@ -85,7 +85,19 @@ def _index(format):
         (folder / format).write_bytes(file)
         return [index]
 
-    return Parser(seeds, lambda path: _read_records(format, path.parent / format, path), ("too few",))
+    return Parser(
+        seeds, lambda path: _read_records(format, path.parent / format, path), ("too few",)
+    )
+
+
+def _example_seeds(folder):
+    _, file, _ = next(record_files(folder))
+    return [first_example(file)]
+
+
+def _use_example(path):
+    path.write_bytes(framed(path.read_bytes()))  # With checksums that let the damage through.
+    _read_records("tfrecord", path, None)
 
 
 def _npy_seeds(folder):
@@ -194,7 +206,11 @@ def _loader():
 
 @functools.cache
 def _bulky_values():
-    return {"$tensor": torch.Generator().get_state(), "$python": [*range(624), 9], "$numpy": [*range(624)]}
+    return {
+        "$tensor": torch.Generator().get_state(),
+        "$python": [*range(624), 9],
+        "$numpy": [*range(624)],
+    }
 
 
 def _as_json(value):
@@ -234,10 +250,13 @@ PARSERS = {
     "file list": Parser(_list_seeds, _use_list),
     **{format: _records(format) for format in FORMATS},
     **{f"{format} index": _index(format) for format in FORMATS},
+    "example": Parser(_example_seeds, _use_example),
     "npy": Parser(_npy_seeds, _use_npy),
     "wav": Parser(_wav_seeds, _use_wav),
     "coco polygons": Parser(_coco_seeds, functools.partial(_use_coco, polygon_masks=True)),
-    "coco masks": Parser(_coco_seeds, functools.partial(_use_coco, pixelwise_masks=True)),
+    "coco masks": Parser(
+        _coco_seeds, functools.partial(_use_coco, pixelwise_masks=True), ("annotations of a.jpg",)
+    ),
     "pipeline": Parser(
         lambda folder: [_branching().serialize()],
         _use_pipeline,

@@ -8,8 +8,6 @@ import numpy as np
 
 from support.records import FORMATS, write_recordio, write_tfrecord, write_webdataset
 
-__all__ = ["FORMATS", "record_files"]
-
 
 def _tar(format):
     file = io.BytesIO()
@@ -22,6 +20,10 @@ def _tar(format):
         archive.addfile(link)
         end = archive.offset + 1024
     return file.getvalue()[:end]
+
+
+def first_example(tfrecord):
+    return tfrecord[12 : 12 + int.from_bytes(tfrecord[:8], "little")]
 
 
 def record_files(folder):

@@ -65,7 +65,14 @@ def _reading(format: str, stored: bytes | str) -> Iterator[dict[str, Any]]:
         yield content
     except _UnfitError as error:
         raise ValueError(str(error)) from None
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         raise ValueError(
             f"the {format} is damaged, or from a later torchdali: {error!r:.300}"
         ) from error
