@@ -21,7 +21,7 @@ size_t Crew::read(const std::vector<const char*>& paths, std::span<uint8_t> memo
                   std::span<Range> slots) {
   Staging staging(memory);
   each(paths.size(), [&](int index) {
-    const Bytes file = staging.read_file(paths[index], slots[index]);
+    const Bytes file = staging.read_file(paths[index]);
     slots[index] = {file.empty() ? 0 : file.data() - memory.data(), int64_t(file.size())};
   });
   return staging.needed();

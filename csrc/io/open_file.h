@@ -1,4 +1,4 @@
-// A file descriptor for reading at offsets, which several threads may share.
+// A file that is open for reading. Nothing here throws: a file that cannot be opened reads nothing.
 #pragma once
 
 #include <fcntl.h>
@@ -9,6 +9,13 @@
 #include <cstdint>
 
 namespace torchdali {
+
+// Tells one version of a file from another.
+struct Stamp {
+  int64_t size, inode, modified;
+
+  bool operator==(const Stamp&) const = default;
+};
 
 class OpenFile {
  public:
@@ -22,11 +29,13 @@ class OpenFile {
 
   bool is_open() const { return descriptor_ >= 0; }
 
-  // Zero for anything but a regular file.
-  size_t size() const {
+  // Both are zero for anything but a regular file.
+  size_t size() const { return stamp().size; }
+  Stamp stamp() const {
     struct stat status;
-    if (descriptor_ < 0 || fstat(descriptor_, &status) != 0) return 0;
-    return S_ISREG(status.st_mode) ? status.st_size : 0;
+    if (descriptor_ < 0 || fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) return {};
+    const int64_t modified = status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
+    return {status.st_size, int64_t(status.st_ino), modified};
   }
 
   // After a failure errno has the reason, or zero if the file is too short.

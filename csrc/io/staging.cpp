@@ -15,11 +15,11 @@ uint8_t* Staging::reserve(size_t size) {
   return start + slot_size(size) <= memory_.size() ? memory_.data() + start : nullptr;
 }
 
-Bytes Staging::read_file(const char* path, Range range) {
+Bytes Staging::read_file(const char* path) {
   const OpenFile file(path);
-  const size_t size = range.size < 0 ? file.size() : range.size;
+  const size_t size = file.size();
   uint8_t* slot = reserve(size);
-  return slot && file.read_exactly(slot, size, range.offset) ? Bytes(slot, size) : Bytes();
+  return slot && file.read_exactly(slot, size, 0) ? Bytes(slot, size) : Bytes();
 }
 
 Bytes Staging::copy(Bytes file) {

@@ -5,7 +5,7 @@ readers.caffe readers.caffe2 readers.nemo_asr
 readers.video readers.video_resize
 decoders.inflate decoders.numpy decoders.video
 bbox_paste bbox_rotate
-roi_random_crop segmentation.random_mask_pixel segmentation.random_object_bbox
+segmentation.random_mask_pixel
 segmentation.select_masks
 batch_permutation permute_batch random_crop_generator tensor_resize
 grid_mask jitter multi_paste sphere water clahe debayer filter jpeg_compression_distortion laplacian
