@@ -28,12 +28,13 @@ def fuzz(target: Path, seconds: float) -> None:
     command += ["-entropic_scale_per_exec_time=1"]
     with subprocess.Popen([*command, f"-artifact_prefix={target}.", corpus]) as fuzzer:
         # libFuzzer's own limit counts wall time, which says little on a busy machine.
-        while fuzzer.poll() is None and cpu_seconds(fuzzer) < seconds:
+        used = 0.0
+        while fuzzer.poll() is None and (used := cpu_seconds(fuzzer)) < seconds:
             time.sleep(1)
         fuzzer.send_signal(signal.SIGUSR1)
     if fuzzer.returncode:
         sys.exit(f"{target.name} failed. The input is saved beside its corpus, in {target.parent}.")
-    print(f"{target.name}: no finding in {seconds:.0f} s of CPU time")
+    print(f"{target.name}: no finding in {used:.0f} s of CPU time")
 
 
 if __name__ == "__main__":

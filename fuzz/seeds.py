@@ -27,6 +27,8 @@ def _jpeg_files() -> Iterator[bytes]:
         exif = Image.Exif()
         exif.endian, exif[0x0112], exif[0x010F] = order, 6, "maker"
         yield encode(picture(8, 8), exif=exif, icc_profile=b"profile", comment="words")
+    pair = {"save_all": True, "append_images": [picture(8, 8)]}
+    yield encode(picture(8, 8), "MPO", **pair)
     for luma in (1, 2), (4, 1), (1, 4), (3, 2), (2, 4):
         yield write_jpeg(33, 34, [luma, (1, 1), (1, 1)], restart=luma[0] - 1)
     yield write_jpeg(20, 20, [(1, 1), (2, 2), (2, 1)], code_ids=(0, 1, 2))
