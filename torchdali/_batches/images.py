@@ -13,11 +13,12 @@ from PIL import Image
 
 from torchdali._batches.batch import Batch, Shapes
 from torchdali._batches.columns import Column, join, pick, spread
+from torchdali._batches.remembering import remembering
 from torchdali._batches.workbench import bench
 from torchdali._engine import steps
 from torchdali._engine.outputs import Arrangement, EndToEnd
 from torchdali._engine.recipe import PackedPrograms, Recipe, identity_table, pack_table
-from torchdali._engine.sources import Bundle, Resident, Selection
+from torchdali._engine.sources import Bundle, Names, Resident
 from torchdali._engine.steps import Axis, Kind
 
 
@@ -39,7 +40,7 @@ class Encoded(NamedTuple):
     def picked(self, rows: NDArray[np.int64]) -> "Encoded":
         if isinstance(self.files, Bundle):
             return Encoded(self.files.picked(rows), self.upright)
-        return Encoded(list(Selection(self.files, rows)), self.upright)
+        return Encoded(list(Names.among(self.files, rows)), self.upright)
 
 
 class _Picked(NamedTuple):
@@ -101,7 +102,7 @@ class Images(Batch):
         else:
             sources, columns = _Picked(self, rows), ()
         images = Images(sources, self.shapes[rows], self.device, columns)
-        images.source_info = self.source_info and Selection(self.source_info, rows)
+        images.source_info = self.source_info and Names.among(self.source_info, rows)
         return images
 
     @staticmethod
@@ -122,7 +123,7 @@ class Images(Batch):
         if whole is None or np.count_nonzero(shapes[:, 2] != shapes[0, 2]):
             return None
         merged = Images(_Picked(whole, origins), shapes, whole.device, tuple(columns))
-        merged.source_info = whole.source_info and Selection(whole.source_info, origins)
+        merged.source_info = whole.source_info and Names.among(whole.source_info, origins)
         return merged
 
     def _recipe(self) -> tuple[Encoded | Resident, Sequence[Column]]:
@@ -141,25 +142,25 @@ class Rendering(Batch):
     """Images after their last step, which is a table, in HWC or CHW."""
 
     def __init__(self, images: Images, table: Table, layout: str) -> None:
-        shapes = images.shapes if layout == "HWC" else images.shapes[:, [2, 0, 1]]
+        shapes, self._placing = _arranged(images.shapes, table.dtype, layout)
         self._describe(shapes, layout, table.dtype, images.device)
         self.source_info = images.source_info
-        self._sizes_across_first = images.shapes[:, 1::-1]
-        grey = images.shapes[0, 2] == 1
-        self._arrangement = Arrangement.GREY if grey else Arrangement(layout == "HWC")
         self._table = table
         self._sources, self._columns = images._recipe()
 
     def recipe(self, labels: Any = None) -> Recipe:
-        packed, counts = join(self._columns, len(self))
-        rows = np.zeros((len(self), 4), np.int64)
-        rows[:, 0], rows[:, 1], rows[:, 2] = np.arange(len(self)), counts.cumsum() - counts, counts
+        packed, rows = join(self._columns, len(self))
         programs = PackedPrograms(torch.from_numpy(packed), self._table.packed)
-        layout = _Checked(EndToEnd(self.dtype, self._arrangement), self._sizes_across_first)
         given = self._sources
         sources, upright = given if isinstance(given, Encoded) else (given, False)
         return Recipe(
-            sources, programs, rows, layout, labels=labels, to_rgb=eight_bit_rgb, upright=upright
+            sources,
+            programs,
+            rows,
+            self._placing,
+            labels=labels,
+            to_rgb=eight_bit_rgb,
+            upright=upright,
         )
 
     def _make_data(self) -> torch.Tensor:
@@ -169,14 +170,11 @@ class Rendering(Batch):
             return engine.take().images  # type: ignore[no-any-return]
 
 
-class _Checked(NamedTuple):
-    layout: EndToEnd
-    sizes: NDArray[np.int64]
-
-    def allocate(self, sizes: NDArray[np.int64], device: torch.device) -> Any:
-        if not np.array_equal(sizes, self.sizes):
-            raise OSError("an image's size is not the one that its header gives")
-        return self.layout.allocate(sizes, device)
+@remembering
+def _arranged(shapes: Shapes, dtype: torch.dtype, layout: str) -> tuple[Shapes, EndToEnd]:
+    arrangement = Arrangement.GREY if shapes[0, 2] == 1 else Arrangement(layout == "HWC")
+    placing = EndToEnd(shapes[:, 1::-1], dtype, arrangement)
+    return shapes if layout == "HWC" else shapes[:, [2, 0, 1]], placing
 
 
 def eight_bit_rgb(image: Image.Image) -> Image.Image:
