@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from torchdali._batches.signals import MOST_ELEMENTS
 from torchdali._batches.workbench import bench
 from torchdali._engine.sources import Bundle, InMemory
 
@@ -76,6 +77,11 @@ def _decode(source: InMemory, dtype: str, as_floats: Callable[[int, int], bool])
     try:
         with soundfile.SoundFile(_as_file(source.data)) as file:  # It closes the descriptor.
             rate, declared, most = file.samplerate, file.frames, _MOST_AHEAD // file.channels
+            if declared * file.channels >= MOST_ELEMENTS:
+                raise OSError(
+                    f"cannot decode {source.name}: it is damaged or too long; it declares "
+                    f"{declared * file.channels} samples, and must have fewer than 2^30"
+                )
             dtype = "float32" if as_floats(rate, file.channels) else dtype
             blocks = [file.read(most, dtype, always_2d=True)]
             while len(blocks[-1]) == most:

@@ -1,5 +1,6 @@
 """The state of a thread that is writing a graph."""
 
+import functools
 import os
 import sys
 import threading
@@ -18,6 +19,15 @@ class Scope:
     condition: Any
     wanted: bool
 
+    @functools.cached_property
+    def choices(self) -> frozenset[tuple[int, bool]]:
+        """Its own and its parents', with each condition's id: nodes cannot be compared."""
+        scope, found = self, [(id(self.condition), self.wanted)]
+        while scope.parent is not None:
+            scope = scope.parent
+            found.append((id(scope.condition), scope.wanted))
+        return frozenset(found)
+
 
 def encloses(outer: Scope | None, inner: Scope | None) -> bool:
     while inner is not outer and inner is not None:
@@ -27,15 +37,9 @@ def encloses(outer: Scope | None, inner: Scope | None) -> bool:
 
 def exclude_each_other(one: Scope | None, other: Scope | None) -> bool:
     """Whether no sample can be in both."""
-    return any(
-        a.condition is b.condition and a.wanted != b.wanted
-        for a in _with_parents(one)
-        for b in _with_parents(other)
-    )
-
-
-def _with_parents(scope: Scope | None) -> list[Scope]:
-    return [] if scope is None else [scope, *_with_parents(scope.parent)]
+    if one is None or other is None:
+        return False
+    return any((condition, not wanted) in other.choices for condition, wanted in one.choices)
 
 
 class _Building(threading.local):

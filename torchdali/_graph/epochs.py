@@ -66,12 +66,21 @@ class EpochIterator:
         if reader_name:
             self._read_sharding(reader_name)
         if self._pipes[0]._restored and (stored := self._pipes[0]._restored[1]):
-            vars(self).update(
-                {name: np.array(stored[name])[()] for name in _STATE if name in stored}
-            )
+            self._restore(stored)
         self._has_started = False
         if prepare_first_batch:
             self._start()
+
+    def _restore(self, stored: dict[str, Any]) -> None:
+        for name in stored.keys() & vars(self).keys() & set(_STATE):
+            value = np.array(stored[name])
+            is_stray = name == "_shards_id" and np.any((value < 0) | (value >= self._shards_num))
+            if is_stray or value.shape != np.shape(vars(self)[name]):
+                raise ValueError(
+                    "the checkpoint is damaged, or from other numbers of shards or pipelines: "
+                    f"its {name[1:]} is {stored[name]}"
+                )
+            vars(self)[name] = value[()]
 
     def _check_size(self) -> None:
         if self._size == 0:

@@ -6,6 +6,7 @@ needs a new version, and a migration in `load` from every released one.
 
 import copy
 import dataclasses
+import operator
 import warnings
 from collections.abc import Mapping, Sized
 from typing import Any
@@ -62,16 +63,24 @@ def save(loader: DataLoader[Any], shard: ShardMode | None, sampling: Sampling) -
 def load(loader: DataLoader[Any], shard: ShardMode | None, state: Mapping[str, Any]) -> Sampling:
     if not isinstance(state, Mapping) or state.get("format") != _FORMAT:
         raise ValueError("state_dict is not the state of a torchdali.DataLoader")
-    if state.get("version") != _VERSION:
+    if not isinstance(state.get("version"), int) or state["version"] != _VERSION:
         raise ValueError(
             f"state_dict has format version {state.get('version')!r}, and this torchdali reads "
             f"version {_VERSION}; upgrade torchdali"
         )
     try:
         latest = None if state["epoch"] is None else Progress(**copy.deepcopy(state["epoch"]))
-        same_rank = state["rank"] == ranks.rank()
+        same_rank = operator.index(state["rank"]) == ranks.rank()
         shape, shard_seed, states = state["shape"], state["shard_seed"], state["random_states"]
-    except (KeyError, TypeError) as error:
+        _check_values(loader, latest, shape, shard_seed, states)
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        OverflowError,
+        RuntimeError,
+    ) as error:
         raise ValueError(f"state_dict is incomplete or damaged: {error!r}") from error
 
     if latest is not None and not latest.finished:
@@ -80,6 +89,30 @@ def load(loader: DataLoader[Any], shard: ShardMode | None, state: Mapping[str, A
     if same_rank:
         randomness.restore(loader, states)
     return Sampling(latest, shard_seed, None if latest is None else latest.delivered, same_rank)
+
+
+def _check_values(
+    loader: DataLoader[Any], latest: Progress | None, shape: Any, shard_seed: Any, states: Any
+) -> None:
+    """Now, so that damage does not show in the middle of an epoch."""
+    counts, all_states = [0 if shard_seed is None else shard_seed], [states]
+    plain = list(shape.values())
+    if latest is not None:
+        counts += latest.number, latest.base_seed, latest.epochs_kept
+        counts += latest.sampled, latest.delivered
+        plain += latest.first_checksum, latest.in_order, latest.finished
+        plain += map(operator.index, latest.sampler_epochs.values())
+        all_states += filter(None, (latest.states_at_iter, latest.states_at_first))
+    wrong = [value for value in counts if not (isinstance(value, int) and 0 <= value < 2**63)]
+    wrong += [value for value in plain if not isinstance(value, int | str | None)]
+    if wrong:
+        raise ValueError(f"it has the value {wrong[0]!r:.200}")
+    with randomness.preserved(loader):
+        for found in all_states:
+            # numpy would read memory at any place that it is given.
+            if not 0 <= found["numpy"][2] <= len(found["numpy"][1]) == 624:
+                raise ValueError("it has no state of numpy's generator")
+            randomness.restore(loader, found)
 
 
 def _check_resumable(

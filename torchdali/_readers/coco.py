@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from torchdali._batches.rows import ranges
+from torchdali._engine.pillow import most_pixels_allowed
 from torchdali._readers import masks
 
 _STORED_NAME, _FORMAT, _VERSION = "annotations.npz", "torchdali.coco", 1
@@ -75,9 +76,12 @@ class Annotations:
         labels, polygons, vertices, runs = (
             self.tables[name][image] for name in ("labels", "polygons", "vertices", "runs")
         )
-        outlined = masks.runs_of_polygons(
-            vertices, polygons[:, 2] - polygons[:, 1], labels[polygons[:, 0]], height, width
-        )
+        try:
+            outlined = masks.runs_of_polygons(
+                vertices, polygons[:, 2] - polygons[:, 1], labels[polygons[:, 0]], height, width
+            )
+        except ValueError as error:
+            raise ValueError(f"the annotations of {self.names[image]}: {error}") from None
         return masks.paint(np.concatenate([runs, outlined]), height, width)
 
 
@@ -131,8 +135,9 @@ class _Collector:
             return
         if choices.ratio or choices.pixelwise_masks:
             size = int(image["height"]), int(image["width"])
-            if min(size) < 1 or size[0] * size[1] > _MOST_PIXELS:
-                raise ValueError(f"its height and width are {size}")
+            most = min(_MOST_PIXELS, most_pixels_allowed())
+            if min(size) < 1 or size[0] * size[1] > most:
+                raise ValueError(f"its height and width are {size}; it may have 1 to {most} pixels")
         if not isinstance(image["id"], int):
             raise ValueError("its id is not an integer")
         self._images.append((os.fspath(image["file_name"]), image["id"], size))
@@ -214,7 +219,7 @@ def parse(path: str, choices: Choices, wanted: Sequence[str] | None) -> Annotati
         raise ValueError(f"{where}: the field {error} is missing") from None
     except json.JSONDecodeError as error:
         raise ValueError(f"{path}, character {error.pos}: {error.msg}") from None
-    except (ValueError, TypeError, AttributeError, OverflowError) as error:
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise ValueError(f"{where}: {error}") from None
 
 

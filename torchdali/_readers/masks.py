@@ -8,6 +8,8 @@ from torchdali._batches.rows import ranges
 
 _FINENESS = 5  # COCO defines a polygon's pixels by its outline on a grid this much finer.
 
+_MOST_CROSSINGS = 1 << 23  # Each takes about 100 bytes while a mask is drawn.
+
 
 def _unpack(text: str) -> Any:
     """Lengths are signed, with five bits to a letter. From the fourth on they are differences."""
@@ -28,7 +30,7 @@ def runs_of_lengths(encoded: Any, label: int, height: int, width: int) -> Any:
     lengths = _unpack(counts) if isinstance(counts, str) else np.array(counts, np.int64)
     if list(encoded["size"]) != [height, width]:
         raise ValueError(f"its mask has the size {encoded['size']}, not {[height, width]}")
-    if (lengths < 0).any() or lengths.sum() != height * width:
+    if ((lengths < 0) | (lengths > height * width)).any() or lengths.sum() != height * width:
         raise ValueError(f"its run lengths do not add up to {height} x {width} pixels")
     edges = lengths.cumsum()[: len(lengths) // 2 * 2].reshape(-1, 2)
     return np.insert(edges, 0, label, axis=1)
@@ -51,6 +53,8 @@ def runs_of_polygons(vertices: Any, sizes: Any, labels: Any, height: int, width:
         np.ceil((x - middle) / _FINENESS).clip(0, width).astype(np.int64)
         for x in np.sort([start[:, 0], end[:, 0]], axis=0)
     )
+    if (last - first).sum() > _MOST_CROSSINGS:
+        raise ValueError(f"its outlines cross columns more than {_MOST_CROSSINGS} times")
     edges, columns = np.arange(len(fine)).repeat(last - first), ranges(first, last - first)
     (x, y), (dx, dy) = start[edges].T, (end - start)[edges].T
     before = columns * _FINENESS + middle
