@@ -5,6 +5,10 @@
 #include <cstdint>
 #include <memory>
 
+#ifdef TD_GUARD_ARENAS
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace torchdali {
 
 constexpr size_t round_up(size_t value, size_t multiple) {
@@ -22,6 +26,11 @@ class Arena {
   T* take(size_t count) {
     T* start = reinterpret_cast<T*>(base_ + used_);
     used_ += round_up(count * sizeof(T), kAlignment);
+#ifdef TD_GUARD_ARENAS
+    // For fuzzing: a gap shows AddressSanitizer where each buffer ends.
+    used_ += kAlignment;
+    if (base_) ASAN_POISON_MEMORY_REGION(start + count, base_ + used_ - uintptr_t(start + count));
+#endif
     return start;
   }
 
@@ -46,6 +55,9 @@ class Scratch {
       capacity_ = bytes;
     }
     if (bytes > capacity_ / 4) idle_images_ = 0;
+#ifdef TD_GUARD_ARENAS
+    ASAN_UNPOISON_MEMORY_REGION(memory_.get(), capacity_);
+#endif
     return reinterpret_cast<T*>(
         round_up(reinterpret_cast<uintptr_t>(memory_.get()), Arena::kAlignment));
   }
