@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import threading
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from support.images import encode, picture
 from support.ways import BATCH, STEPS, WAYS, build, check_batches, check_failed_step, outcomes
 
 from torchdali import Pipeline, fn
+from torchdali._engine.engine import without_frames
 from torchdali.plugin.pytorch import DALIGenericIterator
 from torchdali.plugin.pytorch.experimental import proxy
 
@@ -197,3 +199,24 @@ def test_each_allocation_in_turn_fails(way, root, crops, device, monkeypatch):
 @pytest.mark.large
 def test_cuda_out_of_memory(child, root):
     child(fault_programs.cuda_out_of_memory, root)
+
+
+def test_a_waiting_errors_cause_does_not_keep_its_queue_alive():
+    """As when torch finds a dead worker while the traced route looks ahead."""
+
+    class Queue(list):
+        def look_ahead(self):
+            try:
+                try:
+                    raise OSError("the cause")
+                except OSError as cause:
+                    raise RuntimeError("the error") from cause
+            except RuntimeError as error:
+                self.append(without_frames(error))
+
+    queue = Queue()
+    queue.look_ahead()
+    (error,), watch = queue, weakref.ref(queue)
+    del queue
+    assert watch() is None
+    assert str(error.__cause__) == "the cause"

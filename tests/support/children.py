@@ -62,6 +62,7 @@ def _serve():
                 os.dup2(file.fileno(), 1)
                 os.dup2(file.fileno(), 2)
             signal.signal(signal.SIGINT, signal.default_int_handler)
+            faulthandler.enable()
             faulthandler.register(signal.SIGALRM, chain=True)
             signal.alarm(_MOST_SECONDS)
             return getattr(fault_programs, name)(*arguments)

@@ -50,7 +50,10 @@ def _started(root, device, names=WAYS):
 
 
 def _nothing_left():
-    return not ways.until_none(lambda: ways.our_threads() + ways.live_processes(os.getpid()))
+    left = ways.until_none(lambda: ways.our_threads() + ways.live_processes(os.getpid()))
+    if left:
+        print("left:", left)
+    return not left
 
 
 def _once(reached, action):
@@ -114,9 +117,12 @@ def exit_beside_daemon_threads(root, device):
     """As with a prefetcher that iterates in the background."""
 
     def iterate(epochs, reached):
-        while True:
-            for _ in epochs:
-                reached.set()
+        try:
+            while True:
+                for _ in epochs:
+                    reached.set()
+        finally:
+            torch.rand(2000, 2000).sort()  # Freeing GPU memory also takes a while without the GIL.
 
     for way in ("compiled", "fused", "workers"):
         reached = threading.Event()

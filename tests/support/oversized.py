@@ -15,7 +15,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-import soundfile
+import pytest
 from PIL import Image
 
 from support.images import encode
@@ -63,7 +63,7 @@ def npy(shape):
 
 def sound(format, frames, rate=8000):
     file = io.BytesIO()
-    soundfile.write(file, np.zeros(frames, np.int16), rate, format=format)
+    pytest.importorskip("soundfile").write(file, np.zeros(frames, np.int16), rate, format=format)
     return file.getvalue()
 
 

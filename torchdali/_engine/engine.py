@@ -14,7 +14,7 @@ from torchdali._engine.job import Job, Result, Superseded
 from torchdali._engine.native import Event, poll
 from torchdali._engine.recipe import Recipe
 from torchdali._engine.streams import hand_over
-from torchdali._engine.threads import exit_error
+from torchdali._engine.threads import exit_error, note_caller
 
 MOST_IN_FLIGHT = 4
 FORKED = "this iterator belongs to the process that forked; call iter() again"
@@ -110,6 +110,7 @@ class Engine:
         return job.result or job
 
     def _check_open(self) -> None:
+        note_caller()
         if self._context.is_closed:  # Its owner uses it no more after closing it, so the exit has.
             raise exit_error()
 
@@ -128,5 +129,8 @@ def without_frames(error: Exception) -> Exception:
     origin = "".join(traceback.format_tb(error.__traceback__, limit=-3))
     if hasattr(error, "add_note"):
         error.add_note(f"Raised ahead of its batch's turn, at:\n{origin.rstrip()}")
-    error.__context__ = None
-    return error.with_traceback(None)
+    link: BaseException | None = error
+    while link is not None and link.__traceback__ is not None:
+        link.__traceback__ = link.__context__ = None
+        link = link.__cause__
+    return error

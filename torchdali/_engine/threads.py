@@ -20,7 +20,11 @@ _Result = TypeVar("_Result")
 # How long the exit waits for running tasks, and then for them to heed SystemExit.
 _PATIENCE_SECONDS = 2.0
 _LAST_PATIENCE_SECONDS = 1.0
+# How long it waits for a user's daemon thread to call us again. That may be blocked for good.
+_CALLER_PATIENCE_SECONDS = 0.5
 _threads: "weakref.WeakKeyDictionary[threading.Thread, _Inbox]" = weakref.WeakKeyDictionary()
+_daemon_callers: "weakref.WeakSet[threading.Thread]" = weakref.WeakSet()
+_dismissed: list[threading.Thread] = []
 exiting = threading.Event()
 
 
@@ -67,6 +71,7 @@ class Task(Generic[_Result]):
         if error is None:
             return result  # type: ignore[no-any-return]
         try:
+            note_caller()  # The exit cancels tasks, which is no news to a daemon thread.
             raise error
         finally:
             del self, error
@@ -108,6 +113,7 @@ class Threads:
         weakref.finalize(self, self._inbox.close)
 
     def submit(self, function: Callable[..., _Result], *arguments: Any) -> Task[_Result]:
+        note_caller()
         if exiting.is_set():
             raise exit_error()
         if self._unstarted > 0:
@@ -131,9 +137,18 @@ class Threads:
                 tasks.pop().cancel()
 
 
+def note_caller() -> None:
+    """Ends a daemon thread once the exit has begun, and makes the exit wait for that."""
+    if (thread := threading.current_thread()).daemon:
+        if exiting.is_set():
+            raise exit_error()
+        _daemon_callers.add(thread)
+
+
 def exit_error() -> BaseException:
     """For whoever asks for more while the interpreter exits. A daemon thread ends without noise."""
     if threading.current_thread().daemon:
+        _dismissed.append(threading.current_thread())
         return SystemExit()
     return RuntimeError("torchdali cannot load data while the interpreter exits")
 
@@ -143,15 +158,19 @@ def _end_threads() -> None:
     exiting.set()
     for inbox in list(_threads.values()):
         inbox.close()
-    for thread in _survivors(_PATIENCE_SECONDS):
+    for thread in _survivors(_threads, _PATIENCE_SECONDS):
         ctypes.pythonapi.PyThreadState_SetAsyncExc(
             ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit)
         )
-    _survivors(_LAST_PATIENCE_SECONDS)
+    _survivors(_threads, _LAST_PATIENCE_SECONDS)
+    _survivors(_daemon_callers, _CALLER_PATIENCE_SECONDS)
+    _survivors(_dismissed, _PATIENCE_SECONDS)
 
 
-def _survivors(seconds: float) -> list[threading.Thread]:
-    deadline, threads = time.monotonic() + seconds, list(_threads)
+def _survivors(among: Iterable[threading.Thread], seconds: float) -> list[threading.Thread]:
+    # Python cannot wait for a thread that it did not start.
+    threads = [thread for thread in list(among) if not isinstance(thread, threading._DummyThread)]
+    deadline = time.monotonic() + seconds
     for thread in filter(threading.Thread.is_alive, threads):
         thread.join(max(deadline - time.monotonic(), 0))
     return list(filter(threading.Thread.is_alive, threads))
