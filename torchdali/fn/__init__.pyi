@@ -1,0 +1,1267 @@
+# Written by tools/write_stubs.py. Edit the source, and run that.
+
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import DTypeLike, NDArray
+
+import torchdali.fn
+import torchdali.fn.decoders
+import torchdali.fn.random
+import torchdali.fn.readers
+import torchdali.fn.transforms
+from torchdali.data_node import DataNode
+from torchdali.fn import decoders as decoders
+from torchdali.fn import experimental as experimental
+from torchdali.fn import io as io
+from torchdali.fn import noise as noise
+from torchdali.fn import random as random
+from torchdali.fn import readers as readers
+from torchdali.fn import reductions as reductions
+from torchdali.fn import segmentation as segmentation
+from torchdali.fn import transforms as transforms
+from torchdali.types import DALIDataType, DALIImageType, DALIInterpType, ScalarConstant
+
+_Input: TypeAlias = DataNode | Sequence[Any] | NDArray[Any] | torch.Tensor | ScalarConstant | float
+_Int: TypeAlias = int | np.integer[Any] | ScalarConstant
+_Float: TypeAlias = float | np.number[Any] | ScalarConstant
+_Ints: TypeAlias = _Int | Sequence[_Int] | NDArray[Any] | torch.Tensor
+_Floats: TypeAlias = _Float | Sequence[_Floats] | NDArray[Any] | torch.Tensor
+_Text: TypeAlias = str | PathLike[str]
+_DType: TypeAlias = DALIDataType | torch.dtype | DTypeLike
+
+def crop(
+    data: _Input,
+    /,
+    *,
+    crop: _Floats | DataNode | None = None,
+    crop_d: _Float | DataNode | None = None,
+    crop_h: _Float | DataNode | None = None,
+    crop_w: _Float | DataNode | None = None,
+    crop_pos_x: _Float | DataNode | None = 0.5,
+    crop_pos_y: _Float | DataNode | None = 0.5,
+    crop_pos_z: _Float | DataNode | None = 0.5,
+    rounding: Literal["round", "truncate"] | str | None = "round",
+    out_of_bounds_policy: Literal[
+        "error",
+        "trim_to_shape",
+        "pad",
+        "constant",
+        "edge",
+        "clamp",
+        "reflect",
+        "reflect_1001",
+        "reflect_101",
+        "wrap",
+    ]
+    | str
+    | None = "error",
+    fill_values: _Floats | None = (0.0,),
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    output_dtype: Any = None,
+    image_type: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Cuts a window of a given size, whose position is a share of the room that it has."""
+
+def slice(
+    data: _Input,
+    anchor: _Input | None = None,
+    _shape: _Input | None = None,
+    /,
+    *,
+    start: _Ints | DataNode | None = None,
+    rel_start: _Floats | DataNode | None = None,
+    end: _Ints | DataNode | None = None,
+    rel_end: _Floats | DataNode | None = None,
+    shape: _Ints | DataNode | None = None,
+    rel_shape: _Floats | DataNode | None = None,
+    axes: _Ints | DataNode | None = None,
+    axis_names: _Text | None = None,
+    normalized_anchor: bool | None = True,
+    normalized_shape: bool | None = True,
+    out_of_bounds_policy: Literal[
+        "error",
+        "trim_to_shape",
+        "pad",
+        "constant",
+        "edge",
+        "clamp",
+        "reflect",
+        "reflect_1001",
+        "reflect_101",
+        "wrap",
+    ]
+    | str
+    | None = "error",
+    fill_values: _Floats | None = (0.0,),
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    output_dtype: Any = None,
+    image_type: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Cuts a window along any axes (by default width, then height), in pixels or in shares."""
+
+def flip(
+    data: _Input,
+    /,
+    *,
+    horizontal: _Int | DataNode | None = 1,
+    vertical: _Int | DataNode | None = 0,
+    depthwise: _Int | DataNode | None = 0,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Mirrors along the chosen axes."""
+
+file_reader = torchdali.fn.readers.file
+numpy_reader = torchdali.fn.readers.numpy
+audio_decoder = torchdali.fn.decoders.audio
+
+def audio_resample(
+    data: _Input,
+    /,
+    *,
+    in_rate: _Float | DataNode | None = None,
+    out_rate: _Float | DataNode | None = None,
+    scale: _Float | DataNode | None = None,
+    out_length: _Int | DataNode | None = None,
+    quality: _Float | None = 50.0,
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Resamples [frames] or [frames, channels] with a windowed sinc. Types span full scale."""
+
+def nonsilent_region(
+    data: _Input,
+    /,
+    *,
+    cutoff_db: _Float | None = -60.0,
+    reference_power: _Float | None = None,
+    window_length: _Int | None = 2048,
+    reset_interval: _Int | None = 8192,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> list[DataNode]:
+    """The start and the length of what lies between the leading and the trailing silence."""
+
+def preemphasis_filter(
+    data: _Input,
+    /,
+    *,
+    preemph_coeff: _Float | DataNode | None = 0.97,
+    border: Literal["zero", "clamp", "reflect"] | str | None = "clamp",
+    dtype: _DType | None = DALIDataType.FLOAT,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Gives x[t] - preemph_coeff * x[t - 1]. `border` says what comes before the first element."""
+
+def gaussian_blur(
+    data: _Input,
+    /,
+    *,
+    sigma: _Floats | DataNode | None = (0.0,),
+    window_size: _Ints | DataNode | None = (0,),
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Blurs along all axes but frames and channels. Either argument may follow from the other."""
+
+def bb_flip(
+    boxes: _Input,
+    /,
+    *,
+    horizontal: _Int | DataNode | None = 1,
+    vertical: _Int | DataNode | None = 0,
+    ltrb: bool | None = False,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Mirrors boxes in the unit square. They are (x, y, w, h), or two corners with `ltrb`."""
+
+def coord_flip(
+    points: _Input,
+    /,
+    *,
+    flip_x: _Int | DataNode | None = 1,
+    flip_y: _Int | DataNode | None = 0,
+    flip_z: _Int | DataNode | None = 0,
+    center_x: _Float | DataNode | None = 0.5,
+    center_y: _Float | DataNode | None = 0.5,
+    center_z: _Float | DataNode | None = 0.5,
+    layout: _Text | None = "",
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Mirrors points about a centre. `layout` orders their coordinates, by default as "xyz"."""
+
+def coord_transform(
+    points: _Input,
+    /,
+    *,
+    M: _Floats | DataNode | None = None,
+    T: _Floats | DataNode | None = None,
+    MT: _Floats | DataNode | None = None,
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Gives `M @ point + T` for each point along the last axis, by default as float32.
+
+    `MT` is `M` with `T` as a last column, as `transforms.*` make it.
+    """
+
+def random_bbox_crop(
+    boxes: _Input,
+    labels: _Input | None = None,
+    /,
+    *,
+    thresholds: _Floats | None = (0.0,),
+    threshold_type: Literal["iou", "overlap"] | str | None = "iou",
+    all_boxes_above_threshold: bool | None = True,
+    allow_no_crop: bool | None = True,
+    scaling: _Floats | None = (1.0, 1.0),
+    aspect_ratio: _Floats | None = (1.0, 1.0),
+    crop_shape: _Ints | DataNode | None = None,
+    input_shape: _Ints | DataNode | None = None,
+    shape_layout: _Text | None = None,
+    num_attempts: _Int | None = 1,
+    total_num_attempts: _Int | None = None,
+    bbox_layout: _Text | None = None,
+    ltrb: bool | None = True,
+    bbox_prune_threshold: _Float | None = None,
+    output_bbox_indices: bool | None = False,
+    quiet: bool | None = False,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> Any:
+    """Draws a window that overlaps the boxes by one of `thresholds`, and keeps at least one.
+
+    Gives its anchor and shape, for `slice`; the boxes that stay, relative to it; their labels; and
+    their indices. The window is in pixels with `crop_shape`, which always crops, and else relative.
+
+    Unlike DALI: Where DALI would search for ever, it raises an error after 2²⁰ attempts. If
+    none of `total_num_attempts` has a valid aspect ratio, it gives the whole image, not an
+    empty window. With `device="gpu"` it still searches on the host.
+    """
+
+def box_encoder(
+    boxes: _Input,
+    labels: _Input,
+    /,
+    *,
+    anchors: _Floats,
+    criteria: _Float | None = 0.5,
+    offset: bool | None = False,
+    scale: _Float | None = 1.0,
+    means: _Floats | None = (0.0, 0.0, 0.0, 0.0),
+    stds: _Floats | None = (1.0, 1.0, 1.0, 1.0),
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> list[DataNode]:
+    """Gives each anchor a box and its label, as SSD does. Both come as (left, top, right, bottom).
+
+    A box takes its best anchor, and any other anchor takes its best box if their IoU exceeds
+    `criteria`. The result is the box's centre and size, or its `offset` from the anchor. An anchor
+    without a box has the label 0, and itself or zeros as its box.
+    """
+
+coco_reader = torchdali.fn.readers.coco
+
+def color_twist(
+    data: _Input,
+    /,
+    *,
+    hue: _Float | DataNode | None = 0.0,
+    saturation: _Float | DataNode | None = 1.0,
+    contrast: _Float | DataNode | None = 1.0,
+    brightness: _Float | DataNode | None = 1.0,
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    image_type: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Turns the hue by degrees, and scales saturation, contrast and brightness."""
+
+def hsv(
+    data: _Input,
+    /,
+    *,
+    hue: _Float | DataNode | None = 0.0,
+    saturation: _Float | DataNode | None = 1.0,
+    value: _Float | DataNode | None = 1.0,
+    dtype: _DType | None = DALIDataType.UINT8,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Turns the hue by degrees, and scales saturation and value."""
+
+def hue(
+    data: _Input,
+    /,
+    *,
+    hue: _Float | DataNode | None = 0.0,
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    image_type: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Turns the hue by degrees."""
+
+def saturation(
+    data: _Input,
+    /,
+    *,
+    saturation: _Float | DataNode | None = 1.0,
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    image_type: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Scales the saturation; zero gives grey."""
+
+def brightness_contrast(
+    data: _Input,
+    /,
+    *,
+    brightness: _Float | DataNode | None = 1.0,
+    brightness_shift: _Float | DataNode | None = 0.0,
+    contrast: _Float | DataNode | None = 1.0,
+    contrast_center: _Float | DataNode | None = None,
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Scales about `contrast_center` (by default mid-range), then scales and shifts."""
+
+def brightness(
+    data: _Input,
+    /,
+    *,
+    brightness: _Float | DataNode | None = 1.0,
+    brightness_shift: _Float | DataNode | None = 0.0,
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Scales, and adds a share of the output's range."""
+
+def contrast(
+    data: _Input,
+    /,
+    *,
+    contrast: _Float | DataNode | None = 1.0,
+    contrast_center: _Float | DataNode | None = None,
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Scales about `contrast_center`, which is by default the middle of the range."""
+
+def color_space_conversion(
+    data: _Input,
+    /,
+    *,
+    image_type: DALIImageType,
+    output_type: DALIImageType,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Converts between RGB, BGR, GRAY and YCbCr."""
+
+def equalize(
+    data: _Input,
+    /,
+    *,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Flattens the histogram of each channel of uint8 images."""
+
+def lookup_table(
+    data: _Input,
+    /,
+    *,
+    keys: _Ints | None = (),
+    values: _Floats | None = (),
+    default_value: _Float | None = 0.0,
+    dtype: _DType | None = DALIDataType.FLOAT,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    output_dtype: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Maps integers from 0 to 65535 to values, and any without a key to `default_value`."""
+
+def constant(
+    *,
+    fdata: _Floats | None = None,
+    idata: _Ints | None = None,
+    shape: _Ints | None = None,
+    layout: _Text | None = "",
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """The same values for every sample. A lone value fills the shape."""
+
+def zeros(
+    *,
+    shape: _Ints | DataNode | None = None,
+    dtype: _DType | None = DALIDataType.INT32,
+    layout: _Text | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Zeros of a shape; by default a scalar."""
+
+def ones(
+    *,
+    shape: _Ints | DataNode | None = None,
+    dtype: _DType | None = DALIDataType.INT32,
+    layout: _Text | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Ones of a shape; by default a scalar."""
+
+def zeros_like(
+    data_like: _Input,
+    /,
+    *,
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Zeros of the input's shape."""
+
+def ones_like(
+    data_like: _Input,
+    /,
+    *,
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Ones of the input's shape."""
+
+def full(
+    fill_value: _Input,
+    /,
+    *,
+    shape: _Ints | DataNode | None = None,
+    layout: _Text | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Broadcasts the input to a shape."""
+
+def full_like(
+    data_like: _Input,
+    fill_value: _Input,
+    /,
+    *,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Broadcasts the second input to the shape and type of the first."""
+
+image_decoder = torchdali.fn.decoders.image
+image_decoder_crop = torchdali.fn.decoders.image_crop
+image_decoder_random_crop = torchdali.fn.decoders.image_random_crop
+image_decoder_slice = torchdali.fn.decoders.image_slice
+
+def peek_image_shape(
+    encoded: _Input,
+    /,
+    *,
+    adjust_orientation: bool | None = True,
+    image_type: DALIImageType | None = DALIImageType.RGB,
+    dtype: _DType | None = DALIDataType.INT64,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    type: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """The height, width and channels that decoding would give, from the header alone."""
+
+def external_source(
+    source: Any = None,
+    num_outputs: _Int | None = None,
+    *,
+    cycle: Any = None,
+    layout: _Text | Sequence[_Text] | None = None,
+    dtype: _DType | Sequence[_DType] | None = None,
+    ndim: _Ints | None = None,
+    batch: bool | None = True,
+    batch_info: bool | None = False,
+    parallel: bool | None = False,
+    prefetch_queue_depth: _Int | None = 1,
+    repeat_last: bool | None = False,
+    cuda_stream: Any = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    no_copy: Any = None,
+    use_copy_kernel: Any = None,
+    blocking: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> Any:
+    """Batches from a callable or an iterable `source`, or else from `Pipeline.feed_input`.
+
+    Unlike DALI: Data is always copied, on `cuda_stream` or else torch's current stream.
+    """
+
+def python_function(
+    *inputs: _Input,
+    function: Any,
+    num_outputs: _Int | None = 1,
+    batch_processing: bool | None = False,
+    output_layouts: _Text | Sequence[_Text] | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> Any:
+    """Calls a function on each sample, or on lists of them: numpy arrays, or on a GPU CuPy's."""
+
+def torch_python_function(
+    *inputs: _Input,
+    function: Any,
+    num_outputs: _Int | None = 1,
+    batch_processing: bool | None = False,
+    output_layouts: _Text | Sequence[_Text] | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> Any:
+    """The same with torch tensors. It is also in `plugin.pytorch.fn`."""
+
+transform_translation = torchdali.fn.transforms.translation
+
+def crop_mirror_normalize(
+    data: _Input,
+    /,
+    *,
+    crop: _Floats | DataNode | None = None,
+    crop_d: _Float | DataNode | None = None,
+    crop_h: _Float | DataNode | None = None,
+    crop_w: _Float | DataNode | None = None,
+    crop_pos_x: _Float | DataNode | None = 0.5,
+    crop_pos_y: _Float | DataNode | None = 0.5,
+    crop_pos_z: _Float | DataNode | None = 0.5,
+    rounding: Literal["round", "truncate"] | str | None = "round",
+    out_of_bounds_policy: Literal[
+        "error",
+        "trim_to_shape",
+        "pad",
+        "constant",
+        "edge",
+        "clamp",
+        "reflect",
+        "reflect_1001",
+        "reflect_101",
+        "wrap",
+    ]
+    | str
+    | None = "error",
+    fill_values: _Floats | None = (0.0,),
+    mirror: _Int | DataNode | None = 0,
+    mean: _Floats | DataNode | None = (0.0,),
+    std: _Floats | DataNode | None = (1.0,),
+    scale: _Float | None = 1.0,
+    shift: _Float | None = 0.0,
+    dtype: _DType | None = DALIDataType.FLOAT,
+    output_layout: _Text | None = "CHW",
+    pad_output: bool | None = False,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    output_dtype: Any = None,
+    image_type: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Crops, mirrors, gives scale * (x - mean) / std + shift, casts, and transposes."""
+
+def crop_cast_permute(
+    data: _Input,
+    /,
+    *,
+    crop: _Floats | DataNode | None = None,
+    crop_d: _Float | DataNode | None = None,
+    crop_h: _Float | DataNode | None = None,
+    crop_w: _Float | DataNode | None = None,
+    crop_pos_x: _Float | DataNode | None = 0.5,
+    crop_pos_y: _Float | DataNode | None = 0.5,
+    crop_pos_z: _Float | DataNode | None = 0.5,
+    rounding: Literal["round", "truncate"] | str | None = "round",
+    dtype: _DType | None = DALIDataType.FLOAT,
+    output_layout: _Text | None = "CHW",
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    output_dtype: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Crops, casts and transposes.
+
+    Unlike DALI: DALI itself no longer has it.
+    """
+
+def normalize(
+    data: _Input,
+    /,
+    *,
+    axes: _Ints | None = None,
+    axis_names: _Text | None = None,
+    batch: bool | None = False,
+    mean: _Floats | DataNode | None = None,
+    stddev: _Floats | DataNode | None = None,
+    ddof: _Int | None = 0,
+    epsilon: _Float | None = 0.0,
+    scale: _Float | None = 1.0,
+    shift: _Float | None = 0.0,
+    dtype: _DType | None = DALIDataType.FLOAT,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Gives scale * (x - mean) / stddev + shift. What is not given is measured along the axes."""
+
+def pad(
+    data: _Input,
+    /,
+    *,
+    axes: _Ints | DataNode | None = None,
+    axis_names: _Text | None = None,
+    shape: _Ints | DataNode | None = None,
+    align: _Ints | DataNode | None = None,
+    fill_value: _Float | DataNode | None = 0.0,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Pads at the end of the axes, to the batch's largest extent or to at least `shape`."""
+
+def paste(
+    data: _Input,
+    /,
+    *,
+    ratio: _Float | DataNode,
+    fill_value: _Ints,
+    min_canvas_size: _Float | DataNode | None = 0.0,
+    paste_x: _Float | DataNode | None = 0.5,
+    paste_y: _Float | DataNode | None = 0.5,
+    n_channels: _Int | None = 3,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Places each image on a canvas that is `ratio` times as large."""
+
+def erase(
+    data: _Input,
+    /,
+    *,
+    anchor: _Floats | DataNode | None = (),
+    shape: _Floats | DataNode | None = (),
+    axes: _Ints | None = None,
+    axis_names: _Text | None = None,
+    fill_value: _Floats | DataNode | None = (0.0,),
+    normalized: bool | None = False,
+    normalized_anchor: bool | None = False,
+    normalized_shape: bool | None = False,
+    centered_anchor: bool | None = False,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Fills regions, which `anchor` and `shape` list one after another. Other axes are whole."""
+
+uniform = torchdali.fn.random.uniform
+normal_distribution = torchdali.fn.random.normal
+coin_flip = torchdali.fn.random.coin_flip
+tfrecord_reader = torchdali.fn.readers.tfrecord
+mxnet_reader = torchdali.fn.readers.mxnet
+
+def resize(
+    data: _Input,
+    /,
+    *,
+    size: _Floats | DataNode | None = None,
+    resize_x: _Float | DataNode | None = None,
+    resize_y: _Float | DataNode | None = None,
+    resize_z: _Float | DataNode | None = None,
+    resize_shorter: _Float | DataNode | None = None,
+    resize_longer: _Float | DataNode | None = None,
+    mode: Literal["default", "stretch", "not_larger", "not_smaller"] | str | None = "default",
+    max_size: _Floats | None = None,
+    roi_start: _Floats | DataNode | None = None,
+    roi_end: _Floats | DataNode | None = None,
+    roi_relative: bool | None = False,
+    subpixel_scale: bool | None = True,
+    interp_type: DALIInterpType | DataNode | None = None,
+    mag_filter: DALIInterpType | DataNode | None = None,
+    min_filter: DALIInterpType | DataNode | None = None,
+    antialias: bool | None = True,
+    dtype: _DType | None = None,
+    save_attrs: bool | None = False,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    minibatch_size: Any = None,
+    temp_buffer_hint: Any = None,
+    image_type: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> Any:
+    """Resizes images, sequences or volumes. With `save_attrs` it also gives the input's sizes.
+
+    Unlike DALI: uint8 images with a linear or nearest filter are rounded between the two
+    axes, so they may differ from DALI's by one level.
+    """
+
+def resize_crop_mirror(
+    data: _Input,
+    /,
+    *,
+    size: _Floats | DataNode | None = None,
+    resize_x: _Float | DataNode | None = None,
+    resize_y: _Float | DataNode | None = None,
+    resize_z: _Float | DataNode | None = None,
+    resize_shorter: _Float | DataNode | None = None,
+    resize_longer: _Float | DataNode | None = None,
+    mode: Literal["default", "stretch", "not_larger", "not_smaller"] | str | None = "default",
+    max_size: _Floats | None = None,
+    roi_start: _Floats | DataNode | None = None,
+    roi_end: _Floats | DataNode | None = None,
+    roi_relative: bool | None = False,
+    subpixel_scale: bool | None = True,
+    interp_type: DALIInterpType | DataNode | None = None,
+    mag_filter: DALIInterpType | DataNode | None = None,
+    min_filter: DALIInterpType | DataNode | None = None,
+    antialias: bool | None = True,
+    dtype: _DType | None = None,
+    crop: _Floats | DataNode | None = None,
+    crop_d: _Float | DataNode | None = None,
+    crop_h: _Float | DataNode | None = None,
+    crop_w: _Float | DataNode | None = None,
+    crop_pos_x: _Float | DataNode | None = 0.5,
+    crop_pos_y: _Float | DataNode | None = 0.5,
+    crop_pos_z: _Float | DataNode | None = 0.5,
+    rounding: Literal["round", "truncate"] | str | None = "round",
+    mirror: _Int | DataNode | None = 0,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    minibatch_size: Any = None,
+    temp_buffer_hint: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Resizes, crops and flips. `mirror` adds 1 for across, 2 for down and 4 for in depth.
+
+    Unlike DALI: uint8 images with a linear or nearest filter are rounded between the two
+    axes, so they may differ from DALI's by one level. `mirror` means the same axes in every
+    layout.
+    """
+
+fast_resize_crop_mirror = torchdali.fn.resize_crop_mirror
+
+def random_resized_crop(
+    data: _Input,
+    /,
+    *,
+    size: _Ints,
+    random_area: _Floats | None = (0.08, 1.0),
+    random_aspect_ratio: _Floats | None = (0.75, 1.3333333333333333),
+    num_attempts: _Int | None = 10,
+    interp_type: DALIInterpType | DataNode | None = None,
+    mag_filter: DALIInterpType | DataNode | None = None,
+    min_filter: DALIInterpType | DataNode | None = None,
+    antialias: bool | None = True,
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    minibatch_size: Any = None,
+    temp_buffer_hint: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Resizes a window of random area, aspect and position to `size`.
+
+    Unlike DALI: uint8 images with a linear or nearest filter are rounded between the two
+    axes, so they may differ from DALI's by one level.
+    """
+
+def roi_random_crop(
+    data: _Input | None = None,
+    /,
+    *,
+    crop_shape: _Ints | DataNode,
+    roi_start: _Ints | DataNode,
+    roi_end: _Ints | DataNode | None = None,
+    roi_shape: _Ints | DataNode | None = None,
+    in_shape: _Ints | DataNode | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Gives the start of a random window that holds as much of the region as it can.
+
+    With an input, or `in_shape`, the window stays within that shape.
+
+    Unlike DALI: A region that ends before it starts, or a negative `crop_shape`, is refused.
+    """
+
+def cast(
+    data: _Input,
+    /,
+    *,
+    dtype: _DType,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Converts the type. Halves round away from zero, and what does not fit is clamped."""
+
+def cast_like(
+    data: _Input,
+    like: _Input,
+    /,
+    *,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Converts to the second input's type."""
+
+def copy(
+    data: _Input,
+    /,
+    *,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Gives its input, on the operator's device."""
+
+def shapes(
+    data: _Input,
+    /,
+    *,
+    dtype: _DType | None = DALIDataType.INT64,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    type: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Each sample's shape."""
+
+def get_property(
+    data: _Input,
+    /,
+    *,
+    key: _Text,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Each sample's "source_info" or "layout", as bytes."""
+
+def per_frame(
+    data: _Input,
+    /,
+    *,
+    replace: bool | None = False,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Marks the first axis as frames, so that the data can be an argument for each frame."""
+
+def transpose(
+    data: _Input,
+    /,
+    *,
+    perm: _Ints | None = None,
+    transpose_layout: bool | None = True,
+    output_layout: _Text | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Output axis i is input axis perm[i]. By default the axes are reversed."""
+
+def reshape(
+    data: _Input,
+    shape_input: _Input | None = None,
+    /,
+    *,
+    shape: _Ints | DataNode | None = None,
+    rel_shape: _Floats | DataNode | None = None,
+    src_dims: _Ints | DataNode | None = None,
+    layout: _Text | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Gives the same elements another shape or layout. One extent may be -1."""
+
+def reinterpret(
+    data: _Input,
+    shape_input: _Input | None = None,
+    /,
+    *,
+    shape: _Ints | DataNode | None = None,
+    rel_shape: _Floats | DataNode | None = None,
+    src_dims: _Ints | DataNode | None = None,
+    layout: _Text | None = None,
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Gives the same bytes another type, shape or layout."""
+
+def squeeze(
+    data: _Input,
+    /,
+    *,
+    axes: _Ints | DataNode | None = None,
+    axis_names: _Text | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Removes axes of extent one."""
+
+def expand_dims(
+    data: _Input,
+    /,
+    *,
+    axes: _Ints,
+    new_axis_names: _Text | None = "",
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Inserts axes of extent one. Without names for them, the layout is dropped."""
+
+def cat(
+    first: _Input,
+    /,
+    *others: _Input,
+    axis: _Int | None = 0,
+    axis_name: _Text | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Joins along an existing axis."""
+
+def stack(
+    first: _Input,
+    /,
+    *others: _Input,
+    axis: _Int | None = 0,
+    axis_name: _Text | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Joins along a new axis."""
+
+def one_hot(
+    data: _Input,
+    /,
+    *,
+    num_classes: _Int | None = 0,
+    axis: _Int | None = -1,
+    axis_name: _Text | None = None,
+    on_value: _Float | None = 1.0,
+    off_value: _Float | None = 0.0,
+    dtype: _DType | None = DALIDataType.FLOAT,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Encodes class numbers along a new axis. By default a lone number counts as a scalar."""
+
+def spectrogram(
+    data: _Input,
+    /,
+    *,
+    nfft: _Int | None = None,
+    window_length: _Int | None = 512,
+    window_step: _Int | None = 256,
+    window_fn: _Floats | None = None,
+    power: _Int | None = 2,
+    center_windows: bool | None = True,
+    reflect_padding: bool | None = True,
+    layout: Literal["ft", "tf"] | str | None = "ft",
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """The magnitudes of a short-time Fourier transform of one channel, to the given power."""
+
+def power_spectrum(
+    data: _Input,
+    /,
+    *,
+    nfft: _Int | None = None,
+    axis: _Int | None = -1,
+    power: _Int | None = 2,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """The magnitudes of the Fourier transform along an axis, to the given power.
+
+    Unlike DALI: It also runs on the GPU.
+    """
+
+def mel_filter_bank(
+    data: _Input,
+    /,
+    *,
+    nfilter: _Int | None = 128,
+    sample_rate: _Float | None = 44100.0,
+    freq_low: _Float | None = 0.0,
+    freq_high: _Float | None = 0.0,
+    mel_formula: Literal["slaney", "htk"] | str | None = "slaney",
+    normalize: bool | None = True,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Sums the frequency axis ('f', or else the last but one) into triangular mel bands."""
+
+def to_decibels(
+    data: _Input,
+    /,
+    *,
+    multiplier: _Float | None = 10.0,
+    reference: _Float | None = None,
+    cutoff_db: _Float | None = -200.0,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Gives multiplier * log10(x / reference), and at least `cutoff_db`.
+
+    The reference is by default each sample's greatest value.
+    """
+
+def mfcc(
+    data: _Input,
+    /,
+    *,
+    n_mfcc: _Int | None = 20,
+    axis: _Int | None = 0,
+    dct_type: _Int | None = 2,
+    normalize: bool | None = False,
+    lifter: _Float | None = 0.0,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """The first coefficients of a cosine transform along an axis of mel bands in decibels."""
+
+def warp_affine(
+    data: _Input,
+    mtx: _Input | None = None,
+    /,
+    *,
+    matrix: _Floats | DataNode | None = None,
+    inverse_map: bool | None = True,
+    size: _Floats | DataNode | None = None,
+    fill_value: _Float | None = None,
+    interp_type: DALIInterpType | None = DALIInterpType.INTERP_LINEAR,
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    output_dtype: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Warps by a matrix from output to input or, without `inverse_map`, the other way round.
+
+    Without a `fill_value`, edge pixels repeat outwards.
+    """
+
+def rotate(
+    data: _Input,
+    /,
+    *,
+    angle: _Float | DataNode,
+    axis: _Floats | DataNode | None = None,
+    keep_size: bool | None = False,
+    size: _Floats | DataNode | None = None,
+    fill_value: _Float | None = None,
+    interp_type: DALIInterpType | None = DALIInterpType.INTERP_LINEAR,
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    output_dtype: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Turns counter-clockwise by degrees; volumes turn about `axis`. The canvas grows to fit.
+
+    Unlike DALI: With an angle for each frame, it needs `size` or `keep_size`.
+    """

@@ -1,0 +1,3 @@
+# Written by tools/write_stubs.py. Edit the source, and run that.
+
+from torchdali.fn.io import file as file

@@ -1,0 +1,96 @@
+# Written by tools/write_stubs.py. Edit the source, and run that.
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import DTypeLike, NDArray
+
+from torchdali.data_node import DataNode
+from torchdali.types import DALIDataType, ScalarConstant
+
+_Input: TypeAlias = DataNode | Sequence[Any] | NDArray[Any] | torch.Tensor | ScalarConstant | float
+_Int: TypeAlias = int | np.integer[Any] | ScalarConstant
+_Float: TypeAlias = float | np.number[Any] | ScalarConstant
+_Ints: TypeAlias = _Int | Sequence[_Int] | NDArray[Any] | torch.Tensor
+_Floats: TypeAlias = _Float | Sequence[_Floats] | NDArray[Any] | torch.Tensor
+_DType: TypeAlias = DALIDataType | torch.dtype | DTypeLike
+
+def uniform(
+    shape_like: _Input | None = None,
+    /,
+    *,
+    range: _Floats | DataNode | None = (-1.0, 1.0),
+    values: _Floats | DataNode | None = None,
+    shape: _Ints | DataNode | None = None,
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Uniform over a range, or over a list of values. Integer types round the numbers."""
+
+def normal(
+    shape_like: _Input | None = None,
+    /,
+    *,
+    mean: _Float | DataNode | None = 0.0,
+    stddev: _Float | DataNode | None = 1.0,
+    shape: _Ints | DataNode | None = None,
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Normally distributed numbers."""
+
+def coin_flip(
+    shape_like: _Input | None = None,
+    /,
+    *,
+    probability: _Float | DataNode | None = 0.5,
+    shape: _Ints | DataNode | None = None,
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """One with the given probability, and otherwise zero."""
+
+def beta(
+    shape_like: _Input | None = None,
+    /,
+    *,
+    alpha: _Float | DataNode | None = 1.0,
+    beta: _Float | DataNode | None = 1.0,
+    shape: _Ints | DataNode | None = None,
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Numbers of the beta distribution."""
+
+def choice(
+    a: _Input,
+    shape_like: _Input | None = None,
+    /,
+    *,
+    p: _Floats | DataNode | None = None,
+    shape: _Ints | DataNode | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Picks from a list, or from the numbers below a scalar, with probabilities `p`."""

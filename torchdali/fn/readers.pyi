@@ -1,0 +1,244 @@
+# Written by tools/write_stubs.py. Edit the source, and run that.
+
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import DTypeLike, NDArray
+
+from torchdali.data_node import DataNode
+from torchdali.types import DALIDataType, ScalarConstant
+
+_Int: TypeAlias = int | np.integer[Any] | ScalarConstant
+_Float: TypeAlias = float | np.number[Any] | ScalarConstant
+_Ints: TypeAlias = _Int | Sequence[_Int] | NDArray[Any] | torch.Tensor
+_Floats: TypeAlias = _Float | Sequence[_Floats] | NDArray[Any] | torch.Tensor
+_Text: TypeAlias = str | PathLike[str]
+_DType: TypeAlias = DALIDataType | torch.dtype | DTypeLike
+
+def file(
+    *,
+    file_root: _Text | None = None,
+    file_list: _Text | None = None,
+    files: _Text | Sequence[_Text] | None = None,
+    labels: _Ints | None = None,
+    file_filters: _Text | Sequence[_Text] | None = ...,
+    dir_filters: _Text | Sequence[_Text] | None = None,
+    case_sensitive_filter: bool | None = False,
+    shard_id: _Int | None = 0,
+    num_shards: _Int | None = 1,
+    stick_to_shard: bool | None = False,
+    pad_last_batch: bool | None = False,
+    random_shuffle: bool | None = False,
+    shuffle_after_epoch: bool | None = False,
+    shuffle_after_epoch_seed: _Int | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    dont_use_mmap: Any = None,
+    initial_fill: Any = None,
+    lazy_init: Any = None,
+    prefetch_queue_depth: Any = None,
+    read_ahead: Any = None,
+    skip_cached_images: Any = None,
+    tensor_init_bytes: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> list[DataNode]:
+    """Gives the bytes and the label of each file, from class folders, a list file or `files`.
+
+    Unlike DALI: `random_shuffle` permutes the whole shard, not a window of `initial_fill`.
+    """
+
+def numpy(
+    *,
+    file_root: _Text | None = None,
+    file_list: _Text | None = None,
+    files: _Text | Sequence[_Text] | None = None,
+    file_filter: _Text | None = "*.npy",
+    roi_start: _Ints | DataNode | None = None,
+    rel_roi_start: _Floats | DataNode | None = None,
+    roi_end: _Ints | DataNode | None = None,
+    rel_roi_end: _Floats | DataNode | None = None,
+    roi_shape: _Ints | DataNode | None = None,
+    rel_roi_shape: _Floats | DataNode | None = None,
+    roi_axes: _Ints | None = None,
+    out_of_bounds_policy: _Text | None = "error",
+    fill_value: _Float | None = 0.0,
+    shard_id: _Int | None = 0,
+    num_shards: _Int | None = 1,
+    stick_to_shard: bool | None = False,
+    pad_last_batch: bool | None = False,
+    random_shuffle: bool | None = False,
+    shuffle_after_epoch: bool | None = False,
+    shuffle_after_epoch_seed: _Int | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    dont_use_mmap: Any = None,
+    initial_fill: Any = None,
+    lazy_init: Any = None,
+    prefetch_queue_depth: Any = None,
+    read_ahead: Any = None,
+    skip_cached_images: Any = None,
+    tensor_init_bytes: Any = None,
+    cache_header_information: Any = None,
+    register_buffers: Any = None,
+    use_o_direct: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Gives the array of each .npy file, or a region of it.
+
+    Unlike DALI: It takes either byte order, and on the GPU it needs no GPUDirect Storage.
+    """
+
+def coco(
+    *,
+    file_root: _Text,
+    annotations_file: _Text | None = None,
+    images: _Text | Sequence[_Text] | None = None,
+    ltrb: bool | None = False,
+    ratio: bool | None = False,
+    size_threshold: _Float | None = 0.1,
+    include_iscrowd: bool | None = True,
+    skip_empty: bool | None = False,
+    avoid_class_remapping: bool | None = False,
+    polygon_masks: bool | None = False,
+    pixelwise_masks: bool | None = False,
+    masks: bool | None = False,
+    image_ids: bool | None = False,
+    preprocessed_annotations: _Text | None = None,
+    save_preprocessed_annotations: bool | None = False,
+    save_preprocessed_annotations_dir: _Text | None = None,
+    shard_id: _Int | None = 0,
+    num_shards: _Int | None = 1,
+    stick_to_shard: bool | None = False,
+    pad_last_batch: bool | None = False,
+    random_shuffle: bool | None = False,
+    shuffle_after_epoch: bool | None = False,
+    shuffle_after_epoch_seed: _Int | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    save_img_ids: Any = None,
+    meta_files_path: Any = None,
+    dump_meta_files: Any = None,
+    dump_meta_files_path: Any = None,
+    dont_use_mmap: Any = None,
+    initial_fill: Any = None,
+    lazy_init: Any = None,
+    prefetch_queue_depth: Any = None,
+    read_ahead: Any = None,
+    skip_cached_images: Any = None,
+    tensor_init_bytes: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> Any:
+    """Gives each image's bytes, boxes and labels; polygons and vertices, or a mask; and its id.
+
+    `masks` is the old form of `polygon_masks`, whose polygons count coordinates, not vertices.
+
+    Unlike DALI: Preprocessed annotations have a format of their own. An unknown category, or
+    an unknown name in `images`, is an error. A pixelwise mask shows all objects of a label,
+    always shows the highest label where they overlap, and does not depend on `ratio`.
+    """
+
+def tfrecord(
+    *,
+    path: _Text | Sequence[_Text],
+    index_path: _Text | Sequence[_Text] | None = None,
+    features: Any,
+    shard_id: _Int | None = 0,
+    num_shards: _Int | None = 1,
+    stick_to_shard: bool | None = False,
+    pad_last_batch: bool | None = False,
+    random_shuffle: bool | None = False,
+    shuffle_after_epoch: bool | None = False,
+    shuffle_after_epoch_seed: _Int | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    dont_use_mmap: Any = None,
+    initial_fill: Any = None,
+    lazy_init: Any = None,
+    prefetch_queue_depth: Any = None,
+    read_ahead: Any = None,
+    skip_cached_images: Any = None,
+    tensor_init_bytes: Any = None,
+    use_o_direct: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> dict[str, DataNode]:
+    """Gives a dict with a node for each of `features`, which `torchdali.tfrecord` describes.
+
+    Unlike DALI: Indexes are optional, and checksums are verified. `random_shuffle` permutes
+    the whole data set, not a window of `initial_fill`. A missing feature gives its default,
+    and one with too few values is an error.
+    """
+
+def mxnet(
+    *,
+    path: _Text | Sequence[_Text],
+    index_path: _Text | Sequence[_Text] | None = None,
+    shard_id: _Int | None = 0,
+    num_shards: _Int | None = 1,
+    stick_to_shard: bool | None = False,
+    pad_last_batch: bool | None = False,
+    random_shuffle: bool | None = False,
+    shuffle_after_epoch: bool | None = False,
+    shuffle_after_epoch_seed: _Int | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    dont_use_mmap: Any = None,
+    initial_fill: Any = None,
+    lazy_init: Any = None,
+    prefetch_queue_depth: Any = None,
+    read_ahead: Any = None,
+    skip_cached_images: Any = None,
+    tensor_init_bytes: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> list[DataNode]:
+    """Gives the payload and the labels of each record in MXNet's RecordIO files.
+
+    Unlike DALI: The index is optional, and each file may have its own. `random_shuffle`
+    permutes the whole data set, not a window of `initial_fill`.
+    """
+
+def webdataset(
+    *,
+    paths: _Text | Sequence[_Text],
+    index_paths: _Text | Sequence[_Text] | None = None,
+    ext: _Text | Sequence[_Text],
+    case_sensitive_extensions: bool | None = True,
+    missing_component_behavior: _Text | None = "empty",
+    dtypes: _DType | Sequence[_DType] | None = None,
+    shard_id: _Int | None = 0,
+    num_shards: _Int | None = 1,
+    stick_to_shard: bool | None = False,
+    pad_last_batch: bool | None = False,
+    random_shuffle: bool | None = False,
+    shuffle_after_epoch: bool | None = False,
+    shuffle_after_epoch_seed: _Int | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    dont_use_mmap: Any = None,
+    initial_fill: Any = None,
+    lazy_init: Any = None,
+    prefetch_queue_depth: Any = None,
+    read_ahead: Any = None,
+    skip_cached_images: Any = None,
+    tensor_init_bytes: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> Any:
+    """Gives a component of each sample in tar archives for each of `ext`, such as "jpg;png".
+
+    Unlike DALI: It reads PAX archives without an index too, and verifies headers.
+    `random_shuffle` permutes the whole data set, not a window of `initial_fill`.
+    """

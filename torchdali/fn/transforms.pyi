@@ -1,0 +1,110 @@
+# Written by tools/write_stubs.py. Edit the source, and run that.
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from torchdali.data_node import DataNode
+from torchdali.types import ScalarConstant
+
+_Input: TypeAlias = DataNode | Sequence[Any] | NDArray[Any] | torch.Tensor | ScalarConstant | float
+_Int: TypeAlias = int | np.integer[Any] | ScalarConstant
+_Float: TypeAlias = float | np.number[Any] | ScalarConstant
+_Floats: TypeAlias = _Float | Sequence[_Floats] | NDArray[Any] | torch.Tensor
+
+def translation(
+    matrix: _Input | None = None,
+    /,
+    *,
+    offset: _Floats | DataNode,
+    reverse_order: bool | None = False,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """A shift. Each transform follows the input matrix, or precedes it with `reverse_order`."""
+
+def scale(
+    matrix: _Input | None = None,
+    /,
+    *,
+    scale: _Floats | DataNode,
+    center: _Floats | DataNode | None = None,
+    ndim: _Int | None = None,
+    reverse_order: bool | None = False,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """A scaling about `center`."""
+
+def rotation(
+    matrix: _Input | None = None,
+    /,
+    *,
+    angle: _Float | DataNode,
+    axis: _Floats | DataNode | None = None,
+    center: _Floats | DataNode | None = None,
+    reverse_order: bool | None = False,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """A rotation by degrees about `center`; in three dimensions if it has an `axis`."""
+
+def shear(
+    matrix: _Input | None = None,
+    /,
+    *,
+    shear: _Floats | DataNode | None = None,
+    angles: _Floats | DataNode | None = None,
+    center: _Floats | DataNode | None = None,
+    reverse_order: bool | None = False,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """A shear about `center`, from two or six factors or angles, row by row."""
+
+def crop(
+    matrix: _Input | None = None,
+    /,
+    *,
+    from_start: _Floats | DataNode | None = (0.0,),
+    from_end: _Floats | DataNode | None = (1.0,),
+    to_start: _Floats | DataNode | None = (0.0,),
+    to_end: _Floats | DataNode | None = (1.0,),
+    absolute: bool | None = False,
+    reverse_order: bool | None = False,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Maps one box onto another. With `absolute`, reversed corners do not flip."""
+
+def combine(
+    first: _Input,
+    second: _Input,
+    /,
+    *others: _Input,
+    reverse_order: bool | None = False,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """The transform that applies the inputs in turn."""

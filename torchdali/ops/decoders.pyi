@@ -1,0 +1,270 @@
+# Written by tools/write_stubs.py. Edit the source, and run that.
+
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import DTypeLike, NDArray
+
+from torchdali.data_node import DataNode
+from torchdali.types import DALIDataType, DALIImageType, ScalarConstant
+
+_Input: TypeAlias = DataNode | Sequence[Any] | NDArray[Any] | torch.Tensor | ScalarConstant | float
+_Int: TypeAlias = int | np.integer[Any] | ScalarConstant
+_Float: TypeAlias = float | np.number[Any] | ScalarConstant
+_Ints: TypeAlias = _Int | Sequence[_Int] | NDArray[Any] | torch.Tensor
+_Floats: TypeAlias = _Float | Sequence[_Floats] | NDArray[Any] | torch.Tensor
+_Text: TypeAlias = str | PathLike[str]
+_DType: TypeAlias = DALIDataType | torch.dtype | DTypeLike
+
+class Audio:
+    """Gives the [frames, channels] of WAV, FLAC or Ogg, or 1-D with `downmix`; and the rate.
+
+    Unlike DALI: Files other than 16-bit WAV need soundfile. A `sample_rate` of zero gives the
+    file's rate as the second output, and a negative one is an error.
+    """
+
+    device: str
+    def __init__(
+        self,
+        *,
+        sample_rate: _Float | DataNode | None = 0.0,
+        downmix: bool | None = False,
+        dtype: _DType | None = DALIDataType.FLOAT,
+        quality: _Float | None = 50.0,
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(
+        self,
+        encoded: _Input,
+        /,
+        *,
+        sample_rate: _Float | DataNode | None = 0.0,
+        name: str | None = None,
+        **arguments: Any,
+    ) -> list[DataNode]: ...
+
+class Image:
+    """Decodes to HWC, upright by the EXIF orientation.
+
+    Unlike DALI: Pixels are Pillow's on both devices. GRAY is computed from RGB. Formats other
+    than sequential JPEG are decoded by Pillow, which keeps 16 bits only for grey images.
+    """
+
+    device: str
+    def __init__(
+        self,
+        *,
+        output_type: DALIImageType | None = DALIImageType.RGB,
+        dtype: _DType | None = DALIDataType.UINT8,
+        adjust_orientation: bool | None = True,
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        affine: Any = None,
+        cache_batch_copy: Any = None,
+        cache_debug: Any = None,
+        cache_size: Any = None,
+        cache_threshold: Any = None,
+        cache_type: Any = None,
+        device_memory_padding: Any = None,
+        device_memory_padding_jpeg2k: Any = None,
+        host_memory_padding: Any = None,
+        host_memory_padding_jpeg2k: Any = None,
+        hw_decoder_load: Any = None,
+        hybrid_huffman_threshold: Any = None,
+        jpeg_fancy_upsampling: Any = None,
+        memory_stats: Any = None,
+        preallocate_height_hint: Any = None,
+        preallocate_width_hint: Any = None,
+        split_stages: Any = None,
+        use_chunk_allocator: Any = None,
+        use_fast_idct: Any = None,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(
+        self, encoded: _Input, /, *, name: str | None = None, **arguments: Any
+    ) -> DataNode: ...
+
+class ImageCrop:
+    """Decodes the window that `crop` would cut.
+
+    Unlike DALI: Pixels are Pillow's on both devices. GRAY is computed from RGB. Formats other
+    than sequential JPEG are decoded by Pillow, which keeps 16 bits only for grey images.
+    """
+
+    device: str
+    def __init__(
+        self,
+        *,
+        output_type: DALIImageType | None = DALIImageType.RGB,
+        dtype: _DType | None = DALIDataType.UINT8,
+        adjust_orientation: bool | None = True,
+        crop: _Floats | DataNode | None = None,
+        crop_d: _Float | DataNode | None = None,
+        crop_h: _Float | DataNode | None = None,
+        crop_w: _Float | DataNode | None = None,
+        crop_pos_x: _Float | DataNode | None = 0.5,
+        crop_pos_y: _Float | DataNode | None = 0.5,
+        crop_pos_z: _Float | DataNode | None = 0.5,
+        rounding: Literal["round", "truncate"] | str | None = "round",
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        affine: Any = None,
+        cache_batch_copy: Any = None,
+        cache_debug: Any = None,
+        cache_size: Any = None,
+        cache_threshold: Any = None,
+        cache_type: Any = None,
+        device_memory_padding: Any = None,
+        device_memory_padding_jpeg2k: Any = None,
+        host_memory_padding: Any = None,
+        host_memory_padding_jpeg2k: Any = None,
+        hw_decoder_load: Any = None,
+        hybrid_huffman_threshold: Any = None,
+        jpeg_fancy_upsampling: Any = None,
+        memory_stats: Any = None,
+        preallocate_height_hint: Any = None,
+        preallocate_width_hint: Any = None,
+        split_stages: Any = None,
+        use_chunk_allocator: Any = None,
+        use_fast_idct: Any = None,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(
+        self,
+        encoded: _Input,
+        /,
+        *,
+        crop: _Floats | DataNode | None = None,
+        crop_d: _Float | DataNode | None = None,
+        crop_h: _Float | DataNode | None = None,
+        crop_w: _Float | DataNode | None = None,
+        crop_pos_x: _Float | DataNode | None = 0.5,
+        crop_pos_y: _Float | DataNode | None = 0.5,
+        crop_pos_z: _Float | DataNode | None = 0.5,
+        name: str | None = None,
+        **arguments: Any,
+    ) -> DataNode: ...
+
+class ImageRandomCrop:
+    """Decodes a window of random area, aspect and position.
+
+    Unlike DALI: Pixels are Pillow's on both devices. GRAY is computed from RGB. Formats other
+    than sequential JPEG are decoded by Pillow, which keeps 16 bits only for grey images.
+    """
+
+    device: str
+    def __init__(
+        self,
+        *,
+        output_type: DALIImageType | None = DALIImageType.RGB,
+        dtype: _DType | None = DALIDataType.UINT8,
+        adjust_orientation: bool | None = True,
+        random_area: _Floats | None = (0.08, 1.0),
+        random_aspect_ratio: _Floats | None = (0.75, 1.3333333333333333),
+        num_attempts: _Int | None = 10,
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        affine: Any = None,
+        cache_batch_copy: Any = None,
+        cache_debug: Any = None,
+        cache_size: Any = None,
+        cache_threshold: Any = None,
+        cache_type: Any = None,
+        device_memory_padding: Any = None,
+        device_memory_padding_jpeg2k: Any = None,
+        host_memory_padding: Any = None,
+        host_memory_padding_jpeg2k: Any = None,
+        hw_decoder_load: Any = None,
+        hybrid_huffman_threshold: Any = None,
+        jpeg_fancy_upsampling: Any = None,
+        memory_stats: Any = None,
+        preallocate_height_hint: Any = None,
+        preallocate_width_hint: Any = None,
+        split_stages: Any = None,
+        use_chunk_allocator: Any = None,
+        use_fast_idct: Any = None,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(
+        self, encoded: _Input, /, *, name: str | None = None, **arguments: Any
+    ) -> DataNode: ...
+
+class ImageSlice:
+    """Decodes the window that `slice` would cut.
+
+    Unlike DALI: Pixels are Pillow's on both devices. GRAY is computed from RGB. Formats other
+    than sequential JPEG are decoded by Pillow, which keeps 16 bits only for grey images.
+    """
+
+    device: str
+    def __init__(
+        self,
+        *,
+        output_type: DALIImageType | None = DALIImageType.RGB,
+        dtype: _DType | None = DALIDataType.UINT8,
+        adjust_orientation: bool | None = True,
+        start: _Ints | DataNode | None = None,
+        rel_start: _Floats | DataNode | None = None,
+        end: _Ints | DataNode | None = None,
+        rel_end: _Floats | DataNode | None = None,
+        shape: _Ints | DataNode | None = None,
+        rel_shape: _Floats | DataNode | None = None,
+        axes: _Ints | DataNode | None = None,
+        axis_names: _Text | None = None,
+        normalized_anchor: bool | None = True,
+        normalized_shape: bool | None = True,
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        affine: Any = None,
+        cache_batch_copy: Any = None,
+        cache_debug: Any = None,
+        cache_size: Any = None,
+        cache_threshold: Any = None,
+        cache_type: Any = None,
+        device_memory_padding: Any = None,
+        device_memory_padding_jpeg2k: Any = None,
+        host_memory_padding: Any = None,
+        host_memory_padding_jpeg2k: Any = None,
+        hw_decoder_load: Any = None,
+        hybrid_huffman_threshold: Any = None,
+        jpeg_fancy_upsampling: Any = None,
+        memory_stats: Any = None,
+        preallocate_height_hint: Any = None,
+        preallocate_width_hint: Any = None,
+        split_stages: Any = None,
+        use_chunk_allocator: Any = None,
+        use_fast_idct: Any = None,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(
+        self,
+        encoded: _Input,
+        anchor: _Input | None = None,
+        _shape: _Input | None = None,
+        /,
+        *,
+        start: _Ints | DataNode | None = None,
+        rel_start: _Floats | DataNode | None = None,
+        end: _Ints | DataNode | None = None,
+        rel_end: _Floats | DataNode | None = None,
+        shape: _Ints | DataNode | None = None,
+        rel_shape: _Floats | DataNode | None = None,
+        axes: _Ints | DataNode | None = None,
+        name: str | None = None,
+        **arguments: Any,
+    ) -> DataNode: ...

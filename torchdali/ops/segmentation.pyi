@@ -1,0 +1,57 @@
+# Written by tools/write_stubs.py. Edit the source, and run that.
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from torchdali.data_node import DataNode
+from torchdali.types import ScalarConstant
+
+_Input: TypeAlias = DataNode | Sequence[Any] | NDArray[Any] | torch.Tensor | ScalarConstant | float
+_Int: TypeAlias = int | np.integer[Any] | ScalarConstant
+_Float: TypeAlias = float | np.number[Any] | ScalarConstant
+_Ints: TypeAlias = _Int | Sequence[_Int] | NDArray[Any] | torch.Tensor
+_Floats: TypeAlias = _Float | Sequence[_Floats] | NDArray[Any] | torch.Tensor
+
+class RandomObjectBBox:
+    """Gives the box of a random connected object of a random class, or else the whole mask's.
+
+    Unlike DALI: It needs scipy, from the `volumes` extra. A negative class weight is refused.
+    """
+
+    device: str
+    def __init__(
+        self,
+        *,
+        foreground_prob: _Float | DataNode | None = 1.0,
+        background: _Int | DataNode | None = None,
+        classes: _Ints | DataNode | None = None,
+        class_weights: _Floats | DataNode | None = None,
+        ignore_class: bool | None = False,
+        k_largest: _Int | None = None,
+        threshold: _Ints | DataNode | None = None,
+        format: Literal["anchor_shape", "start_end", "box"] | str | None = "anchor_shape",
+        output_class: bool | None = False,
+        cache_objects: bool | None = False,
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(
+        self,
+        masks: _Input,
+        /,
+        *,
+        foreground_prob: _Float | DataNode | None = 1.0,
+        background: _Int | DataNode | None = None,
+        classes: _Ints | DataNode | None = None,
+        class_weights: _Floats | DataNode | None = None,
+        threshold: _Ints | DataNode | None = None,
+        name: str | None = None,
+        **arguments: Any,
+    ) -> Any: ...
