@@ -5,6 +5,7 @@ to one torch build. This one serves every supported torch and Python version. do
 the environment variables read here.
 """
 
+import importlib.metadata
 import importlib.util
 import os
 import re
@@ -15,7 +16,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from setuptools import Extension, setup
+from setuptools import Command, Extension, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
@@ -31,6 +32,15 @@ ARCHITECTURES = {  # With the first toolkit that knows each.
     "10.0": (12, 8),
     "12.0": (12, 8),
 }
+# CUDA 12's wheels have no nvcc.
+COMPILER_WHEELS = (
+    "nvidia-cuda-nvcc",
+    "nvidia-cuda-cccl",
+    "nvidia-cuda-crt",
+    "nvidia-cuda-runtime",
+    "nvidia-nvvm",
+)
+COMPILER_WHEELS_CUDA = "13.0"
 # Fused multiply-adds would change Pillow's weights; the IDCT of a damaged file may overflow.
 HOST_FLAGS = ["-fPIC", "-fvisibility=hidden", "-ffp-contract=off", "-fwrapv", "-Wall", "-Wextra"]
 COMMON_FLAGS = ["-std=c++20", "-O3", f"-I{SOURCES}"]
@@ -47,13 +57,44 @@ def torch_folder() -> Path:
     return Path(spec.origin).parent
 
 
-def find_nvcc() -> str | None:
-    if is_set("TORCHDALI_CPU_ONLY"):
-        return None
+def toolkit_nvcc() -> str | None:
     if home := os.environ.get("CUDA_HOME"):
         nvcc = shutil.which(f"{home}/bin/nvcc")
         return nvcc or sys.exit(f"CUDA_HOME is {home}, which has no bin/nvcc.")
     return shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
+
+
+def installed(wheel: str) -> importlib.metadata.Distribution | None:
+    return next(iter(importlib.metadata.distributions(name=wheel)), None)
+
+
+def compiler_requirements() -> list[str]:
+    """What pip must add on this machine."""
+    if is_set("TORCHDALI_CPU_ONLY") or toolkit_nvcc():
+        return []
+    # torch pins the runtime's wheel, and the compiler must match its headers.
+    runtime = installed("nvidia-cuda-runtime")
+    major, minor, *_ = (runtime.version if runtime else COMPILER_WHEELS_CUDA).split(".")
+    return [f"{wheel}=={major}.{minor}.*" for wheel in COMPILER_WHEELS]
+
+
+def nvcc_from_wheels() -> list[str]:
+    """With the paths of its parts, which pip may have put in several places."""
+    wheels = [wheel for wheel in map(installed, COMPILER_WHEELS) if wheel]
+    if len(wheels) < len(COMPILER_WHEELS):
+        return []
+    folder = f"nvidia/cu{wheels[0].version.split('.')[0]}"
+    homes = list(dict.fromkeys(str(wheel.locate_file(folder)) for wheel in wheels))
+    paths = [flag for home in homes for flag in (f"-I{home}/include", f"-L{home}/lib")]
+    return [f"{homes[0]}/bin/nvcc", *paths]
+
+
+def find_nvcc() -> list[str]:
+    """The start of its command, or nothing."""
+    if is_set("TORCHDALI_CPU_ONLY"):
+        return []
+    nvcc = toolkit_nvcc()
+    return [nvcc] if nvcc else nvcc_from_wheels()
 
 
 def cuda_version(nvcc: str) -> tuple[int, ...]:
@@ -94,7 +135,8 @@ class Toolchain:
         self.strict = is_set("TORCHDALI_WERROR")
         self.host_flags = [*HOST_FLAGS, "-Wno-psabi", *(["-Werror"] if self.strict else [])]
         if self.nvcc:
-            self.architectures = architecture_flags(cuda_version(self.nvcc))
+            self.architectures = architecture_flags(cuda_version(self.nvcc[0]))
+            print(f"Building torchdali with {self.nvcc[0]}.", file=sys.stderr)
         else:
             print("Building torchdali for the CPU only, without nvcc.", file=sys.stderr)
 
@@ -124,7 +166,7 @@ class Toolchain:
         return [*self._nvcc(), *self.architectures, "--no-device-link", *private, *libraries]
 
     def _nvcc(self) -> list[str]:
-        return [str(self.nvcc), *([f"-ccbin={self.cxx[-1]}"] if "CXX" in os.environ else [])]
+        return [*self.nvcc, *([f"-ccbin={self.cxx[-1]}"] if "CXX" in os.environ else [])]
 
 
 def compile_if_stale(command: list[str], target: Path) -> None:
@@ -157,6 +199,21 @@ class BuildLibrary(build_ext):
         subprocess.run([program, *map(str, objects), *flags, "-o", str(library)], check=True)
 
 
+class InstallNvcc(Command):
+    description = "install NVIDIA's compiler wheels, if the machine has no CUDA toolkit"
+    user_options = ()
+
+    def initialize_options(self) -> None:
+        pass
+
+    def finalize_options(self) -> None:
+        pass
+
+    def run(self) -> None:
+        if requirements := compiler_requirements():
+            subprocess.run([sys.executable, "-m", "pip", "install", *requirements], check=True)
+
+
 class WheelForAnyPython(bdist_wheel):
     def get_tag(self) -> tuple[str, str, str]:
         return "py3", "none", super().get_tag()[2]
@@ -164,5 +221,11 @@ class WheelForAnyPython(bdist_wheel):
 
 setup(
     ext_modules=[Extension("torchdali._engine.libtorchdali", sources=[])],
-    cmdclass={"build_ext": BuildLibrary, "bdist_wheel": WheelForAnyPython},
+    # pip learns an isolated build's needs from egg_info. Other commands would fetch them as eggs.
+    setup_requires=compiler_requirements() if "egg_info" in sys.argv else [],
+    cmdclass={
+        "build_ext": BuildLibrary,
+        "bdist_wheel": WheelForAnyPython,
+        "install_nvcc": InstallNvcc,
+    },
 )
