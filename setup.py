@@ -32,15 +32,15 @@ ARCHITECTURES = {  # With the first toolkit that knows each.
     "10.0": (12, 8),
     "12.0": (12, 8),
 }
-# CUDA 12's wheels have no nvcc.
+# The runtime's paths come first, as pip may put a newer one beside nvcc.
 COMPILER_WHEELS = (
-    "nvidia-cuda-nvcc",
+    "nvidia-cuda-runtime",
     "nvidia-cuda-cccl",
     "nvidia-cuda-crt",
-    "nvidia-cuda-runtime",
+    "nvidia-cuda-nvcc",
     "nvidia-nvvm",
 )
-COMPILER_WHEELS_CUDA = "13.0"
+COMPILER_WHEELS_CUDA = "13.0"  # CUDA 12's wheels have no nvcc.
 # Fused multiply-adds would change Pillow's weights; the IDCT of a damaged file may overflow.
 HOST_FLAGS = ["-fPIC", "-fvisibility=hidden", "-ffp-contract=off", "-fwrapv", "-Wall", "-Wextra"]
 COMMON_FLAGS = ["-std=c++20", "-O3", f"-I{SOURCES}"]
@@ -64,8 +64,13 @@ def toolkit_nvcc() -> str | None:
     return shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
 
 
-def installed(wheel: str) -> importlib.metadata.Distribution | None:
-    return next(iter(importlib.metadata.distributions(name=wheel)), None)
+def wheels_by_release(name: str) -> dict[str, Path]:
+    """Where each installed copy is, by major and minor version. An isolated build may have two."""
+    homes = {}
+    for wheel in importlib.metadata.distributions(name=name):
+        major, minor, *_ = wheel.version.split(".")
+        homes[f"{major}.{minor}"] = Path(str(wheel.locate_file(f"nvidia/cu{major}")))
+    return homes
 
 
 def compiler_requirements() -> list[str]:
@@ -73,20 +78,25 @@ def compiler_requirements() -> list[str]:
     if is_set("TORCHDALI_CPU_ONLY") or toolkit_nvcc():
         return []
     # torch pins the runtime's wheel, and the compiler must match its headers.
-    runtime = installed("nvidia-cuda-runtime")
-    major, minor, *_ = (runtime.version if runtime else COMPILER_WHEELS_CUDA).split(".")
-    return [f"{wheel}=={major}.{minor}.*" for wheel in COMPILER_WHEELS]
+    release = next(iter(wheels_by_release("nvidia-cuda-runtime")), COMPILER_WHEELS_CUDA)
+    return [f"{name}=={release}.*" for name in COMPILER_WHEELS]
 
 
 def nvcc_from_wheels() -> list[str]:
     """With the paths of its parts, which pip may have put in several places."""
-    wheels = [wheel for wheel in map(installed, COMPILER_WHEELS) if wheel]
-    if len(wheels) < len(COMPILER_WHEELS):
+    compilers = wheels_by_release("nvidia-cuda-nvcc")
+    if not compilers:
         return []
-    folder = f"nvidia/cu{wheels[0].version.split('.')[0]}"
-    homes = list(dict.fromkeys(str(wheel.locate_file(folder)) for wheel in wheels))
-    paths = [flag for home in homes for flag in (f"-I{home}/include", f"-L{home}/lib")]
-    return [f"{homes[0]}/bin/nvcc", *paths]
+    release, home = next(iter(compilers.items()))
+    parts = [wheels_by_release(name).get(release) for name in COMPILER_WHEELS]
+    if None in parts:
+        sys.exit(
+            f"NVIDIA's wheels do not match. Run: pip install {shlex.join(compiler_requirements())}"
+        )
+    paths = [
+        flag for part in dict.fromkeys(parts) for flag in (f"-I{part}/include", f"-L{part}/lib")
+    ]
+    return [f"{home}/bin/nvcc", *paths]
 
 
 def find_nvcc() -> list[str]:
