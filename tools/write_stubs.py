@@ -106,7 +106,8 @@ def result(declaration: Declaration) -> str:
     if declaration.name == "readers.tfrecord":
         return "dict[str, DataNode]"
     if callable(declaration.outputs) or declaration.output_for_each_optional_input:
-        return "Any"
+        usual = declaration.output_count(defaultdict(list), declaration.least_inputs)
+        return "DataNode | Any" if usual == 1 else "Any"  # Other arguments give other counts.
     return {0: "None", 1: "DataNode"}.get(declaration.outputs, "list[DataNode]")
 
 

@@ -603,7 +603,7 @@ def external_source(
     use_copy_kernel: Any = None,
     blocking: Any = None,
     bytes_per_sample_hint: Any = None,
-) -> Any:
+) -> DataNode | Any:
     """Batches from a callable or an iterable `source`, or else from `Pipeline.feed_input`.
 
     Unlike DALI: Data is always copied, on `cuda_stream` or else torch's current stream.
@@ -620,7 +620,7 @@ def python_function(
     seed: _Int | None = None,
     preserve: bool = False,
     bytes_per_sample_hint: Any = None,
-) -> Any:
+) -> DataNode | Any:
     """Calls a function on each sample, or on lists of them: numpy arrays, or on a GPU CuPy's."""
 
 def torch_python_function(
@@ -634,7 +634,7 @@ def torch_python_function(
     seed: _Int | None = None,
     preserve: bool = False,
     bytes_per_sample_hint: Any = None,
-) -> Any:
+) -> DataNode | Any:
     """The same with torch tensors. It is also in `plugin.pytorch.fn`."""
 
 transform_translation = torchdali.fn.transforms.translation
@@ -824,7 +824,7 @@ def resize(
     temp_buffer_hint: Any = None,
     image_type: Any = None,
     bytes_per_sample_hint: Any = None,
-) -> Any:
+) -> DataNode | Any:
     """Resizes images, sequences or volumes. With `save_attrs` it also gives the input's sizes.
 
     Unlike DALI: uint8 images with a linear or nearest filter are rounded between the two

@@ -909,7 +909,7 @@ class ExternalSource:
         blocking: Any = None,
         bytes_per_sample_hint: Any = None,
     ) -> None: ...
-    def __call__(self, *, name: str | None = None, **arguments: Any) -> Any: ...
+    def __call__(self, *, name: str | None = None, **arguments: Any) -> DataNode | Any: ...
 
 class PythonFunction:
     """Calls a function on each sample, or on lists of them: numpy arrays, or on a GPU CuPy's."""
@@ -928,7 +928,9 @@ class PythonFunction:
         preserve: bool = False,
         bytes_per_sample_hint: Any = None,
     ) -> None: ...
-    def __call__(self, *inputs: _Input, name: str | None = None, **arguments: Any) -> Any: ...
+    def __call__(
+        self, *inputs: _Input, name: str | None = None, **arguments: Any
+    ) -> DataNode | Any: ...
 
 class TorchPythonFunction:
     """The same with torch tensors. It is also in `plugin.pytorch.fn`."""
@@ -947,7 +949,9 @@ class TorchPythonFunction:
         preserve: bool = False,
         bytes_per_sample_hint: Any = None,
     ) -> None: ...
-    def __call__(self, *inputs: _Input, name: str | None = None, **arguments: Any) -> Any: ...
+    def __call__(
+        self, *inputs: _Input, name: str | None = None, **arguments: Any
+    ) -> DataNode | Any: ...
 
 TransformTranslation = torchdali.ops.transforms.Translation
 
@@ -1252,7 +1256,7 @@ class Resize:
         min_filter: DALIInterpType | DataNode | None = None,
         name: str | None = None,
         **arguments: Any,
-    ) -> Any: ...
+    ) -> DataNode | Any: ...
 
 class ResizeCropMirror:
     """Resizes, crops and flips. `mirror` adds 1 for across, 2 for down and 4 for in depth.
