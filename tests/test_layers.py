@@ -3,10 +3,12 @@
 import configparser
 import re
 
+import pytest
 from support.loading import ROOT, output_of
 
 
 def test_imports_point_down_the_layers(monkeypatch):
+    pytest.importorskip("importlinter")
     monkeypatch.chdir(ROOT)
     lint = "from importlinter.cli import lint_imports_command as lint; lint(['--no-cache'])"
     assert " 0 broken" in output_of("-c", lint)
