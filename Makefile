@@ -3,11 +3,12 @@ VENV ?= .venv
 PYTHON ?= $(if $(wildcard $(VENV)/bin/python),$(VENV)/bin/python,python3)
 NATIVE_SOURCES = $(shell find csrc -type f)
 
-.PHONY: setup build demo test test-gpu sanitize memcheck racecheck lint format
+.PHONY: setup build demo test test-gpu sanitize memcheck racecheck lint format docs
 
 setup:
 	test -x $(VENV)/bin/python || python3 -m venv $(VENV)
 	$(VENV)/bin/python -m pip install "setuptools>=77" "torch>=2.11" "torchvision>=0.26"
+	$(VENV)/bin/python setup.py --quiet install_nvcc
 	$(VENV)/bin/python -m pip install --no-build-isolation --editable ".[dev]"
 
 build:
@@ -47,3 +48,6 @@ lint:
 format:
 	$(PYTHON) -m ruff format .
 	PATH="$(dir $(PYTHON)):$$PATH" clang-format -i $(NATIVE_SOURCES)
+
+docs:
+	$(PYTHON) -m sphinx --quiet --fail-on-warning --fresh-env docs build/docs
