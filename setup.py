@@ -5,6 +5,7 @@ to one torch build. This one serves every supported torch and Python version. do
 the environment variables read here.
 """
 
+import importlib.metadata
 import importlib.util
 import os
 import re
@@ -14,8 +15,9 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import ClassVar
 
-from setuptools import Extension, setup
+from setuptools import Command, Extension, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
@@ -31,6 +33,15 @@ ARCHITECTURES = {  # With the first toolkit that knows each.
     "10.0": (12, 8),
     "12.0": (12, 8),
 }
+# The runtime's paths come first, as pip may put a newer one beside nvcc.
+COMPILER_WHEELS = (
+    "nvidia-cuda-runtime",
+    "nvidia-cuda-cccl",
+    "nvidia-cuda-crt",
+    "nvidia-cuda-nvcc",
+    "nvidia-nvvm",
+)
+COMPILER_WHEELS_CUDA = "13.0"  # CUDA 12's wheels have no nvcc.
 # Fused multiply-adds would change Pillow's weights; the IDCT of a damaged file may overflow.
 HOST_FLAGS = ["-fPIC", "-fvisibility=hidden", "-ffp-contract=off", "-fwrapv", "-Wall", "-Wextra"]
 COMMON_FLAGS = ["-std=c++20", "-O3", f"-I{SOURCES}"]
@@ -47,13 +58,54 @@ def torch_folder() -> Path:
     return Path(spec.origin).parent
 
 
-def find_nvcc() -> str | None:
-    if is_set("TORCHDALI_CPU_ONLY"):
-        return None
+def toolkit_nvcc() -> str | None:
     if home := os.environ.get("CUDA_HOME"):
         nvcc = shutil.which(f"{home}/bin/nvcc")
         return nvcc or sys.exit(f"CUDA_HOME is {home}, which has no bin/nvcc.")
     return shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
+
+
+def wheels_by_release(name: str) -> dict[str, Path]:
+    """Where each installed copy is, by major and minor version. An isolated build may have two."""
+    homes = {}
+    for wheel in importlib.metadata.distributions(name=name):
+        major, minor, *_ = wheel.version.split(".")
+        homes[f"{major}.{minor}"] = Path(str(wheel.locate_file(f"nvidia/cu{major}")))
+    return homes
+
+
+def compiler_requirements() -> list[str]:
+    """What pip must add on this machine."""
+    if is_set("TORCHDALI_CPU_ONLY") or toolkit_nvcc():
+        return []
+    # torch pins the runtime's wheel, and the compiler must match its headers.
+    release = next(iter(wheels_by_release("nvidia-cuda-runtime")), COMPILER_WHEELS_CUDA)
+    return [f"{name}=={release}.*" for name in COMPILER_WHEELS]
+
+
+def nvcc_from_wheels() -> list[str]:
+    """With the paths of its parts, which pip may have put in several places."""
+    compilers = wheels_by_release("nvidia-cuda-nvcc")
+    if not compilers:
+        return []
+    release, home = next(iter(compilers.items()))
+    parts = [wheels_by_release(name).get(release) for name in COMPILER_WHEELS]
+    if None in parts:
+        sys.exit(
+            f"NVIDIA's wheels do not match. Run: pip install {shlex.join(compiler_requirements())}"
+        )
+    paths = [
+        flag for part in dict.fromkeys(parts) for flag in (f"-I{part}/include", f"-L{part}/lib")
+    ]
+    return [f"{home}/bin/nvcc", *paths]
+
+
+def find_nvcc() -> list[str]:
+    """The start of its command, or nothing."""
+    if is_set("TORCHDALI_CPU_ONLY"):
+        return []
+    nvcc = toolkit_nvcc()
+    return [nvcc] if nvcc else nvcc_from_wheels()
 
 
 def cuda_version(nvcc: str) -> tuple[int, ...]:
@@ -94,7 +146,8 @@ class Toolchain:
         self.strict = is_set("TORCHDALI_WERROR")
         self.host_flags = [*HOST_FLAGS, "-Wno-psabi", *(["-Werror"] if self.strict else [])]
         if self.nvcc:
-            self.architectures = architecture_flags(cuda_version(self.nvcc))
+            self.architectures = architecture_flags(cuda_version(self.nvcc[0]))
+            print(f"Building torchdali with {self.nvcc[0]}.", file=sys.stderr)
         else:
             print("Building torchdali for the CPU only, without nvcc.", file=sys.stderr)
 
@@ -124,7 +177,7 @@ class Toolchain:
         return [*self._nvcc(), *self.architectures, "--no-device-link", *private, *libraries]
 
     def _nvcc(self) -> list[str]:
-        return [str(self.nvcc), *([f"-ccbin={self.cxx[-1]}"] if "CXX" in os.environ else [])]
+        return [*self.nvcc, *([f"-ccbin={self.cxx[-1]}"] if "CXX" in os.environ else [])]
 
 
 def compile_if_stale(command: list[str], target: Path) -> None:
@@ -157,6 +210,21 @@ class BuildLibrary(build_ext):
         subprocess.run([program, *map(str, objects), *flags, "-o", str(library)], check=True)
 
 
+class InstallNvcc(Command):
+    description = "install NVIDIA's compiler wheels, if the machine has no CUDA toolkit"
+    user_options: ClassVar[list[tuple[str, str, str]]] = []
+
+    def initialize_options(self) -> None:
+        pass
+
+    def finalize_options(self) -> None:
+        pass
+
+    def run(self) -> None:
+        if requirements := compiler_requirements():
+            subprocess.run([sys.executable, "-m", "pip", "install", *requirements], check=True)
+
+
 class WheelForAnyPython(bdist_wheel):
     def get_tag(self) -> tuple[str, str, str]:
         return "py3", "none", super().get_tag()[2]
@@ -164,5 +232,11 @@ class WheelForAnyPython(bdist_wheel):
 
 setup(
     ext_modules=[Extension("torchdali._engine.libtorchdali", sources=[])],
-    cmdclass={"build_ext": BuildLibrary, "bdist_wheel": WheelForAnyPython},
+    # pip learns an isolated build's needs from egg_info. Other commands would fetch them as eggs.
+    setup_requires=compiler_requirements() if "egg_info" in sys.argv else [],
+    cmdclass={
+        "build_ext": BuildLibrary,
+        "bdist_wheel": WheelForAnyPython,
+        "install_nvcc": InstallNvcc,
+    },
 )
