@@ -24,7 +24,8 @@ from torchdali._operators.cropping import converted, flipped
 RESAMPLING_HINTS = ("minibatch_size", "temp_buffer_hint")
 RESAMPLING_DIFFERENCES = (
     "uint8 images with a linear or nearest filter are rounded between the two axes, so they may "
-    "differ from DALI's by one level."
+    "differ from DALI's by one level. A Gaussian tap on the very edge of its window, which weighs "
+    "1.8%, is taken on the low side; DALI's rounding takes either side, or both."
 )
 
 

@@ -828,7 +828,9 @@ def resize(
     """Resizes images, sequences or volumes. With `save_attrs` it also gives the input's sizes.
 
     Unlike DALI: uint8 images with a linear or nearest filter are rounded between the two
-    axes, so they may differ from DALI's by one level.
+    axes, so they may differ from DALI's by one level. A Gaussian tap on the very edge of its
+    window, which weighs 1.8%, is taken on the low side; DALI's rounding takes either side, or
+    both.
     """
 
 def resize_crop_mirror(
@@ -872,8 +874,9 @@ def resize_crop_mirror(
     """Resizes, crops and flips. `mirror` adds 1 for across, 2 for down and 4 for in depth.
 
     Unlike DALI: uint8 images with a linear or nearest filter are rounded between the two
-    axes, so they may differ from DALI's by one level. `mirror` means the same axes in every
-    layout.
+    axes, so they may differ from DALI's by one level. A Gaussian tap on the very edge of its
+    window, which weighs 1.8%, is taken on the low side; DALI's rounding takes either side, or
+    both. `mirror` means the same axes in every layout.
     """
 
 fast_resize_crop_mirror = torchdali.fn.resize_crop_mirror
@@ -902,7 +905,9 @@ def random_resized_crop(
     """Resizes a window of random area, aspect and position to `size`.
 
     Unlike DALI: uint8 images with a linear or nearest filter are rounded between the two
-    axes, so they may differ from DALI's by one level.
+    axes, so they may differ from DALI's by one level. A Gaussian tap on the very edge of its
+    window, which weighs 1.8%, is taken on the low side; DALI's rounding takes either side, or
+    both.
     """
 
 def roi_random_crop(

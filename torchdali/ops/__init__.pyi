@@ -1204,7 +1204,9 @@ class Resize:
     """Resizes images, sequences or volumes. With `save_attrs` it also gives the input's sizes.
 
     Unlike DALI: uint8 images with a linear or nearest filter are rounded between the two
-    axes, so they may differ from DALI's by one level.
+    axes, so they may differ from DALI's by one level. A Gaussian tap on the very edge of its
+    window, which weighs 1.8%, is taken on the low side; DALI's rounding takes either side, or
+    both.
     """
 
     device: str
@@ -1262,8 +1264,9 @@ class ResizeCropMirror:
     """Resizes, crops and flips. `mirror` adds 1 for across, 2 for down and 4 for in depth.
 
     Unlike DALI: uint8 images with a linear or nearest filter are rounded between the two
-    axes, so they may differ from DALI's by one level. `mirror` means the same axes in every
-    layout.
+    axes, so they may differ from DALI's by one level. A Gaussian tap on the very edge of its
+    window, which weighs 1.8%, is taken on the low side; DALI's rounding takes either side, or
+    both. `mirror` means the same axes in every layout.
     """
 
     device: str
@@ -1338,7 +1341,9 @@ class RandomResizedCrop:
     """Resizes a window of random area, aspect and position to `size`.
 
     Unlike DALI: uint8 images with a linear or nearest filter are rounded between the two
-    axes, so they may differ from DALI's by one level.
+    axes, so they may differ from DALI's by one level. A Gaussian tap on the very edge of its
+    window, which weighs 1.8%, is taken on the low side; DALI's rounding takes either side, or
+    both.
     """
 
     device: str
