@@ -12,6 +12,7 @@ import pytest
 import torch
 from support.loading import output_of
 from support.pipelines import samples_of
+from support.sources import counting, generating
 
 import torchdali
 from torchdali import Pipeline, fn, ops, pipeline_def, types
@@ -147,17 +148,6 @@ def test_format_version_1_still_opens():
     }
     pipeline = Pipeline.deserialize(json.dumps(stored), checkpoint=json.dumps(checkpoint))
     assert values(pipeline) == [[[[3, 6], [4, 8]]]]
-
-
-def counting(info):
-    if info.idx_in_epoch >= 7:
-        raise StopIteration
-    return np.int64([info.epoch_idx, info.idx_in_epoch]), np.int64(os.getpid())
-
-
-def generating():
-    for step in range(2):
-        yield np.int64([[0, 3 * step + row] for row in range(3)]), np.int64([os.getpid()] * 3)
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])

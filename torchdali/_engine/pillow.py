@@ -29,8 +29,7 @@ _UPRIGHT_TURNS = {
 
 
 def as_rgb(image: Image.Image) -> Image.Image:
-    image.load()
-    return image if image.mode == "RGB" else image.convert("RGB")
+    return image.convert("RGB")
 
 
 def orientation_of(image: Image.Image) -> int:
