@@ -13,6 +13,7 @@ from support.records import FORMATS, payload_node, write_payloads
 from torchdali._engine.engine import Engine
 from torchdali._graph import executor
 from torchdali._graph.workers import Workers
+from torchdali.auto_aug.rand_augment import rand_augment
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -30,6 +31,7 @@ FUSED = [
     "flip(random_resized_crop(image(), size=(20, 9)), vertical=coin())",
     "image_crop(crop=(9, 7), crop_pos_y=each(0, 1), output_type=types.BGR)",
     "gaussian_blur(hsv(resize(image(), size=20), hue=each(0, 99) * coin()), sigma=each(0.1, 2))",
+    "rand_augment(resize(image_random_crop(), size=24), n=2, m=9, shape=[24, 24])",
 ]
 GENERAL = [
     "image()",
@@ -39,6 +41,7 @@ GENERAL = [
     "resize(image(), resize_shorter=20, max_size=25)",
     "crop(image(), crop=(90, 90), out_of_bounds_policy='pad')",
     "cast(resize(image(), size=20), dtype=types.FLOAT)",
+    "resize(image(), size=20 + reductions.max(zeros(shape=[5000])))",
 ]
 
 
@@ -75,6 +78,7 @@ def build(call, files, device, batch_size=19):
             **{name: getattr(fn, name) for name in dir(fn)},
             **{name: decoder(name) for name in ("image", "image_crop", "image_random_crop")},
             "types": dali.types,
+            "rand_augment": rand_augment,
             "coin": fn.random.coin_flip,
             "each": lambda *limits: fn.random.uniform(range=limits),
         }

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from torchdali._batches.batch import Batch
-from torchdali._batches.unsized import MOST_PLANNED_ELEMENTS, Unread
-from torchdali._batches.workbench import CPU, NeedsData, bench
+from torchdali._batches.unsized import Unread, check_is_small
+from torchdali._batches.workbench import CPU, bench
 from torchdali._engine.pillow import read_file
 from torchdali._engine.records import gather
 from torchdali._engine.sources import Bundle
@@ -20,8 +20,8 @@ class Files(Batch):
         self.source_info = bundle.names
 
     def _make_data(self) -> torch.Tensor:
-        if bench().only_plans and self.sizes.sum() > MOST_PLANNED_ELEMENTS:
-            raise NeedsData
+        if bench().only_plans:
+            check_is_small(self.sizes.sum(), len(self))
         return gather(self.bundle.memory, self.bundle.extents)
 
 

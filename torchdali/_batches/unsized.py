@@ -16,8 +16,11 @@ from torchdali._batches.remembering import remembering
 from torchdali._batches.workbench import CPU, NeedsData
 from torchdali._engine.steps import Kind, column
 
-# What the caller's thread may compute, as parameters or labels, while it writes a recipe.
-MOST_PLANNED_ELEMENTS = 1 << 20
+
+def check_is_small(elements: int, samples: int) -> None:
+    """While it writes a recipe, the caller's thread computes no more than parameters and labels."""
+    if elements > 4096 * samples:
+        raise NeedsData
 
 
 class _Unopened(Batch):

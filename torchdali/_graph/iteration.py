@@ -12,15 +12,13 @@ from torchdali._batches import moving
 from torchdali._batches.batch import Batch
 from torchdali._batches.images import Images, pending
 from torchdali._batches.stored import Stored
-from torchdali._batches.workbench import CPU, NeedsData, Workbench, current
+from torchdali._batches.unsized import check_is_small
+from torchdali._batches.workbench import CPU, Workbench, current
 from torchdali._engine.streams import on_stream, wait_for
 from torchdali._graph.building import Scope, blame
 from torchdali._graph.nodes import DataNode, Op
 from torchdali._operators.arithmetic import arithmetic
 from torchdali._operators.streams import Drawn
-
-# What the caller's thread may compute, as parameters or labels, while it writes a recipe.
-_MOST_PLANNED_ELEMENTS = 1 << 20
 
 
 @contextlib.contextmanager
@@ -111,8 +109,8 @@ class Iteration:
             for batch in outputs:
                 if makes_data and (reads_files or not isinstance(batch, Stored)):
                     batch.data  # noqa: B018
-                if bench.only_plans and batch.made_elements > _MOST_PLANNED_ELEMENTS:
-                    raise NeedsData
+                if bench.only_plans:
+                    check_is_small(batch.made_elements, bench.count)
         except Exception as error:
             blame(error, name, op.where)
             raise
