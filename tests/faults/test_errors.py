@@ -41,9 +41,6 @@ def test_a_file_that_is_being_rewritten(way, own_root, crops, device):
     """It shrinks to nothing, and grows to either of two images of unequal sizes."""
     epochs, path = build(way, own_root, device, num_workers=0), Path(ways.paths_in(own_root)[9])
     versions, crops = [encode(picture(300, 200)), path.read_bytes()], crops.clone()
-    if way == "traced":
-        # The dataset's own Pillow reads a cut-off file in pieces, and could splice the two.
-        del versions[1]
     allowed = []
     for version in versions:
         path.write_bytes(version)
@@ -58,19 +55,23 @@ def test_a_file_that_is_being_rewritten(way, own_root, crops, device):
                         file.write(version[start : start + 1500])
                 stop.wait(0.0002)
 
+    def read_by_dataset():
+        return epochs.report().pillow_decoded if way == "traced" else 0
+
     (writer := threading.Thread(target=rewrite)).start()
     try:
-        epochs_seen = [outcomes(epochs) for _ in range(12)]
+        epochs_seen = [(read_by_dataset(), outcomes(epochs), read_by_dataset()) for _ in range(12)]
     finally:
         stop.set()
         writer.join()
-    for found in epochs_seen:
+    for before, found, after in epochs_seen:
         if isinstance(found[2][0], type):
             # On the traced route the dataset's own Pillow raises, in its own words.
             check_failed_step(found, 2, OSError, "" if way == "traced" else path.name, crops)
         else:
             crops[9] = found[2][0][1]
-            assert any(torch.equal(crops[9], version) for version in allowed)
+            # Pillow reads the header and the scan apart, so it may take each from another version.
+            assert after > before or any(torch.equal(crops[9], version) for version in allowed)
             check_batches(found, crops)
 
 
