@@ -45,11 +45,29 @@ Image decoded_in_slot(Bytes file, size_t skew, const Frame& frame, Rect region) 
   return decoded(decode_like_gpu, slot.data() + skew, frame, region);
 }
 
+template <class Decode>
+void compare_with_whole(Decode decode, Bytes file, const Frame& frame, Rect region,
+                        const Image& part) {
+  const Image whole = decoded(decode, file.data(), frame, {0, 0, frame.width, frame.height});
+  expect(part || !whole, "a region of a sound file is sound");
+  for (int y = 0; whole && y < region.height; ++y) {
+    expect(
+        std::memcmp(&(*part)[y * region.width], &(*whole)[(region.y + y) * frame.width + region.x],
+                    region.width * sizeof(Pixel)) == 0,
+        "a region has the pixels of the whole");
+  }
+}
+
 void check(Choices choices, Bytes file) {
   const int orientation = read_orientation(file);
   expect(orientation >= 1 && orientation <= 8, "an orientation lies from 1 to 8");
   Frame frame;
   const bool screened = screen(file, frame);
+  if (parse_progressive_header(file, kMostPixels, frame)) {
+    const Rect region = choices.region(frame);
+    const Image part = decoded(decode_progressive, file.data(), frame, region);
+    return compare_with_whole(decode_progressive, file, frame, region, part);
+  }
   if (!parse_header(file, kMostPixels, frame)) return;
 
   const Rect region = choices.region(frame);
@@ -59,15 +77,7 @@ void check(Choices choices, Bytes file) {
   expect(serial == parallel, "the decoders agree on pixels");
   if (!serial) return;
   expect(screened, "a file that decodes passes the screen");
-
-  const Image whole =
-      decoded(decode_serially, file.data(), frame, {0, 0, frame.width, frame.height});
-  for (int y = 0; whole && y < region.height; ++y) {
-    expect(std::memcmp(&(*serial)[y * region.width],
-                       &(*whole)[(region.y + y) * frame.width + region.x],
-                       region.width * sizeof(Pixel)) == 0,
-           "a region has the pixels of the whole");
-  }
+  compare_with_whole(decode_serially, file, frame, region, serial);
 }
 
 }  // namespace

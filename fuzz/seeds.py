@@ -9,6 +9,7 @@ from PIL import Image
 from support.images import encode, picture
 from support.jpeg_writer import never_in_step, segment, write_jpeg
 from support.parsers import PARSERS
+from support.progressive_writer import SCRIPTS, write_progressive
 from support.records import FORMATS
 from support.seed_files import first_example, record_files
 
@@ -19,7 +20,10 @@ def _jpeg_files() -> Iterator[bytes]:
         yield encode(picture(48, 40), subsampling=subsampling, restart_marker_blocks=2)
     yield encode(picture(96, 96), quality=98, subsampling=0)  # Over one round of unstuffing.
     yield encode(picture(17, 9).convert("L"))
-    yield encode(picture(16, 16), progressive=True)
+    yield encode(picture(40, 24), progressive=True, quality=98)
+    yield encode(picture(17, 9).convert("L"), progressive=True, restart_marker_blocks=2)
+    for script in SCRIPTS.values():
+        yield write_progressive(19, 17, [(2, 1), (1, 1), (1, 1)], script)
     yield never_in_step(400, 240, False)
     yield never_in_step(448, 448, True)  # Long enough for the parallel decoder to give it up.
     yield encode(Image.new("L", (200, 168)), restart_marker_blocks=1)  # More pieces than threads.

@@ -179,7 +179,7 @@ int main(int count, char** arguments) {
   expect(count == 3, "the arguments are a JPEG file and a number of rounds");
   std::ifstream stream(arguments[1], std::ios::binary);
   Picture picture{arguments[1], {std::istreambuf_iterator<char>(stream), {}}, {}};
-  picture.parsed.open(picture.file, UINT64_MAX);
+  picture.parsed.open(picture.file, UINT64_MAX, false);
   expect(picture.parsed.is_ready(), "the file is a JPEG that the decoder takes");
 
   Random random;

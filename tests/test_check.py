@@ -41,10 +41,11 @@ def run(monkeypatch, capsys):
 
 
 def test_each_kind_of_file_gets_its_reason(run, tmp_path, device):
+    progressive = encode(IMAGE, progressive=True)
     files = {
         "good.jpg": (GOOD, None),
         "notes.txt": (b"text", None),
-        "a.jpg": (encode(IMAGE, progressive=True), "slow progressive JPEG"),
+        "a.jpg": (progressive[:-40] + b"\xff\xd9", "slow progressive JPEG"),
         "b.jpg": (encode(IMAGE.convert("CMYK")), "slow CMYK JPEG"),
         "c.JPEG": (encode(IMAGE, "PNG"), "slow PNG file under a .JPEG name"),
         "d.png": (encode(IMAGE, "PNG"), "slow PNG file$"),
@@ -72,6 +73,12 @@ def test_each_kind_of_file_gets_its_reason(run, tmp_path, device):
         assert re.match(pattern, findings[name]), name
     assert "Checked 13 images, and passed over 1 files" in summary
     assert re.search(r"(?s) 1 take the fast path\s+7 take the slow.* 5 are broken.*13/13", summary)
+
+
+def test_a_sound_progressive_file_is_slow_only_with_a_gpu(run, tmp_path, device):
+    (tmp_path / "a.jpg").write_bytes(encode(IMAGE, progressive=True))
+    findings = run(tmp_path, "--device", device)[1]
+    assert findings == ({} if device == "cpu" else {"a.jpg": "slow progressive JPEG"})
 
 
 def test_damage_in_any_block_is_found(run, tmp_path):

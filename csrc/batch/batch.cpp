@@ -18,9 +18,14 @@ Rect bounding_box(Rect a, Rect b) {
 
 }  // namespace
 
-void Source::open(Bytes encoded, uint64_t max_pixels) {
-  const bool ours = jpeg::parse_header(encoded, max_pixels, frame);
-  state = ours ? State::kEncoded : State::kNeedsPillow;
+void Source::open(Bytes encoded, uint64_t max_pixels, bool takes_progressive) {
+  state = State::kNeedsPillow;
+  if (jpeg::parse_header(encoded, max_pixels, frame)) {
+    state = State::kEncoded;
+  } else if (takes_progressive && jpeg::parse_progressive_header(encoded, max_pixels, frame)) {
+    state = State::kProgressive;
+  }
+  const bool ours = state != State::kNeedsPillow;
   file = encoded.data();
   width = ours ? frame.width : 0;
   height = ours ? frame.height : 0;

@@ -22,6 +22,7 @@ struct Source {
     kSupplied,     // Pillow, or a host thread, has decoded it.
     kResident,     // Its pixels are on the device already.
     kDone,
+    kProgressive,  // Our decoder takes it, but only on the host.
   };
 
   State state = State::kNeedsPillow;
@@ -38,7 +39,7 @@ struct Source {
   // Leaves `frame` uninitialised: clearing it for a whole batch would hold up the training thread.
   Source() {}
 
-  void open(Bytes encoded, uint64_t max_pixels);
+  void open(Bytes encoded, uint64_t max_pixels, bool takes_progressive);
   // The pixels must outlive the run. Without any, this only gives the size, for planning.
   void supply(const Pixel* pixels, int image_width, int image_height);
   void decode_on_host();

@@ -68,7 +68,7 @@ int64_t Engine::submit(Request request, std::span<uint8_t> staging) {
 void Engine::read_again(int64_t ticket, std::span<uint8_t> memory) {
   Job& job = job_at(ticket);
   job.staging.emplace(memory);
-  const auto read = [&job](int index) {
+  const auto read = [this, &job](int index) {
     const Origin& origin = job.request.origins[index];
     Source& source = job.batch.sources[index];
     if (origin.width) {
@@ -78,7 +78,7 @@ void Engine::read_again(int64_t ticket, std::span<uint8_t> memory) {
     } else {
       source.open(
           *origin.path ? job.staging->read_file(origin.path) : job.staging->copy(origin.memory),
-          job.request.max_pixels);
+          job.request.max_pixels, /*takes_progressive=*/device_ < 0);
     }
     job.request.source_sizes[index] = {source.width, source.height};
   };

@@ -43,14 +43,16 @@ void run_view(const View& view, const Pixel* input, Rect held, const image::Outp
 }  // namespace
 
 void run_on_cpu(Batch& batch, int source_index, const Outputs& outputs, bool decode_like_gpu) {
-  const auto decode = decode_like_gpu ? jpeg::decode_like_gpu : jpeg::decode_serially;
   thread_local Workspace workspace;
   Source& source = batch.sources[source_index];
-  if (!source.is_ready()) return;
+  const bool progressive = source.state == Source::State::kProgressive;
+  if (!source.is_ready() && !progressive) return;
 
   const Pixel* input = source.supplied;
   Rect held = source.held;
-  if (source.state == Source::State::kEncoded) {
+  if (source.state == Source::State::kEncoded || progressive) {
+    const auto sequential = decode_like_gpu ? jpeg::decode_like_gpu : jpeg::decode_serially;
+    const auto decode = progressive ? jpeg::decode_progressive : sequential;
     held = source.region;
     Pixel* decoded = workspace.decoded.hold<Pixel>(size_t(held.width) * held.height);
     if (!decode(source.file, source.frame, held, workspace.stage, decoded)) {

@@ -2,81 +2,27 @@
 
 #include <algorithm>
 
-#include "common/simd.h"
+#include "jpeg/block_queue.h"
 #include "jpeg/color_cpu.h"
 #include "jpeg/huffman.h"
-#include "jpeg/idct.h"
 #include "jpeg/unstuff.h"
+#include "jpeg/unstuff_cpu.h"
 
 namespace torchdali::jpeg {
 namespace {
 
 bool unstuff_serially(const Task& task) {
   const uint8_t* at = task.file + task.frame.scan_start;
-  const uint8_t* const end = task.file + task.frame.file_size;
   uint8_t* out = task.stream;
-  for (int ordinal = 0;;) {
-    const auto* escape = static_cast<const uint8_t*>(std::memchr(at, 0xFF, end - at));
-    if (!escape) return false;
-    out = std::copy(at, escape, out);
-    at = std::find_if(escape, end, [](uint8_t byte) { return byte != 0xFF; });
-    if (at == end) return false;
-    const uint8_t marker = *at++;
-    if (marker == 0) {
-      if (at - escape > 2) return false;  // See ChunkMarks::strays.
-      *out++ = 0xFF;
-    } else if (!note_marker(task, ordinal++, marker, out - task.stream)) {
-      return false;
-    } else if (!is_restart(marker)) {
+  for (int ordinal = 0;; ++ordinal) {
+    const uint8_t marker = unstuff_to_marker(at, task.file + task.frame.file_size, out);
+    if (!marker || !note_marker(task, ordinal, marker, out - task.stream)) return false;
+    if (!is_restart(marker)) {
       std::fill_n(out, kStreamPadding, 0);
       return true;
     }
   }
 }
-
-// Collects blocks, and transforms them a vector at a time.
-class BlockQueue {
- public:
-  void store(int zigzag, int value) { coefficients_[zigzag][queued_] = value; }
-
-  void finish_block(uint8_t* corner, int pitch) {
-    corners_[queued_] = corner;
-    pitches_[queued_] = pitch;
-    if (++queued_ == kLanes) flush();
-  }
-
-  void flush() {
-    inverse_dct([&](int zigzag) { return check_(load_lanes(coefficients_[zigzag])); }, check_,
-                [&](int row, Lanes left, Lanes right) {
-                  store_lanes(samples_[row][0], left);
-                  store_lanes(samples_[row][1], right);
-                });
-    for (int lane = 0; lane < queued_; ++lane) {
-      for (int row = 0; row < 8; ++row) {
-        const int32_t words[2] = {samples_[row][0][lane], samples_[row][1][lane]};
-        std::memcpy(corners_[lane] + row * pitches_[lane], words, sizeof words);
-      }
-    }
-    std::memset(coefficients_, 0, sizeof coefficients_);
-    queued_ = 0;
-  }
-
-  bool in_range() const {
-    const Lanes excess = check_.excess();
-    for (int lane = 0; lane < kLanes; ++lane) {
-      if (excess[lane]) return false;
-    }
-    return true;
-  }
-
- private:
-  alignas(sizeof(Lanes)) int32_t coefficients_[64][kLanes] = {};
-  alignas(sizeof(Lanes)) int32_t samples_[8][2][kLanes];
-  RangeCheck<Lanes> check_;
-  uint8_t* corners_[kLanes];
-  int pitches_[kLanes];
-  int queued_ = 0;
-};
 
 // Decodes block (x, y) of a component if its plane holds it, and otherwise only passes it.
 void read_block(const Task& task, const StepTables& tables, int index, int x, int y,

@@ -11,6 +11,9 @@ namespace torchdali::jpeg {
 // file goes to Pillow, whose verdict is the definition.
 bool parse_header(std::span<const uint8_t> file, uint64_t max_pixels, Frame& frame);
 
+// The same for a progressive file. The frame lacks codes and intervals, which each scan has anew.
+bool parse_progressive_header(std::span<const uint8_t> file, uint64_t max_pixels, Frame& frame);
+
 // The TIFF structure in the first EXIF segment; empty if there is none.
 std::span<const uint8_t> find_exif(std::span<const uint8_t> file);
 

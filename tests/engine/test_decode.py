@@ -8,26 +8,10 @@ import pytest
 import torch
 from PIL import Image
 from support.images import assert_identical, encode, picture, pillow_pixels
-from support.jpeg_writer import segment, write_jpeg
+from support.jpeg_writer import LAYOUTS, segment, write_jpeg
 
 from torchdali import decode_images
 
-FULL = (1, 1)
-LAYOUTS = {
-    "grey": [FULL],
-    "grey declared 2x2": [(2, 2)],
-    "4:4:4": [FULL, FULL, FULL],
-    "4:2:2": [(2, 1), FULL, FULL],
-    "4:2:0": [(2, 2), FULL, FULL],
-    "4:4:0": [(1, 2), FULL, FULL],
-    "4:1:1": [(4, 1), FULL, FULL],
-    "4:1:0": [(4, 2), FULL, FULL],
-    "thirds": [(3, 1), FULL, FULL],
-    "quarters down": [(2, 4), FULL, FULL],
-    "unequal chroma": [(2, 2), (2, 1), (1, 2)],
-    "subsampled luma": [FULL, (2, 2), (2, 2)],
-    "all doubled": [(1, 2), (1, 2), (1, 2)],
-}
 SIZES = [(1, 1), (2, 3), (3, 2), (4, 4), (5, 9), (8, 8), (16, 16), (17, 33), (33, 17), (1, 70)]
 
 
@@ -189,7 +173,8 @@ def test_other_formats_join_the_batch_whatever_their_names(tmp_path, device, sen
         paths[-1].write_bytes(file)
     for path, decoded in zip(paths, decode_images(paths, device), strict=True):
         assert_identical(decoded, pillow_pixels(path), path.name)
-    assert sorted(sent_to_pillow) == sorted(map(str, paths[::2]))
+    slow = paths[2::2] if device == "cpu" else paths[::2]
+    assert sorted(sent_to_pillow) == sorted(map(str, slow))
 
 
 def test_every_kind_of_source(tmp_path, device):

@@ -59,7 +59,7 @@ def most_held(monkeypatch):
 
 
 def test_pillows_images_come_a_few_at_a_time(device, most_held, tmp_path):
-    files = [encode(picture(50, 40, n), progressive=n % 4 > 0) for n in range(20)]
+    files = [encode(picture(50, 40, n).convert("CMYK" if n % 4 else "RGB")) for n in range(20)]
     files[13] = files[13][:700]
     resize = transforms.Compose([transforms.Resize((9, 12)), transforms.PILToTensor()])
     dataset = ImageFolder(write_files(tmp_path, files), resize)
@@ -72,7 +72,7 @@ def test_pillows_images_come_a_few_at_a_time(device, most_held, tmp_path):
 def test_images_that_are_put_off_still_turn_upright(most_held, tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
-    files = [encode(picture(50, 40, n), progressive=True, exif=exif) for n in range(9)]
+    files = [encode(picture(50, 40, n), "PNG", exif=exif) for n in range(9)]
     root = write_files(tmp_path, files)
 
     def graph(dali):

@@ -8,13 +8,29 @@ import numpy as np
 DC_COUNTS = [0, 1, 3, 3, 2, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0]
 AC_COUNTS = [0, 1, 2, 2, 3, 4, 4, 4, 6, 6, 8, 10, 10, 12, 20, 150]
 AC_SYMBOLS = [0x00, 0xF0] + [run << 4 | size for size in range(1, 16) for run in range(16)]
+FULL = (1, 1)
+LAYOUTS = {
+    "grey": [FULL],
+    "grey declared 2x2": [(2, 2)],
+    "4:4:4": [FULL, FULL, FULL],
+    "4:2:2": [(2, 1), FULL, FULL],
+    "4:2:0": [(2, 2), FULL, FULL],
+    "4:4:0": [(1, 2), FULL, FULL],
+    "4:1:1": [(4, 1), FULL, FULL],
+    "4:1:0": [(4, 2), FULL, FULL],
+    "thirds": [(3, 1), FULL, FULL],
+    "quarters down": [(2, 4), FULL, FULL],
+    "unequal chroma": [(2, 2), (2, 1), (1, 2)],
+    "subsampled luma": [FULL, (2, 2), (2, 2)],
+    "all doubled": [(1, 2), (1, 2), (1, 2)],
+}
 
 
 def segment(marker, payload):
     return struct.pack(">BBH", 0xFF, marker, len(payload) + 2) + bytes(payload)
 
 
-def _code_table(counts, symbols):
+def code_table(counts, symbols):
     codes, code, remaining = {}, 0, iter(symbols)
     for length, count in enumerate(counts, 1):
         for _ in range(count):
@@ -24,23 +40,23 @@ def _code_table(counts, symbols):
     return codes
 
 
-def _coded(table, run, value):
+def coded(table, run, value):
     size = abs(value).bit_length()
     bits = format(value if value > 0 else value + (1 << size) - 1, f"0{size}b") if size else ""
     return table[run << 4 | size] + bits
 
 
 def _block_bits(block, previous_dc, dc_table, ac_table):
-    bits, last = [_coded(dc_table, 0, block[0] - previous_dc)], 0
+    bits, last = [coded(dc_table, 0, block[0] - previous_dc)], 0
     for index in range(1, 64):
         if block[index]:
             run = index - last - 1
-            bits += [ac_table[0xF0] * (run // 16), _coded(ac_table, run % 16, block[index])]
+            bits += [ac_table[0xF0] * (run // 16), coded(ac_table, run % 16, block[index])]
             last = index
     return "".join(bits) + (ac_table[0] if last < 63 else "")
 
 
-def _stuffed(bits):
+def stuffed(bits):
     bits += "1" * (-len(bits) % 8)
     return int(bits, 2).to_bytes(len(bits) // 8, "big").replace(b"\xff", b"\xff\x00")
 
@@ -84,7 +100,7 @@ def write_jpeg(
         )
         parts.append(segment(0xC4, [code, *DC_COUNTS, *dc_symbols]))
         parts.append(segment(0xC4, [0x10 | code, *AC_COUNTS, *ac_symbols]))
-        tables[code] = _code_table(DC_COUNTS, dc_symbols), _code_table(AC_COUNTS, ac_symbols)
+        tables[code] = code_table(DC_COUNTS, dc_symbols), code_table(AC_COUNTS, ac_symbols)
     if restart:
         parts.append(segment(0xDD, struct.pack(">H", restart)))
     parts.append(segment(0xDA, scan + bytes([0, 63, 0])))
@@ -101,7 +117,7 @@ def write_jpeg(
                     block = make_block(random)
                     bits.append(_block_bits(block, predictors[index], *tables[code_ids[index]]))
                     predictors[index] = block[0]
-        parts += [bytes([0xFF, 0xD0 + (number - 1) % 8]) * (number > 0), _stuffed("".join(bits))]
+        parts += [bytes([0xFF, 0xD0 + (number - 1) % 8]) * (number > 0), stuffed("".join(bits))]
     return b"".join(parts) + b"\xff\xd9"
 
 
