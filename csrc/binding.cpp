@@ -82,17 +82,18 @@ std::vector<Origin> origins_of(std::span<const char> paths, std::span<const Exte
   return origins;
 }
 
-// `sizes` has room for each source, and then for each row.
+// `sizes` has room for each source, and then for each row. `cache` may be zero.
 int64_t submit(int64_t engine, Tensor paths, Tensor extents, Tensor rows, Tensor steps,
                Tensor tables, int64_t pass_order, int64_t seed, int64_t first_position,
-               int64_t max_pixels, Tensor staging, Tensor sizes) {
+               int64_t max_pixels, int64_t cache, Tensor staging, Tensor sizes) {
   Request request{origins_of(span_of<const char>(paths), span_of<const Extent>(extents)),
                   uint64_t(max_pixels),
                   {span_of<const Row>(rows), span_of<const image::Step>(steps),
                    image::PassOrder(pass_order), uint64_t(seed), uint64_t(first_position)},
                   span_of<const uint8_t>(tables),
                   {},
-                  {}};
+                  {},
+                  reinterpret_cast<FileCache*>(cache)};
   const std::span<Size> room = span_of<Size>(sizes);
   expect(room.size() == request.origins.size() + request.geometry.rows.size(), "sizes lack room");
   request.source_sizes = room.first(request.origins.size());
@@ -240,6 +241,23 @@ Tensor bytes_of(const Container& items) {
   return tensor;
 }
 
+FileCache& cache_at(int64_t handle) { return *reinterpret_cast<FileCache*>(handle); }
+
+int64_t create_cache(int64_t budget) { return reinterpret_cast<int64_t>(new FileCache(budget)); }
+
+void destroy_cache(int64_t cache) { delete &cache_at(cache); }
+
+Tensor cached_file(int64_t cache, Tensor path) {
+  return bytes_of(cache_at(cache).find(strings_in(path).at(0)));
+}
+
+void forget_file(int64_t cache, Tensor path) { cache_at(cache).forget(strings_in(path).at(0)); }
+
+std::tuple<int64_t, int64_t, bool> cache_use(int64_t cache) {
+  const FileCache::Use use = cache_at(cache).use();
+  return {use.files, use.bytes, use.was_full};
+}
+
 FileSet& files_at(int64_t handle) { return *reinterpret_cast<FileSet*>(handle); }
 
 int64_t create_file_set(Tensor paths) {
@@ -330,8 +348,8 @@ STABLE_TORCH_LIBRARY(torchdali, library) {
   library.def("destroy_engine(int engine, int patience) -> bool");
   library.def(
       "submit(int engine, Tensor paths, Tensor extents, Tensor rows, Tensor steps, Tensor tables,"
-      " int pass_order, int seed, int first_position, int max_pixels, Tensor(a!) staging,"
-      " Tensor(b!) sizes) -> int");
+      " int pass_order, int seed, int first_position, int max_pixels, int cache,"
+      " Tensor(a!) staging, Tensor(b!) sizes) -> int");
   library.def("read_again(int engine, int ticket, Tensor(a!) staging) -> ()");
   library.def("sources_for_pillow(int engine, int ticket) -> int[]");
   library.def("supply(int engine, int ticket, int source, Tensor pixels) -> ()");
@@ -351,6 +369,11 @@ STABLE_TORCH_LIBRARY(torchdali, library) {
       "peek_images(int crew, Tensor memory, Tensor slots, int max_pixels, Tensor(a!) headers) -> "
       "()");
   library.def("run_tasks(int crew, int kind, Tensor tasks, int most_items, int stream) -> ()");
+  library.def("create_cache(int budget) -> int");
+  library.def("destroy_cache(int cache) -> ()");
+  library.def("cached_file(int cache, Tensor path) -> Tensor");
+  library.def("forget_file(int cache, Tensor path) -> ()");
+  library.def("cache_use(int cache) -> (int, int, bool)");
   library.def("create_file_set(Tensor paths) -> int");
   library.def("destroy_file_set(int files) -> ()");
   library.def(
@@ -387,6 +410,11 @@ STABLE_TORCH_LIBRARY_IMPL(torchdali, CompositeExplicitAutograd, library) {
   library.impl("read_boxes", TORCH_BOX(&read_boxes));
   library.impl("peek_images", TORCH_BOX(&peek_images));
   library.impl("run_tasks", TORCH_BOX(&run_tasks));
+  library.impl("create_cache", TORCH_BOX(&create_cache));
+  library.impl("destroy_cache", TORCH_BOX(&destroy_cache));
+  library.impl("cached_file", TORCH_BOX(&cached_file));
+  library.impl("forget_file", TORCH_BOX(&forget_file));
+  library.impl("cache_use", TORCH_BOX(&cache_use));
   library.impl("create_file_set", TORCH_BOX(&create_file_set));
   library.impl("destroy_file_set", TORCH_BOX(&destroy_file_set));
   library.impl("walk_records", TORCH_BOX(&walk_records));

@@ -86,7 +86,7 @@ void stress_crew(Random& random, const Picture& picture) {
 // What Python keeps alive for a job, and its answers to the engine's events.
 class Client {
  public:
-  Client(Random& random, const Picture& picture, Engine& engine)
+  Client(Random& random, const Picture& picture, Engine& engine, FileCache& cache)
       : engine_(engine),
         width_(picture.parsed.width),
         height_(picture.parsed.height),
@@ -112,7 +112,7 @@ class Client {
     const Geometry geometry{rows_, {}, image::PassOrder::kHorizontalFirst, 0, 0};
     const std::span sizes(sizes_);
     ticket_ = engine.submit({origins, UINT64_MAX, geometry, tables_, sizes.first(rows_.size()),
-                             sizes.last(rows_.size())},
+                             sizes.last(rows_.size()), random() % 2 ? &cache : nullptr},
                             staging_);
   }
 
@@ -157,11 +157,14 @@ class Client {
 
 void stress_engine(Random& random, const Picture& picture) {
   std::map<int64_t, Client> clients;
+  FileCache cache(1 + random() % (4 * picture.file.size()));
   Engine engine(1 + random() % 5, -1, 0, random() % 2);
-  for (int ticket = 0; ticket < 6; ++ticket) clients.try_emplace(ticket, random, picture, engine);
+  for (int ticket = 0; ticket < 6; ++ticket)
+    clients.try_emplace(ticket, random, picture, engine, cache);
   for (int polls = random() % 2 ? 1000 : random() % 8; polls > 0 && !clients.empty(); --polls) {
     const std::vector<Event> events = engine.poll(60s);
     expect(!events.empty(), "jobs move on");
+    if (random() % 4 == 0) cache.forget(picture.path);
     for (const Event& event : events) {
       if (clients.at(event.ticket).answer(event)) clients.erase(event.ticket);
     }

@@ -18,6 +18,11 @@ std::function<void()> thread_start(int device) {
   };
 }
 
+Bytes stage(const Origin& origin, FileCache* cache, Staging& staging) {
+  if (!*origin.path) return staging.copy(origin.memory);
+  return cache ? cache->read_file(origin.path, staging) : staging.read_file(origin.path);
+}
+
 bool needs_pillow(const Source& source) { return source.state == Source::State::kNeedsPillow; }
 
 // As many as fit a bounded amount of memory, and at least one if there is any.
@@ -76,9 +81,8 @@ void Engine::read_again(int64_t ticket, std::span<uint8_t> memory) {
                     origin.memory.size() / sizeof(Pixel) / origin.width);
       source.state = Source::State::kResident;
     } else {
-      source.open(
-          *origin.path ? job.staging->read_file(origin.path) : job.staging->copy(origin.memory),
-          job.request.max_pixels, /*takes_progressive=*/device_ < 0);
+      source.open(stage(origin, job.request.cache, *job.staging), job.request.max_pixels,
+                  /*takes_progressive=*/device_ < 0);
     }
     job.request.source_sizes[index] = {source.width, source.height};
   };

@@ -4,8 +4,7 @@
 //
 //   submit -> kNeedsStaging -> read_again
 //          -> kNeedsPillow  -> supply each, resume
-//          -> kPlanned      -> start -> kNeedsPillow (as above, for damaged files and those put
-//          off)
+//          -> kPlanned      -> start -> kNeedsPillow (as above: files damaged, or put off)
 //                                    -> kDone
 //   any of these -> kFailed -> discard
 //
@@ -16,6 +15,7 @@
 
 #include "batch/batch.h"
 #include "batch/run_gpu.h"
+#include "io/file_cache.h"
 #include "io/thread_pool.h"
 
 namespace torchdali {
@@ -38,6 +38,7 @@ struct Request {
   Bytes tables;
   // Filled in for Python. A source that needs Pillow has a size of zero until it is supplied.
   std::span<Size> source_sizes, output_sizes;
+  FileCache* cache = nullptr;  // For the origins that have a path.
 };
 
 // Mirrored by torchdali/_engine/native.py.

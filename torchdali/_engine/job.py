@@ -1,7 +1,8 @@
 """One recipe's way through the native engine: Python's answers to its events."""
 
 import contextlib
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,6 +72,7 @@ class Job:
             recipe.seed,
             recipe.first_position,
             most_pixels_allowed(),
+            recipe.cache.handle if recipe.cache else 0,
             self._staging,
             torch.from_numpy(self._sizes),
         )
@@ -133,6 +135,9 @@ class Job:
         """Of as many as there is room for. The native job runs with those, and then asks again."""
         self._supplied.clear()
         recipe, room = self._recipe, PixelAllowance()
+        decode: Callable[..., torch.Tensor] = decode_with_pillow
+        if recipe.cache:
+            decode = functools.partial(recipe.cache.decode, decode)
         for index in indices:
             how: tuple[Any, ...] = (recipe.upright and not self._sizes[index].any(),)
             width, height = self._known_size(index)
@@ -141,7 +146,7 @@ class Job:
             elif not room.claim(width * height):
                 continue
             self.decodes[index] = context.pillow.submit(
-                decode_with_pillow, recipe.sources[index], recipe.to_rgb, *how
+                decode, recipe.sources[index], recipe.to_rgb, *how
             )
 
     def _known_size(self, index: int) -> tuple[int, ...]:

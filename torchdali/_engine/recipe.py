@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from torchdali._engine.caching import FileCache
 from torchdali._engine.outputs import Layout
 from torchdali._engine.pillow import as_rgb
 from torchdali._engine.sources import Source
@@ -88,6 +89,7 @@ class Recipe:
     skipped: Sequence[str] = ()  # The sources that earlier attempts lost.
     to_rgb: Callable[[Any], Any] = as_rgb  # For the images that Pillow opens.
     upright: bool = False  # Its rows have UPRIGHT steps, which know only our decoder's files.
+    cache: FileCache | None = None
 
     def source_of(self, row: int) -> Source:
         return self.sources[int(self.rows[row, 0])]

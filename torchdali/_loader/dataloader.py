@@ -8,9 +8,11 @@ from typing import Any, Literal, TypeVar
 import torch
 import torch.utils.data
 
+from torchdali._engine.caching import FileCache
 from torchdali._engine.devices import DeviceLike, choose_device, parse_device
 from torchdali._loader import state
 from torchdali._loader.bad_samples import OnError, drawable_samples
+from torchdali._loader.caching import CacheMode, cache_for_epoch, check_caching
 from torchdali._loader.compiled import CompiledEpoch
 from torchdali._loader.formats import ImageFormat
 from torchdali._loader.recipes import Compiled, Delivery, RecipeWriter
@@ -47,6 +49,10 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
             gives every sample once.
         on_error: For a file that cannot be read: ``"raise"``, ``"skip"`` it, or ``"replace"`` it
             with another sample. :meth:`report` names such files.
+        cache: ``"ram"`` keeps the compressed files in memory, so that later epochs touch no disk.
+            It needs the compiled route.
+        cache_bytes: The most that the cache may hold. By default: a quarter of this rank's share of
+            the memory.
 
     The other arguments are torch's.
     """
@@ -54,6 +60,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
     shard: ShardMode | None = None  # For subclasses that skip __init__, as torchdata's does.
     _moves_labels = True
     _choice: Choice | None  # That of the latest epoch.
+    _file_cache: FileCache | None
 
     def __init__(
         self,
@@ -81,6 +88,8 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         route: Literal["auto", "compiled", "traced", "stock"] = "auto",
         shard: ShardMode | None = None,
         on_error: OnError = "raise",
+        cache: CacheMode | None = None,
+        cache_bytes: float | None = None,
     ) -> None:
         super().__init__(
             dataset,
@@ -108,6 +117,8 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         self.route = route
         self.shard = shard
         self.on_error = on_error
+        self.cache = cache
+        self.cache_bytes = cache_bytes
         self._check_arguments()
         self._forget_epochs()
 
@@ -123,6 +134,11 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         choice = choose_route(self, self.route)
         if self.route not in ("auto", choice.route):
             raise ValueError(f"route={self.route!r} cannot serve this loader: {choice.obstacle}")
+        cache = self._cache_mode()
+        if cache is not None and choice.compiled is None:
+            obstacle = choice.obstacle or f"route={self.route!r} was asked for"
+            raise ValueError(f"cache={cache!r} needs the compiled route, but {obstacle}")
+        self._file_cache = cache_for_epoch(cache, self.cache_bytes, self._file_cache)
         if (self.route, choice.route) == ("auto", "stock") and not self._ledger.has_warned:
             self._ledger.has_warned = True
             warnings.warn(
@@ -136,7 +152,8 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
 
     def report(self) -> Report:
         """The route, what prevented acceleration, and counts of what was delivered."""
-        return write_report(self, self._choice or choose_route(self, self.route), self._ledger)
+        choice = self._choice or choose_route(self, self.route)
+        return write_report(self, choice, self._ledger, self._file_cache)
 
     def state_dict(self) -> dict[str, Any]:
         """The progress of the latest epoch, as data that loads with ``weights_only=True``."""
@@ -154,13 +171,18 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         self._ledger = Ledger()
         self._sampling = Sampling()
         self._choice = None
+        self._file_cache = None
         self._relay: Relay | None = None  # That of persistent workers.
         self._iterator = None
+
+    def _cache_mode(self) -> CacheMode | None:
+        return self.cache
 
     def _check_arguments(self) -> None:
         parse_device(self.device)
         ImageFormat(self.dtype, self.memory_format)
         check_sharding(self, self.shard)
+        check_caching(self._cache_mode(), self.cache_bytes)
         if self.route not in ("auto", "compiled", "traced", "stock"):
             raise ValueError(
                 f"route must be 'auto', 'compiled', 'traced' or 'stock', got {self.route!r}"
@@ -183,6 +205,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
             moves_labels=self._moves_labels,
             on_error=self.on_error,
             drawable_samples=drawable_samples(self) if self.on_error == "replace" else 0,
+            cache=self._file_cache,
         )
         order = self._sampling.begin(self, self.shard, True, self.persistent_workers)
         seed = order.progress.seed_for_this_rank()

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, default_collate
 
+from torchdali._engine.caching import FileCache
 from torchdali._engine.nested import map_tensors
 from torchdali._engine.outputs import Stacked
 from torchdali._engine.probe import describe_mismatch, pillow_pass_order
@@ -43,13 +44,14 @@ def compile_loader(loader: DataLoader[Any]) -> Compiled:
 
 @dataclass(frozen=True)
 class Delivery:
-    """How batches are to be handed over, and what becomes of bad files."""
+    """How batches are to be handed over, and what becomes of their files."""
 
     format: ImageFormat
     pin_memory: bool
     moves_labels: bool
     on_error: OnError
     drawable_samples: int
+    cache: FileCache | None
 
 
 class RecipeWriter:
@@ -122,6 +124,7 @@ class RecipeWriter:
             moves_labels=self._delivery.moves_labels,
             recover=recover if recovers else None,
             skipped=skipped,
+            cache=self._delivery.cache,
         )
 
     def _transform_targets(

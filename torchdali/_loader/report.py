@@ -18,7 +18,7 @@ class Report:
     route: Route
     #: What prevented acceleration; empty if nothing did.
     reasons: list[str]
-    #: Why no faster route was taken, arguments without effect, and files that were left to Pillow.
+    #: Why no faster route was taken, unused arguments, a full cache, and files left to Pillow.
     notes: list[str]
     #: Samples delivered.
     samples: int
@@ -28,11 +28,16 @@ class Report:
     forced: dict[str, int]
     #: The files that ``on_error`` left out or replaced, each once.
     skipped: list[str]
+    #: The files that ``cache`` holds now.
+    cached_files: int
+    #: How much of ``cache_bytes`` is used.
+    cached_bytes: int
     #: Time that the caller spent inside ``next()``.
     wait_seconds: float
 
     def __str__(self) -> str:
         unshown = len(self.skipped) - _MOST_SKIPPED_SHOWN
+        cached = f"{self.cached_files:,} files, {self.cached_bytes:,} bytes"
         lines = [
             ("route", self.route),
             *(("reason", reason) for reason in self.reasons),
@@ -41,6 +46,7 @@ class Report:
             ("pillow_decoded", f"{self.pillow_decoded:,}"),
             *(("skipped", name) for name in self.skipped[:_MOST_SKIPPED_SHOWN]),
             *([("skipped", f"and {unshown:,} more")] if unshown > 0 else []),
+            *([("cached", cached)] if self.cached_bytes else []),
             ("wait_seconds", f"{self.wait_seconds:.3f}"),
         ]
         return "\n".join(f"{name + ':':16}{value}" for name, value in lines)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from torch.utils.data import DataLoader
 
+from torchdali._engine.caching import CacheUse, FileCache
 from torchdali._engine.probe import describe_mismatch, pillow_pass_order
 from torchdali._loader.recipes import Compiled, compile_loader
 from torchdali._loader.report import NO_PILLOW, Ledger, Report, Route
@@ -30,7 +31,9 @@ def choose_route(loader: DataLoader[Any], wanted: str) -> Choice:
         return Choice("traced", str(obstacle))
 
 
-def write_report(loader: DataLoader[Any], choice: Choice, ledger: Ledger) -> Report:
+def write_report(
+    loader: DataLoader[Any], choice: Choice, ledger: Ledger, cache: FileCache | None
+) -> Report:
     route, reasons, notes = choice.route, [], []
     if route == "compiled":
         notes = [
@@ -52,6 +55,11 @@ def write_report(loader: DataLoader[Any], choice: Choice, ledger: Ledger) -> Rep
             f"{count:,} {kind} were left to Pillow, in the workers"
             for kind, count in (+ledger.undeferred).most_common()
         ]
+    use = cache.use() if cache else CacheUse()
+    if cache and use.was_full:
+        notes.append(
+            f"the cache is full at cache_bytes={cache.budget:_}, so some files are read anew"
+        )
     return Report(
         route=route,
         reasons=reasons,
@@ -60,5 +68,7 @@ def write_report(loader: DataLoader[Any], choice: Choice, ledger: Ledger) -> Rep
         pillow_decoded=ledger.pillow_decoded,
         forced=dict(ledger.forced),
         skipped=list(ledger.skipped),
+        cached_files=use.files,
+        cached_bytes=use.bytes,
         wait_seconds=ledger.wait_seconds,
     )

@@ -1,0 +1,187 @@
+"""`cache="ram"`."""
+
+import copy
+import gc
+import os
+import pickle
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+import torchvision.transforms as v1
+from support.images import encode, picture, write_folder
+from support.loading import assert_same_batches, run_script
+from torchvision.datasets import ImageFolder
+
+from torchdali import DataLoader, wrap
+from torchdali._loader import caching, unedited
+
+TRAINING = v1.Compose([v1.RandomResizedCrop(24), v1.RandomHorizontalFlip(), v1.ToTensor()])
+CENTRE = v1.Compose([v1.CenterCrop(24), v1.ToTensor()])
+
+
+@pytest.fixture
+def root(tmp_path):
+    """16 files, of every kind that is read in a way of its own."""
+    root, image = write_folder(tmp_path / "images", 12), picture(90, 120)
+    others = [encode(image, "PNG"), encode(image, progressive=True), encode(picture(1500, 1100))]
+    for number, file in enumerate([*others, encode(image)[:-1500] + b"\xff\xd9"]):
+        (root / "class0" / f"other{number}.jpg").write_bytes(file)
+    return root
+
+
+def bytes_in(root):
+    return sum(path.stat().st_size for path in root.glob("*/*"))
+
+
+def test_later_epochs_need_no_file_and_give_the_same_batches(root, device):
+    def loader(**options):
+        generator, dataset = torch.Generator().manual_seed(1), ImageFolder(root, TRAINING)
+        return DataLoader(dataset, 3, True, generator=generator, device=device, **options)
+
+    plain, cached, size = loader(), loader(cache="ram"), bytes_in(root)
+    epochs = [list(plain) for _ in range(3)]
+    assert_same_batches(cached, epochs[0])
+    shutil.rmtree(root)
+    for epoch in epochs[1:]:
+        assert_same_batches(cached, epoch)
+    report = cached.report()
+    assert (report.cached_files, report.notes) == (16, [])
+    assert size < report.cached_bytes < size + 16 * 500
+    assert report.pillow_decoded == plain.report().pillow_decoded
+    assert "16 files" in str(report) and "cached" not in str(plain.report())
+
+
+def test_the_budget_holds_and_the_rest_is_read_anew(root, device):
+    dataset, budget = ImageFolder(root, CENTRE), bytes_in(root) // 20
+    loader = DataLoader(dataset, 4, device=device, cache="ram", cache_bytes=budget)
+    for _ in range(2):
+        assert_same_batches(loader, torch.utils.data.DataLoader(dataset, 4))
+    report = loader.report()
+    assert 0 < report.cached_files < 16 and report.cached_bytes <= budget
+    assert "the cache is full" in report.notes[0]
+    shutil.rmtree(root)
+    loader.on_error = "skip"
+    assert sum(len(labels) for _, labels in loader) == report.cached_files
+
+
+def test_a_file_that_threads_read_at_once_is_kept_once(root):
+    dataset = ImageFolder(root, CENTRE)
+    loader = DataLoader(dataset, 64, sampler=[0] * 256, num_workers=8, device="cpu", cache="ram")
+    assert all((images == dataset[0][0]).all() for images, _ in loader)
+    assert loader.report().cached_bytes < os.path.getsize(dataset.samples[0][0]) + 500
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 20, 700])
+def test_a_broken_file_can_be_mended(root, kept_bytes):
+    dataset = ImageFolder(root, CENTRE)
+    path = Path(dataset.samples[5][0])
+    whole = path.read_bytes()
+    path.write_bytes(whole[:kept_bytes])
+    loader = DataLoader(dataset, 16, device="cpu", cache="ram")
+    sizes = set()
+    for _ in range(3):
+        with pytest.raises(OSError, match=re.escape(str(path))):
+            list(loader)
+        sizes.add(loader.report().cached_bytes)
+    assert (len(sizes), loader.report().cached_files) == (1, 15)
+    path.write_bytes(whole)
+    assert_same_batches(loader, torch.utils.data.DataLoader(dataset, 16))
+
+
+def test_it_follows_the_loaders_arguments_and_samples(root):
+    dataset = ImageFolder(root, CENTRE)
+    loader = wrap(torch.utils.data.DataLoader(dataset, 4), device="cpu", cache="ram")
+    list(loader)
+    dataset.samples.reverse()
+    assert_same_batches(loader, torch.utils.data.DataLoader(dataset, 4))
+    for loader.cache, loader.cache_bytes, files in ("ram", 1, 0), ("ram", 1e8, 16), (None, None, 0):
+        list(loader)
+        assert loader.report().cached_files == files
+
+
+def test_an_iterator_outlives_its_loaders_cache(root):
+    dataset = ImageFolder(root, CENTRE)
+    loader = DataLoader(dataset, 1, device="cpu", cache="ram")
+    list(loader)
+    batches = iter(loader)
+    del loader
+    gc.collect()
+    assert_same_batches(batches, torch.utils.data.DataLoader(dataset, 1))
+
+
+def test_copies_start_empty(root):
+    loader = DataLoader(ImageFolder(root, CENTRE), 4, device="cpu", cache="ram")
+    batches = list(loader)
+    for other in copy.deepcopy(loader), pickle.loads(pickle.dumps(loader)):
+        assert other.report().cached_files == 0
+        assert_same_batches(other, batches)
+        assert other.report().cached_files == 16
+
+
+def test_a_forked_child_has_its_own_and_memory_is_returned(root):
+    source = """
+    import gc, os, sys, torch, torchdali
+    import torchvision.transforms as v1
+    from torchvision.datasets import ImageFolder
+
+    def reserved():
+        return int(open("/proc/self/statm").read().split()[0]) * 4096 >> 36
+
+    dataset = ImageFolder(sys.argv[1], v1.Compose([v1.CenterCrop(8), v1.PILToTensor()]))
+    loader = torchdali.DataLoader(dataset, 16, device="cpu", cache="ram", cache_bytes=1 << 36)
+    ((first, _),) = loader
+    if os.fork() == 0:
+        before = loader.report().cached_files
+        ((again, _),) = loader
+        print(before, torch.equal(first, again), loader.report().cached_files, flush=True)
+        os._exit(0)
+    print(os.wait()[1], reserved())
+    del loader
+    gc.collect()
+    print(reserved())
+    """
+    assert run_script(source, root).split() == ["0", "True", "16", "0", "1", "0"]
+
+
+def test_an_unedited_script_may_use_the_name_for_its_own(folder):
+    loader = unedited.DataLoader(ImageFolder(folder, CENTRE), 23, device="cpu")
+    loader.cache = {}
+    assert len(list(loader)) == 1
+
+
+def test_the_default_budget_follows_control_groups_and_ranks(tmp_path, monkeypatch):
+    monkeypatch.setattr(caching, "_CONTROL_GROUPS", tmp_path)
+    monkeypatch.setattr(caching, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    limits = {
+        "0::/job/step": {"job/memory.max": 8000, "job/step/memory.max": "max"},
+        "5:cpu:/\n4:memory:/hidden/by/the/container": {"memory/memory.limit_in_bytes": 8000},
+    }
+    for groups, files in limits.items():
+        (tmp_path / "own").write_text(groups)
+        for name, limit in files.items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_text(f"{limit}\n")
+        assert caching.cache_for_epoch("ram", None, None).budget == 1000
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"cache": True}, ValueError, "cache must be None or 'ram', got True"),
+        ({"cache_bytes": 5}, ValueError, "cache_bytes=5 needs cache="),
+        *[
+            ({"cache": "ram", "cache_bytes": bad}, ValueError, "cache_bytes must be a positive")
+            for bad in (0, -1, "1GB", True, float("nan"), float("inf"))
+        ],
+        ({"cache": "ram", "cache_bytes": 2**62}, MemoryError, "cannot reserve cache_bytes="),
+        ({"cache": "ram", "route": "traced"}, ValueError, "compiled route, but route='traced'"),
+        ({"cache": "ram", "collate_fn": list}, ValueError, "compiled route, but collate_fn"),
+    ],
+)
+def test_wrong_arguments_are_named(folder, options, error, message):
+    with pytest.raises(error, match=message):
+        iter(DataLoader(ImageFolder(folder, CENTRE), device="cpu", **options))
