@@ -1,44 +1,90 @@
-"""The full comparison behind docs/performance.md: rate, cores busy and GPU memory."""
+"""The compiled route beside its peers: rate, cores busy and GPU memory."""
 
 import argparse
 import dataclasses
 import json
-import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
+from photo_sets import copy_images, twelve_megapixels, web_mix
 
 from torchdali._bench.contenders import DALI, STOCK, TORCHDALI, Contender, dali_is_installed
-from torchdali._bench.measure import format_table, measure_at_best
+from torchdali._bench.measure import Measurement, format_table, measure_at_best
 from torchdali._bench.pixels import check_pixels
-from torchdali._bench.workload import Task, Workload, find_images
+from torchdali._bench.workload import Task, Workload
+
+CACHED = dataclasses.replace(
+    TORCHDALI, choices=lambda _, cores: [{"num_workers": cores, "cache": "ram"}]
+)
 
 
 @dataclasses.dataclass(frozen=True)
 class Scenario:
-    task: Task
-    device: str
-    our_cores: int
-    peer_cores: int | None  # None: all of them.
-    peers: tuple[Contender, ...]
+    device: str = "cuda"
+    task: Task = "train"
+    batch_size: int = 256
+    write_files: Callable[[Path, int, Path], None] = copy_images
+    ours: Contender = TORCHDALI
+    peers: tuple[Contender, ...] = (DALI,)
+    our_cores: int | None = None  # None: all of them.
+    peer_cores: int | None = None
 
 
 SCENARIOS = {
-    "train": Scenario("train", "cuda", 8, None, (DALI, STOCK)),
-    "train-2-cores": Scenario("train", "cuda", 2, 2, (DALI,)),
-    "eval": Scenario("eval", "cuda", 8, None, (DALI,)),
-    "cpu": Scenario("train", "cpu", 2, 2, (STOCK, DALI)),
+    "train": Scenario(),
+    "train-8-cores": Scenario(our_cores=8, peers=(DALI, STOCK)),
+    "train-2-cores": Scenario(our_cores=2, peer_cores=2),
+    "ram-cache-2-cores": Scenario(ours=CACHED, our_cores=2),
+    "eval": Scenario(task="eval", our_cores=8),
+    "batch-32": Scenario(batch_size=32),
+    "12-megapixels": Scenario(write_files=twelve_megapixels),
+    "web-mix": Scenario(write_files=web_mix),
+    "cpu": Scenario("cpu", peers=(STOCK, DALI), our_cores=2, peer_cores=2),
+    "cpu-web-mix": Scenario(
+        "cpu", write_files=web_mix, peers=(STOCK, DALI), our_cores=2, peer_cores=2
+    ),
 }
 
 
-def copy_images(folder: Path, copies: int, target: Path) -> None:
-    """Real copies, so that the files overflow the processor's caches but sit in the page cache."""
-    files = find_images(folder)
-    for copy in range(copies):
-        (target / str(copy)).mkdir()
-        for number, file in enumerate(files):
-            shutil.copyfile(file, target / str(copy) / f"{number}{Path(file).suffix}")
+class Comparison:
+    """Scenarios share their files, and the measurements that they have in common."""
+
+    def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
+        self._options = options
+        self._scratch = scratch
+        self._checked: set[tuple[Path, str]] = set()
+        self._measured: dict[tuple[Contender, Workload], Measurement] = {}
+
+    def run(self, scenario: Scenario) -> list[Measurement]:
+        options = self._options
+        job = Workload(
+            self._files(scenario),
+            scenario.task,
+            scenario.device,
+            scenario.batch_size,
+            seconds=options.seconds,
+            runs=options.runs,
+        )
+        entries = [(scenario.ours, dataclasses.replace(job, cores=scenario.our_cores))]
+        for peer in () if options.no_peers else scenario.peers:
+            if peer is not DALI or dali_is_installed():
+                entries.append((peer, dataclasses.replace(job, cores=scenario.peer_cores)))
+        for entry in entries:
+            if entry not in self._measured:
+                self._measured[entry] = measure_at_best(*entry)
+        return [self._measured[entry] for entry in entries]
+
+    def _files(self, scenario: Scenario) -> Path:
+        folder = self._scratch / scenario.write_files.__name__
+        if not folder.exists():
+            folder.mkdir()
+            scenario.write_files(self._options.folder, self._options.copies, folder)
+        if (folder, scenario.device) not in self._checked:
+            print(check_pixels(Workload(folder / "0", device=scenario.device)))
+            self._checked.add((folder, scenario.device))
+        return folder
 
 
 def main() -> None:
@@ -46,6 +92,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="the photos")
     parser.add_argument("--copies", type=int, default=128)
     parser.add_argument("--seconds", type=float, default=5.0)
+    parser.add_argument("--runs", type=int, default=3, help="the median counts")
     parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS)
     parser.add_argument("--no-peers", action="store_true", help="measure torchdali alone")
     parser.add_argument("--json", type=Path, help="also write the figures here")
@@ -55,24 +102,13 @@ def main() -> None:
     if not dali_is_installed():
         print("DALI is not installed, and is left out.")
 
-    for used in sorted({SCENARIOS[name].device for name in names}):
-        print(f"{used}: {check_pixels(Workload(options.folder, device=used))}", flush=True)
     figures = {}
     with tempfile.TemporaryDirectory() as scratch:
-        copy_images(options.folder, options.copies, Path(scratch))
+        comparison = Comparison(options, Path(scratch))
         for name in names:
-            scenario = SCENARIOS[name]
-            job = Workload(Path(scratch), scenario.task, scenario.device, seconds=options.seconds)
-            entries = [(TORCHDALI, scenario.our_cores)] + [
-                (peer, scenario.peer_cores)
-                for peer in scenario.peers
-                if not options.no_peers and (peer is not DALI or dali_is_installed())
-            ]
-            results = [
-                measure_at_best(contender, dataclasses.replace(job, cores=cores))
-                for contender, cores in entries
-            ]
-            print(f"\n{name}\n{format_table(results)}", flush=True)
+            print(f"\n{name}")
+            results = comparison.run(SCENARIOS[name])
+            print(format_table(results), flush=True)
             figures[name] = [dataclasses.asdict(result) for result in results]
             if options.json:
                 options.json.write_text(json.dumps(figures, indent=2))

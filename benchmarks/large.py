@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from photo_sets import mosaic
 from PIL import Image
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
@@ -27,16 +28,6 @@ from support.jpeg_writer import never_in_step
 
 PARTS = ("memory", "delay")
 WHOLE = transforms.Compose([transforms.Resize((224, 224)), transforms.PILToTensor()])
-
-
-def mosaic(photos: list[str], width: int, height: int) -> Image.Image:
-    """Photos side by side, so that there is as much detail in each pixel as in them."""
-    image = Image.new("RGB", (width, height))
-    places = [(x, y) for y in range(0, height, 300) for x in range(0, width, 300)]
-    tiles = [Image.open(path).convert("RGB").crop((0, 0, 300, 300)) for path in photos[:50]]
-    for number, place in enumerate(places):
-        image.paste(tiles[number % len(tiles)], place)
-    return image
 
 
 def dataset_of(files: list[str], root: Path) -> ImageFolder:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from compare import copy_images
+from photo_sets import copy_images
 
 from torchdali._bench.contenders import DALI, Contender, dali_is_installed
 from torchdali._bench.isolation import in_new_process

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 import traced_jobs as jobs
-from compare import copy_images
+from photo_sets import copy_images
 
 from torchdali import DataLoader
 from torchdali._bench.contenders import DALI, STOCK, TORCHDALI, dali_is_installed

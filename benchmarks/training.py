@@ -2,15 +2,17 @@
 
 import argparse
 import itertools
+import statistics
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 import torchvision
-from compare import copy_images
+from photo_sets import copy_images
 
 from torchdali._bench.contenders import DALI, TORCHDALI, dali_is_installed
 from torchdali._bench.isolation import in_new_process
@@ -60,7 +62,12 @@ def measure(name: str, workload: Workload) -> dict[str, float]:
     model = torchvision.models.get_model(name).to(
         workload.device, memory_format=torch.channels_last
     )
-    return {source: images_per_second(model, own, workload) for source, own in sources(workload)}
+    rates: dict[str, list[float]] = defaultdict(list)
+    # In turns, so that a GPU that slows as it warms up favours none.
+    for _ in range(workload.runs):
+        for source, batches in sources(workload):
+            rates[source].append(images_per_second(model, batches, workload))
+    return {source: statistics.median(own) for source, own in rates.items()}
 
 
 def main() -> None:
@@ -68,6 +75,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="the photos")
     parser.add_argument("--copies", type=int, default=128)
     parser.add_argument("--seconds", type=float, default=3.0)
+    parser.add_argument("--runs", type=int, default=3, help="the median counts")
     parser.add_argument("--batch-size", type=int, default=256)
     parser.add_argument("--models", nargs="+", default=["resnet18", "resnet50"])
     options = parser.parse_args()
@@ -76,7 +84,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         copy_images(options.folder, options.copies, Path(scratch))
         workload = Workload(
-            Path(scratch), device=device, batch_size=options.batch_size, seconds=options.seconds
+            Path(scratch),
+            device=device,
+            batch_size=options.batch_size,
+            seconds=options.seconds,
+            runs=options.runs,
         )
         for name in options.models:
             rates = in_new_process(measure, name, workload)

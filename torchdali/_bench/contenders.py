@@ -11,6 +11,7 @@ import torch
 
 from torchdali._bench.workload import MEAN, STD, Workload
 from torchdali._engine.nested import map_tensors
+from torchdali._loader.caching import CacheMode
 from torchdali._loader.dataloader import DataLoader
 
 Settings = dict[str, Any]
@@ -24,7 +25,9 @@ class Contender:
     choices: Callable[[str, int], list[Settings]]
 
 
-def _torchdali_batches(workload: Workload, num_workers: int) -> Iterator[Any]:
+def _torchdali_batches(
+    workload: Workload, num_workers: int, cache: CacheMode | None = None
+) -> Iterator[Any]:
     dataset = workload.make_dataset(workload.files())
     loader: DataLoader[Any] = DataLoader(
         dataset,
@@ -34,7 +37,14 @@ def _torchdali_batches(workload: Workload, num_workers: int) -> Iterator[Any]:
         multiprocessing_context="fork",
         device=workload.device,
         route="traced" if workload.dataset else "compiled",
+        cache=cache,
     )
+    if cache:  # What is timed is a later epoch.
+        repeated, dataset.samples = dataset.samples, list(dict.fromkeys(dataset.samples))
+        delivered = sum(len(labels) for _, labels in loader)
+        if loader.report().cached_files < delivered:
+            raise RuntimeError(f"the cache has no room for the files under {workload.folder}")
+        dataset.samples = repeated
     return iter(loader)
 
 

@@ -38,7 +38,10 @@ def measure_at_best(contender: Contender, workload: Workload) -> Measurement:
         )
         trials = in_new_process(_measure_each, contender, trial, choices)
         choices = [max(trials, key=lambda result: result.images_per_second).settings]
-    return in_new_process(_measure_each, contender, workload, choices)[0]
+    runs = in_new_process(_measure_each, contender, workload, choices * workload.runs)
+    median = sorted(runs, key=lambda result: result.images_per_second)[(len(runs) - 1) // 2]
+    # Later runs may find memory that earlier ones have left in a pool.
+    return dataclasses.replace(median, gpu_bytes=runs[0].gpu_bytes)
 
 
 def format_table(measurements: Sequence[Measurement]) -> str:

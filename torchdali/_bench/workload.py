@@ -24,6 +24,7 @@ class Workload:
     batch_size: int = 256
     cores: int | None = None  # Holds the process to this many.
     seconds: float = 5.0
+    runs: int = 1  # The median counts.
     one_epoch: bool = True  # Otherwise the contender must wrap around a shorter list.
     # From the files, for the loaders that take a dataset. By default: an ImageFolder for the task.
     dataset: Callable[[list[str]], Any] | None = None
