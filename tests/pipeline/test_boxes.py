@@ -177,6 +177,11 @@ CROPS = [
     (FEW[:1], {**BOUNDED, "thresholds": [0.9], "total_num_attempts": 30}),
     (FEW[:1], {**BOUNDED, "thresholds": [0.4, 0.9], "total_num_attempts": 9, "num_attempts": 7}),
     (FEW[:1] / 3, {**BOUNDED, "thresholds": [0, 0.2], "total_num_attempts": 15}),
+    # Windows that pass the threshold, but keep no box.
+    (FEW[:1] / 2, {"scaling": [0.2, 0.6], "aspect_ratio": [0.5, 2], "num_attempts": 50}),
+    (FEW[:1] / 2, {**ALWAYS, "scaling": [0.2, 0.6], "num_attempts": 2000}),
+    (FEW[:1] / 2, {**BOUNDED, "thresholds": [0, 0.1], "total_num_attempts": 9, "num_attempts": 3}),
+    (FEW[:1] / 2, {**BOUNDED, "total_num_attempts": 120, "num_attempts": 50}),
     (SOLID, SSD),
     (SOLID, {**ALWAYS, "aspect_ratio": [0.5, 1, 1, 3, 2, 2]}),
     (SOLID, {"input_shape": [9, 20, 30], "crop_shape": [5, 9, 20], "shape_layout": "DHW"}),

@@ -1,7 +1,8 @@
 """Draws crop windows until each sample has one that suits its boxes.
 
-A sample's attempts come in rounds, each with a threshold of its own. They are independent, so many
-are judged at once, and the first that succeeds is the one that a search in turn would stop at.
+A sample's attempts come in rounds, each with a threshold of its own. As in DALI, the first window to
+pass it ends the round: with success if it keeps a box, and otherwise at the cost of the round's other
+attempts. Attempts are independent, so many are judged at once.
 Coordinates lie along the first axis of each array here.
 """
 
@@ -16,6 +17,7 @@ from torchdali._batches.rows import ranges
 
 NO_CROP = -1.0  # In place of a threshold.
 _MOST_ATTEMPTS = 2**20
+_FEW_ATTEMPTS = 256  # Judging so many in vain costs less than another turn of the loop.
 _PAIRS_AT_ONCE = 2**17  # Of a box and a window.
 
 
@@ -100,6 +102,13 @@ def stays(boxes: Boxes, windows: Boxes, least_fraction: float | None) -> Any:
     return (inside > 0) & (inside >= least_fraction)
 
 
+def _after_a_pass(passes: Any, rounds: Any, first_is_over: Any) -> Any:
+    """Which of each sample's attempts follow one of the same round that has passed."""
+    earlier = passes.cumsum(1) - passes
+    in_own_round = earlier > earlier[:, rounds.searchsorted(rounds)]
+    return in_own_round | (first_is_over[:, None] & (rounds == 0))
+
+
 class Found(NamedTuple):
     windows: Boxes
     is_cropped: Any
@@ -118,20 +127,24 @@ class Search:
     def run(self, boxes: Boxes, counts: Any, propose: Proposer, random: Any) -> Found:
         """Without `total_attempts`, it gives up only where success is out of reach."""
         rank, samples, per_round = len(boxes.low), len(counts), self.attempts_per_round
-        rounds = -(-(self.total_attempts or max(_MOST_ATTEMPTS, 64 * per_round)) // per_round)
+        left = -(-(self.total_attempts or max(_MOST_ATTEMPTS, 64 * per_round)) // per_round)
+        left *= per_round
         best = Boxes(np.zeros((rank, samples), np.float32), np.ones((rank, samples), np.float32))
         best_scores, is_cropped = np.full(samples, -1, np.float32), np.zeros(samples, bool)
         offsets, rows = counts.cumsum() - counts, np.arange(samples)
         current, done, count = np.zeros(samples, np.float32), 0, 4
-        while len(rows) and done < rounds * per_round:
+        round_is_over = np.zeros(samples, bool)
+        while len(rows) and left > 0:
             fitting = max(_PAIRS_AT_ONCE // int(counts[rows].sum() + len(rows)), 1)
-            count = min(count * 3, fitting, rounds * per_round - done)
+            count = min(count * 3, fitting, left)
             own_rounds = (done % per_round + np.arange(count)) // per_round
             drawn = random.choice(self.thresholds, (len(rows), own_rounds[-1] + 1))
             if done % per_round:
                 drawn[:, 0] = current[rows]
+            else:
+                round_is_over[:] = False
             current[rows], wanted = drawn[:, -1], drawn[:, own_rounds]
-            done += count
+            done, left = done + count, left - count
 
             proposed, usable = propose(rows, count)
             windows = Boxes(*(corner.astype(np.float32) for corner in proposed))
@@ -140,6 +153,9 @@ class Search:
                 Boxes(boxes.low[:, own, None], boxes.high[:, own, None]), counts[rows], windows
             )
             passes = usable & ((scores >= wanted) | (counts[rows, None] == 0))
+            forfeited = _after_a_pass(passes, own_rounds, round_is_over[rows])
+            round_is_over[rows] = forfeited[:, -1] | passes[:, -1]
+            usable, passes = usable & ~forfeited, passes & ~forfeited
             succeeds = (passes & keeps_one) | (wanted == NO_CROP)
             ends, places = succeeds.any(1), np.arange(len(rows))
             choice = succeeds.argmax(1)
@@ -156,6 +172,9 @@ class Search:
             for corner, candidates in zip(best, windows, strict=True):
                 corner[:, changed] = candidates[:, places, choice]
             rows = rows[~ends]
+            if (rest := -done % per_round) > _FEW_ATTEMPTS and round_is_over[rows].all():
+                left -= rest if self.total_attempts else _FEW_ATTEMPTS
+                done, count = 0, 4
         best.low[:, ~is_cropped], best.high[:, ~is_cropped] = 0, 1
         has_failed = np.zeros(samples, bool)
         has_failed[rows] = True
