@@ -216,6 +216,8 @@ def check_arguments(declaration: Declaration, given: Mapping[str, Any]) -> dict[
             raise ValueError(f"{name} is given twice, under its old and its new name")
         if isinstance(value, ScalarConstant):
             value = value.value
+        if kind.per_output and isinstance(value, (list, tuple)) and given.get("num_outputs"):
+            value = [*value, None]  # Or a list of one would pass for a bare value.
         try:
             value = value if value is None or isinstance(value, DataNode) else kind.check(value)
         except (TypeError, ValueError, OverflowError) as error:

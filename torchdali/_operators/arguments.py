@@ -60,6 +60,8 @@ class Kind:
     ragged: bool = False  # Short rows end in NaN.
     whole: bool = False  # The operator gets a node's batch as it is.
     choices: tuple[str, ...] = ()
+    # A bare value is for all outputs. A list has a value, or None, for each of the first ones.
+    per_output: bool = False
 
     def __str__(self) -> str:
         name = " | ".join(map(repr, self.choices)) or self.element
@@ -76,6 +78,8 @@ class Kind:
         several = isinstance(value, (list, tuple, range))
         if self.many:
             items = value if several else [value]
+            if self.per_output:
+                return [item if item is None else _CHECKS[self.element](item) for item in items]
             if set(map(type, items)) == {_PLAIN_TYPES.get(self.element)}:
                 return list(items)
             if self.element != "str" and any(isinstance(item, (list, tuple)) for item in items):
@@ -118,6 +122,7 @@ DType = Annotated[Any, Kind("DALIDataType")]
 Interp = Annotated[Any, Kind("DALIInterpType")]
 ImageType = Annotated[Any, Kind("DALIImageType")]
 Object = Annotated[Any, Kind("object")]
+Layouts = Annotated[Any, Kind("str", many=True, per_output=True)]
 IntEach = Annotated[Any, Kind("int", each=True)]
 IntsEach = Annotated[Any, Kind("int", many=True, each=True)]
 FloatEach = Annotated[Any, Kind("float", each=True)]

@@ -14,7 +14,7 @@ from torchdali._batches.enums import torch_type
 from torchdali._batches.foreign import batch_of
 from torchdali._batches.workbench import bench
 from torchdali._engine.streams import as_stream, on_stream
-from torchdali._operators.arguments import Bool, Int, Ints, Kind, Object, Texts
+from torchdali._operators.arguments import Bool, Int, Kind, Layouts, Object
 from torchdali._operators.callbacks import Callback, ParallelCallback, is_iterated
 from torchdali._operators.declaring import operator
 from torchdali._operators.streams import Drawn, Setup, Stream
@@ -47,9 +47,9 @@ class Options:
     source: Object = None
     num_outputs: Int = None
     cycle: Object = None
-    layout: Texts = None
-    dtype: Annotated[Any, Kind("DALIDataType", many=True)] = None
-    ndim: Ints = None
+    layout: Layouts = None
+    dtype: Annotated[Any, Kind("DALIDataType", many=True, per_output=True)] = None
+    ndim: Annotated[Any, Kind("int", many=True, per_output=True)] = None
     batch: Bool = True
     batch_info: Bool = False
     parallel: Bool = False

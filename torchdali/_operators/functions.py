@@ -8,7 +8,7 @@ import torch
 from torchdali._batches.batch import Batch
 from torchdali._batches.foreign import batch_of
 from torchdali._batches.workbench import bench
-from torchdali._operators.arguments import Bool, Int, Object, Texts
+from torchdali._operators.arguments import Bool, Int, Layouts, Object
 from torchdali._operators.declaring import Declarer, operator
 
 
@@ -72,7 +72,7 @@ def python_function(
     function: Object,
     num_outputs: Int = 1,
     batch_processing: Bool = False,
-    output_layouts: Texts = None,
+    output_layouts: Layouts = None,
 ) -> Any:
     """Calls a function on each sample, or on lists of them: numpy arrays, or on a GPU CuPy's."""
     arguments = inputs, _array, function, num_outputs, batch_processing, output_layouts
@@ -90,7 +90,7 @@ def torch_python_function(
     function: Object,
     num_outputs: Int = 1,
     batch_processing: Bool = False,
-    output_layouts: Texts = None,
+    output_layouts: Layouts = None,
 ) -> Any:
     """The same with torch tensors. It is also in `plugin.pytorch.fn`."""
     return _call(

@@ -1,0 +1,43 @@
+"""Arguments whose meaning depends on their form or on another argument, as DALI reads them."""
+
+import numpy as np
+import pytest
+from support.pipelines import run_graph
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+IMAGES = [np.arange(60, dtype=np.uint8).reshape(4, 5, 3) + row for row in range(2)]
+LABELS = [np.int32([row]) for row in range(2)]
+
+
+@pytest.fixture(params=["torchdali", "nvidia.dali"])
+def outputs_of(request):
+    """The real DALI vouches for the expected values."""
+    return lambda graph: run_graph(graph, 2, request.param)[0]
+
+
+@pytest.mark.parametrize(
+    "declared",
+    [
+        lambda types: {"layout": ["HWC"], "dtype": [types.UINT8], "ndim": [3]},
+        lambda types: {"layout": ["HWC", None], "dtype": [types.UINT8, None], "ndim": [None, 1]},
+    ],
+    ids=["short", "gaps"],
+)
+def test_a_list_declares_only_the_outputs_that_it_names(outputs_of, declared):
+    def graph(dali):
+        return dali.fn.external_source(lambda: (IMAGES, LABELS), 2, **declared(dali.types))
+
+    (layout, images), (no_layout, labels) = outputs_of(graph)
+    assert (layout, no_layout) == ("HWC", "")
+    assert np.array_equal(images, IMAGES) and np.array_equal(labels, LABELS)
+
+
+@pytest.mark.parametrize(("given", "layouts"), [("HWC", ["HWC", "HWC"]), (["HWC"], ["HWC", ""])])
+def test_only_a_bare_layout_is_for_all_outputs(outputs_of, given, layouts):
+    def graph(dali):
+        pair = dali.fn.external_source(lambda: (IMAGES, IMAGES), 2, layout=given)
+        return *pair, *dali.fn.python_function(
+            *pair, function=lambda *both: both, num_outputs=2, output_layouts=given
+        )
+
+    assert [layout for layout, _ in outputs_of(graph)] == layouts * 2
