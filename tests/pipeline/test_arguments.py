@@ -41,3 +41,13 @@ def test_only_a_bare_layout_is_for_all_outputs(outputs_of, given, layouts):
         )
 
     assert [layout for layout, _ in outputs_of(graph)] == layouts * 2
+
+
+def test_the_class_of_a_parallel_source_asks_for_samples(outputs_of):
+    def graph(dali):
+        source, make = lambda info: np.int32([info.idx_in_epoch]), dali.ops.ExternalSource
+        whole = make(lambda step: [np.int32([step + 7])] * 2, parallel=True, batch=True)
+        return make(source, parallel=True)(), make(source)(parallel=True), whole()
+
+    found = [np.ravel(samples).tolist() for _, samples in outputs_of(graph)]
+    assert found == [[0, 1], [0, 1], [7, 7]]

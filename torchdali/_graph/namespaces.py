@@ -106,7 +106,10 @@ def _class(declaration: Declaration) -> Any:
                 raise
 
         def __call__(self, *inputs: Any, **given: Any) -> Any:
-            return _add(declaration.name, inputs, self._given | given)
+            given = self._given | given
+            if given.get("parallel") and given.get("batch") is None:
+                given["batch"] = False  # As in DALI's ExternalSource, and unlike its function.
+            return _add(declaration.name, inputs, given)
 
     return Operator
 

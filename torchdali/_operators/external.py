@@ -181,5 +181,8 @@ def _check(given: Mapping[str, Any]) -> None:
     differences="Data is always copied, on `cuda_stream` or else torch's current stream.",
 )
 def external_source(*, options: Options) -> External:
-    """Batches from a callable or an iterable `source`, or else from `Pipeline.feed_input`."""
+    """Batches from a callable or an iterable `source`, or else from `Pipeline.feed_input`.
+
+    With `parallel`, the class under `ops` has `batch=False` as its default.
+    """
     return External(options)

@@ -606,6 +606,8 @@ def external_source(
 ) -> DataNode | Any:
     """Batches from a callable or an iterable `source`, or else from `Pipeline.feed_input`.
 
+    With `parallel`, the class under `ops` has `batch=False` as its default.
+
     Unlike DALI: Data is always copied, on `cuda_stream` or else torch's current stream.
     """
 
