@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.pipelines import run_graph
+from support.pipelines import feed, run_graph
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 IMAGES = [np.arange(60, dtype=np.uint8).reshape(4, 5, 3) + row for row in range(2)]
@@ -51,3 +51,12 @@ def test_the_class_of_a_parallel_source_asks_for_samples(outputs_of):
 
     found = [np.ravel(samples).tolist() for _, samples in outputs_of(graph)]
     assert found == [[0, 1], [0, 1], [7, 7]]
+
+
+@pytest.mark.parametrize("axes", [{"axes": []}, {"axis_names": ""}])
+def test_an_empty_list_of_axes_slices_all(outputs_of, axes):
+    def graph(dali):
+        return dali.fn.slice(feed(dali, IMAGES, "HWC"), start=[1, 2, 0], shape=[3, 2, 1], **axes)
+
+    ((_, windows),) = outputs_of(graph)
+    assert np.array_equal(windows, np.array(IMAGES)[:, 1:4, 2:4, :1])

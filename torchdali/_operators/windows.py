@@ -145,7 +145,9 @@ class Slice:
         if self.axes is not None and self.axis_names is None:
             within = (self.axes >= -data.ndim) & (self.axes < data.ndim)
             require(within, "axes", self.axes, f"within the {data.ndim} of the data")
-            return self.axes % data.ndim
+            return self.axes % data.ndim if self.axes.size else np.arange(data.ndim)[None]
+        if self.axis_names == "":
+            return np.arange(data.ndim)[None]
         if self.axis_names is None and not data.layout:
             return np.array([axes_of(data, [1, 0], None)])
         return np.array([axes_of(data, None, self.axis_names or "WH")])
