@@ -60,3 +60,15 @@ def test_an_empty_list_of_axes_slices_all(outputs_of, axes):
 
     ((_, windows),) = outputs_of(graph)
     assert np.array_equal(windows, np.array(IMAGES)[:, 1:4, 2:4, :1])
+
+
+@pytest.mark.parametrize(("policy", "fill"), [("error", 0), ("trim_to_shape", 0), ("pad", 7)])
+def test_fill_values_reach_an_added_channel_only_when_padding(outputs_of, policy, fill):
+    def graph(dali):
+        return dali.fn.crop_mirror_normalize(
+            feed(dali, IMAGES, "HWC"), pad_output=True, fill_values=7, out_of_bounds_policy=policy
+        )
+
+    ((_, planes),) = outputs_of(graph)
+    expected = np.insert(np.array(IMAGES).transpose(0, 3, 1, 2), 3, fill, axis=1)
+    assert np.array_equal(planes, expected)

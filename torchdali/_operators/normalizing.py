@@ -110,7 +110,7 @@ def crop_mirror_normalize(
     whole = _finish(
         data if result is None else result, mean, factor, shift, dtype, data.layout, None
     )
-    fill = list(bounds.fill_values)
+    fill = list(bounds.fill_values) if bounds.out_of_bounds_policy in ("pad", "constant") else [0.0]
     if len(fill) > 1 and axis is not None:
         fill += [0.0] * (int(sizes[:, axis].max()) - len(fill))
     policy = "pad" if within else bounds.out_of_bounds_policy
