@@ -12,7 +12,7 @@ import pytest
 import torch
 from support.loading import output_of
 from support.pipelines import samples_of
-from support.sources import counting, generating
+from support.sources import KeywordPickler, counting, generating
 
 import torchdali
 from torchdali import Pipeline, fn, ops, pipeline_def, types
@@ -170,6 +170,16 @@ def test_parallel_sources(method, source):
         with pytest.raises(StopIteration):
             pipeline.run()
         pipeline.reset()
+
+
+def test_a_pickler_gets_its_keywords():
+    pickler = KeywordPickler, {"tag": b"tagged"}, {"skip": len(b"tagged")}
+
+    @pipeline_def(batch_size=2, py_start_method="spawn", py_callback_pickler=pickler)
+    def graph():
+        return fn.external_source(counting, 2, batch=False, parallel=True)[0]
+
+    assert values(graph()) == [[[[0, 0], [0, 1]]]]
 
 
 def test_a_killed_worker_is_an_error():

@@ -1,6 +1,7 @@
 """External sources that a spawned worker can import."""
 
 import os
+import pickle
 
 import numpy as np
 
@@ -14,3 +15,13 @@ def counting(info):
 def generating():
     for step in range(2):
         yield np.int64([[0, 3 * step + row] for row in range(3)]), np.int64([os.getpid()] * 3)
+
+
+class KeywordPickler:
+    @staticmethod
+    def dumps(value, *, tag):
+        return tag + pickle.dumps(value)
+
+    @staticmethod
+    def loads(data, *, skip):
+        return pickle.loads(data[skip:])

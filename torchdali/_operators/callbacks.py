@@ -1,5 +1,6 @@
 """Calls an external source for its batches, here or in worker processes."""
 
+import functools
 import inspect
 import pickle
 from collections import deque
@@ -98,6 +99,18 @@ class _InWorker:
             return []
 
 
+def _pickled(callback: Callback, given: Any) -> tuple[bytes, Any]:
+    """Also what loads it. A pickler may come with keywords for `dumps`, and then for `loads`."""
+    parts = given if isinstance(given, (list, tuple)) else [given]
+    pickler, dumping, loading = (*parts, None, None)[:3]
+    if pickler is None:
+        import cloudpickle  # Sources are often lambdas and local functions.
+
+        return cloudpickle.dumps(callback), pickle.loads
+    loads = functools.partial(pickler.loads, **loading or {})
+    return pickler.dumps(callback, **dumping or {}), loads
+
+
 class ParallelCallback:
     """Keeps `depth` batches in the making. A source with a state of its own gets one process."""
 
@@ -108,14 +121,7 @@ class ParallelCallback:
         self._ahead: deque[tuple[tuple[int, int], list[Task[Any]]]] = deque()
         arguments: tuple[Any, Any] = callback, None
         if setup.py_start_method != "fork":
-            import cloudpickle  # Sources are often lambdas and local functions.
-
-            pickler = setup.py_callback_pickler
-            pickler = pickler[0] if isinstance(pickler, (list, tuple)) else pickler
-            arguments = (
-                (pickler or cloudpickle).dumps(callback),
-                pickler.loads if pickler else pickle.loads,
-            )
+            arguments = _pickled(callback, setup.py_callback_pickler)
         self._processes = Processes(workers, setup.py_start_method, _InWorker, *arguments)
 
     def __call__(self, epoch: int, iteration: int) -> Any:
