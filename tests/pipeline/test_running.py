@@ -85,6 +85,13 @@ def test_a_checkpoint_goes_on_exactly(folder, anywhere, tmp_path):
         pipeline_def(fn.zeros)(batch_size=1, checkpoint=pipeline.checkpoint()).build()
 
 
+def test_debug_mode_refuses_checkpoints(folder):
+    with pytest.raises(NotImplementedError, match="debug=True"):
+        training(folder, debug=True, checkpoint=training(folder).checkpoint())
+    with pytest.raises(NotImplementedError, match="debug=True"):
+        training(folder, debug=True).checkpoint()
+
+
 def test_serializing(folder, anywhere, tmp_path):
     pipeline = training(folder, anywhere)
     pipeline.serialize(filename=tmp_path / "graph")

@@ -15,12 +15,16 @@ from torchdali._graph.plan import Plan, operator_seed, separate
 from torchdali._graph.tensors import tensor_list
 from torchdali._operators.readers import Reader
 
+_NO_CHECKPOINTS = "a pipeline with debug=True has no checkpoints; use debug=False for this"
+
 
 class DebugPipeline(Pipeline):
     """An operator is known from run to run by its place among those of its kind."""
 
     def __init__(self, graph: Callable[[], Any], **settings: Any) -> None:
         super().__init__(**settings)
+        if self._checkpoint is not None:
+            raise Unsupported(_NO_CHECKPOINTS)
         self._graph = graph
         self._bench: Workbench | None = None
         self._number = 0
@@ -36,6 +40,9 @@ class DebugPipeline(Pipeline):
         raise Unsupported(
             "a pipeline with debug=True has no stored graph; use debug=False for this"
         )
+
+    def _checkpoint_with(self, iterator_state: Any) -> bytes:
+        raise Unsupported(_NO_CHECKPOINTS)
 
     def _check_input(self, name: str) -> None:
         pass
