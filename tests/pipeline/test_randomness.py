@@ -8,7 +8,7 @@ from support.images import picture
 from support.pipelines import api, feed, samples_of
 
 from torchdali import fn
-from torchdali.auto_aug import augmentations, core, rand_augment
+from torchdali.auto_aug import augmentations, auto_augment, core, rand_augment
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 IMAGE = np.asarray(picture(48, 40).point(lambda level: 40 + level * 2 // 3))
@@ -109,6 +109,21 @@ def test_policies(name, where):
         for r in (ours, theirs)
     ]
     assert largest_gap(*changes) < 0.07
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [
+        lambda x, seed: rand_augment.rand_augment(x, 3, 9, seed=seed),
+        lambda x, seed: auto_augment.auto_augment(x, seed=seed),
+    ],
+    ids=["rand_augment", "auto_augment"],
+)
+def test_a_negative_seed_leaves_all_stages_to_the_pipelines(policy):
+    unseeded, negative = (
+        run("torchdali", lambda _, x, seed=seed: policy(x, seed), 32) for seed in (None, -1)
+    )
+    assert np.array_equal(unseeded, negative)
 
 
 def test_augmentations_of_your_own(anywhere):

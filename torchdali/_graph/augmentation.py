@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from torchdali._graph.conditionals import choose
-from torchdali._graph.nodes import DataNode, call, constant_node
+from torchdali._graph.nodes import DataNode, call, constant_node, seed_of
 
 _UNCHANGED: Any = object()
 Case = tuple["Augmentation", Any]  # With its parameter.
@@ -194,6 +194,7 @@ class Policy:
         }
 
 
-def uniform_choice(count: int, seed: int | None, stage: int) -> Any:
-    own_seed = None if seed is None else seed + stage
-    return call("random.choice", count, seed=own_seed)
+def random_choice(count: int, seed: int | None, stage: int, p: Any = None) -> Any:
+    """Each stage has a seed of its own. As everywhere, a negative seed stands for none."""
+    seed = seed_of(seed)
+    return call("random.choice", count, p=p, seed=None if seed is None else seed + stage)

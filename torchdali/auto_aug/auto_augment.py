@@ -55,7 +55,7 @@ def apply_auto_augment(
 ) -> Any:
     """Applies a random sub-policy of your own policy."""
     count, nothing = len(policy.sub_policies), (_ops.identity, 0.0, None)
-    chosen = _core.uniform_choice(count, seed, 0)
+    chosen = _core.random_choice(count, seed, 0)
     for stage in range(max(map(len, policy.sub_policies))):
         stages = [own[stage] if stage < len(own) else nothing for own in policy.sub_policies]
         # For each sub-policy: skipped, applied, and applied with the other sign.
@@ -68,7 +68,7 @@ def apply_auto_augment(
             )
         ]
         odds = _call("_array", value=_odds([probability for _, probability, _ in stages]))[chosen]
-        outcome = _call("random.choice", 3, p=odds, seed=None if seed is None else seed + 1 + stage)
+        outcome = _core.random_choice(3, seed, 1 + stage, p=odds)
         data = _core.apply_cases(data, cases, 3 * chosen + outcome, **kwargs)
     return data
 

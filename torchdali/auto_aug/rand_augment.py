@@ -48,7 +48,7 @@ def apply_rand_augment(
     cases = [step._case(m, num_magnitude_bins, sign) for step in augmentations for sign in (0, 1)]
     for stage in range(n):
         data = _core.apply_cases(
-            data, cases, _core.uniform_choice(len(cases), seed, stage), **kwargs
+            data, cases, _core.random_choice(len(cases), seed, stage), **kwargs
         )
     return data
 

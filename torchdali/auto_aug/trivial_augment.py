@@ -43,7 +43,7 @@ def apply_trivial_augment(
     ]
     if not cases:
         raise ValueError("it needs at least one augmentation and one magnitude bin")
-    return _core.apply_cases(data, cases, _core.uniform_choice(len(cases), seed, 0), **kwargs)
+    return _core.apply_cases(data, cases, _core.random_choice(len(cases), seed, 0), **kwargs)
 
 
 def get_trivial_augment_wide_suite(
