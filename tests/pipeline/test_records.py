@@ -4,6 +4,7 @@ import gzip
 import os
 import re
 import resource
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -242,6 +243,27 @@ def test_more_files_than_descriptors(format, tmp_path):
         assert numbers(format, limit, paths * limit) == [0] * limit
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+def test_an_error_does_not_wait_for_a_file_that_hangs(format, tmp_path, monkeypatch):
+    paths, indexes = numbered(format, tmp_path, 1, 1)
+    hangs, released, has_returned = (threading.Event() for _ in range(3))
+
+    def read_index(_, file):
+        if file == 1:
+            hangs.set()
+            released.wait(5)
+            has_returned.set()
+        hangs.wait(5)
+        raise TimeoutError(f"file {file}")
+
+    monkeypatch.setattr("torchdali._readers.records.RecordFiles.read_index", read_index)
+    try:
+        with pytest.raises(TimeoutError, match="file 0"):
+            numbers(format, 1, paths, indexes)
+        assert hangs.is_set() and not has_returned.is_set()
+    finally:
+        released.set()
 
 
 def test_the_index_command(format, tmp_path, capsys, monkeypatch):

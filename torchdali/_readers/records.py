@@ -4,7 +4,6 @@ import os
 import stat
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,6 +14,7 @@ from torchdali._batches.files import Files
 from torchdali._batches.workbench import bench
 from torchdali._engine.records import Failure, FileSet, Format, Listing, Loaded, parse_index
 from torchdali._engine.sources import Bundle, Names
+from torchdali._engine.threads import Threads
 
 _Result = TypeVar("_Result")
 _LISTING_THREADS = 8  # They mostly wait for storage.
@@ -71,8 +71,7 @@ class RecordFiles:
         """The result for each file's number."""
         if len(self.paths) == 1:
             return [work(0)]
-        with ThreadPoolExecutor(_LISTING_THREADS, "torchdali-listing") as pool:
-            return list(pool.map(work, range(len(self.paths))))
+        return Threads(_LISTING_THREADS, "torchdali-listing").map(work, range(len(self.paths)))
 
     def walk(
         self, file: int, offset: int = 0, most: int = _RECORDS_AT_ONCE
