@@ -7,7 +7,7 @@ import pytest
 from support.loading import ROOT
 
 from torchdali import Pipeline, fn, ops
-from torchdali._graph.building import Unsupported
+from torchdali._graph.errors import Unsupported
 from torchdali._operators.declaring import DECLARATIONS
 
 

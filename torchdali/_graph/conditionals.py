@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from torchdali._graph.building import Scope, building, users_line
+from torchdali._graph.building import Scope, building
+from torchdali._graph.errors import users_line
 from torchdali._graph.nodes import DataNode, Op, add, as_node, call
 from torchdali._graph.scalars import ScalarConstant
 from torchdali._operators.declaring import DECLARATIONS

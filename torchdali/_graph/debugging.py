@@ -6,7 +6,8 @@ from typing import Any
 from torchdali._batches.workbench import Workbench
 from torchdali._engine.crew import Crew
 from torchdali._engine.devices import usable_cores
-from torchdali._graph.building import Unsupported, building
+from torchdali._graph.building import building
+from torchdali._graph.errors import Unsupported
 from torchdali._graph.executor import draw_from
 from torchdali._graph.iteration import Iteration, working_at
 from torchdali._graph.nodes import DataNode, Op, as_node

@@ -10,7 +10,7 @@ import torch
 from torchdali._batches.batch import Batch
 from torchdali._engine.engine import without_frames
 from torchdali._engine.threads import Task, finished
-from torchdali._graph.building import blame
+from torchdali._graph.errors import blame
 from torchdali._graph.fusing import Fuser, Turn, may_fuse
 from torchdali._graph.nodes import Op
 from torchdali._graph.plan import Plan, Work

@@ -15,7 +15,8 @@ from torchdali._batches.stored import Stored
 from torchdali._batches.unsized import check_is_small
 from torchdali._batches.workbench import CPU, Workbench, current
 from torchdali._engine.streams import on_stream, wait_for
-from torchdali._graph.building import Scope, blame
+from torchdali._graph.building import Scope
+from torchdali._graph.errors import blame
 from torchdali._graph.nodes import DataNode, Op
 from torchdali._operators.arithmetic import arithmetic
 from torchdali._operators.streams import Drawn

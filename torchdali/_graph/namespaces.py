@@ -6,8 +6,8 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from torchdali._graph.building import Unsupported, blame, users_line
 from torchdali._graph.coverage import MISSING, MISSING_OLD_NAMES
+from torchdali._graph.errors import Unsupported, blame, users_line
 from torchdali._graph.nodes import call, check_arguments
 from torchdali._operators.array_reader import REGION_ARGUMENTS
 from torchdali._operators.declaring import DECLARATIONS, REQUIRED, Declaration

@@ -11,7 +11,8 @@ import torch
 import torchdali._operators  # noqa: F401
 from torchdali._batches.enums import DALIDataType, torch_type
 from torchdali._batches.numbers import saturate
-from torchdali._graph.building import Scope, UnknownArgument, blame, building, encloses, users_line
+from torchdali._graph.building import Scope, building, encloses
+from torchdali._graph.errors import UnknownArgument, blame, users_line
 from torchdali._graph.scalars import ScalarConstant, plain_array
 from torchdali._operators.declaring import DECLARATIONS, REQUIRED, Declaration
 

@@ -18,7 +18,8 @@ from torchdali._engine.devices import choose_device, usable_cores
 from torchdali._engine.native import require_kernels
 from torchdali._engine.streams import hand_over
 from torchdali._graph import storing
-from torchdali._graph.building import Unsupported, building
+from torchdali._graph.building import building
+from torchdali._graph.errors import Unsupported
 from torchdali._graph.executor import Executor, start_stream
 from torchdali._graph.nodes import DataNode, Op, as_node, seed_of
 from torchdali._graph.plan import Plan
