@@ -9,13 +9,13 @@ from torchdali._operators import (
     boxes,
     coco,
     colour,
+    conditions,
     coordinates,
     creation,
     cropping,
     decoders,
     external,
     functions,
-    indexing,
     matrices,
     normalizing,
     padding,
@@ -27,6 +27,7 @@ from torchdali._operators import (
     segmentation,
     shaping,
     spectra,
+    subscripts,
     warping,
 )
 
@@ -56,4 +57,4 @@ FAMILIES = {
     "Random numbers and noise": randomness,
     "Python": functions,
 }
-_WITHOUT_PUBLIC_NAMES = arithmetic, augmenting, indexing
+_WITHOUT_PUBLIC_NAMES = arithmetic, augmenting, conditions, subscripts

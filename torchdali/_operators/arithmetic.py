@@ -205,12 +205,3 @@ def _layout(inputs: tuple[Batch, ...], rank: int) -> str:
     if len(layouts) > 1 and not all(map(longest.endswith, layouts)):
         raise ValueError(f"the layouts {' and '.join(map(repr, sorted(layouts)))} do not match")
     return longest if len(longest) == rank else ""
-
-
-@operator("_truth")
-def truth(data: Batch, *, negates: Object = False) -> Batch:
-    """A condition: one boolean for each sample."""
-    if (data.sizes != 1).any():
-        raise ValueError(f"a condition must be a scalar, got the shape {data.shapes[0].tolist()}")
-    truths = data.data.bool()
-    return Batch(~truths if negates else truths, data.shapes[:, :0])

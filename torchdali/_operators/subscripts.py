@@ -1,4 +1,4 @@
-"""node[...]"""
+"""The operator behind `node[...]`."""
 
 from typing import Any
 
@@ -60,9 +60,3 @@ def _range(extents: Any, start: Any, stop: Any, step: Any) -> tuple[Any, Any, An
         bound(stop, np.where(backwards, low, high)),
     )
     return start, np.maximum(-((start - stop) // step), 0), step
-
-
-@operator("_merge")
-def merge_branches(if_true: Batch, if_false: Batch) -> Batch:
-    """Only the graph knows which samples each input holds, so it does this itself."""
-    raise AssertionError("torchdali bug: a merge was run as an operator")
