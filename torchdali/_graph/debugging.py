@@ -14,7 +14,7 @@ from torchdali._graph.nodes import DataNode, Op, as_node
 from torchdali._graph.pipeline import Pipeline
 from torchdali._graph.plan import Plan, operator_seed, separate
 from torchdali._graph.tensors import tensor_list
-from torchdali._operators.readers import Reader
+from torchdali._operators.reading import Reader
 
 _NO_CHECKPOINTS = "a pipeline with debug=True has no checkpoints; use debug=False for this"
 

@@ -25,7 +25,7 @@ from torchdali._graph.nodes import DataNode, Op, as_node, seed_of
 from torchdali._graph.plan import Plan
 from torchdali._graph.tensors import tensor_list
 from torchdali._operators.external import Given
-from torchdali._operators.readers import Reader
+from torchdali._operators.reading import Reader
 from torchdali._operators.streams import Setup, Stream
 
 CPU_ONLY_DEVICE_ID = -99999

@@ -15,12 +15,12 @@ from torchdali._operators import (
     cropping,
     decoders,
     external,
+    file_reader,
     functions,
     matrices,
     normalizing,
     padding,
     randomness,
-    readers,
     records,
     reductions,
     resizing,
@@ -32,7 +32,7 @@ from torchdali._operators import (
 )
 
 FAMILIES = {
-    "Readers": readers,
+    "Readers": file_reader,
     "Readers of records": records,
     "COCO": coco,
     "Arrays": array_reader,

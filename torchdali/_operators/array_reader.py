@@ -11,7 +11,7 @@ from torchdali._batches.batch import Batch
 from torchdali._operators.arguments import Float, FloatsEach, Ints, IntsEach, Text, Texts
 from torchdali._operators.cropping import Bounds
 from torchdali._operators.declaring import exclusive, operator
-from torchdali._operators.readers import READER_HINTS, Reader, Sharding
+from torchdali._operators.reading import READER_HINTS, Reader, Sharding
 from torchdali._operators.windows import Slice
 from torchdali._readers import folders, npy
 

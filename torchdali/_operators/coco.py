@@ -13,7 +13,7 @@ from torchdali._batches.rows import batch_of_rows
 from torchdali._batches.workbench import CPU
 from torchdali._operators.arguments import Bool, Float, Text, Texts, require
 from torchdali._operators.declaring import exclusive, operator
-from torchdali._operators.readers import READER_HINTS, Reader, Sharding
+from torchdali._operators.reading import READER_HINTS, Reader, Sharding
 from torchdali._readers.coco import Annotations, Choices, load, parse, save
 
 

@@ -8,7 +8,7 @@ from torchdali._batches.enums import DALIDataType, to_numpy_type, torch_type
 from torchdali._batches.workbench import bench
 from torchdali._operators.arguments import Bool, Kind, Object, Text, Texts
 from torchdali._operators.declaring import operator
-from torchdali._operators.readers import READER_HINTS, Reader, Sharding
+from torchdali._operators.reading import READER_HINTS, Reader, Sharding
 from torchdali._operators.streams import Drawn
 from torchdali._readers.features import features_in
 from torchdali._readers.recordio import RecordIO
