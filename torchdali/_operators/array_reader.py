@@ -13,7 +13,7 @@ from torchdali._operators.cropping import Bounds
 from torchdali._operators.declaring import exclusive, operator
 from torchdali._operators.reading import READER_HINTS, Reader, Sharding
 from torchdali._operators.windows import Slice
-from torchdali._readers import folders, npy
+from torchdali._readers import folders, npy, text
 
 
 @operator("_region")
@@ -66,12 +66,12 @@ def numpy(
 ) -> Reader:
     """Gives the array of each .npy file, or a region of it."""
     if file_list is not None:
-        files = [line for _, line in folders.lines_of(file_list)]
+        files = [line for _, line in text.lines_of(file_list)]
         file_root = os.path.dirname(file_list) if file_root is None else file_root
     elif files is None and file_root is None:
         raise ValueError("one of file_root, file_list and files is needed")
     elif files is None:
-        files = npy.list_arrays(file_root, file_filter)
+        files = folders.list_arrays(file_root, file_filter)
     if not files:
         raise ValueError(f"{file_list or 'files'} lists no files")
     paths = [os.path.join(file_root, name) for name in files] if file_root else files

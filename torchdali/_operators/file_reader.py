@@ -51,14 +51,14 @@ def file(
         files, labels = lists.read_list(file_list)
         file_root = os.path.dirname(file_list) if file_root is None else file_root
     elif files is None:
-        files, labels = folders.list_folder(
+        files, labels = folders.list_classes(
             file_root, file_filters, dir_filters, case_sensitive_filter
         )
     numbers = np.array(np.arange(len(files)) if labels is None else labels, np.int32)
     prefix = os.path.join(file_root or "", "")
 
     def load(indices: Any) -> tuple[Batch, Batch]:
-        if isinstance(files, lists.Names):
+        if isinstance(files, lists.ListedNames):
             names = files.take(indices)
         else:
             names = list(map(files.__getitem__, indices.tolist()))

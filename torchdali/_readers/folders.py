@@ -1,10 +1,9 @@
-"""Lists the files of class folders, and the lines of text files."""
+"""Lists the files under a reader's `file_root`."""
 
-import codecs
 import fnmatch
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 _EXTENSIONS = "jpg jpeg png bmp tif tiff pnm ppm pgm pbm jp2 webp flac ogg wav"
 DEFAULT_FILTERS = tuple(f"*.{extension}" for extension in _EXTENSIONS.split())
@@ -15,7 +14,7 @@ def _matcher(patterns: Sequence[str], case_sensitive: bool) -> Callable[[str], o
     return re.compile(either, 0 if case_sensitive else re.IGNORECASE).match
 
 
-def list_folder(
+def list_classes(
     root: str, file_filters: Sequence[str], dir_filters: Sequence[str] | None, case_sensitive: bool
 ) -> tuple[list[str], list[int]]:
     """Names relative to the root. A file's label is its folder's place among the sorted folders."""
@@ -35,20 +34,17 @@ def list_folder(
     return names, labels
 
 
-def read_as_utf8(path: str) -> bytes:
-    """A text file's contents, however an editor has saved them."""
-    with open(path, "rb") as file:
-        content = file.read()
-    if not content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.removeprefix(codecs.BOM_UTF8)
-    try:
-        return content.decode("utf-16").encode()
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{path}, offset {error.start}: bad UTF-16 ({error.reason})") from None
-
-
-def lines_of(path: str) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank, with their numbers."""
-    text = read_as_utf8(path).decode(errors="surrogateescape")
-    numbered = enumerate(map(str.strip, re.split("\r\n|\n|\r", text)), 1)
-    return ((number, line) for number, line in numbered if line)
+def list_arrays(root: str, pattern: str) -> list[str]:
+    """Names relative to the root: its own files, and then those of its folders."""
+    folders = [
+        "",
+        *sorted(name for name in os.listdir(root) if os.path.isdir(os.path.join(root, name))),
+    ]
+    names = [
+        os.path.join(folder, name)
+        for folder in folders
+        for name in sorted(fnmatch.filter(os.listdir(os.path.join(root, folder)), pattern))
+    ]
+    if not names:
+        raise FileNotFoundError(f"no file in {root} or its folders matches {pattern!r}")
+    return names

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from torchdali._readers.folders import read_as_utf8
+from torchdali._readers.text import read_as_utf8
 
 _BLOCK_BYTES = 1 << 19  # The arrays for a block stay in the processor's cache.
 _MOST_DIGITS = 10
@@ -17,7 +17,7 @@ _IS_SPACE = np.isin(np.arange(256), list(b"\r\n\t\v\f "))
 
 
 @dataclass(frozen=True)
-class Names:
+class ListedNames:
     """The names as they lie in the list's text."""
 
     text: bytes
@@ -32,7 +32,7 @@ class Names:
         return lines.decode(errors="surrogateescape").split("\n")
 
 
-def read_list(path: str) -> tuple[Names, NDArray[np.int32]]:
+def read_list(path: str) -> tuple[ListedNames, NDArray[np.int32]]:
     """Each line that is not blank has a name, white space and a label."""
     text = read_as_utf8(path)
     offset_type = np.min_scalar_type(len(text))
@@ -47,7 +47,7 @@ def read_list(path: str) -> tuple[Names, NDArray[np.int32]]:
         start = end
     if not any(map(len, all_labels)):
         raise ValueError(f"{path} lists no files")
-    return Names(text, np.concatenate(all_spans)), np.concatenate(all_labels)
+    return ListedNames(text, np.concatenate(all_spans)), np.concatenate(all_labels)
 
 
 def _parse(block: NDArray[np.uint8]) -> tuple[Any, Any, Any]:

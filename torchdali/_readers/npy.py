@@ -1,7 +1,6 @@
 """numpy's .npy files."""
 
 import contextlib
-import fnmatch
 import functools
 import io
 import math
@@ -33,22 +32,6 @@ class _Header(NamedTuple):
     shape: tuple[int, ...]
     end: int  # Of the array in the file.
     fields: tuple[int, ...]  # Whether bytes are swapped, the offset, the shape and the strides.
-
-
-def list_arrays(root: str, pattern: str) -> list[str]:
-    """Names relative to the root: its own files, and then those of its folders."""
-    folders = [
-        "",
-        *sorted(name for name in os.listdir(root) if os.path.isdir(os.path.join(root, name))),
-    ]
-    names = [
-        os.path.join(folder, name)
-        for folder in folders
-        for name in sorted(fnmatch.filter(os.listdir(os.path.join(root, folder)), pattern))
-    ]
-    if not names:
-        raise FileNotFoundError(f"no file in {root} or its folders matches {pattern!r}")
-    return names
 
 
 def open_arrays(paths: Sequence[str]) -> Stored:
