@@ -7,7 +7,6 @@ import dataclasses
 import json
 import os
 import re
-import uuid
 import zipfile
 from collections import defaultdict
 from collections.abc import Sequence
@@ -19,6 +18,7 @@ import numpy as np
 from torchdali._batches.rows import ranges
 from torchdali._engine.pillow import most_pixels_allowed
 from torchdali._readers import masks
+from torchdali._readers.writing import replacing
 
 _STORED_NAME, _FORMAT, _VERSION = "annotations.npz", "torchdali.coco", 1
 _MOST_PIXELS = 2**31 - 1
@@ -238,9 +238,8 @@ def save(annotations: Annotations, folder: str) -> None:
     for name, table in annotations.tables.items():
         arrays |= {name: table.rows, f"{name}_counts": table.counts}
     os.makedirs(folder, exist_ok=True)
-    partial = os.path.join(folder, f".{uuid.uuid4().hex}.npz")  # All ranks may write at once.
-    np.savez(partial, **arrays)
-    os.replace(partial, os.path.join(folder, _STORED_NAME))
+    with replacing(os.path.join(folder, _STORED_NAME)) as file:
+        np.savez(file, **arrays)
 
 
 def load(folder: str, choices: Choices) -> Annotations:

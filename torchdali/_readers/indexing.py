@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 
 from torchdali._engine.records import Failure, FileSet, Format, Listing
 from torchdali._readers.records import RecordFiles, refuse_if_compressed
+from torchdali._readers.writing import replacing
 
 _WORDS = {"tfrecord": Format.TFRECORD, ".tar": Format.WEBDATASET, ".rec": Format.RECORDIO}
 _SPACE = re.compile(rb"\s")
@@ -38,14 +39,8 @@ def write_index(
         count, passed = count + len(lines), end
     if format == Format.WEBDATASET:
         runs.insert(0, b"v1.2 %d\n" % count)
-    unfinished = f"{index_path}.{os.getpid()}.partial"  # Half an index would pass for a whole one.
-    try:
-        with open(unfinished, "wb") as file:
-            file.writelines(runs)
-        os.replace(unfinished, index_path)
-    finally:
-        if os.path.exists(unfinished):
-            os.remove(unfinished)
+    with replacing(index_path) as file:
+        file.writelines(runs)
     return count
 
 
