@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from torchdali._batches.batch import Batch
+
 
 def computable(tensor: torch.Tensor) -> torch.Tensor:
     """torch has hardly any operations on its wide unsigned types."""
@@ -44,3 +46,7 @@ def round_away(values: Any) -> Any:
 def positive_range(dtype: torch.dtype) -> float:
     """The value that stands for full intensity."""
     return 1.0 if dtype.is_floating_point or dtype == torch.bool else torch.iinfo(dtype).max
+
+
+def converted(data: Batch, dtype: torch.dtype | None) -> Batch:
+    return data if dtype in (None, data.dtype) else data.holding(saturate(data.data, dtype))

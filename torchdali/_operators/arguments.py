@@ -1,4 +1,4 @@
-"""The kinds of argument that operators declare, as annotations."""
+"""The kinds of argument that operators declare, as annotations, and checks of their values."""
 
 import numbers
 import os
@@ -146,3 +146,8 @@ def require(holds: Any, name: str, values: Any, rule: str) -> None:
     if np.count_nonzero(holds) < getattr(holds, "size", 1):
         row = np.argmin(np.reshape(holds, (len(values), -1)).all(1))
         raise ValueError(f"{name} must be {rule}, got {np.asarray(values)[row].tolist()}")
+
+
+def require_floats(batch: Batch, what: str) -> None:
+    if batch.dtype != torch.float32:
+        raise TypeError(f"the {what} must be float32, got {batch.dtype}")

@@ -16,8 +16,17 @@ from torchdali._batches.crop_search import Boxes
 from torchdali._batches.matching import match_anchors
 from torchdali._batches.rows import batch_of_rows, width_of
 from torchdali._batches.workbench import bench
-from torchdali._operators.arguments import Bool, Float, Floats, Int, IntsEach, Kind, Text, require
-from torchdali._operators.coordinates import require_floats
+from torchdali._operators.arguments import (
+    Bool,
+    Float,
+    Floats,
+    Int,
+    IntsEach,
+    Kind,
+    Text,
+    require,
+    require_floats,
+)
 from torchdali._operators.declaring import exclusive, operator
 
 Overlap = Annotated[Any, Kind("str", choices=("iou", "overlap"))]

@@ -12,8 +12,7 @@ from torchdali._batches.moving import aligned
 from torchdali._batches.numbers import computable, positive_range, saturate
 from torchdali._batches.sampling import mix
 from torchdali._operators.arguments import DType, Float, FloatEach, Floats, ImageType, Ints
-from torchdali._operators.cropping import OLD_DTYPE
-from torchdali._operators.declaring import operator
+from torchdali._operators.declaring import OLD_DTYPE, operator
 
 _GREY = np.array([0.299, 0.587, 0.114])
 _TO_YIQ = np.array([_GREY, [0.596, -0.274, -0.321], [0.211, -0.523, 0.311]])

@@ -17,16 +17,12 @@ from torchdali._operators.arguments import (
     Kind,
     Text,
     require,
+    require_floats,
     widen,
 )
 from torchdali._operators.declaring import exclusive, operator
 
 Matrix = Annotated[Any, Kind("float", many=True, each=True, whole=True)]
-
-
-def require_floats(batch: Batch, what: str) -> None:
-    if batch.dtype != torch.float32:
-        raise TypeError(f"the {what} must be float32, got {batch.dtype}")
 
 
 @operator("bb_flip")

@@ -10,7 +10,7 @@ from torchdali._batches.batch import Batch, Shapes
 from torchdali._batches.images import pending
 from torchdali._batches.layouts import any_picture, channel_axis, spatial_axes
 from torchdali._batches.moving import remap
-from torchdali._batches.numbers import saturate
+from torchdali._batches.numbers import converted
 from torchdali._batches.remembering import remembering
 from torchdali._batches.signals import Signals, Trimmed
 from torchdali._batches.unsized import Unsized
@@ -18,7 +18,7 @@ from torchdali._batches.workbench import NeedsData
 from torchdali._engine import steps
 from torchdali._engine.crew import Border
 from torchdali._operators.arguments import DType, Floats, IntEach, Kind
-from torchdali._operators.declaring import operator
+from torchdali._operators.declaring import OLD_DTYPE, operator
 from torchdali._operators.windows import Crop, Slice, Window
 
 _BORDERS = {
@@ -31,7 +31,6 @@ _BORDERS = {
     "reflect_101": Border.REFLECT_101,
     "wrap": Border.WRAP,
 }
-OLD_DTYPE = {"output_dtype": "dtype"}
 
 
 @dataclass(frozen=True)
@@ -80,10 +79,6 @@ class Bounds:
         return converted(
             remap(data, sizes, start=starts, border=border, fill=fill, fill_axis=axis), dtype
         )
-
-
-def converted(data: Batch, dtype: torch.dtype | None) -> Batch:
-    return data if dtype in (None, data.dtype) else data.holding(saturate(data.data, dtype))
 
 
 def spatial_window(data: Batch, chooser: Any) -> Window:

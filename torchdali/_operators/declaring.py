@@ -16,11 +16,13 @@ import numpy as np
 from torchdali._batches.batch import Batch
 from torchdali._batches.layouts import join_frames, split_frames
 from torchdali._batches.moving import take
+from torchdali._batches.rows import ranges
 from torchdali._operators.arguments import Kind, require
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 Declarer = Callable[[Callable[..., Any]], Callable[..., Any]]
 REQUIRED: Any = inspect.Parameter.empty
+OLD_DTYPE = {"output_dtype": "dtype"}  # For `renamed`.
 _COMMON_HINTS = ("bytes_per_sample_hint",)
 
 
@@ -109,7 +111,7 @@ class Declaration:
             require(
                 (own == frames) | (own == 1), "the number of frames", own, "the same for all, or 1"
             )
-            places = np.arange(frames.sum()) - np.repeat(frames.cumsum() - frames, frames)
+            places = ranges(0, frames)
             rows = np.repeat(own.cumsum() - own, frames) + places * np.repeat(own > 1, frames)
             return take(split_frames(batch) if batch.layout[:1] == "F" else batch, rows)
 

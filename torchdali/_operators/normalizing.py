@@ -26,8 +26,8 @@ from torchdali._operators.arguments import (
     Text,
     require,
 )
-from torchdali._operators.cropping import OLD_DTYPE, Bounds, flipped, spatial_window, with_size
-from torchdali._operators.declaring import exclusive, operator
+from torchdali._operators.cropping import Bounds, flipped, spatial_window, with_size
+from torchdali._operators.declaring import OLD_DTYPE, exclusive, operator
 from torchdali._operators.reductions import padded, reduce
 from torchdali._operators.windows import Crop
 

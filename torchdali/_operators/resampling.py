@@ -12,14 +12,14 @@ from torchdali._batches.batch import Batch, Shapes
 from torchdali._batches.enums import DALIInterpType as Filter
 from torchdali._batches.images import as_images
 from torchdali._batches.layouts import spatial_axes
-from torchdali._batches.numbers import round_away
+from torchdali._batches.numbers import converted, round_away
 from torchdali._batches.remembering import remembering
 from torchdali._batches.sampling import filter_axes
 from torchdali._batches.workbench import CPU, NeedsData
 from torchdali._engine.crew import upload
 from torchdali._engine.steps import Axis, Kind, column
 from torchdali._operators.arguments import Bool, DType, InterpEach, require
-from torchdali._operators.cropping import converted, flipped
+from torchdali._operators.cropping import flipped
 
 RESAMPLING_HINTS = ("minibatch_size", "temp_buffer_hint")
 RESAMPLING_DIFFERENCES = (

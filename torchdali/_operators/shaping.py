@@ -10,7 +10,7 @@ from torchdali._batches import moving
 from torchdali._batches.batch import Batch, InNumpy, Shapes, numpy_type
 from torchdali._batches.enums import DALIDataType
 from torchdali._batches.layouts import axes_of, axis_number
-from torchdali._batches.numbers import computable, round_away, saturate
+from torchdali._batches.numbers import computable, converted, round_away, saturate
 from torchdali._batches.workbench import bench
 from torchdali._operators.arguments import (
     Bool,
@@ -23,7 +23,6 @@ from torchdali._operators.arguments import (
     Text,
     require,
 )
-from torchdali._operators.cropping import converted
 from torchdali._operators.declaring import exclusive, operator
 
 

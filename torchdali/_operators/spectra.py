@@ -13,7 +13,7 @@ from torchdali._batches.lines import Lines, map_lines, multiply, room_for_fft, s
 from torchdali._batches.moving import aligned, remap
 from torchdali._batches.signals import cut_frames
 from torchdali._engine.crew import Border
-from torchdali._operators.arguments import Bool, Float, Floats, Int, Kind, require
+from torchdali._operators.arguments import Bool, Float, Floats, Int, Kind, require, require_floats
 from torchdali._operators.declaring import operator, positive
 from torchdali._operators.reductions import reduce
 
@@ -22,11 +22,6 @@ _SAMPLE_RATE = 44100.0
 # Slaney's scale is linear up to a knee, and logarithmic from there.
 _KNEE_HZ, _KNEE_MELS, _LOG_STEP = 1000, 15, np.log(6.4) / 27
 _LEAST_FLOAT = float(np.finfo(np.float32).smallest_subnormal)
-
-
-def _require_floats(data: Batch) -> None:
-    if data.dtype != torch.float32:
-        raise TypeError(f"the data must be float32, got {data.dtype}")
 
 
 def _check_transform(given: Mapping[str, Any]) -> None:
@@ -64,7 +59,7 @@ def spectrogram(
     layout: Annotated[Any, Kind("str", choices=("ft", "tf"))] = "ft",
 ) -> Batch:
     """The magnitudes of a short-time Fourier transform of one channel, to the given power."""
-    _require_floats(data)
+    require_floats(data, "data")
     lengths = data.sizes
     is_a_line = (lengths > 0) & (lengths == data.shapes.max(1, initial=1))
     require(is_a_line, "the shape", data.shapes, "that of one channel, and not empty")
@@ -90,7 +85,7 @@ def spectrogram(
 @operator("power_spectrum", check=_check_transform, differences="It also runs on the GPU.")
 def power_spectrum(data: Batch, *, nfft: Int = None, axis: Int = -1, power: Int = 2) -> Batch:
     """The magnitudes of the Fourier transform along an axis, to the given power."""
-    _require_floats(data)
+    require_floats(data, "data")
     axis = axis_number(axis, data.ndim)
     if nfft is not None and (data.shapes[:, axis] != nfft).any():
         shapes = data.shapes.copy()
@@ -149,7 +144,7 @@ def mel_filter_bank(
     normalize: Bool = True,
 ) -> Batch:
     """Sums the frequency axis ('f', or else the last but one) into triangular mel bands."""
-    _require_floats(data)
+    require_floats(data, "data")
     if data.layout and "f" not in data.layout:
         raise ValueError(f"the layout {data.layout!r} has no axis 'f'")
     axis = data.layout.index("f") if data.layout else axis_number(max(data.ndim - 2, 0), data.ndim)
@@ -176,7 +171,7 @@ def to_decibels(
 
     The reference is by default each sample's greatest value.
     """
-    _require_floats(data)
+    require_floats(data, "data")
     if reference is None:
         flat = Batch(data.data, data.sizes[:, None])
         filled = flat if data.sizes.all() else remap(flat, np.maximum(flat.shapes, 1))
@@ -225,7 +220,7 @@ def mfcc(
     lifter: Float = 0.0,
 ) -> Batch:
     """The first coefficients of a cosine transform along an axis of mel bands in decibels."""
-    _require_floats(data)
+    require_floats(data, "data")
     basis = n_mfcc, dct_type, normalize, lifter
 
     def transform(lines: torch.Tensor) -> torch.Tensor:

@@ -19,8 +19,7 @@ from torchdali._operators.arguments import (
     Interp,
     require,
 )
-from torchdali._operators.cropping import OLD_DTYPE
-from torchdali._operators.declaring import operator
+from torchdali._operators.declaring import OLD_DTYPE, operator
 from torchdali._operators.matrices import rotations, square
 
 
