@@ -65,8 +65,8 @@ class EpochIterator:
             pipeline.build()
         if reader_name:
             self._read_sharding(reader_name)
-        if self._pipes[0]._restored and (stored := self._pipes[0]._restored[1]):
-            self._restore(stored)
+        if (checkpoint := self._pipes[0]._restored) and checkpoint.iterator:
+            self._restore(checkpoint.iterator)
         self._has_started = False
         if prepare_first_batch:
             self._start()
@@ -99,14 +99,10 @@ class EpochIterator:
         meta = readers[0]
         if any(other | {"shard_id": 0} != meta | {"shard_id": 0} for other in readers):
             raise ValueError(f"the readers {name!r} must agree in all but shard_id, got {readers}")
-        self._size_no_pad, self._shards_num = total, shards = (
-            meta["epoch_size"],
-            meta["number_of_shards"],
-        )
-        self._last_batch_padded, self._is_stick_to_shard = (
-            meta["pad_last_batch"],
-            meta["stick_to_shard"],
-        )
+        self._size_no_pad = total = meta["epoch_size"]
+        self._shards_num = shards = meta["number_of_shards"]
+        self._last_batch_padded = meta["pad_last_batch"]
+        self._is_stick_to_shard = meta["stick_to_shard"]
         self._shards_id = np.array([reader["shard_id"] for reader in readers])
         self._shard_sizes_per_gpu = np.diff(np.arange(shards + 1) * total // shards)
         self._shard_sizes_per_gpu_initial = self._shard_sizes_per_gpu.copy()

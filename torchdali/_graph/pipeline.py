@@ -45,6 +45,13 @@ def _positive(name: str, value: Any) -> int | None:
     return None if value is None else int(value)
 
 
+def _deepest(depth: int | dict[str, int]) -> int | None:
+    """DALI's dictionary has a depth for each of its two queues, where we have one."""
+    return _positive(
+        "prefetch_queue_depth", max(depth.values()) if isinstance(depth, dict) else depth
+    )
+
+
 def _setting(name: str, meaning: str) -> Any:
     return property(lambda self: getattr(self, f"_{name}"), doc=meaning)
 
@@ -107,10 +114,8 @@ class Pipeline:
             None if device_id in (None, -1, CPU_ONLY_DEVICE_ID) else int(device_id or 0)
         )
         self._seed = seed_of(seed)
-        self._prefetch_queue_depth = depth = prefetch_queue_depth
-        depth = _positive(
-            "prefetch_queue_depth", max(depth.values()) if isinstance(depth, dict) else depth
-        )  # type: ignore[assignment]
+        self._prefetch_queue_depth = prefetch_queue_depth
+        depth = _deepest(prefetch_queue_depth)
         self._depth: Any = depth if exec_pipelined else 1
         self._exec_pipelined, self._exec_async = exec_pipelined, exec_async
         self._exec_dynamic = exec_dynamic is not False
@@ -123,10 +128,8 @@ class Pipeline:
         self._expected = {"dtype": output_dtype, "ndim": output_ndim, "layout": output_layout}
         self._checkpoint = checkpoint
         self._set_affinity, self._enable_memory_stats = set_affinity, enable_memory_stats
-        self._max_streams, self._default_cuda_stream_priority = (
-            max_streams,
-            default_cuda_stream_priority,
-        )
+        self._max_streams = max_streams
+        self._default_cuda_stream_priority = default_cuda_stream_priority
         self._stream_policy, self._concurrency = stream_policy, concurrency
         self._graph_seed = secrets.randbits(63) if self._seed is None else self._seed
         self._output_nodes: list[DataNode] | None = None
@@ -135,7 +138,7 @@ class Pipeline:
         self._made_plan: Plan | None = None
         self._streams: dict[Any, Stream] = {}
         self._executor: Any = None
-        self._restored: Any = None  # The checkpoint's place, and its iterator's state.
+        self._restored: storing.Checkpoint | None = None
 
     max_batch_size = batch_size = _setting("max_batch_size", "The most samples in a batch.")
     num_threads = _setting("num_threads", "The number of native threads.")
@@ -296,7 +299,7 @@ class Pipeline:
         threads = self._num_threads or usable_cores()
         executor = Executor(plan, streams, self._max_batch_size, threads, self._depth, gpu)
         if self._restored is not None:
-            executor.restore(self._restored[0])
+            executor.restore(self._restored.place)
         self._executor = executor
 
     def reader_meta(self, name: str | None = None) -> dict[str, Any]:

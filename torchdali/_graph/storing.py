@@ -8,7 +8,7 @@ import base64
 import contextlib
 import json
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,11 @@ _MOST_OPERATORS = 50_000
 _MOST_BRANCHES = 4096
 _MOST_NESTING = 256
 _MOST_OF_SETTING = {"batch_size": 1 << 20, "num_threads": 4096, "prefetch_queue_depth": 1024}
+
+
+class Checkpoint(NamedTuple):
+    place: Place
+    iterator: dict[str, Any] | None  # Its state, if an iterator took the checkpoint.
 
 
 class _UnfitError(Exception):
@@ -249,8 +254,8 @@ def write_checkpoint(plan: Plan, place: Place, iterator: Any) -> bytes:
     )
 
 
-def read_checkpoint(plan: Plan, stored: bytes | str) -> tuple[Place, Any]:
-    """Gives the plan the stored seeds. Also returns the iterator's state, if one took it."""
+def read_checkpoint(plan: Plan, stored: bytes | str) -> Checkpoint:
+    """Also gives the plan the stored seeds."""
     with _reading(_CHECKPOINT, stored) as content:
         if content["operators"] != _names(plan):
             raise _UnfitError(
@@ -265,7 +270,7 @@ def read_checkpoint(plan: Plan, stored: bytes | str) -> tuple[Place, Any]:
             if np.ndim(value) > 1 or (np.size(value) and np.asarray(value).dtype.kind != "i"):
                 raise ValueError(f"the iterator's {name} is {value!r}")
         plan.seeds = dict(zip(plan.seeds, map(_count, content["seeds"]), strict=True))
-        return place, iterator
+        return Checkpoint(place, iterator)
 
 
 def _stream_state(stored: Any) -> list[int] | None:
