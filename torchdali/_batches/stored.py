@@ -26,10 +26,8 @@ class Stored(Batch):
         self._describe(shapes, "", dtype, device)
         self.source_info = places.paths
         self._places = places  # Of the part of each sample that its file has.
-        self._low, self._high = (
-            np.zeros(shapes.shape, np.int64),
-            shapes,
-        )  # That part; the rest is filled.
+        # Where that part starts and ends. The rest is filled.
+        self._low, self._high = np.zeros(shapes.shape, np.int64), shapes
         self._fill: float | None = None
 
     def reshaped(self, shapes: Shapes, layout: str = "") -> Batch:

@@ -1,3 +1,5 @@
+"""Types of argument that several commands take."""
+
 from collections.abc import Callable
 from typing import Any
 

@@ -13,16 +13,15 @@ from typing import Any
 from PIL import Image, JpegImagePlugin
 
 from torchdali._engine.native import screen_jpeg
+from torchdali._tracing.error_notes import name_the_file
 from torchdali._tracing.images import DeferredJpeg
-from torchdali._tracing.naming import name_the_file
 from torchdali._tracing.patching import intercepts
 from torchdali._tracing.recording import File, Recording
 from torchdali._tracing.tracer import Tracer, state
 
 _SIGNATURE = b"\xff\xd8\xff"
-_READ_UNSEEN_BYTES = (
-    256 << 10
-)  # For a smaller file, a look at the signature costs more than it saves.
+# For a smaller file, a look at the signature costs more than it saves.
+_READ_UNSEEN_BYTES = 256 << 10
 # Once a batch holds this much, files that were there before the epoch are read a second time by
 # the engine. Otherwise batches of large photos would fill the memory while they wait.
 _MOST_HELD_BYTES = 128 << 20

@@ -33,7 +33,7 @@ class Tracer:
         self.collating = False
         self.tape: Any = None
         self.held_bytes = 0
-        self.masks: dict[int, str] = {}  # The formats of opened images that look like it, by id.
+        self.masks: dict[int, str] = {}  # The formats of opened images that look like masks, by id.
         # Several views of one file, forced in turn, share a decode.
         self.last_decoded: tuple[Any, Any] = (None, None)
 

@@ -1,4 +1,4 @@
-"""Pillow's errors about a file's contents do not say which file it was."""
+"""Adds the file's name to Pillow's errors about its contents, which lack it."""
 
 import os
 from typing import Any
