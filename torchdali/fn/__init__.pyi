@@ -128,7 +128,6 @@ def flip(
 ) -> DataNode:
     """Mirrors along the chosen axes."""
 
-file_reader = torchdali.fn.readers.file
 numpy_reader = torchdali.fn.readers.numpy
 audio_decoder = torchdali.fn.decoders.audio
 
@@ -195,59 +194,6 @@ def gaussian_blur(
     bytes_per_sample_hint: Any = None,
 ) -> DataNode:
     """Blurs along all axes but frames and channels. Either argument may follow from the other."""
-
-def bb_flip(
-    boxes: _Input,
-    /,
-    *,
-    horizontal: _Int | DataNode | None = 1,
-    vertical: _Int | DataNode | None = 0,
-    ltrb: bool | None = False,
-    device: str | None = None,
-    name: str | None = None,
-    seed: _Int | None = None,
-    preserve: bool = False,
-    bytes_per_sample_hint: Any = None,
-) -> DataNode:
-    """Mirrors boxes in the unit square. They are (x, y, w, h), or two corners with `ltrb`."""
-
-def coord_flip(
-    points: _Input,
-    /,
-    *,
-    flip_x: _Int | DataNode | None = 1,
-    flip_y: _Int | DataNode | None = 0,
-    flip_z: _Int | DataNode | None = 0,
-    center_x: _Float | DataNode | None = 0.5,
-    center_y: _Float | DataNode | None = 0.5,
-    center_z: _Float | DataNode | None = 0.5,
-    layout: _Text | None = "",
-    device: str | None = None,
-    name: str | None = None,
-    seed: _Int | None = None,
-    preserve: bool = False,
-    bytes_per_sample_hint: Any = None,
-) -> DataNode:
-    """Mirrors points about a centre. `layout` orders their coordinates, by default as "xyz"."""
-
-def coord_transform(
-    points: _Input,
-    /,
-    *,
-    M: _Floats | DataNode | None = None,
-    T: _Floats | DataNode | None = None,
-    MT: _Floats | DataNode | None = None,
-    dtype: _DType | None = None,
-    device: str | None = None,
-    name: str | None = None,
-    seed: _Int | None = None,
-    preserve: bool = False,
-    bytes_per_sample_hint: Any = None,
-) -> DataNode:
-    """Gives `M @ point + T` for each point along the last axis, by default as float32.
-
-    `MT` is `M` with `T` as a last column, as `transforms.*` make it.
-    """
 
 def random_bbox_crop(
     boxes: _Input,
@@ -466,6 +412,59 @@ def lookup_table(
 ) -> DataNode:
     """Maps integers from 0 to 65535 to values, and any without a key to `default_value`."""
 
+def bb_flip(
+    boxes: _Input,
+    /,
+    *,
+    horizontal: _Int | DataNode | None = 1,
+    vertical: _Int | DataNode | None = 0,
+    ltrb: bool | None = False,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Mirrors boxes in the unit square. They are (x, y, w, h), or two corners with `ltrb`."""
+
+def coord_flip(
+    points: _Input,
+    /,
+    *,
+    flip_x: _Int | DataNode | None = 1,
+    flip_y: _Int | DataNode | None = 0,
+    flip_z: _Int | DataNode | None = 0,
+    center_x: _Float | DataNode | None = 0.5,
+    center_y: _Float | DataNode | None = 0.5,
+    center_z: _Float | DataNode | None = 0.5,
+    layout: _Text | None = "",
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Mirrors points about a centre. `layout` orders their coordinates, by default as "xyz"."""
+
+def coord_transform(
+    points: _Input,
+    /,
+    *,
+    M: _Floats | DataNode | None = None,
+    T: _Floats | DataNode | None = None,
+    MT: _Floats | DataNode | None = None,
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Gives `M @ point + T` for each point along the last axis, by default as float32.
+
+    `MT` is `M` with `T` as a last column, as `transforms.*` make it.
+    """
+
 def constant(
     *,
     fdata: _Floats | None = None,
@@ -610,6 +609,8 @@ def external_source(
 
     Unlike DALI: Data is always copied, on `cuda_stream` or else torch's current stream.
     """
+
+file_reader = torchdali.fn.readers.file
 
 def python_function(
     *inputs: _Input,

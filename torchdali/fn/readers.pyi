@@ -18,40 +18,6 @@ _Floats: TypeAlias = _Float | Sequence[_Floats] | NDArray[Any] | torch.Tensor
 _Text: TypeAlias = str | PathLike[str]
 _DType: TypeAlias = DALIDataType | torch.dtype | DTypeLike
 
-def file(
-    *,
-    file_root: _Text | None = None,
-    file_list: _Text | None = None,
-    files: _Text | Sequence[_Text] | None = None,
-    labels: _Ints | None = None,
-    file_filters: _Text | Sequence[_Text] | None = ...,
-    dir_filters: _Text | Sequence[_Text] | None = None,
-    case_sensitive_filter: bool | None = False,
-    shard_id: _Int | None = 0,
-    num_shards: _Int | None = 1,
-    stick_to_shard: bool | None = False,
-    pad_last_batch: bool | None = False,
-    random_shuffle: bool | None = False,
-    shuffle_after_epoch: bool | None = False,
-    shuffle_after_epoch_seed: _Int | None = None,
-    device: str | None = None,
-    name: str | None = None,
-    seed: _Int | None = None,
-    preserve: bool = False,
-    dont_use_mmap: Any = None,
-    initial_fill: Any = None,
-    lazy_init: Any = None,
-    prefetch_queue_depth: Any = None,
-    read_ahead: Any = None,
-    skip_cached_images: Any = None,
-    tensor_init_bytes: Any = None,
-    bytes_per_sample_hint: Any = None,
-) -> list[DataNode]:
-    """Gives the bytes and the label of each file, from class folders, a list file or `files`.
-
-    Unlike DALI: `random_shuffle` permutes the whole shard, not a window of `initial_fill`.
-    """
-
 def numpy(
     *,
     file_root: _Text | None = None,
@@ -144,6 +110,40 @@ def coco(
     Unlike DALI: Preprocessed annotations have a format of their own. An unknown category, or
     an unknown name in `images`, is an error. A pixelwise mask shows all objects of a label,
     always shows the highest label where they overlap, and does not depend on `ratio`.
+    """
+
+def file(
+    *,
+    file_root: _Text | None = None,
+    file_list: _Text | None = None,
+    files: _Text | Sequence[_Text] | None = None,
+    labels: _Ints | None = None,
+    file_filters: _Text | Sequence[_Text] | None = ...,
+    dir_filters: _Text | Sequence[_Text] | None = None,
+    case_sensitive_filter: bool | None = False,
+    shard_id: _Int | None = 0,
+    num_shards: _Int | None = 1,
+    stick_to_shard: bool | None = False,
+    pad_last_batch: bool | None = False,
+    random_shuffle: bool | None = False,
+    shuffle_after_epoch: bool | None = False,
+    shuffle_after_epoch_seed: _Int | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    dont_use_mmap: Any = None,
+    initial_fill: Any = None,
+    lazy_init: Any = None,
+    prefetch_queue_depth: Any = None,
+    read_ahead: Any = None,
+    skip_cached_images: Any = None,
+    tensor_init_bytes: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> list[DataNode]:
+    """Gives the bytes and the label of each file, from class folders, a list file or `files`.
+
+    Unlike DALI: `random_shuffle` permutes the whole shard, not a window of `initial_fill`.
     """
 
 def tfrecord(

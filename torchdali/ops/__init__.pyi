@@ -175,7 +175,6 @@ class Flip:
         **arguments: Any,
     ) -> DataNode: ...
 
-FileReader = torchdali.ops.readers.File
 NumpyReader = torchdali.ops.readers.Numpy
 AudioDecoder = torchdali.ops.decoders.Audio
 
@@ -281,100 +280,6 @@ class GaussianBlur:
         *,
         sigma: _Floats | DataNode | None = (0.0,),
         window_size: _Ints | DataNode | None = (0,),
-        name: str | None = None,
-        **arguments: Any,
-    ) -> DataNode: ...
-
-class BbFlip:
-    """Mirrors boxes in the unit square. They are (x, y, w, h), or two corners with `ltrb`."""
-
-    device: str
-    def __init__(
-        self,
-        *,
-        horizontal: _Int | DataNode | None = 1,
-        vertical: _Int | DataNode | None = 0,
-        ltrb: bool | None = False,
-        device: str | None = None,
-        name: str | None = None,
-        seed: _Int | None = None,
-        preserve: bool = False,
-        bytes_per_sample_hint: Any = None,
-    ) -> None: ...
-    def __call__(
-        self,
-        boxes: _Input,
-        /,
-        *,
-        horizontal: _Int | DataNode | None = 1,
-        vertical: _Int | DataNode | None = 0,
-        name: str | None = None,
-        **arguments: Any,
-    ) -> DataNode: ...
-
-class CoordFlip:
-    """Mirrors points about a centre. `layout` orders their coordinates, by default as "xyz"."""
-
-    device: str
-    def __init__(
-        self,
-        *,
-        flip_x: _Int | DataNode | None = 1,
-        flip_y: _Int | DataNode | None = 0,
-        flip_z: _Int | DataNode | None = 0,
-        center_x: _Float | DataNode | None = 0.5,
-        center_y: _Float | DataNode | None = 0.5,
-        center_z: _Float | DataNode | None = 0.5,
-        layout: _Text | None = "",
-        device: str | None = None,
-        name: str | None = None,
-        seed: _Int | None = None,
-        preserve: bool = False,
-        bytes_per_sample_hint: Any = None,
-    ) -> None: ...
-    def __call__(
-        self,
-        points: _Input,
-        /,
-        *,
-        flip_x: _Int | DataNode | None = 1,
-        flip_y: _Int | DataNode | None = 0,
-        flip_z: _Int | DataNode | None = 0,
-        center_x: _Float | DataNode | None = 0.5,
-        center_y: _Float | DataNode | None = 0.5,
-        center_z: _Float | DataNode | None = 0.5,
-        name: str | None = None,
-        **arguments: Any,
-    ) -> DataNode: ...
-
-class CoordTransform:
-    """Gives `M @ point + T` for each point along the last axis, by default as float32.
-
-    `MT` is `M` with `T` as a last column, as `transforms.*` make it.
-    """
-
-    device: str
-    def __init__(
-        self,
-        *,
-        M: _Floats | DataNode | None = None,
-        T: _Floats | DataNode | None = None,
-        MT: _Floats | DataNode | None = None,
-        dtype: _DType | None = None,
-        device: str | None = None,
-        name: str | None = None,
-        seed: _Int | None = None,
-        preserve: bool = False,
-        bytes_per_sample_hint: Any = None,
-    ) -> None: ...
-    def __call__(
-        self,
-        points: _Input,
-        /,
-        *,
-        M: _Floats | DataNode | None = None,
-        T: _Floats | DataNode | None = None,
-        MT: _Floats | DataNode | None = None,
         name: str | None = None,
         **arguments: Any,
     ) -> DataNode: ...
@@ -714,6 +619,100 @@ class LookupTable:
         self, data: _Input, /, *, name: str | None = None, **arguments: Any
     ) -> DataNode: ...
 
+class BbFlip:
+    """Mirrors boxes in the unit square. They are (x, y, w, h), or two corners with `ltrb`."""
+
+    device: str
+    def __init__(
+        self,
+        *,
+        horizontal: _Int | DataNode | None = 1,
+        vertical: _Int | DataNode | None = 0,
+        ltrb: bool | None = False,
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(
+        self,
+        boxes: _Input,
+        /,
+        *,
+        horizontal: _Int | DataNode | None = 1,
+        vertical: _Int | DataNode | None = 0,
+        name: str | None = None,
+        **arguments: Any,
+    ) -> DataNode: ...
+
+class CoordFlip:
+    """Mirrors points about a centre. `layout` orders their coordinates, by default as "xyz"."""
+
+    device: str
+    def __init__(
+        self,
+        *,
+        flip_x: _Int | DataNode | None = 1,
+        flip_y: _Int | DataNode | None = 0,
+        flip_z: _Int | DataNode | None = 0,
+        center_x: _Float | DataNode | None = 0.5,
+        center_y: _Float | DataNode | None = 0.5,
+        center_z: _Float | DataNode | None = 0.5,
+        layout: _Text | None = "",
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(
+        self,
+        points: _Input,
+        /,
+        *,
+        flip_x: _Int | DataNode | None = 1,
+        flip_y: _Int | DataNode | None = 0,
+        flip_z: _Int | DataNode | None = 0,
+        center_x: _Float | DataNode | None = 0.5,
+        center_y: _Float | DataNode | None = 0.5,
+        center_z: _Float | DataNode | None = 0.5,
+        name: str | None = None,
+        **arguments: Any,
+    ) -> DataNode: ...
+
+class CoordTransform:
+    """Gives `M @ point + T` for each point along the last axis, by default as float32.
+
+    `MT` is `M` with `T` as a last column, as `transforms.*` make it.
+    """
+
+    device: str
+    def __init__(
+        self,
+        *,
+        M: _Floats | DataNode | None = None,
+        T: _Floats | DataNode | None = None,
+        MT: _Floats | DataNode | None = None,
+        dtype: _DType | None = None,
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(
+        self,
+        points: _Input,
+        /,
+        *,
+        M: _Floats | DataNode | None = None,
+        T: _Floats | DataNode | None = None,
+        MT: _Floats | DataNode | None = None,
+        name: str | None = None,
+        **arguments: Any,
+    ) -> DataNode: ...
+
 class Constant:
     """The same values for every sample. A lone value fills the shape."""
 
@@ -912,6 +911,8 @@ class ExternalSource:
         bytes_per_sample_hint: Any = None,
     ) -> None: ...
     def __call__(self, *, name: str | None = None, **arguments: Any) -> DataNode | Any: ...
+
+FileReader = torchdali.ops.readers.File
 
 class PythonFunction:
     """Calls a function on each sample, or on lists of them: numpy arrays, or on a GPU CuPy's."""

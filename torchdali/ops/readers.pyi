@@ -18,45 +18,6 @@ _Floats: TypeAlias = _Float | Sequence[_Floats] | NDArray[Any] | torch.Tensor
 _Text: TypeAlias = str | PathLike[str]
 _DType: TypeAlias = DALIDataType | torch.dtype | DTypeLike
 
-class File:
-    """Gives the bytes and the label of each file, from class folders, a list file or `files`.
-
-    Unlike DALI: `random_shuffle` permutes the whole shard, not a window of `initial_fill`.
-    """
-
-    device: str
-    def __init__(
-        self,
-        *,
-        file_root: _Text | None = None,
-        file_list: _Text | None = None,
-        files: _Text | Sequence[_Text] | None = None,
-        labels: _Ints | None = None,
-        file_filters: _Text | Sequence[_Text] | None = ...,
-        dir_filters: _Text | Sequence[_Text] | None = None,
-        case_sensitive_filter: bool | None = False,
-        shard_id: _Int | None = 0,
-        num_shards: _Int | None = 1,
-        stick_to_shard: bool | None = False,
-        pad_last_batch: bool | None = False,
-        random_shuffle: bool | None = False,
-        shuffle_after_epoch: bool | None = False,
-        shuffle_after_epoch_seed: _Int | None = None,
-        device: str | None = None,
-        name: str | None = None,
-        seed: _Int | None = None,
-        preserve: bool = False,
-        dont_use_mmap: Any = None,
-        initial_fill: Any = None,
-        lazy_init: Any = None,
-        prefetch_queue_depth: Any = None,
-        read_ahead: Any = None,
-        skip_cached_images: Any = None,
-        tensor_init_bytes: Any = None,
-        bytes_per_sample_hint: Any = None,
-    ) -> None: ...
-    def __call__(self, *, name: str | None = None, **arguments: Any) -> list[DataNode]: ...
-
 class Numpy:
     """Gives the array of each .npy file, or a region of it.
 
@@ -171,6 +132,45 @@ class COCO:
         bytes_per_sample_hint: Any = None,
     ) -> None: ...
     def __call__(self, *, name: str | None = None, **arguments: Any) -> Any: ...
+
+class File:
+    """Gives the bytes and the label of each file, from class folders, a list file or `files`.
+
+    Unlike DALI: `random_shuffle` permutes the whole shard, not a window of `initial_fill`.
+    """
+
+    device: str
+    def __init__(
+        self,
+        *,
+        file_root: _Text | None = None,
+        file_list: _Text | None = None,
+        files: _Text | Sequence[_Text] | None = None,
+        labels: _Ints | None = None,
+        file_filters: _Text | Sequence[_Text] | None = ...,
+        dir_filters: _Text | Sequence[_Text] | None = None,
+        case_sensitive_filter: bool | None = False,
+        shard_id: _Int | None = 0,
+        num_shards: _Int | None = 1,
+        stick_to_shard: bool | None = False,
+        pad_last_batch: bool | None = False,
+        random_shuffle: bool | None = False,
+        shuffle_after_epoch: bool | None = False,
+        shuffle_after_epoch_seed: _Int | None = None,
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        dont_use_mmap: Any = None,
+        initial_fill: Any = None,
+        lazy_init: Any = None,
+        prefetch_queue_depth: Any = None,
+        read_ahead: Any = None,
+        skip_cached_images: Any = None,
+        tensor_init_bytes: Any = None,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(self, *, name: str | None = None, **arguments: Any) -> list[DataNode]: ...
 
 class TFRecord:
     """Gives a dict with a node for each of `features`, which `torchdali.tfrecord` describes.
