@@ -303,6 +303,29 @@ def test_mistakes_in_the_data_name_the_line_too():
         pipeline.run()
 
 
+def branching_on_a_vector(_):
+    return 1 if fn.zeros(shape=[2]) else 2
+
+
+@pytest.mark.parametrize(
+    ("graph", "kind", "message"),
+    [
+        (branching_on_a_vector, ValueError, r"scalar, got the shape \[2\]"),
+        (lambda root: fn.readers.numpy(file_root=root), FileNotFoundError, r"matches '\*.npy'"),
+        (
+            lambda root: fn.readers.file(
+                file_root=root, random_shuffle=True, shuffle_after_epoch=True
+            ),
+            ValueError,
+            "excludes random_shuffle",
+        ),
+    ],
+)
+def test_mistakes_that_show_when_the_pipeline_starts(graph, kind, message, folder):
+    with pytest.raises(kind, match=message):
+        pipeline_def(graph, enable_conditionals=True)(folder, batch_size=1).run()
+
+
 def test_operators_show_in_the_profiler(folder, where):
     pipeline = training(folder, where)
     pipeline.run()
