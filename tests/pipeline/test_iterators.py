@@ -170,3 +170,22 @@ def test_the_proxy(workers, folder, where):
     assert torch.equal(
         images.cpu(), torch.stack([pillow_pixels(path)[:9, :9] for path, _ in dataset.samples])
     )
+
+
+def test_the_proxy_raises_an_error_that_is_due_before_it_fetches_more():
+    """After a worker's death, a further batch may never come."""
+    asked = []
+
+    class Numbers(torch.utils.data.Dataset):
+        def __getitem__(self, index):
+            asked.append(index)
+            return server.proxy(np.int32(6 // (index - 1)))
+
+    graph = pipeline_def(lambda: fn.external_source(name="x"))
+    with proxy.DALIServer(graph(batch_size=1)) as server:
+        batches = iter(proxy.DataLoader(server, Numbers(), sampler=range(4)))
+        assert next(batches).item() == -6
+        with pytest.raises(ZeroDivisionError):
+            next(batches)
+        assert asked == [0, 1]
+        assert [batch.item() for batch in batches] == [6, 3]

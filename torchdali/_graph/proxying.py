@@ -169,6 +169,9 @@ class _Epoch:
 
     def __next__(self) -> Any:
         check_owner(self._batches)
+        # Before fetching more: after a worker's death, the next batch may never come.
+        if self._started and isinstance(self._started[0], Exception):
+            raise self._started.popleft()
         while len(self._started) < 2:
             try:
                 self._server._start(batch := next_batch(self._batches))
@@ -181,6 +184,4 @@ class _Epoch:
                 self._started.append(without_frames(error))
         if not self._started:
             raise StopIteration
-        if isinstance(self._started[0], Exception):
-            raise self._started.popleft()
         return self._server.produce_data(self._started.popleft())
