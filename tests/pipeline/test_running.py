@@ -12,7 +12,7 @@ import pytest
 import torch
 from support.loading import output_of
 from support.pipelines import samples_of
-from support.sources import counting, generating
+from support.sources import KeywordPickler, counting, generating
 
 import torchdali
 from torchdali import Pipeline, fn, ops, pipeline_def, types
@@ -83,6 +83,13 @@ def test_a_checkpoint_goes_on_exactly(folder, anywhere, tmp_path):
     assert values(restored, 7) == values(pipeline, 7)
     with pytest.raises(ValueError, match="stateful operators"):
         pipeline_def(fn.zeros)(batch_size=1, checkpoint=pipeline.checkpoint()).build()
+
+
+def test_debug_mode_refuses_checkpoints(folder):
+    with pytest.raises(NotImplementedError, match="debug=True"):
+        training(folder, debug=True, checkpoint=training(folder).checkpoint())
+    with pytest.raises(NotImplementedError, match="debug=True"):
+        training(folder, debug=True).checkpoint()
 
 
 def test_serializing(folder, anywhere, tmp_path):
@@ -170,6 +177,16 @@ def test_parallel_sources(method, source):
         with pytest.raises(StopIteration):
             pipeline.run()
         pipeline.reset()
+
+
+def test_a_pickler_gets_its_keywords():
+    pickler = KeywordPickler, {"tag": b"tagged"}, {"skip": len(b"tagged")}
+
+    @pipeline_def(batch_size=2, py_start_method="spawn", py_callback_pickler=pickler)
+    def graph():
+        return fn.external_source(counting, 2, batch=False, parallel=True)[0]
+
+    assert values(graph()) == [[[[0, 0], [0, 1]]]]
 
 
 def test_a_killed_worker_is_an_error():
@@ -284,6 +301,29 @@ def test_mistakes_in_the_data_name_the_line_too():
     pipeline = pipeline_def(lambda: fn.hsv(fn.zeros(shape=[3, 4, 4], layout="CHW")))(batch_size=1)
     with pytest.raises(ValueError, match=r"hsv \(at .*test_running.py:\d+\).*'CHW'"):
         pipeline.run()
+
+
+def branching_on_a_vector(_):
+    return 1 if fn.zeros(shape=[2]) else 2
+
+
+@pytest.mark.parametrize(
+    ("graph", "kind", "message"),
+    [
+        (branching_on_a_vector, ValueError, r"scalar, got the shape \[2\]"),
+        (lambda root: fn.readers.numpy(file_root=root), FileNotFoundError, r"matches '\*.npy'"),
+        (
+            lambda root: fn.readers.file(
+                file_root=root, random_shuffle=True, shuffle_after_epoch=True
+            ),
+            ValueError,
+            "excludes random_shuffle",
+        ),
+    ],
+)
+def test_mistakes_that_show_when_the_pipeline_starts(graph, kind, message, folder):
+    with pytest.raises(kind, match=message):
+        pipeline_def(graph, enable_conditionals=True)(folder, batch_size=1).run()
 
 
 def test_operators_show_in_the_profiler(folder, where):

@@ -6,14 +6,17 @@ from typing import Any
 from torchdali._batches.workbench import Workbench
 from torchdali._engine.crew import Crew
 from torchdali._engine.devices import usable_cores
-from torchdali._graph.building import Unsupported, building
+from torchdali._graph.building import building
+from torchdali._graph.errors import Unsupported
 from torchdali._graph.executor import draw_from
 from torchdali._graph.iteration import Iteration, working_at
 from torchdali._graph.nodes import DataNode, Op, as_node
 from torchdali._graph.pipeline import Pipeline
 from torchdali._graph.plan import Plan, operator_seed, separate
 from torchdali._graph.tensors import tensor_list
-from torchdali._operators.readers import Reader
+from torchdali._operators.reading import Reader
+
+_NO_CHECKPOINTS = "a pipeline with debug=True has no checkpoints; use debug=False for this"
 
 
 class DebugPipeline(Pipeline):
@@ -21,6 +24,8 @@ class DebugPipeline(Pipeline):
 
     def __init__(self, graph: Callable[[], Any], **settings: Any) -> None:
         super().__init__(**settings)
+        if self._checkpoint is not None:
+            raise Unsupported(_NO_CHECKPOINTS)
         self._graph = graph
         self._bench: Workbench | None = None
         self._number = 0
@@ -36,6 +41,9 @@ class DebugPipeline(Pipeline):
         raise Unsupported(
             "a pipeline with debug=True has no stored graph; use debug=False for this"
         )
+
+    def _checkpoint_with(self, iterator_state: Any) -> bytes:
+        raise Unsupported(_NO_CHECKPOINTS)
 
     def _check_input(self, name: str) -> None:
         pass

@@ -6,8 +6,8 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from torchdali._graph.building import Unsupported, blame, users_line
 from torchdali._graph.coverage import MISSING, MISSING_OLD_NAMES
+from torchdali._graph.errors import Unsupported, blame, users_line
 from torchdali._graph.nodes import call, check_arguments
 from torchdali._operators.array_reader import REGION_ARGUMENTS
 from torchdali._operators.declaring import DECLARATIONS, REQUIRED, Declaration
@@ -106,7 +106,10 @@ def _class(declaration: Declaration) -> Any:
                 raise
 
         def __call__(self, *inputs: Any, **given: Any) -> Any:
-            return _add(declaration.name, inputs, self._given | given)
+            given = self._given | given
+            if given.get("parallel") and given.get("batch") is None:
+                given["batch"] = False  # As in DALI's ExternalSource, and unlike its function.
+            return _add(declaration.name, inputs, given)
 
     return Operator
 

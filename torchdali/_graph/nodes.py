@@ -11,7 +11,8 @@ import torch
 import torchdali._operators  # noqa: F401
 from torchdali._batches.enums import DALIDataType, torch_type
 from torchdali._batches.numbers import saturate
-from torchdali._graph.building import Scope, UnknownArgument, blame, building, encloses, users_line
+from torchdali._graph.building import Scope, building, encloses
+from torchdali._graph.errors import UnknownArgument, blame, users_line
 from torchdali._graph.scalars import ScalarConstant, plain_array
 from torchdali._operators.declaring import DECLARATIONS, REQUIRED, Declaration
 
@@ -216,6 +217,8 @@ def check_arguments(declaration: Declaration, given: Mapping[str, Any]) -> dict[
             raise ValueError(f"{name} is given twice, under its old and its new name")
         if isinstance(value, ScalarConstant):
             value = value.value
+        if kind.per_output and isinstance(value, (list, tuple)) and given.get("num_outputs"):
+            value = [*value, None]  # Or a list of one would pass for a bare value.
         try:
             value = value if value is None or isinstance(value, DataNode) else kind.check(value)
         except (TypeError, ValueError, OverflowError) as error:

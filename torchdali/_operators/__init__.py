@@ -9,29 +9,30 @@ from torchdali._operators import (
     boxes,
     coco,
     colour,
+    conditions,
     coordinates,
     creation,
     cropping,
     decoders,
     external,
+    file_reader,
     functions,
-    indexing,
     matrices,
     normalizing,
     padding,
     randomness,
-    readers,
     records,
     reductions,
     resizing,
     segmentation,
     shaping,
     spectra,
+    subscripts,
     warping,
 )
 
 FAMILIES = {
-    "Readers": readers,
+    "Readers": file_reader,
     "Readers of records": records,
     "COCO": coco,
     "Arrays": array_reader,
@@ -56,4 +57,4 @@ FAMILIES = {
     "Random numbers and noise": randomness,
     "Python": functions,
 }
-_WITHOUT_PUBLIC_NAMES = arithmetic, augmenting, indexing
+_WITHOUT_PUBLIC_NAMES = arithmetic, augmenting, conditions, subscripts

@@ -1,4 +1,4 @@
-"""The kinds of argument that operators declare, as annotations."""
+"""The kinds of argument that operators declare, as annotations, and checks of their values."""
 
 import numbers
 import os
@@ -60,6 +60,8 @@ class Kind:
     ragged: bool = False  # Short rows end in NaN.
     whole: bool = False  # The operator gets a node's batch as it is.
     choices: tuple[str, ...] = ()
+    # A bare value is for all outputs. A list has a value, or None, for each of the first ones.
+    per_output: bool = False
 
     def __str__(self) -> str:
         name = " | ".join(map(repr, self.choices)) or self.element
@@ -76,6 +78,8 @@ class Kind:
         several = isinstance(value, (list, tuple, range))
         if self.many:
             items = value if several else [value]
+            if self.per_output:
+                return [item if item is None else _CHECKS[self.element](item) for item in items]
             if set(map(type, items)) == {_PLAIN_TYPES.get(self.element)}:
                 return list(items)
             if self.element != "str" and any(isinstance(item, (list, tuple)) for item in items):
@@ -118,6 +122,7 @@ DType = Annotated[Any, Kind("DALIDataType")]
 Interp = Annotated[Any, Kind("DALIInterpType")]
 ImageType = Annotated[Any, Kind("DALIImageType")]
 Object = Annotated[Any, Kind("object")]
+Layouts = Annotated[Any, Kind("str", many=True, per_output=True)]
 IntEach = Annotated[Any, Kind("int", each=True)]
 IntsEach = Annotated[Any, Kind("int", many=True, each=True)]
 FloatEach = Annotated[Any, Kind("float", each=True)]
@@ -141,3 +146,8 @@ def require(holds: Any, name: str, values: Any, rule: str) -> None:
     if np.count_nonzero(holds) < getattr(holds, "size", 1):
         row = np.argmin(np.reshape(holds, (len(values), -1)).all(1))
         raise ValueError(f"{name} must be {rule}, got {np.asarray(values)[row].tolist()}")
+
+
+def require_floats(batch: Batch, what: str) -> None:
+    if batch.dtype != torch.float32:
+        raise TypeError(f"the {what} must be float32, got {batch.dtype}")
