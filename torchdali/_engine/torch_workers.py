@@ -1,8 +1,10 @@
 """Makes the iterators of torch's DataLoader survive forks, dead workers and errors."""
 
+import itertools
 import os
 import traceback
 import weakref
+from multiprocessing import connection
 from typing import Any
 
 from torch.utils.data import DataLoader
@@ -10,6 +12,7 @@ from torch.utils.data import DataLoader
 from torchdali._engine.engine import FORKED
 from torchdali._engine.processes import disown
 
+_DYING_SECONDS = 0.5
 # Iterators that have workers, and the process that started them.
 _owners: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary()
 
@@ -39,7 +42,18 @@ def next_batch(batches: Any) -> Any:
         # the next collection, which would then wait five seconds for each.
         if batches in _owners:
             traceback.clear_frames(error.__traceback__)
+            if isinstance(error, (EOFError, ConnectionError)):
+                _name_a_dying_worker(batches)
         raise
+
+
+def _name_a_dying_worker(batches: Any) -> None:
+    """Its sockets close before it counts as dead, and torch then gives the socket's error."""
+    working = itertools.compress(batches._workers, batches._workers_status)
+    workers = {worker.sentinel: worker for worker in working}
+    for sentinel in connection.wait(list(workers), _DYING_SECONDS):
+        workers[sentinel].join(_DYING_SECONDS)
+        raise RuntimeError(f"DataLoader worker (pid {workers[sentinel].pid}) exited unexpectedly")
 
 
 def check_owner(batches: Any) -> None:

@@ -63,7 +63,9 @@ class TracedEpoch(StockEpoch):
     def _next_counted(self) -> Counted:
         if not self._early:
             self._fetch()
-        self._take_early()
+        # Before taking more: after a worker's death, the next batch may never come.
+        if not isinstance(self._early[0], Exception):
+            self._take_early()
         turn = self._early.popleft()
         if isinstance(turn, Exception):
             try:
