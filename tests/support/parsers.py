@@ -151,6 +151,19 @@ def _use_coco(path, **choices):
     pipeline.run()
 
 
+def _stored_coco_seeds(folder):
+    (folder / "coco.json").write_bytes(*_coco_seeds(folder))
+    saving = {"save_preprocessed_annotations_dir": str(folder), "polygon_masks": True}
+    _use_coco(folder / "coco.json", save_preprocessed_annotations=True, **saving)
+    return [(folder / "annotations.npz").read_bytes()]
+
+
+def _use_stored_coco(path):
+    (path.parent / "annotations.npz").write_bytes(path.read_bytes())
+    folders = dict.fromkeys(["file_root", "preprocessed_annotations"], str(path.parent))
+    built(*fn.readers.coco(**folders, polygon_masks=True, ratio=True)).run()
+
+
 @pipeline_def(batch_size=2, num_threads=1, seed=0, enable_conditionals=True)
 def _branching():
     number = fn.random.uniform(range=[0, 1], name="number")
@@ -257,6 +270,7 @@ PARSERS = {
     "coco masks": Parser(
         _coco_seeds, functools.partial(_use_coco, pixelwise_masks=True), ("annotations of a.jpg",)
     ),
+    "stored coco": Parser(_stored_coco_seeds, _use_stored_coco, ("annotations.npz",)),
     "pipeline": Parser(
         lambda folder: [_branching().serialize()],
         _use_pipeline,

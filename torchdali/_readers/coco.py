@@ -7,7 +7,6 @@ import dataclasses
 import json
 import os
 import re
-import zipfile
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -266,7 +265,9 @@ def load(folder: str, choices: Choices) -> Annotations:
                 stored["sizes"],
                 tables,
             )
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+    except (PermissionError, MemoryError):
+        raise
+    except Exception as error:  # zipfile has an error of another type for each kind of damage.
         raise ValueError(f"cannot read {path}: {error}") from None
     for field in dataclasses.fields(Choices):
         given, saved = getattr(choices, field.name), getattr(annotations.choices, field.name)
