@@ -1,5 +1,5 @@
 // Operations on arrays of any shape, for the Pipeline API. A task is one sample's share, and has
-// fewer than 2^31 elements. torchdali/_engine/crew.py mirrors these structs.
+// fewer than 2^31 elements. torchdali/_engine/tasks.py mirrors these structs.
 #pragma once
 
 #include <cmath>

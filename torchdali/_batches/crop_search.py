@@ -1,8 +1,8 @@
 """Draws crop windows until each sample has one that suits its boxes.
 
-A sample's attempts come in rounds, each with a threshold of its own. As in DALI, the first window to
-pass it ends the round: with success if it keeps a box, and otherwise at the cost of the round's other
-attempts. Attempts are independent, so many are judged at once.
+A sample's attempts come in rounds, each with a threshold of its own. As in DALI, the first window
+to pass it ends the round: with success if it keeps a box, and otherwise at the cost of the round's
+other attempts. Attempts are independent, so many are judged at once.
 Coordinates lie along the first axis of each array here.
 """
 

@@ -11,7 +11,8 @@ from torchdali._batches.batch import Batch, Shapes, are_equal, strides_of
 from torchdali._batches.numbers import saturate
 from torchdali._batches.stored import Stored
 from torchdali._batches.workbench import bench
-from torchdali._engine.crew import MOST_AXES, REMAP, Border, upload
+from torchdali._engine.crew import upload
+from torchdali._engine.tasks import MOST_AXES, REMAP, Border
 
 # On the host, a block with more bytes is shared among threads, while other iterations go on.
 _LARGE_BYTES = 1 << 20

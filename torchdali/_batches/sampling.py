@@ -9,8 +9,8 @@ from torchdali._batches.batch import Batch, Shapes
 from torchdali._batches.images import Images, pending
 from torchdali._batches.numbers import saturate
 from torchdali._batches.workbench import bench
-from torchdali._engine.crew import FILTER, MIX, WARP, Border
 from torchdali._engine.steps import mix_column
+from torchdali._engine.tasks import FILTER, MIX, WARP, Border
 
 
 def _run(tasks: Any, source: Batch, shapes: Shapes, dtype: torch.dtype) -> Batch:

@@ -9,8 +9,8 @@ from torchdali._batches.batch import Batch, Shapes
 from torchdali._batches.constants import constant_table
 from torchdali._batches.moving import remap
 from torchdali._batches.workbench import bench
-from torchdali._engine.crew import FRAME, LOUDNESS, NONSILENCE, RESAMPLE, SINC_PHASES, Border
 from torchdali._engine.outputs import empty_in_steps
+from torchdali._engine.tasks import FRAME, LOUDNESS, NONSILENCE, RESAMPLE, SINC_PHASES, Border
 
 # The kernels count in 32 bits, and look a window's length beyond the ends.
 MOST_ELEMENTS = 2**30

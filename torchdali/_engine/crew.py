@@ -3,7 +3,6 @@
 import os
 import weakref
 from collections.abc import Sequence
-from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -14,72 +13,11 @@ from torchdali._engine.memory import host_buffer
 from torchdali._engine.native import ops
 from torchdali._engine.pillow import most_pixels_allowed
 from torchdali._engine.sources import pack_paths
+from torchdali._engine.tasks import KINDS
 from torchdali._engine.threads import Threads
 
-# The structs of csrc/array/tasks.h.
-MOST_AXES = 8
-_NUMBERS = [("input", "i8"), ("output", "i8"), ("reads_floats", "i4"), ("writes_floats", "i4")]
-_GRID: list[Any] = [*_NUMBERS, ("extents", "i4", 3)]
-
-
-def _ints(*names: str) -> list[Any]:
-    return [(name, "i4") for name in names]
-
-
-_AXIS = _ints("size", "start", "step", "input_size", "input_stride", "output_stride", "fill_stride")
-REMAP = np.dtype(
-    [
-        *[(name, "i8") for name in ("input", "output", "fill")],
-        *_ints("element_size", "axis_count", "border", "unused"),
-        ("axes", _AXIS, MOST_AXES),
-    ]
-)
-FILTER = np.dtype(
-    [
-        *_GRID,
-        *_ints("input_size", "taps", "weight_stride", "border", "unused"),
-        *[(name, "i8") for name in ("weights", "firsts")],
-    ]
-)
-MIX = np.dtype(
-    [*_GRID, *_ints("input_channels", "output_channels", "unused"), ("matrix", "f4", (3, 4))]
-)
-WARP = np.dtype(
-    [
-        *_GRID,
-        ("input_extents", "i4", 3),
-        *_ints("channels", "interpolates", "border"),
-        ("fill", "f4"),
-        ("matrix", "f4", (3, 4)),
-    ]
-)
-
-# The structs of csrc/array/signal_tasks.h.
-SINC_PHASES = 32
-_SIGNAL: list[Any] = [("input", "i8"), ("output", "i8"), ("extents", "i4", 3), ("length", "i4")]
-RESAMPLE = np.dtype(
-    [
-        *_SIGNAL,
-        *_ints("reads_shorts", "channels", "taps", "unused"),
-        *[("step", "f8"), ("weights", "i8")],
-    ]
-)
-FRAME = np.dtype([*_SIGNAL, *_ints("start", "step", "window_length", "border"), ("window", "i8")])
-LOUDNESS = np.dtype([*_SIGNAL, *_ints("window_length", "block_length", "sums_doubles", "unused")])
-NONSILENCE = np.dtype(
-    [("loudness", LOUDNESS), *_SIGNAL[1:3], ("unused", "i4"), ("share", "f4"), ("reference", "f4")]
-)
-_KINDS = [REMAP, FILTER, MIX, WARP, RESAMPLE, FRAME, LOUDNESS, NONSILENCE]
 # CUDA takes this much pageable memory into its queue at once, without waiting for the stream.
 _MOST_STAGED_BYTES = 64 << 10
-
-
-class Border(IntEnum):
-    FILL = 0
-    CLAMP = 1
-    REFLECT_101 = 2
-    REFLECT_1001 = 3
-    WRAP = 4
 
 
 class Crew:
@@ -126,7 +64,7 @@ class Crew:
         if max(most_items) == 0 or tasks.size == 0:
             return
         tables = torch.from_numpy(tasks.view(np.uint8).reshape(-1, tasks.itemsize))
-        kind, count, stream = _KINDS.index(tasks.dtype), tasks.shape[1], 0
+        kind, count, stream = KINDS.index(tasks.dtype), tasks.shape[1], 0
         if device.type == "cuda":
             tables = upload(tables, device)
             # Unlike torch.cuda.current_stream, this makes no Stream.

@@ -120,10 +120,6 @@ class Job:
         self._release(context)
         return str(ops().discard(context.engine, self.ticket))
 
-    def cancel_decodes(self) -> None:
-        for decode in self.decodes.values():
-            decode.cancel()
-
     def _release(self, context: Context) -> None:
         context.jobs.remove(self)
         if self._staging is not self._lent:

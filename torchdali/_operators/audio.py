@@ -14,7 +14,7 @@ from torchdali._batches.numbers import positive_range, saturate
 from torchdali._batches.signals import Signals, find_nonsilence, resample
 from torchdali._batches.sounds import decode_sounds
 from torchdali._batches.workbench import CPU
-from torchdali._engine.crew import Border
+from torchdali._engine.tasks import Border
 from torchdali._operators.arguments import (
     Bool,
     DType,

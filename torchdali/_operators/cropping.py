@@ -16,7 +16,7 @@ from torchdali._batches.signals import Signals, Trimmed
 from torchdali._batches.unsized import Unsized
 from torchdali._batches.workbench import NeedsData
 from torchdali._engine import steps
-from torchdali._engine.crew import Border
+from torchdali._engine.tasks import Border
 from torchdali._operators.arguments import DType, Floats, IntEach, Kind
 from torchdali._operators.declaring import OLD_DTYPE, operator
 from torchdali._operators.windows import Crop, Slice, Window

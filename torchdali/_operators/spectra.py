@@ -12,7 +12,7 @@ from torchdali._batches.layouts import axis_number
 from torchdali._batches.lines import Lines, map_lines, multiply, room_for_fft, spectra
 from torchdali._batches.moving import aligned, remap
 from torchdali._batches.signals import cut_frames
-from torchdali._engine.crew import Border
+from torchdali._engine.tasks import Border
 from torchdali._operators.arguments import Bool, Float, Floats, Int, Kind, require, require_floats
 from torchdali._operators.declaring import operator, positive
 from torchdali._operators.reductions import reduce
