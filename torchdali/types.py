@@ -12,6 +12,7 @@ from torchdali._batches.enums import (
 from torchdali._graph.nodes import constant_node as _constant_node
 from torchdali._graph.pipeline import CPU_ONLY_DEVICE_ID, PipelineAPIType
 from torchdali._graph.scalars import ScalarConstant
+from torchdali._graph.scalars import is_number as _is_number
 from torchdali._operators.callbacks import BatchInfo, SampleInfo
 
 __all__ = [
@@ -46,6 +47,6 @@ def Constant(
 ) -> Any:
     """A node that gives the same value for every sample or, for a bare number, a ScalarConstant."""
     is_bare = shape is None and layout is None and device is None and not kwargs
-    if is_bare and isinstance(value, (bool, int, float)):
+    if is_bare and _is_number(value):
         return ScalarConstant(value, dtype)
     return _constant_node(value, dtype, shape, layout, device=device, **kwargs)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from support.operator_cases import CASES, DATA
 from support.pipelines import assert_close, feed, run_graph
 
@@ -15,9 +16,8 @@ def run_case(data, call, package="torchdali", where="cpu"):
             is_real = np.asarray(values[0]).dtype.kind == "f"
             return feed(dali, values, dtype=dtype or (np.float32 if is_real else np.int32))
 
-        return eval(
-            call, {**vars(dali), "np": np, "each": each, "x": feed(dali, *DATA[data], where)}
-        )
+        x = feed(dali, *DATA[data], where)
+        return eval(call, {**vars(dali), "np": np, "torch": torch, "each": each, "x": x})
 
     return run_graph(graph, 3, package)[0]
 
@@ -31,3 +31,7 @@ def test_against_dali(data, tolerance, call):
 @each_case
 def test_the_gpu_against_the_cpu(data, tolerance, call):
     assert_close(run_case(data, call, where="gpu"), run_case(data, call), tolerance)
+
+
+def test_a_numpy_double_counts_as_a_python_float():
+    assert_close(run_case("images", "x * np.sqrt(2)"), run_case("images", "x * 2**0.5"), 0)

@@ -179,6 +179,14 @@ _GROUPS = [
         fn.erase(x, anchor=[1, 2], shape=[3, 4], axis_names="HW")
         """,
     ),
+    (
+        "clips",
+        0,
+        """
+        fn.crop(x, crop=(1, 4, 5), crop_pos_z=0.8), fn.crop(x, crop_d=1, crop_h=4, crop_w=5)
+        fn.crop(x, crop=(4, 5, 6), out_of_bounds_policy="pad", fill_values=7)
+        """,
+    ),
     ("images,grey,planar,clips,planar clips", 1, "fn.equalize(x), fn.equalize(x // np.uint8(9))"),
     (
         "images,clips",
@@ -210,6 +218,9 @@ _GROUPS = [
         fn.reinterpret(x[:, :8], dtype=types.UINT32, shape=[-1, 2]), fn.reinterpret(x, dtype=types.INT8)
         fn.cat(x, x[:, :, :1], axis=-1), fn.stack(x, x, x, axis=-1), fn.stack(x, axis_name="F")
         x * np.float32([1, 2, 3]), x[:, :, 0] - x[0, :, 1][newaxis("H")], each(1, 2, 3) + x, 255 - x
+        np.uint8(200) + x, x + np.uint8(200), np.array(2.5) * x, x * np.array(2.5), np.int64(3) - x
+        x * np.int64(2**30), x * np.array(2**30), x * types.Constant(np.int64(2**30)), math.max(x, np.int64(9))
+        x * torch.tensor(2**30), torch.tensor([2**30, 1, 2]) * x, x * np.array([3, 1, 2]), x * types.ScalarConstant(np.uint8(2))
         fn.lookup_table(x, keys=[3, 3, 200], values=[1, -4.6, 9e9], dtype=types.INT16, default_value=2.5)
         fn.ones_like(x), fn.zeros_like(x, dtype=types.FLOAT), fn.cast_like(x, each(1.0, 2.0, 3.0))
         """,
@@ -256,6 +267,7 @@ _GROUPS = [
         fn.full(x.cpu(), shape=[2, 3]), fn.full(np.float32([1.5, 2]), shape=[3, 2], layout="HW"), fn.ones(shape=each([1], [2], [0]))
         fn.full_like(each([1, 2], [3], [4, 5, 6]), x.cpu()), fn.zeros(), fn.constant(idata=[3], shape=[2], dtype=types.UINT8)
         types.Constant(np.float64([1, 2])), types.Constant([1, 2], dtype=types.FLOAT16), types.Constant(True, shape=[2])
+        fn.full(np.int32([[2]]), shape=[3]), fn.copy(torch.tensor([2, 3])), fn.copy(np.int64([2, 3]))
         fn.transforms.scale(fn.transforms.translation(offset=[1, 2]), scale=[2, 3], center=[4, 5], reverse_order=True)
         fn.transforms.scale(scale=2, ndim=3), fn.transforms.shear(angles=[10, -20], center=[1, 2])
         fn.transforms.rotation(angle=each(10.0, 20.0, 30.0), axis=[1, -2, 3], center=[1, 2, 3])

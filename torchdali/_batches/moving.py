@@ -212,11 +212,14 @@ def merge(parts: Sequence[tuple[Batch, Any]]) -> Batch:
 
 
 def with_rank(batch: Batch, rank: int) -> Batch:
-    """Adds leading axes of extent one."""
+    """Adds or removes leading axes of extent one."""
     if batch.ndim == rank:
         return batch
     if batch.ndim > rank:
-        raise ValueError(f"{batch.ndim}-D data cannot be broadcast to {rank} dimensions")
+        spare, kept = np.split(batch.shapes, [batch.ndim - rank], 1)
+        if (spare != 1).any():
+            raise ValueError(f"{batch.ndim}-D data cannot be broadcast to {rank} dimensions")
+        return batch.reshaped(kept)
     ones = np.ones((len(batch), rank - batch.ndim), np.int64)
     return batch.reshaped(np.concatenate([ones, batch.shapes], 1))
 

@@ -13,7 +13,7 @@ from torchdali._batches.enums import DALIDataType, torch_type
 from torchdali._batches.numbers import saturate
 from torchdali._graph.building import Scope, building, encloses
 from torchdali._graph.errors import UnknownArgument, blame, users_line
-from torchdali._graph.scalars import ScalarConstant, plain_array
+from torchdali._graph.scalars import ScalarConstant, is_number, plain_array
 from torchdali._operators.declaring import DECLARATIONS, REQUIRED, Declaration
 
 _numbers = itertools.count()
@@ -44,7 +44,11 @@ class Op:
 
 def _binary(function: str, reflected: bool = False) -> Any:
     def method(self: "DataNode", other: Any) -> "DataNode":
-        return arithmetic(function, *((other, self) if reflected else (self, other)))
+        if not reflected:
+            return arithmetic(function, self, other)
+        # On the left of a DALI node, numpy turns its scalars into Python's.
+        loses_type = is_number(other) and isinstance(other, (np.generic, np.ndarray))
+        return arithmetic(function, other.item() if loses_type else other, self)
 
     return method
 
@@ -266,8 +270,9 @@ def constant_node(
 def arithmetic(function: str, *operands: Any) -> DataNode:
     described, inputs = [], []
     for operand in operands:
-        if isinstance(operand, (bool, int, float)):
-            operand = ScalarConstant(operand)
+        if is_number(operand):
+            # A np.float64, which DALI refuses here, must not double the size of images.
+            operand = ScalarConstant(float(operand) if isinstance(operand, float) else operand)
         is_scalar = isinstance(operand, ScalarConstant)
         described.append([operand.value, int(operand.dtype)] if is_scalar else None)
         inputs += [] if is_scalar else [as_node(operand)]

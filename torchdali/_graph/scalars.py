@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch
 
-from torchdali._batches.enums import DALIDataType, to_numpy_type
+from torchdali._batches.enums import DALIDataType, to_dali_type, to_numpy_type
 from torchdali._batches.foreign import tensor_of
 
 
@@ -22,7 +23,8 @@ class ScalarConstant:
     """A number with a type, which decides the type of the expressions that it is in."""
 
     def __init__(self, value: Any, dtype: DALIDataType | None = None) -> None:
-        value = value.item() if hasattr(value, "item") else value
+        if hasattr(value, "item"):
+            value, dtype = value.item(), to_dali_type(value.dtype) if dtype is None else dtype
         if not isinstance(value, (int, float)):
             raise TypeError(f"a scalar constant must be a bool, an int or a float, got {value!r}")
         if dtype is None:
@@ -56,13 +58,19 @@ class ScalarConstant:
     float64 = _cast(DALIDataType.FLOAT64)
 
 
+def is_number(value: Any) -> bool:
+    """Python's, numpy's or torch's."""
+    is_typed = isinstance(value, (np.generic, np.ndarray, torch.Tensor))
+    return value.ndim == 0 if is_typed else isinstance(value, (int, float))
+
+
 def plain_array(value: Any, narrows: bool) -> Any:
-    """A copy. As in DALI, 64-bit types narrow to 32 bits unless a type is asked for."""
+    """A copy. As in DALI, only a torch tensor keeps 64 bits without a type being asked for."""
     try:
         array = tensor_of(value).cpu().numpy().copy()
     except (TypeError, ValueError) as error:
         raise TypeError(f"expected a node, a number or an array, got {value!r:.200}") from error
-    if not narrows or array.dtype.itemsize < 8:
+    if not narrows or isinstance(value, torch.Tensor) or array.dtype.itemsize < 8:
         return array
     narrow = array.astype(f"{array.dtype.kind}4")
     return narrow if array.dtype.kind == "f" or np.array_equal(narrow, array) else array

@@ -81,9 +81,9 @@ class Bounds:
         )
 
 
-def spatial_window(data: Batch, chooser: Any) -> Window:
+def spatial_window(data: Batch, chooser: Any, with_frames: bool = False) -> Window:
     """Widens the chooser's window, over the spatial axes, to all axes."""
-    axes = spatial_axes(data)
+    axes = [0] * with_frames + spatial_axes(data)
     span = slice(axes[0], axes[-1] + 1)  # They are neighbours in every layout.
     starts, sizes = np.zeros(data.shapes.shape, np.int64, "F"), data.shapes.copy("F")
     starts[:, span], sizes[:, span] = chooser.window(sizes[:, span])
@@ -119,11 +119,17 @@ def flipped(data: Batch, choices: dict[str, Any]) -> Batch:
     return remap(data, data.shapes, start=flips * (data.shapes - 1), step=1 - 2 * flips)
 
 
-@operator("crop", ("image_type",), renamed=OLD_DTYPE)
+@operator(
+    "crop",
+    ("image_type",),
+    renamed=OLD_DTYPE,
+    differences="A depth is refused, not ignored, unless the data are volumes, or FHWC frames.",
+)
 def crop(data: Batch, *, where: Crop, bounds: Bounds, dtype: DType = None) -> Batch:
     """Cuts a window of a given size, whose position is a share of the room that it has."""
     data = with_size(any_picture(data), where, bounds)
-    return bounds.cut(data, spatial_window(data, where), dtype)
+    frames_are_depth = data.layout == "FHWC"
+    return bounds.cut(data, spatial_window(data, where, frames_are_depth), dtype)
 
 
 @operator("slice", ("image_type",), renamed=OLD_DTYPE, host_inputs=(1, 2))

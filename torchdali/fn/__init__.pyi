@@ -69,7 +69,10 @@ def crop(
     image_type: Any = None,
     bytes_per_sample_hint: Any = None,
 ) -> DataNode:
-    """Cuts a window of a given size, whose position is a share of the room that it has."""
+    """Cuts a window of a given size, whose position is a share of the room that it has.
+
+    Unlike DALI: A depth is refused, not ignored, unless the data are volumes, or FHWC frames.
+    """
 
 def slice(
     data: _Input,

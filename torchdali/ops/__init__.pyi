@@ -34,7 +34,10 @@ _Text: TypeAlias = str | PathLike[str]
 _DType: TypeAlias = DALIDataType | torch.dtype | DTypeLike
 
 class Crop:
-    """Cuts a window of a given size, whose position is a share of the room that it has."""
+    """Cuts a window of a given size, whose position is a share of the room that it has.
+
+    Unlike DALI: A depth is refused, not ignored, unless the data are volumes, or FHWC frames.
+    """
 
     device: str
     def __init__(
