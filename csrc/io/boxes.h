@@ -23,7 +23,7 @@ class Box {
   bool read_piece(const char* path, int piece) const;
 
  private:
-  // torchdali/_engine/boxes.py mirrors these two. Offsets and strides are in bytes.
+  // torchdali/_engine/array_files.py mirrors these two. Offsets and strides are in bytes.
   struct Place {
     Stamp stamp;
     int64_t swaps_bytes, offset, output, element_size;

@@ -12,7 +12,7 @@ import torch
 from torchdali._batches.batch import Batch, Shapes, strides_of
 from torchdali._batches.numbers import saturate
 from torchdali._batches.workbench import bench
-from torchdali._engine.boxes import Places, read_boxes
+from torchdali._engine.array_files import Places, read_boxes
 from torchdali._engine.crew import upload
 
 # A file may change twice within a tick of its file system's clock, and show the same times.

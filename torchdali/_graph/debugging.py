@@ -55,8 +55,8 @@ class DebugPipeline(Pipeline):
         return not self._ready
 
     def reset(self) -> None:
-        for stream in self._streams.values() if self._has_ended else ():
-            stream.reset()
+        for producer in self._producers.values() if self._has_ended else ():
+            producer.reset()
         self._has_ended = False
 
     def reader_meta(self, name: str | None = None) -> dict[str, Any]:
@@ -104,7 +104,7 @@ class _Session:
     def __init__(self, pipeline: DebugPipeline) -> None:
         self._pipeline = pipeline
         self._seen: set[Op] = set()
-        self._streams = self._random = 0
+        self._producers = self._random = 0
         self.iteration: Iteration | None = None
 
     def catch_up(self, op: Op) -> None:
@@ -119,7 +119,7 @@ class _Session:
         self._seen.add(op)
         seed = operator_seed(op, pipeline._graph_seed, self._random)
         self._random += op.declaration.random
-        drawn = self._draw(op, seed) if op.declaration.streams else None
+        drawn = self._draw(op, seed) if op.declaration.is_producer else None
         bench = self._bench_for(op)
         if self.iteration is None:
             count = drawn.samples if drawn else pipeline.max_batch_size
@@ -134,13 +134,13 @@ class _Session:
             node._value = tensor_list(self.iteration.fetch(node, op.scope), node.device)
 
     def _draw(self, op: Op, seed: int) -> Any:
-        pipeline, place = self._pipeline, self._streams
-        self._streams += 1
-        if place not in pipeline._streams:
-            stream = pipeline._streams[place] = pipeline._start_stream(op, seed)
-            if isinstance(stream, Reader):
-                pipeline._readers[op.outputs()[0].name] = stream.order.meta()
-        return draw_from(op, pipeline._streams[place])
+        pipeline, place = self._pipeline, self._producers
+        self._producers += 1
+        if place not in pipeline._producers:
+            producer = pipeline._producers[place] = pipeline._start_producer(op, seed)
+            if isinstance(producer, Reader):
+                pipeline._readers[op.outputs()[0].name] = producer.order.meta()
+        return draw_from(op, pipeline._producers[place])
 
     def _bench_for(self, op: Op) -> Workbench:
         pipeline = self._pipeline

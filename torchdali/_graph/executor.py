@@ -1,4 +1,4 @@
-"""Keeps a few iterations under way. Streams draw on the caller's thread; the rest runs on ours."""
+"""Keeps a few iterations under way. Producers draw on the caller's thread; the rest on ours."""
 
 import os
 from collections import deque
@@ -15,7 +15,7 @@ from torchdali._graph.fusing import Fuser, Turn, may_fuse
 from torchdali._graph.nodes import Op
 from torchdali._graph.plan import Plan, Work
 from torchdali._graph.workers import Workers
-from torchdali._operators.streams import Drawn, Setup, Stream
+from torchdali._operators.producers import Drawn, Producer, Setup
 
 # With a GPU, one iteration reads files while the next uploads and the third computes.
 _MOST_AT_ONCE = 3
@@ -28,21 +28,21 @@ class Place(NamedTuple):
     states: list[Any]
 
 
-def start_stream(op: Op, setup: Setup) -> Stream:
+def start_producer(op: Op, setup: Setup) -> Producer:
     try:
-        stream: Stream = op.declaration.call([], op.arguments, 0)
-        stream.start(setup)
+        producer: Producer = op.declaration.call([], op.arguments, 0)
+        producer.start(setup)
     except Exception as error:
         blame(error, op.declaration.name, op.where)
         raise
-    return stream
+    return producer
 
 
-def draw_from(op: Op, stream: Stream) -> Drawn:
+def draw_from(op: Op, producer: Producer) -> Drawn:
     try:
-        if stream.is_starved():
+        if producer.is_starved():
             raise RuntimeError("it has no data; call feed_input before running the pipeline")
-        return stream.draw()
+        return producer.draw()
     except StopIteration:
         raise
     except Exception as error:
@@ -54,21 +54,21 @@ class Executor:
     def __init__(
         self,
         plan: Plan,
-        streams: dict[Op, Stream],
+        producers: dict[Op, Producer],
         batch_size: int,
         threads: int,
         depth: int,
         gpu: torch.device | None,
     ) -> None:
         self._plan = plan
-        self._streams = streams
+        self._producers = producers
         self._batch_size = batch_size
         self._owner = os.getpid()
         calls_python = any(op.declaration.calls_python for op in plan.ops)
         # Running further ahead would show in when the user's functions are called.
         self._depth = depth + (gpu is not None and not calls_python)
         in_order = any(
-            op.declaration.calls_python and not op.declaration.streams for op in plan.ops
+            op.declaration.calls_python and not op.declaration.is_producer for op in plan.ops
         )
         workers = 1 if gpu is None or in_order else min(self._depth, _MOST_AT_ONCE)
         self._workers = Workers(plan, workers, threads, gpu)
@@ -130,8 +130,8 @@ class Executor:
     def reset(self) -> None:
         if self.has_ended:
             self.has_ended = False
-            for stream in self._streams.values():
-                stream.reset()
+            for producer in self._producers.values():
+                producer.reset()
             if not self._queue:
                 self.delivered = self._place()
 
@@ -140,9 +140,9 @@ class Executor:
             raise RuntimeError("this pipeline was built by the process that forked; build it anew")
 
     def _move_to(self, place: Place) -> None:
-        for stream, state in zip(self._streams.values(), place.states, strict=True):
+        for producer, state in zip(self._producers.values(), place.states, strict=True):
             if state is not None:
-                stream.restore(state)
+                producer.restore(state)
         self._number = place.iteration
 
     def _undo_interrupted_draw(self) -> None:
@@ -159,10 +159,10 @@ class Executor:
 
     def _is_starved(self) -> bool:
         """Raises if there is nothing else to deliver."""
-        for op, stream in self._streams.items():
-            if stream.is_starved():
+        for op, producer in self._producers.items():
+            if producer.is_starved():
                 if not self._queue:
-                    draw_from(op, stream)
+                    draw_from(op, producer)
                 return True
         return False
 
@@ -171,9 +171,9 @@ class Executor:
         drawn: dict[Op, Drawn] = {}
         errors: list[Exception] = []
         try:
-            for op, stream in self._streams.items():
+            for op, producer in self._producers.items():
                 try:
-                    drawn[op] = draw_from(op, stream)
+                    drawn[op] = draw_from(op, producer)
                 except StopIteration:
                     if not errors:
                         raise
@@ -197,7 +197,7 @@ class Executor:
         return self._fuser.finish(queued)
 
     def _place(self) -> Place:
-        return Place(self._number, [stream.state() for stream in self._streams.values()])
+        return Place(self._number, [producer.state() for producer in self._producers.values()])
 
     def _start(self, drawn: dict[Op, Drawn]) -> Task[list[Batch]] | Turn:
         counts = {item.samples for item in drawn.values()} or {self._batch_size}

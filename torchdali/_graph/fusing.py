@@ -25,7 +25,7 @@ from torchdali._graph.iteration import seated_at
 from torchdali._graph.nodes import Op
 from torchdali._graph.plan import Plan, Work, separate
 from torchdali._graph.workers import Workers
-from torchdali._operators.streams import Drawn
+from torchdali._operators.producers import Drawn
 
 # Readers of records come before the engine's stages, and need a start on them.
 _READS_AHEAD = 2

@@ -19,7 +19,7 @@ from torchdali._graph.building import Scope
 from torchdali._graph.errors import blame
 from torchdali._graph.nodes import DataNode, Op
 from torchdali._operators.arithmetic import arithmetic
-from torchdali._operators.streams import Drawn
+from torchdali._operators.producers import Drawn
 
 
 @contextlib.contextmanager

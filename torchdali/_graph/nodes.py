@@ -195,7 +195,7 @@ def _make_op(
     if declaration.check is not None:
         declaration.check(arguments)
     device = _choose_device(declaration, nodes, device)
-    scope = None if declaration.streams else building.scope
+    scope = None if declaration.is_producer else building.scope
     return Op(declaration, nodes, arguments, device, where, name, seed_of(seed), scope)
 
 

@@ -20,13 +20,13 @@ from torchdali._engine.streams import hand_over
 from torchdali._graph import storing
 from torchdali._graph.building import building
 from torchdali._graph.errors import Unsupported
-from torchdali._graph.executor import Executor, start_stream
+from torchdali._graph.executor import Executor, start_producer
 from torchdali._graph.nodes import DataNode, Op, as_node, seed_of
 from torchdali._graph.plan import Plan
 from torchdali._graph.tensors import tensor_list
 from torchdali._operators.external import Given
+from torchdali._operators.producers import Producer, Setup
 from torchdali._operators.reading import Reader
-from torchdali._operators.streams import Setup, Stream
 
 CPU_ONLY_DEVICE_ID = -99999
 
@@ -136,7 +136,7 @@ class Pipeline:
         self._sinks: list[Op] = []
         self._fed: defaultdict[str, deque[Given]] = defaultdict(deque)
         self._made_plan: Plan | None = None
-        self._streams: dict[Any, Stream] = {}
+        self._producers: dict[Any, Producer] = {}
         self._executor: Any = None
         self._restored: storing.Checkpoint | None = None
 
@@ -260,24 +260,26 @@ class Pipeline:
             self._made_plan = plan
         return self._made_plan
 
-    def _start_stream(self, op: Op, seed: int) -> Stream:
+    def _start_producer(self, op: Op, seed: int) -> Producer:
         if self._max_batch_size is None:
             raise ValueError("the pipeline needs a batch_size")
         python = self._py_num_workers, self._py_start_method, self._py_callback_pickler
-        return start_stream(
+        return start_producer(
             op, Setup(self._max_batch_size, seed, self._fed[op.outputs()[0].name], *python)
         )
 
-    def _start_streams(self, only_parallel: bool) -> None:
+    def _start_producers(self, only_parallel: bool) -> None:
         plan = self._plan()
         for op in plan.ops:
-            wanted = op.declaration.streams and (op.arguments.get("parallel") or not only_parallel)
-            if wanted and op not in self._streams:
-                self._streams[op] = self._start_stream(op, plan.seeds.get(op, 0))
+            wanted = op.declaration.is_producer and (
+                op.arguments.get("parallel") or not only_parallel
+            )
+            if wanted and op not in self._producers:
+                self._producers[op] = self._start_producer(op, plan.seeds.get(op, 0))
 
     def start_py_workers(self) -> None:
         """Starts the processes of parallel external sources. :meth:`build` does so too."""
-        self._start_streams(only_parallel=True)
+        self._start_producers(only_parallel=True)
 
     def _choose_gpu(self) -> torch.device:
         gpu = choose_device("cuda" if self._device_id is None else self._device_id)
@@ -293,11 +295,11 @@ class Pipeline:
         if self._max_batch_size is None:
             raise ValueError("the pipeline needs a batch_size")
         self.start_py_workers()
-        self._start_streams(only_parallel=False)
-        streams = {op: self._streams[op] for op in plan.ops if op in self._streams}
+        self._start_producers(only_parallel=False)
+        producers = {op: self._producers[op] for op in plan.ops if op in self._producers}
         gpu = self._choose_gpu() if plan.uses_gpu else None
         threads = self._num_threads or usable_cores()
-        executor = Executor(plan, streams, self._max_batch_size, threads, self._depth, gpu)
+        executor = Executor(plan, producers, self._max_batch_size, threads, self._depth, gpu)
         if self._restored is not None:
             executor.restore(self._restored.place)
         self._executor = executor
@@ -306,9 +308,9 @@ class Pipeline:
         """A reader's size and sharding or, without a name, those of all readers by name."""
         self.build()
         readers = {
-            op.outputs()[0].name: stream.order.meta()
-            for op, stream in self._streams.items()
-            if isinstance(stream, Reader)
+            op.outputs()[0].name: producer.order.meta()
+            for op, producer in self._producers.items()
+            if isinstance(producer, Reader)
         }
         if name is not None and name not in readers:
             raise KeyError(f"the pipeline has no reader named {name!r}; it has {list(readers)}")

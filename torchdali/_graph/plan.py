@@ -12,7 +12,7 @@ from torchdali._batches.workbench import Workbench
 from torchdali._graph.building import Scope, exclude_each_other
 from torchdali._graph.iteration import Iteration, working_at
 from torchdali._graph.nodes import DataNode, Op
-from torchdali._operators.streams import Drawn
+from torchdali._operators.producers import Drawn
 
 
 class Work(NamedTuple):
@@ -38,7 +38,7 @@ def _read_twice(ops: Sequence[Op]) -> set[Op]:
     return {
         op
         for op, readers in scopes.items()
-        if not op.declaration.streams
+        if not op.declaration.is_producer
         and not all(itertools.starmap(exclude_each_other, itertools.combinations(readers, 2)))
     }
 
@@ -62,7 +62,7 @@ class Plan:
 
         # Images that two operators read are made once. With one reader they stay a recipe.
         self._shared = _read_twice(self.ops)
-        self._made = self._shared | {n._op for n in outputs if not n._op.declaration.streams}
+        self._made = self._shared | {n._op for n in outputs if not n._op.declaration.is_producer}
         last_users = {node._op: op for op in self.ops for node in op.needs()}
         self._spent: dict[Op, list[Op]] = {op: [] for op in self.ops}
         for used, user in last_users.items():

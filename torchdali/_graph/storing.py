@@ -205,7 +205,7 @@ def _fault_of(op: Op) -> str | None:
     for name, argument in declaration.arguments.items():
         if argument.default is REQUIRED and name not in op.arguments:
             return f"lacks the argument {name}"
-    if declaration.streams and op.scope is not None:
+    if declaration.is_producer and op.scope is not None:
         return "lies in a branch"
     if not (_joins_two_sides(op) if declaration.name == "_merge" else not op.branches):
         return "does not merge the two branches of one condition"
@@ -243,7 +243,9 @@ def read_pipeline(stored: bytes | str) -> tuple[dict[str, Any], list[DataNode], 
 
 def _names(plan: Plan) -> list[str]:
     return [
-        op.declaration.name for op in plan.ops if op.declaration.random or op.declaration.streams
+        op.declaration.name
+        for op in plan.ops
+        if op.declaration.random or op.declaration.is_producer
     ]
 
 
@@ -262,8 +264,10 @@ def read_checkpoint(plan: Plan, stored: bytes | str) -> Checkpoint:
                 f"the checkpoint has the stateful operators {content['operators']!s:.1000}, "
                 f"and this pipeline has {_names(plan)}"
             )
-        streams = [op for op in plan.ops if op.declaration.streams]
-        states = [_stream_state(state) for _, state in zip(streams, content["states"], strict=True)]
+        producers = [op for op in plan.ops if op.declaration.is_producer]
+        states = [
+            _producer_state(state) for _, state in zip(producers, content["states"], strict=True)
+        ]
         place = Place(_count(content["iteration"]), states)
         iterator = content["iterator"]
         for name, value in ({} if iterator is None else iterator).items():
@@ -273,7 +277,7 @@ def read_checkpoint(plan: Plan, stored: bytes | str) -> Checkpoint:
         return Checkpoint(place, iterator)
 
 
-def _stream_state(stored: Any) -> list[int] | None:
+def _producer_state(stored: Any) -> list[int] | None:
     if stored is None:
         return None
     epoch, place = map(_count, stored)

@@ -20,7 +20,7 @@ from torchdali._loader.report import NO_PILLOW, Ledger
 from torchdali._loader.sampling import Order
 from torchdali._loader.stock import Counted, StockEpoch
 from torchdali._tracing.collating import TracingCollate
-from torchdali._tracing.parcels import Label, Parcel
+from torchdali._tracing.parcels import Manifest, Parcel
 
 # With a GPU the engine's threads only copy files, and the workers need the cores.
 _MOST_COPYING_THREADS = 4
@@ -84,11 +84,11 @@ class TracedEpoch(StockEpoch):
                 self._engine.close()
             raise
         if counted.batch is not None:
-            label = counted.batch.label
-            worker = label.worker
-            self._taken[worker] = label.serial
-            if label.work is not None:
-                self._queue(label.work)
+            manifest = counted.batch.manifest
+            worker = manifest.worker
+            self._taken[worker] = manifest.serial
+            if manifest.work is not None:
+                self._queue(manifest.work)
         self._due_worker = (worker + 1) % len(self._made)
         self._early.append(counted)
 
@@ -123,8 +123,8 @@ class TracedEpoch(StockEpoch):
                 return
 
     def _bring(self, parcel: Parcel) -> Any:
-        batch, label = parcel
-        work = label.work
+        batch, manifest = parcel
+        work = manifest.work
         if work is None:
             self._account(parcel)
             return self._bring_others(batch)
@@ -153,28 +153,30 @@ class TracedEpoch(StockEpoch):
         return map_tensors(batch, self._convert) if self._format.changes_images else batch
 
     def _account(self, parcel: Parcel) -> None:
-        ledger, tally = self._ledger, parcel.label.tally
+        ledger, tally = self._ledger, parcel.manifest.tally
         ledger.pillow_decoded += tally.pillow_decoded
         ledger.forced.update(tally.forced)
         ledger.undeferred.update(tally.undeferred)
         ledger.uses_pillow = bool(ledger.uses_pillow or tally.opened)
         if not ledger.uses_pillow and self._required:
             raise ValueError(f"route='traced' cannot serve this loader: {NO_PILLOW}")
-        if not ledger.has_warned and (problem := self._slow_path(parcel.label)):
+        if not ledger.has_warned and (problem := self._slow_path(parcel.manifest)):
             ledger.has_warned = True
             warnings.warn(f"torchdali {problem}. See the loader's report().", stacklevel=4)
 
-    def _slow_path(self, label: Label) -> str | None:
+    def _slow_path(self, manifest: Manifest) -> str | None:
         if not self._ledger.uses_pillow:
             return f"cannot accelerate this loader, and uses torch's: {NO_PILLOW}"
-        if call := next(iter(label.tally.forced), None):
+        if call := next(iter(manifest.tally.forced), None):
             return f"leaves images to Pillow where their pixels are needed, as by {call}"
-        if self._engine is None and (kind := next(iter(+label.tally.undeferred), None)):
+        if self._engine is None and (kind := next(iter(+manifest.tally.undeferred), None)):
             return f"leaves {kind} to Pillow, and the first batch has no others"
         return None
 
 
 def _has_work(turn: Counted | Exception) -> bool:
     return (
-        isinstance(turn, Counted) and turn.batch is not None and turn.batch.label.work is not None
+        isinstance(turn, Counted)
+        and turn.batch is not None
+        and turn.batch.manifest.work is not None
     )

@@ -50,7 +50,7 @@ REGION_ARGUMENTS = {
     "readers.numpy",
     (*READER_HINTS, "cache_header_information", "register_buffers", "use_o_direct"),
     random=True,
-    streams=True,
+    is_producer=True,
     old_names=("numpy_reader",),
     check=exclusive("files", "file_list"),
     differences="It takes either byte order, and on the GPU it needs no GPUDirect Storage.",

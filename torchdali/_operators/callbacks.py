@@ -10,7 +10,7 @@ from typing import Any
 
 from torchdali._engine.processes import Processes
 from torchdali._engine.threads import Task
-from torchdali._operators.streams import Setup
+from torchdali._operators.producers import Setup
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ def _pixel_masks(annotations: Annotations, indices: Any) -> Batch:
     outputs=_output_count,
     devices=("cpu",),
     random=True,
-    streams=True,
+    is_producer=True,
     old_names=("coco_reader",),
     renamed={
         "save_img_ids": "image_ids",

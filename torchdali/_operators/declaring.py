@@ -44,8 +44,8 @@ class Declaration:
     output_for_each_optional_input: bool = False  # Besides those.
     devices: tuple[str, ...] = ("cpu", "gpu")
     random: bool = False
-    # The function makes a Stream, once, and that makes the batches.
-    streams: bool = False
+    # The function makes a Producer, once, and that makes the batches.
+    is_producer: bool = False
     calls_python: bool = False
     host_inputs: tuple[int, ...] = ()  # Parameters, which are used on the host.
     shape_inputs: tuple[int, ...] = ()  # Inputs whose elements are not read.

@@ -17,7 +17,7 @@ from torchdali._engine.streams import as_stream, on_stream
 from torchdali._operators.arguments import Bool, Int, Kind, Layouts, Object
 from torchdali._operators.callbacks import Callback, ParallelCallback, is_iterated
 from torchdali._operators.declaring import operator
-from torchdali._operators.streams import Drawn, Setup, Stream
+from torchdali._operators.producers import Drawn, Producer, Setup
 
 _CYCLES = {None: "no", False: "no", "no": "no", True: "quiet", "quiet": "quiet", "raise": "raise"}
 
@@ -58,7 +58,7 @@ class Options:
     cuda_stream: Object = None
 
 
-class External(Stream):
+class External(Producer):
     def __init__(self, options: Options) -> None:
         self._options = options
         self._epoch = self._iteration = 0
@@ -175,7 +175,7 @@ def _check(given: Mapping[str, Any]) -> None:
     "external_source",
     ("no_copy", "use_copy_kernel", "blocking"),
     outputs=lambda given: given.get("num_outputs", 1),
-    streams=True,
+    is_producer=True,
     calls_python=True,
     check=_check,
     differences="Data is always copied, on `cuda_stream` or else torch's current stream.",

@@ -30,7 +30,7 @@ def _check_file_reader(given: Mapping[str, Any]) -> None:
     outputs=2,
     devices=("cpu",),
     random=True,
-    streams=True,
+    is_producer=True,
     old_names=("file_reader",),
     check=_check_file_reader,
     differences="`random_shuffle` permutes the whole shard, not a window of `initial_fill`.",

@@ -1,4 +1,4 @@
-"""What all readers share: the arguments that set their order, and the stream that follows it."""
+"""What all readers share: the arguments that set their order, and the producer that follows it."""
 
 import functools
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from torchdali._operators.arguments import Bool, Int
-from torchdali._operators.streams import Drawn, Setup, Stream
+from torchdali._operators.producers import Drawn, Producer, Setup
 from torchdali._readers.order import Order, Settings
 
 READER_HINTS = (
@@ -26,7 +26,7 @@ class Sharding:
     shuffle_after_epoch_seed: Int = None
 
 
-class Reader(Stream):
+class Reader(Producer):
     """`load` makes the outputs for the samples at some indices. It may run on any thread.
 
     `file_ends` is for files that hold many samples each; see Order.

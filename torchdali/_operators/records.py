@@ -8,8 +8,8 @@ from torchdali._batches.enums import DALIDataType, to_numpy_type, torch_type
 from torchdali._batches.workbench import bench
 from torchdali._operators.arguments import Bool, Kind, Object, Text, Texts
 from torchdali._operators.declaring import operator
+from torchdali._operators.producers import Drawn
 from torchdali._operators.reading import READER_HINTS, Reader, Sharding
-from torchdali._operators.streams import Drawn
 from torchdali._readers.features import features_in
 from torchdali._readers.recordio import RecordIO
 from torchdali._readers.records import Records
@@ -47,7 +47,7 @@ def _check_tfrecord(given: Mapping[str, Any]) -> None:
     (*READER_HINTS, "use_o_direct"),
     outputs=lambda given: len(given["features"]),
     random=True,
-    streams=True,
+    is_producer=True,
     old_names=("tfrecord_reader",),
     check=_check_tfrecord,
     differences=f"Indexes are optional, and checksums are verified. {_SHUFFLING} A missing "
@@ -66,7 +66,7 @@ def tfrecord(
     outputs=2,
     devices=("cpu",),
     random=True,
-    streams=True,
+    is_producer=True,
     old_names=("mxnet_reader",),
     differences=f"The index is optional, and each file may have its own. {_SHUFFLING}",
 )
@@ -97,7 +97,7 @@ def _check_webdataset(given: Mapping[str, Any]) -> None:
     outputs=lambda given: len(given["ext"]),
     devices=("cpu",),
     random=True,
-    streams=True,
+    is_producer=True,
     check=_check_webdataset,
     differences=f"It reads PAX archives without an index too, and verifies headers. {_SHUFFLING}",
 )

@@ -16,7 +16,7 @@ from numpy.lib import format as npy
 from torchdali._batches.enums import to_dali_type, torch_type
 from torchdali._batches.stored import Stored
 from torchdali._batches.workbench import bench
-from torchdali._engine.boxes import Places, read_heads
+from torchdali._engine.array_files import Places, read_heads
 
 _USUAL_HEADER_BYTES = 256
 _MOST_HEADER_BYTES = 10_000  # As in numpy.

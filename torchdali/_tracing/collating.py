@@ -9,7 +9,7 @@ from torch.utils.data import get_worker_info
 
 from torchdali._tracing import draws, image_hooks, opening, patching, recording, tensor_hooks
 from torchdali._tracing.packing import Packer
-from torchdali._tracing.parcels import Label, Parcel
+from torchdali._tracing.parcels import Manifest, Parcel
 from torchdali._tracing.probe import distrusted_steps
 from torchdali._tracing.slabs import SlabPool
 from torchdali._tracing.tracer import Tracer, state
@@ -75,7 +75,7 @@ class TracingCollate:
         worker = info.id if info is not None and self._has_workers else 0
         made = self.made.numpy()
         made[worker] += 1
-        return Parcel(batch, Label(work, tally, worker, int(made[worker])))
+        return Parcel(batch, Manifest(work, tally, worker, int(made[worker])))
 
 
 def _keep_heap() -> None:

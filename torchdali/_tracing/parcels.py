@@ -89,7 +89,7 @@ class Work:
 
 
 @dataclass(frozen=True)
-class Label:
+class Manifest:
     """Of a class that torch's pinning thread does not look into."""
 
     work: Work | None
@@ -100,4 +100,4 @@ class Label:
 
 class Parcel(NamedTuple):
     batch: Any
-    label: Label
+    manifest: Manifest

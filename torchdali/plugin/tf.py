@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from torchdali._graph.errors import Unsupported
-from torchdali._graph.feeding import Feed, Wanted, copier
+from torchdali._graph.host_feeds import Feed, Wanted, copier
 from torchdali._graph.pipeline import Pipeline
 
 __all__ = [

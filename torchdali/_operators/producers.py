@@ -21,7 +21,7 @@ class Drawn(NamedTuple):
     prepare: Callable[[], tuple[Callable[[], None], Callable[[], Any]]] | None = None
 
 
-class Stream:
+class Producer:
     def start(self, setup: Setup) -> None:
         raise NotImplementedError
 
