@@ -23,6 +23,7 @@ PROGRAM = """
     import pytest
     from support import ways
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     root, kept = sys.argv[2], []
     path, crops = ways.paths_in(root)[9], ways.crops_of(root)
     os.chmod(path, 0o1644)
