@@ -199,7 +199,9 @@ def test_workers_survive_inheriting_batches_that_are_garbage(folder):
         gc.enable()
 
 
-def test_shared_memory_is_reused_and_given_back(folder, device):
+def test_shared_memory_is_reused_and_given_back(folder, device, monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)  # As in conda's Python.
+
     def slabs():
         with open("/proc/self/maps") as maps:
             return maps.read().count("memfd:torchdali")

@@ -1,7 +1,6 @@
 """Encoded sound to frames. 16-bit PCM in WAV is used where it lies; soundfile decodes the rest."""
 
 import functools
-import io
 import os
 import struct
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from torchdali._batches.signals import MOST_ELEMENTS
 from torchdali._batches.workbench import bench
+from torchdali._engine.memory_files import create_memory_file
 from torchdali._engine.sources import Bundle, InMemory
 
 _CHUNK = struct.Struct("<4sI")
@@ -62,11 +62,9 @@ def _soundfile(name: str) -> ModuleType:
     return module
 
 
-def _as_file(content: NDArray[np.uint8]) -> Any:
-    """A descriptor if possible: reading from a Python object takes the GIL every few kilobytes."""
-    if not hasattr(os, "memfd_create"):
-        return io.BytesIO(content.data)
-    with open(os.memfd_create("torchdali-sound"), "wb") as file:
+def _as_file(content: NDArray[np.uint8]) -> int:
+    """A descriptor: reading from a Python object takes the GIL every few kilobytes."""
+    with open(create_memory_file("torchdali-sound"), "wb") as file:
         file.write(content.data)
         file.seek(0)
         return os.dup(file.fileno())

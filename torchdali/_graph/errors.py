@@ -34,3 +34,5 @@ def blame(error: BaseException, name: str, where: str) -> None:
         error.args = (f"{prefix}: {error.args[0]}",)
     elif hasattr(error, "add_note"):
         error.add_note(f"In {prefix}")
+    else:  # Python 3.10
+        error.args += (f"In {prefix}",)

@@ -14,6 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from torchdali._engine.memory_files import create_memory_file
+
 _HEADER_BYTES = 64  # The first says whether the slab is in use.
 _pools: "weakref.WeakValueDictionary[str, SlabPool]" = weakref.WeakValueDictionary()
 
@@ -71,7 +73,7 @@ class SlabPool:
         number = next(idle, len(self._slabs))
         if number in self._slabs and len(self._slabs[number]) >= size:
             return self._write(number, parts, None)
-        with open(os.memfd_create("torchdali"), "r+b", buffering=0) as file:
+        with open(create_memory_file("torchdali"), "r+b", buffering=0) as file:
             file.truncate(2 * size)  # Pages cost nothing until they are written.
             self._slabs[number] = mmap.mmap(file.fileno(), 0)
             return self._write(number, parts, file.fileno())
