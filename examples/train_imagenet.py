@@ -88,16 +88,7 @@ def run_epoch(
     return loss_sum / count, correct / count, int(count)
 
 
-def main() -> None:
-    options = parse_options()
-    device = torch.device("cpu")
-    if torch.cuda.is_available():
-        local_rank = int(os.environ.get("LOCAL_RANK", 0))
-        device = torch.device("cuda", local_rank % torch.cuda.device_count())
-        torch.cuda.set_device(device)
-    if WORLD_SIZE > 1:
-        dist.init_process_group(options.backend or ("nccl" if device.type == "cuda" else "gloo"))
-
+def train(options: argparse.Namespace, device: torch.device) -> None:
     train_loader, val_loader = make_loaders(options)
     model = torchvision.models.get_model(
         options.model, num_classes=len(train_loader.dataset.classes)
@@ -124,6 +115,19 @@ def main() -> None:
                 torch.save(model.state_dict(), options.save)
     if RANK == 0:
         print(train_loader.report())
+
+
+def main() -> None:
+    options = parse_options()
+    device = torch.device("cpu")
+    if torch.cuda.is_available():
+        local_rank = int(os.environ.get("LOCAL_RANK", 0))
+        device = torch.device("cuda", local_rank % torch.cuda.device_count())
+        torch.cuda.set_device(device)
+    if WORLD_SIZE > 1:
+        dist.init_process_group(options.backend or ("nccl" if device.type == "cuda" else "gloo"))
+    train(options, device)
+    # After the model has gone: on torch 2.11, one that outlives a gloo group can hang at exit.
     if dist.is_initialized():
         dist.destroy_process_group()
 
