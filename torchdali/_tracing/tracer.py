@@ -11,7 +11,7 @@ from typing import Any
 
 _OUR_FOLDER = os.path.dirname(__file__)
 _RELAYS = "torch._tensor", "torch.overrides", "numpy."  # Modules that only pass a call on.
-_PUBLIC_NAMES = {"PIL.Image.Image.__array_interface__": "numpy.asarray or numpy.array"}
+_PUBLIC_NAMES = {"__array_interface__": "numpy.asarray or numpy.array"}
 
 
 @dataclass
@@ -55,7 +55,7 @@ def note_forcing(operation: str | None = None) -> None:
         module = frame.f_globals.get("__name__", "")
         name = f"{module}.{getattr(frame.f_code, 'co_qualname', frame.f_code.co_name)}"
         if module.startswith("PIL."):
-            pillow_call = _PUBLIC_NAMES.get(name, name)
+            pillow_call = _PUBLIC_NAMES.get(frame.f_code.co_name, name)
         elif not (frame.f_code.co_filename.startswith(_OUR_FOLDER) or module.startswith(_RELAYS)):
             break
         frame = frame.f_back
