@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import socket
 from pathlib import Path
@@ -23,6 +24,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # Tests give workers closures. From Python 3.14 on, the default method would pickle them.
+    multiprocessing.set_start_method("fork", force=True)
     if config.getoption("--one-batch-at-a-time"):
         run_one_batch_at_a_time()
 

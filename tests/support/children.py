@@ -8,6 +8,7 @@ import contextlib
 import faulthandler
 import gc
 import json
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -53,6 +54,7 @@ class Server:
 def _serve():
     from support import fault_programs
 
+    multiprocessing.set_start_method("fork", force=True)  # As in conftest.py.
     gc.freeze()  # Exits are quicker.
     for line in sys.stdin:
         name, arguments, log = json.loads(line)
