@@ -113,6 +113,7 @@ TWO_RANKS = """
 import json, sys, torch, torch.distributed as dist, torchdali
 from torchvision import datasets, transforms as t
 
+torch.multiprocessing.set_start_method("fork")
 dist.init_process_group("gloo")
 torch.manual_seed(dist.get_rank())
 dataset = datasets.ImageFolder(sys.argv[1], t.Compose([t.CenterCrop(8), t.ToTensor()]))

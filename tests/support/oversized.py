@@ -160,7 +160,7 @@ CASES = {
         "coco masks",
         "a.jpg: its outlines cross",
     ),
-    "COCO depth": (lambda: b"[" * 10**6, "coco masks", "ValueError.*input.*recursion"),
+    "COCO depth": (lambda: b"[" * 10**6, "coco masks", "ValueError.*input.*while decoding a JSON"),
     "operators": (lambda: chain(50_001), _deserialize, "operators is 50001.*limit.* 50000"),
     "branches": (lambda: branches(4097, False), _deserialize, "branches is 4097.*limit.* 4096"),
     "nesting": (lambda: branches(257, True), _deserialize, "branches is 257.*limit.* 256"),
