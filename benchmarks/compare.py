@@ -15,9 +15,9 @@ from torchdali._bench.measure import Measurement, format_table, measure_at_best
 from torchdali._bench.pixels import check_pixels
 from torchdali._bench.workload import Task, Workload
 
-CACHED = dataclasses.replace(
-    TORCHDALI, choices=lambda _, cores: [{"num_workers": cores, "cache": "ram"}]
-)
+
+def cached(cache: str) -> Contender:
+    return dataclasses.replace(TORCHDALI, choices=lambda *_: [{"num_workers": 0, "cache": cache}])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +36,8 @@ SCENARIOS = {
     "train": Scenario(),
     "train-8-cores": Scenario(our_cores=8, peers=(DALI, STOCK)),
     "train-2-cores": Scenario(our_cores=2, peer_cores=2),
-    "ram-cache-2-cores": Scenario(ours=CACHED, our_cores=2),
+    "ram-cache-2-cores": Scenario(ours=cached("ram"), our_cores=2),
+    "gpu-cache-2-cores": Scenario(ours=cached("gpu"), our_cores=2),
     "eval": Scenario(task="eval", our_cores=8),
     "batch-32": Scenario(batch_size=32),
     "12-megapixels": Scenario(write_files=twelve_megapixels),

@@ -136,7 +136,7 @@ std::vector<int64_t> poll(int64_t engine, int64_t patience) {
   for (const Event& event : engine_at(engine).poll(milliseconds(patience))) {
     fields.insert(fields.end(),
                   {event.ticket, event.kind, event.staging_bytes, event.largest_source_pixels,
-                   event.failed_row, int64_t(event.needs.least_scratch),
+                   event.output_pixels, event.failed_row, int64_t(event.needs.least_scratch),
                    int64_t(event.needs.full_scratch), int64_t(event.needs.pinned)});
   }
   return fields;
@@ -243,12 +243,30 @@ Tensor bytes_of(const Container& items) {
 
 FileCache& cache_at(int64_t handle) { return *reinterpret_cast<FileCache*>(handle); }
 
-int64_t create_cache(int64_t budget) { return reinterpret_cast<int64_t>(new FileCache(budget)); }
+int64_t create_cache(int64_t budget, bool uses_device) {
+  return reinterpret_cast<int64_t>(new FileCache(budget, uses_device));
+}
 
 void destroy_cache(int64_t cache) { delete &cache_at(cache); }
 
-Tensor cached_file(int64_t cache, Tensor path) {
-  return bytes_of(cache_at(cache).find(strings_in(path).at(0)));
+// A copy of its contents, if they are on the host. Otherwise their address and size, or zeros.
+std::tuple<Tensor, int64_t, int64_t> cached_file(int64_t cache, Tensor path) {
+  const auto [contents, note] = cache_at(cache).find(strings_in(path).at(0));
+  if (note.empty()) return {bytes_of(contents), 0, 0};
+  return {new_bytes(0), reinterpret_cast<int64_t>(contents.data()), contents.size()};
+}
+
+// Offsets and sizes, in turn.
+std::vector<int64_t> admit_to_cache(int64_t engine, int64_t ticket) {
+  std::vector<int64_t> fields;
+  for (const Range run : engine_at(engine).admit_to_cache(ticket)) {
+    fields.insert(fields.end(), {run.offset, run.size});
+  }
+  return fields;
+}
+
+void place_in_cache(int64_t engine, int64_t ticket, Tensor copies) {
+  engine_at(engine).place_in_cache(ticket, span_of<const uint8_t>(copies));
 }
 
 void forget_file(int64_t cache, Tensor path) { cache_at(cache).forget(strings_in(path).at(0)); }
@@ -369,9 +387,11 @@ STABLE_TORCH_LIBRARY(torchdali, library) {
       "peek_images(int crew, Tensor memory, Tensor slots, int max_pixels, Tensor(a!) headers) -> "
       "()");
   library.def("run_tasks(int crew, int kind, Tensor tasks, int most_items, int stream) -> ()");
-  library.def("create_cache(int budget) -> int");
+  library.def("create_cache(int budget, bool uses_device) -> int");
   library.def("destroy_cache(int cache) -> ()");
-  library.def("cached_file(int cache, Tensor path) -> Tensor");
+  library.def("cached_file(int cache, Tensor path) -> (Tensor, int, int)");
+  library.def("admit_to_cache(int engine, int ticket) -> int[]");
+  library.def("place_in_cache(int engine, int ticket, Tensor copies) -> ()");
   library.def("forget_file(int cache, Tensor path) -> ()");
   library.def("cache_use(int cache) -> (int, int, bool)");
   library.def("create_file_set(Tensor paths) -> int");
@@ -413,6 +433,8 @@ STABLE_TORCH_LIBRARY_IMPL(torchdali, CompositeExplicitAutograd, library) {
   library.impl("create_cache", TORCH_BOX(&create_cache));
   library.impl("destroy_cache", TORCH_BOX(&destroy_cache));
   library.impl("cached_file", TORCH_BOX(&cached_file));
+  library.impl("admit_to_cache", TORCH_BOX(&admit_to_cache));
+  library.impl("place_in_cache", TORCH_BOX(&place_in_cache));
   library.impl("forget_file", TORCH_BOX(&forget_file));
   library.impl("cache_use", TORCH_BOX(&cache_use));
   library.impl("create_file_set", TORCH_BOX(&create_file_set));

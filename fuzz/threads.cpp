@@ -157,7 +157,7 @@ class Client {
 
 void stress_engine(Random& random, const Picture& picture) {
   std::map<int64_t, Client> clients;
-  FileCache cache(1 + random() % (4 * picture.file.size()));
+  FileCache cache(1 + random() % (4 * picture.file.size()), false);
   Engine engine(1 + random() % 5, -1, 0, random() % 2);
   for (int ticket = 0; ticket < 6; ++ticket)
     clients.try_emplace(ticket, random, picture, engine, cache);
@@ -182,7 +182,7 @@ int main(int count, char** arguments) {
   expect(count == 3, "the arguments are a JPEG file and a number of rounds");
   std::ifstream stream(arguments[1], std::ios::binary);
   Picture picture{arguments[1], {std::istreambuf_iterator<char>(stream), {}}, {}};
-  picture.parsed.open(picture.file, UINT64_MAX, false);
+  picture.parsed.open(picture.file, UINT64_MAX);
   expect(picture.parsed.is_ready(), "the file is a JPEG that the decoder takes");
 
   Random random;

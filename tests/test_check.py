@@ -75,10 +75,10 @@ def test_each_kind_of_file_gets_its_reason(run, tmp_path, device):
     assert re.search(r"(?s) 1 take the fast path\s+7 take the slow.* 5 are broken.*13/13", summary)
 
 
-def test_a_sound_progressive_file_is_slow_only_with_a_gpu(run, tmp_path, device):
+def test_a_sound_progressive_file_takes_the_fast_path(run, tmp_path, device):
     (tmp_path / "a.jpg").write_bytes(encode(IMAGE, progressive=True))
     findings = run(tmp_path, "--device", device)[1]
-    assert findings == ({} if device == "cpu" else {"a.jpg": "slow progressive JPEG"})
+    assert findings == {}
 
 
 def test_damage_in_any_block_is_found(run, tmp_path):

@@ -13,10 +13,7 @@ TD_PORTABLE int locate(int index, int size, Border border) {
   if (border == Border::kFill || size == 0) return -1;
   if (border == Border::kClamp || size == 1) return clamp(index, 0, size - 1);
   if (border == Border::kWrap) return (index % size + size) % size;
-  const int repeats_edge = border == Border::kReflect1001;
-  const int64_t period = 2 * (int64_t(size) - 1 + repeats_edge);
-  const int64_t phase = (index % period + period) % period;
-  return phase < size ? phase : period - repeats_edge - phase;
+  return reflect<int64_t>(index, size, border == Border::kReflect1001);
 }
 
 }  // namespace torchdali::array

@@ -18,15 +18,16 @@ Rect bounding_box(Rect a, Rect b) {
 
 }  // namespace
 
-void Source::open(Bytes encoded, uint64_t max_pixels, bool takes_progressive) {
+void Source::open(Bytes encoded, uint64_t max_pixels) {
   state = State::kNeedsPillow;
   if (jpeg::parse_header(encoded, max_pixels, frame)) {
     state = State::kEncoded;
-  } else if (takes_progressive && jpeg::parse_progressive_header(encoded, max_pixels, frame)) {
+  } else if (jpeg::parse_progressive_header(encoded, max_pixels, frame)) {
     state = State::kProgressive;
   }
   const bool ours = state != State::kNeedsPillow;
   file = encoded.data();
+  file_on_device = false;
   width = ours ? frame.width : 0;
   height = ours ? frame.height : 0;
   orientation = ours ? jpeg::read_orientation(encoded) : 1;
@@ -44,9 +45,12 @@ void Source::supply(const Pixel* pixels, int image_width, int image_height) {
 }
 
 void Source::decode_on_host() {
-  Scratch scratch;
+  thread_local Scratch scratch;
+  const auto decode =
+      state == State::kProgressive ? jpeg::decode_progressive : jpeg::decode_serially;
   own_pixels.reset(new Pixel[area_of(region)]);
-  const bool sound = jpeg::decode_serially(file, frame, region, scratch, own_pixels.get());
+  const bool sound = decode(file, frame, region, scratch, own_pixels.get());
+  scratch.age();
   state = sound ? State::kSupplied : State::kNeedsPillow;
   supplied = own_pixels.get();
   held = region;

@@ -29,6 +29,7 @@ struct Source {
   int width = 0, height = 0;
   int orientation = 1;  // EXIF's, of a file that our decoder takes.
   const uint8_t* file = nullptr;
+  bool file_on_device = false;
   const Pixel* supplied = nullptr;
   Rect held{};  // The part that is supplied.
   std::unique_ptr<Pixel[]> own_pixels;
@@ -39,7 +40,7 @@ struct Source {
   // Leaves `frame` uninitialised: clearing it for a whole batch would hold up the training thread.
   Source() {}
 
-  void open(Bytes encoded, uint64_t max_pixels, bool takes_progressive);
+  void open(Bytes encoded, uint64_t max_pixels);
   // The pixels must outlive the run. Without any, this only gives the size, for planning.
   void supply(const Pixel* pixels, int image_width, int image_height);
   void decode_on_host();

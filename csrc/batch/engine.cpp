@@ -18,12 +18,25 @@ std::function<void()> thread_start(int device) {
   };
 }
 
-Bytes stage(const Origin& origin, FileCache* cache, Staging& staging) {
-  if (!*origin.path) return staging.copy(origin.memory);
-  return cache ? cache->read_file(origin.path, staging) : staging.read_file(origin.path);
+void open(const Origin& origin, const Request& request, Staging& staging, Source& source) {
+  if (origin.width) {
+    source.supply(reinterpret_cast<const Pixel*>(origin.memory.data()), origin.width,
+                  origin.memory.size() / sizeof(Pixel) / origin.width);
+    source.state = Source::State::kResident;
+  } else if (!*origin.path) {
+    source.open(staging.copy(origin.memory), request.max_pixels);
+  } else if (request.cache) {
+    open_with_cache(*request.cache, origin.path, staging, request.max_pixels, source);
+  } else {
+    source.open(staging.read_file(origin.path), request.max_pixels);
+  }
 }
 
 bool needs_pillow(const Source& source) { return source.state == Source::State::kNeedsPillow; }
+
+bool needs_host(const Source& source) {
+  return source.state == Source::State::kNeedsHost || source.state == Source::State::kProgressive;
+}
 
 // As many as fit a bounded amount of memory, and at least one if there is any.
 std::vector<Source*> next_for_host(Batch& batch) {
@@ -31,7 +44,7 @@ std::vector<Source*> next_for_host(Batch& batch) {
   std::vector<Source*> chosen;
   size_t pixels = 0;
   for (Source& source : batch.sources) {
-    if (source.state != Source::State::kNeedsHost || pixels >= kMostPixels) continue;
+    if (!needs_host(source) || pixels >= kMostPixels) continue;
     chosen.push_back(&source);
     pixels += area_of(source.region);
   }
@@ -45,6 +58,7 @@ struct Engine::Job {
   Event status{};
   std::optional<Staging> staging{};
   Batch batch{};
+  Intake intake{};
   Outputs outputs{};
   GpuResources resources{};
   std::string error{};
@@ -74,16 +88,8 @@ void Engine::read_again(int64_t ticket, std::span<uint8_t> memory) {
   Job& job = job_at(ticket);
   job.staging.emplace(memory);
   const auto read = [this, &job](int index) {
-    const Origin& origin = job.request.origins[index];
     Source& source = job.batch.sources[index];
-    if (origin.width) {
-      source.supply(reinterpret_cast<const Pixel*>(origin.memory.data()), origin.width,
-                    origin.memory.size() / sizeof(Pixel) / origin.width);
-      source.state = Source::State::kResident;
-    } else {
-      source.open(stage(origin, job.request.cache, *job.staging), job.request.max_pixels,
-                  /*takes_progressive=*/device_ < 0);
-    }
+    open(job.request.origins[index], job.request, *job.staging, source);
     job.request.source_sizes[index] = {source.width, source.height};
   };
   workers_.submit(job.batch.sources.size(), read, then(job, &Engine::after_reading));
@@ -128,11 +134,41 @@ void Engine::plan(Job& job) {
     std::ranges::transform(batch.views, job.request.output_sizes.begin(), [](const View& view) {
       return Size{view.chain.width(), view.chain.height()};
     });
+    for (const Size& size : job.request.output_sizes) {
+      job.status.output_pixels += size.width * size.height;
+    }
   }
+  prepare(job);
+}
+
+// The CPU back end decodes every kind of file as it runs.
+void Engine::prepare(Job& job) {
+  if (device_ < 0 || std::ranges::none_of(job.batch.sources, needs_host)) return offer(job);
+  const std::vector<Source*> chosen = next_for_host(job.batch);
+  workers_.submit(
+      chosen.size(), [chosen](int index) { chosen[index]->decode_on_host(); },
+      then(job, &Engine::offer));
+}
+
+void Engine::offer(Job& job) {
   if constexpr (kHasCuda) {
-    if (device_ >= 0) job.status.needs = gpu_needs(batch, job.request.tables.size());
+    if (device_ >= 0) job.status.needs = gpu_needs(job.batch, job.request.tables.size());
   }
   post(job, Event::kPlanned);
+}
+
+std::vector<Range> Engine::admit_to_cache(int64_t ticket) {
+  Job& job = job_at(ticket);
+  for (size_t index = 0; index < job.batch.sources.size(); ++index) {
+    const char* path = job.request.origins[index].path;
+    if (*path) job.intake.offer(*job.request.cache, path, job.batch.sources[index]);
+  }
+  return job.intake.runs(job.staging->data());
+}
+
+void Engine::place_in_cache(int64_t ticket, Bytes copies) {
+  Job& job = job_at(ticket);
+  job.intake.place(*job.request.cache, copies);
 }
 
 void Engine::start(int64_t ticket, std::span<const Destination> destinations,
@@ -160,12 +196,7 @@ void Engine::run(Job& job) {
 }
 
 void Engine::after_running(Job& job) {
-  // Their pixels take no more scratch memory than their decoding was given.
-  if (const std::vector<Source*> serial = next_for_host(job.batch); !serial.empty()) {
-    return workers_.submit(
-        serial.size(), [serial](int index) { serial[index]->decode_on_host(); },
-        then(job, &Engine::run));
-  }
+  if (std::ranges::any_of(job.batch.sources, needs_host)) return prepare(job);
   if (std::ranges::any_of(job.batch.sources, needs_pillow)) return post(job, Event::kNeedsPillow);
   job.batch = {};  // Here, not on the training thread.
   post(job, Event::kDone);

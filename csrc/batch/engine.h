@@ -5,6 +5,7 @@
 //   submit -> kNeedsStaging -> read_again
 //          -> kNeedsPillow  -> supply each, resume
 //          -> kPlanned      -> start -> kNeedsPillow (as above: files damaged, or put off)
+//                                    -> kPlanned (for files that a host thread has decoded since)
 //                                    -> kDone
 //   any of these -> kFailed -> discard
 //
@@ -14,8 +15,8 @@
 #include <map>
 
 #include "batch/batch.h"
+#include "batch/caching.h"
 #include "batch/run_gpu.h"
-#include "io/file_cache.h"
 #include "io/thread_pool.h"
 
 namespace torchdali {
@@ -49,6 +50,7 @@ struct Event {
   Kind kind;
   int64_t staging_bytes;
   int64_t largest_source_pixels;
+  int64_t output_pixels;
   int64_t failed_row;  // Negative if no row is to blame.
   GpuNeeds needs;
 };
@@ -64,6 +66,9 @@ class Engine {
   std::vector<int64_t> sources_for_pillow(int64_t ticket);
   void supply(int64_t ticket, int source, const Pixel* pixels, int width, int height);
   void resume(int64_t ticket);
+  // Before the start of a job whose cache uses the device: see Intake.
+  std::vector<Range> admit_to_cache(int64_t ticket);
+  void place_in_cache(int64_t ticket, Bytes copies);
   void start(int64_t ticket, std::span<const Destination> destinations, GpuResources resources);
   // Forgets a job that has stopped, and returns its error message.
   std::string discard(int64_t ticket);
@@ -80,6 +85,8 @@ class Engine {
   Job& job_at(int64_t ticket);
   void after_reading(Job& job);
   void plan(Job& job);
+  void prepare(Job& job);
+  void offer(Job& job);
   void run(Job& job);
   void after_running(Job& job);
   ThreadPool::Done then(Job& job, void (Engine::*next)(Job&));

@@ -17,7 +17,9 @@ void add_decoding(const Source& source, Footprint& footprint) {
   jpeg::place_stream(task, streams);
   jpeg::place_index(task, streams);
   jpeg::place_planes(task, planes);
-  footprint.files = kWidestGap + aligned(source.frame.file_size) + Arena::kAlignment;
+  if (!source.file_on_device) {
+    footprint.files = kWidestGap + aligned(source.frame.file_size) + Arena::kAlignment;
+  }
   footprint.streams = streams.used();
   footprint.planes = planes.used();
   // The task, its verdict, and the first tiles of its planes and its region.

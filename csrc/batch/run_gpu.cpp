@@ -47,9 +47,11 @@ class Part {
   void read_verdicts() const {
     for (Source* source : sources_) source->finish();
     for (size_t task = 0; task < encoded_.size(); ++task) {
-      Source::State& state = sources_[encoded_[task]]->state;
-      if (verdicts_.host[task] == jpeg::Verdict::kDamaged) state = Source::State::kNeedsPillow;
-      if (verdicts_.host[task] == jpeg::Verdict::kOutOfStep) state = Source::State::kNeedsHost;
+      if (verdicts_.host[task] == jpeg::Verdict::kSound) continue;
+      Source& source = *sources_[encoded_[task]];
+      // Only Python fetches files back from the device.
+      const bool ours = verdicts_.host[task] == jpeg::Verdict::kOutOfStep && !source.file_on_device;
+      source.state = ours ? Source::State::kNeedsHost : Source::State::kNeedsPillow;
     }
   }
 
@@ -68,6 +70,10 @@ class Part {
       const Source& source = *sources_[index];
       if (source.state != Source::State::kEncoded) continue;
       encoded_.push_back(index);
+      if (source.file_on_device) {
+        files_[index] = source.file;
+        continue;
+      }
       const size_t skew = reinterpret_cast<uintptr_t>(source.file) % Arena::kAlignment;
       const uint8_t* start = source.file - skew;
       if (!run.from || start > run.from + run.size + kWidestGap) {
@@ -162,7 +168,7 @@ class Part {
   uint8_t *areas_[2], *weights_;
   Mirror mirror_;
 
-  std::vector<uint8_t*> files_;  // By source, as is pixels_.
+  std::vector<const uint8_t*> files_;  // By source, as is pixels_.
   std::vector<Pixel*> pixels_;
   std::vector<Copy> supplied_copies_;
 

@@ -36,6 +36,14 @@ TD_PORTABLE T ceil_div(T value, T divisor) {
   return (value + divisor - 1) / divisor;
 }
 
+// Mirrors any index into an axis of two or more. T must hold twice the size.
+template <class T>
+TD_PORTABLE int reflect(T index, T size, bool repeats_edge) {
+  const T period = 2 * (size - 1 + repeats_edge);
+  const T phase = (index % period + period) % period;
+  return phase < size ? phase : period - repeats_edge - phase;
+}
+
 TD_PORTABLE int count_ones(uint32_t bits) {
 #ifdef __CUDACC__
   return __popc(bits);

@@ -82,10 +82,7 @@ TD_PORTABLE Position position_of(const Pass& pass, Axis axis, int output_index) 
   if (pass.pad_mode == PadMode::kConstant || pass.pad_mode == PadMode::kEdge || size == 1) {
     return {clamp(index, map.low, map.high - 1), pass.pad_mode == PadMode::kConstant};
   }
-  const int repeats_edge = pass.pad_mode == PadMode::kSymmetric;
-  const int period = 2 * (size - 1 + repeats_edge);
-  const int phase = ((index - map.low) % period + period) % period;
-  return {map.low + (phase < size ? phase : period - repeats_edge - phase), false};
+  return {map.low + reflect(index - map.low, size, pass.pad_mode == PadMode::kSymmetric), false};
 }
 
 // Calls store(Element{}) with the unsigned type of the output's elements, whose bits are all that

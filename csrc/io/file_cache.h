@@ -1,4 +1,4 @@
-// Keeps the contents of files in memory, by path, for later epochs.
+// Keeps the contents of files, by path, for later epochs.
 #pragma once
 
 #include <mutex>
@@ -13,35 +13,46 @@ namespace torchdali {
 // another would gain nothing. Safe to use from several threads.
 class FileCache {
  public:
+  // Both are valid for the life of the cache, and empty if the file is not kept.
+  struct Entry {
+    Bytes contents;
+    Bytes note;  // If there is one, the contents lie in the caller's memory, on a device.
+  };
+
   struct Use {
     int64_t files, bytes;
     bool was_full;
   };
 
-  explicit FileCache(size_t budget);
+  FileCache(size_t budget, bool uses_device);
   FileCache(const FileCache&) = delete;
   ~FileCache();
 
-  // As Staging::read_file, from memory if the file is kept.
-  Bytes read_file(const char* path, Staging& staging);
+  bool uses_device() const { return uses_device_; }
 
-  // Empty if the file is not kept. Otherwise it is valid for the life of the cache.
-  Bytes find(std::string_view path);
+  Entry find(std::string_view path);
+  // Copies the file, if it is new and there is room.
+  void keep(std::string_view path, Bytes file);
+  // Likewise copies the note, and counts `size` bytes on the device. If it does, `place` must
+  // follow.
+  bool admit(std::string_view path, Bytes note, size_t size);
+  void place(std::string_view path, Bytes contents);
   // For good: its room cannot be used again, as a thread may still be reading it.
   void forget(std::string_view path);
   Use use();
 
  private:
-  void keep(std::string_view path, Bytes file);
+  uint8_t* add_entry(std::string_view path, size_t note_size, size_t own_size, size_t device_size);
 
   const size_t budget_;
+  const bool uses_device_;
   uint8_t* const memory_;
   std::mutex mutex_;
-  // Both point into the memory. A file that is being copied, or was forgotten, is empty.
-  std::unordered_map<std::string_view, Bytes> files_;
+  // The keys point into the memory. A file that is on its way, or was forgotten, has no contents.
+  std::unordered_map<std::string_view, Entry> files_;
   int64_t kept_files_ = 0;
   size_t used_ = 0;
-  size_t charged_ = 0;  // That, and the map's share.
+  size_t charged_ = 0;  // That, the device's share, and the map's.
   bool was_full_ = false;
 };
 

@@ -27,6 +27,7 @@ class Staging {
   Bytes read_file(const char* path);
   Bytes copy(Bytes file);  // A file that an earlier Staging put in this memory stays in its slot.
 
+  const uint8_t* data() const { return memory_.data(); }
   // The buffer size at which every file would have had room.
   size_t needed() const { return needed_; }
   bool overflowed() const { return needed_ > memory_.size(); }

@@ -77,31 +77,39 @@ class Pieces {
   uint32_t bits_;
 };
 
+// Where a decoder stands among the blocks.
+struct Walk {
+  uint32_t code_pairs, slots;
+  uint32_t slot, block;
+  int zigzag = 0;
+  int table = 2 * slot_field(code_pairs, slot);
+
+  TD_PORTABLE void pass(Lookup lookup, BitReader& reader) {
+    const Step step = longest_step(lookup, zigzag);
+    reader.skip(step_bits(step));
+    zigzag += step_advance(step);
+    table |= 1;
+    if (zigzag < 64) return;
+    zigzag = 0;
+    ++block;
+    slot = slot + 1 == slots ? 0 : slot + 1;
+    table = 2 * slot_field(code_pairs, slot);
+  }
+};
+
 // Moves the cursor to the first block that starts at or after `end`; returns the blocks passed.
 // One flat loop keeps a warp's threads together although their blocks end at different times.
 TD_PORTABLE uint32_t pass_blocks(const Task& task, const StepTables& tables, uint32_t end,
                                  Cursor& cursor) {
   if (cursor.bit >= end) return 0;
-  const uint32_t code_pairs = task.frame.slot_code_pairs, period = task.frame.slot_period;
   BitReader reader(task.stream, cursor.bit);
-  uint32_t slot = cursor.slot, blocks = 0;
-  int zigzag = 0, table = 2 * slot_field(code_pairs, slot);
+  Walk walk{task.frame.slot_code_pairs, uint32_t(task.frame.slot_period), cursor.slot, 0};
   bool expected_when_astray = false;
   do {
-    const Lookup lookup = look_up(tables, table, reader.peek(), expected_when_astray);
-    const Step step = longest_step(lookup, zigzag);
-    reader.skip(step_bits(step));
-    zigzag += step_advance(step);
-    table |= 1;
-    if (zigzag >= 64) {
-      zigzag = 0;
-      ++blocks;
-      slot = slot + 1 == period ? 0 : slot + 1;
-      table = 2 * slot_field(code_pairs, slot);
-    }
-  } while (zigzag != 0 || reader.position() < end);
-  cursor = {reader.position(), slot};
-  return blocks;
+    walk.pass(look_up(tables, walk.table, reader.peek(), expected_when_astray), reader);
+  } while (walk.zigzag != 0 || reader.position() < end);
+  cursor = {reader.position(), walk.slot};
+  return walk.block;
 }
 
 // A round takes as long as one thread needs for a piece. This allows about 10 ms, and then a part
@@ -159,7 +167,6 @@ TD_PORTABLE DcSums record_piece(const Task& task, const StepTables& tables, cons
                                 uint32_t entry_bit, uint32_t blocks_before, int predictors) {
   const Frame& frame = task.frame;
   const uint32_t slots = frame.slots, components = frame.slot_components;
-  const uint32_t code_pairs = frame.slot_code_pairs;
   const uint32_t first_mcu = piece.interval * frame.interval_mcus;
   const uint32_t end_block =
       lesser<uint32_t>(first_mcu + frame.interval_mcus, task.end_mcu) * slots;
@@ -167,34 +174,24 @@ TD_PORTABLE DcSums record_piece(const Task& task, const StepTables& tables, cons
   BlockEntry* entries = task.entries;
 
   BitReader reader(task.stream, entry_bit);
-  uint32_t block = first_mcu * slots + blocks_before, slot = blocks_before % slots;
+  Walk walk{frame.slot_code_pairs, slots, blocks_before % slots, first_mcu * slots + blocks_before};
   DcSums sums{};
-  if (block >= end_block) return sums;
-  int zigzag = 0, table = 2 * slot_field(code_pairs, slot);
+  if (walk.block >= end_block) return sums;
   bool invalid = false;
-  while (zigzag != 0 || (reader.position() < piece.end && block < end_block)) {
+  while (walk.zigzag != 0 || (reader.position() < piece.end && walk.block < end_block)) {
     const uint32_t window = reader.peek();
-    const Lookup lookup = look_up(tables, table, window, invalid);
-    if (zigzag == 0) {
-      const int dc = sums.add(slot_field(components, slot), step_value(lookup.single, window));
-      if (block >= first_entry) {
-        entries[block - first_entry] = {reader.position() + step_bits(lookup.single), int16_t(dc),
-                                        uint16_t(predictors)};
+    const Lookup lookup = look_up(tables, walk.table, window, invalid);
+    if (walk.zigzag == 0) {
+      const int dc = sums.add(slot_field(components, walk.slot), step_value(lookup.single, window));
+      if (walk.block >= first_entry) {
+        entries[walk.block - first_entry] = {reader.position() + step_bits(lookup.single),
+                                             int16_t(dc), uint16_t(predictors)};
       }
     }
-    const Step step = longest_step(lookup, zigzag);
-    reader.skip(step_bits(step));
-    zigzag += step_advance(step);
-    table |= 1;
-    if (zigzag >= 64) {
-      zigzag = 0;
-      ++block;
-      slot = slot + 1 == slots ? 0 : slot + 1;
-      table = 2 * slot_field(code_pairs, slot);
-    }
+    walk.pass(lookup, reader);
   }
   const bool runs_out =
-      reader.position() > piece.interval_end || (piece.closes_interval && block < end_block);
+      reader.position() > piece.interval_end || (piece.closes_interval && walk.block < end_block);
   if (invalid || runs_out) *task.verdict = Verdict::kDamaged;
   return sums;
 }

@@ -10,7 +10,7 @@ from support.images import assert_identical, encode, picture, pillow_pixels
 from support.jpeg_writer import write_jpeg
 from torchvision.transforms import functional
 
-from torchdali._engine import memory, steps
+from torchdali._engine import lanes, steps
 from torchdali._engine.engine import Engine
 from torchdali._engine.outputs import SeparateBytes
 from torchdali._engine.probe import pillow_pass_order
@@ -157,7 +157,7 @@ def test_the_pass_order_of_each_pillow_version(size, new_size, vertical_first, d
 
 @pytest.mark.gpu
 def test_a_batch_beyond_the_scratch_limit_runs_in_parts(monkeypatch):
-    monkeypatch.setattr(memory, "_MOST_SCRATCH_BYTES", 1 << 20)
+    monkeypatch.setattr(lanes, "_MOST_SCRATCH_BYTES", 1 << 20)
     files = [*FILES, FILES[0][:-500] + b"\xff\xd9"] * 8
     chains, expected = random_chains("parts", files)
     assert_all_identical(run(files, chains, "cuda"), expected, chains)

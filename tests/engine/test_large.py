@@ -14,7 +14,6 @@ from torchvision.datasets import ImageFolder
 
 from torchdali import DataLoader, decode_images
 from torchdali._engine import job, memory
-from torchdali._engine.native import Event
 
 
 def write_files(root, files):
@@ -89,14 +88,3 @@ def test_a_large_staging_buffer_is_given_back():
     buffers = memory.StagingBuffers(pinned=False)
     buffers.give_back(buffers.take(1, at_least=3 << 30))
     assert buffers.take(256).numel() <= 64 << 20
-
-
-@pytest.mark.gpu
-@pytest.mark.large
-def test_scratch_memory_is_bounded_and_given_back():
-    lane = memory.Lane(torch.cuda.Stream())
-    lane.make_room(Event(0, 0, 0, 0, -1, 100 << 20, 40 << 30, 0))
-    assert lane.scratch.numel() <= 1200 << 20
-    for _ in range(10):
-        lane.make_room(Event(0, 0, 0, 0, -1, 1 << 20, 80 << 20, 0))
-    assert lane.scratch.numel() == 100 << 20

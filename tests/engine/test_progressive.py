@@ -1,4 +1,4 @@
-"""The CPU back end's decoder for progressive files, against Pillow."""
+"""Our decoder for progressive files, against Pillow."""
 
 import io
 import itertools
@@ -7,7 +7,6 @@ import re
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 from support.images import assert_identical, encode, picture, pillow_pixels
 from support.jpeg_writer import LAYOUTS, segment
@@ -16,6 +15,7 @@ from support.progressive_writer import ALL, SCRIPTS, Scan, by_bits, write_progre
 
 from torchdali import decode_images
 from torchdali._engine import steps
+from torchdali._engine.devices import choose_device
 from torchdali._engine.engine import Engine
 from torchdali._engine.outputs import SeparateBytes
 from torchdali._engine.recipe import Program, Programs, Recipe, identity_table
@@ -25,16 +25,16 @@ GREY, HALVED = LAYOUTS["grey"], LAYOUTS["4:2:0"]
 GREY_SCRIPT = by_bits((0,), 0, 0, 1) + by_bits((0,), 1, 63, 2)
 
 
-def check(files):
-    for number, image in enumerate(decode_images(files, "cpu")):
+def check(device, files):
+    for number, image in enumerate(decode_images(files, device)):
         assert_identical(image, pillow_pixels(files[number]), f"in file {number}")
 
 
-def check_crops(file, boxes):
+def check_crops(device, file, boxes):
     """Each box is decoded by itself."""
     programs = Programs([Program([steps.crop(*box)], identity_table()) for box in boxes])
     sources = [InMemory(np.frombuffer(file, np.uint8), "the file")] * len(boxes)
-    engine = Engine(torch.device("cpu"), 1)
+    engine = Engine(choose_device(device), 1)
     engine.add(Recipe(sources, programs, programs.rows(range(len(boxes))), SeparateBytes()))
     images, whole = engine.take().images, pillow_pixels(file)
     for (x, y, width, height), image in zip(boxes, images, strict=True):
@@ -46,9 +46,10 @@ def random_boxes(width, height, count, rng):
     return [(x, y, rng.randint(1, width - x), rng.randint(1, height - y)) for x, y in corners]
 
 
-def test_pillows_own_files(sent_to_pillow):
+def test_pillows_own_files(device, sent_to_pillow):
     options = itertools.product(["L", "RGB"], [1, 60, 100], [0, 1, 2], [0, 1, 5])
     check(
+        device,
         [
             encode(
                 picture(143, 111, quality).convert(mode),
@@ -58,28 +59,30 @@ def test_pillows_own_files(sent_to_pillow):
                 restart_marker_blocks=restart,
             )
             for mode, quality, layout, restart in options
-        ]
+        ],
     )
     assert sent_to_pillow == []
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_every_layout_and_script_at_awkward_sizes(layout, sent_to_pillow):
+def test_every_layout_and_script_at_awkward_sizes(device, layout, sent_to_pillow):
     sampling = LAYOUTS[layout]
     scripts = [GREY_SCRIPT] if len(sampling) == 1 else SCRIPTS.values()
     sizes = [(1, 1), (5, 9), (16, 16), (17, 33), (41, 7)]
-    check([write_progressive(*size, sampling, script) for script in scripts for size in sizes])
+    check(
+        device, [write_progressive(*size, sampling, script) for script in scripts for size in sizes]
+    )
     assert sent_to_pillow == []
 
 
 @pytest.mark.parametrize("script", SCRIPTS)
-def test_crops(script, sent_to_pillow):
+def test_crops(device, script, sent_to_pillow):
     file = write_progressive(75, 83, HALVED, SCRIPTS[script])
-    check_crops(file, random_boxes(75, 83, 200, random.Random(0)))
+    check_crops(device, file, random_boxes(75, 83, 200, random.Random(0)))
     assert sent_to_pillow == []
 
 
-def test_full_blocks_and_the_longest_runs_of_empty_ones(sent_to_pillow):
+def test_full_blocks_and_the_longest_runs_of_empty_ones(device, sent_to_pillow):
     def full(random):
         block = random.integers(4, 40, 64) * random.choice([-1, 1], 64)
         block[random.integers(1, 64, 2)] = 1  # New in the last scan, after many corrections.
@@ -87,14 +90,14 @@ def test_full_blocks_and_the_longest_runs_of_empty_ones(sent_to_pillow):
 
     flat = Image.new("L", (2100, 2100), 90)
     flat.paste(picture(20, 20).convert("L"), (2070, 2070))
-    check([write_progressive(96, 96, GREY, GREY_SCRIPT, make_block=full)])
-    check([encode(flat, progressive=True)])
+    check(device, [write_progressive(96, 96, GREY, GREY_SCRIPT, make_block=full)])
+    check(device, [encode(flat, progressive=True)])
     assert sent_to_pillow == []
 
 
-def test_real_photos(sample_data, sent_to_pillow):
+def test_real_photos(device, sample_data, sent_to_pillow):
     photos = sorted((sample_data / "photos").iterdir())[::4]
-    check([encode(Image.open(path), progressive=True, quality="keep") for path in photos])
+    check(device, [encode(Image.open(path), progressive=True, quality="keep") for path in photos])
     assert sent_to_pillow == []
 
 
@@ -103,7 +106,7 @@ def _before_last_scan(file, addition):
     return file[:place] + addition + file[place:]
 
 
-def test_irregular_files_get_pillows_pixels(sent_to_pillow):
+def test_irregular_files_get_pillows_pixels(device, sent_to_pillow):
     dc, ac = Scan((0,), 0, 0), Scan((0,), 1, 63)
     scripts = [[dc], GREY_SCRIPT[:-1], [ac, dc], [dc, ac, ac], [dc, ac._replace(earlier_low_bit=1)]]
     files = [write_progressive(40, 40, GREY, script) for script in scripts]
@@ -113,15 +116,15 @@ def test_irregular_files_get_pillows_pixels(sent_to_pillow):
     files.append(sound[:-12] + sound[-2:])
     huge = [300] + [9000] * 63
     files.append(write_progressive(8, 8, GREY, GREY_SCRIPT, make_block=lambda _: huge))
-    check(files)
+    check(device, files)
     assert len(sent_to_pillow) == len(files)
 
 
-def test_a_cut_off_file_fails_whatever_the_crop():
+def test_a_cut_off_file_fails_whatever_the_crop(device):
     file = encode(picture(64, 64), progressive=True)
     for size in (len(file) // 2, file.rindex(b"\xff\xda"), len(file) - 2):
         with pytest.raises(OSError, match=r"the file.*truncated"):
-            check_crops(file[:size], [(0, 0, 1, 1)])
+            check_crops(device, file[:size], [(0, 0, 1, 1)])
 
 
 def _in_a_later_header(file, rng):
@@ -130,7 +133,7 @@ def _in_a_later_header(file, rng):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_crops_of_mutants(monkeypatch, sent_to_pillow):
+def test_crops_of_mutants(device, monkeypatch, sent_to_pillow):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10**5)
     rng = random.Random(0)
     seeds = [write_progressive(35, 41, HALVED, script) for script in SCRIPTS.values()]
@@ -143,8 +146,19 @@ def test_crops_of_mutants(monkeypatch, sent_to_pillow):
             size = Image.open(io.BytesIO(file)).convert("RGB").size
         except Exception as error:
             with pytest.raises(type(error), match="cannot decode the file"):
-                check_crops(file, [(0, 0, 1, 1)])
+                check_crops(device, file, [(0, 0, 1, 1)])
         else:
-            check_crops(file, random_boxes(*size, 1, rng))
+            check_crops(device, file, random_boxes(*size, 1, rng))
             decoded_by_us += not sent_to_pillow
     assert decoded_by_us > 100
+
+
+@pytest.mark.large
+def test_more_pixels_than_the_host_holds_at_once(device, sent_to_pillow):
+    image = Image.new("L", (7000, 7000), 90)
+    image.paste(picture(40, 40).convert("L"), (6950, 6950))
+    file = encode(image, progressive=True)
+    expected = pillow_pixels(file)
+    for decoded in decode_images([file] * 4, device):
+        assert_identical(decoded, expected)
+    assert sent_to_pillow == []

@@ -110,7 +110,7 @@ def test_slow_files_join_their_batch_and_are_counted(tmp_path, device):
     (tmp_path / "class2" / "short.jpg").write_bytes(encode(image)[:-1500] + b"\xff\xd9")
     dataset = ImageFolder(tmp_path, v1.Compose([*GEOMETRY["evaluation"](v1), *TAILS["v1"]]))
     report = assert_compiles_exactly(dataset, device, batch_size=5)
-    assert (report.samples, report.pillow_decoded) == (13, 3 if device == "cpu" else 4)
+    assert (report.samples, report.pillow_decoded) == (13, 3)
 
 
 def test_files_larger_than_the_first_guess_of_their_size(tmp_path, device):

@@ -12,8 +12,8 @@ def run_one_batch_at_a_time():
     held_events = defaultdict(list)  # By native engine.
     start, close = Job._start, Context.close
 
-    def start_and_wait(job, planned, context):
-        start(job, planned, context)
+    def start_and_wait(job, context, *resources):
+        start(job, context, *resources)
         events = held_events[context.engine]
         while all(event.ticket != job.ticket for event in events):
             events += native.poll(context.engine, 50)

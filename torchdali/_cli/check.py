@@ -98,7 +98,7 @@ def _run(options: argparse.Namespace) -> None:
     threads, checked = options.threads or default_threads(device), 0
     with warnings.catch_warnings(), tqdm(None, "Checking", is_image[True], unit=" images") as bar:
         warnings.filterwarnings("ignore", module=r"PIL\.")  # Pillow's warnings name no file.
-        for size, verdicts in judge(batches, device, threads, Reasons(device).explain):
+        for size, verdicts in judge(batches, device, threads, Reasons().explain):
             for verdict in verdicts:
                 findings.note(verdict)
             checked += size

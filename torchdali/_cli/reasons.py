@@ -10,9 +10,9 @@ import torch
 from torchdali._engine.crew import Crew
 
 _SEGMENT = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)
-_PROGRESSIVE, _START_OF_SCAN, _APP1, _APP2 = 0xC2, 0xDA, 0xE1, 0xE2
+_START_OF_SCAN, _APP1, _APP2 = 0xDA, 0xE1, 0xE2
 _CODINGS = {
-    _PROGRESSIVE: "progressive JPEG",
+    0xC2: "progressive JPEG that is damaged, incomplete or unusual",
     0xC3: "lossless JPEG",
     0xC9: "arithmetic-coded JPEG",
     0xCA: "progressive, arithmetic-coded JPEG",
@@ -21,9 +21,8 @@ _METADATA = {(_APP1, b"Exif"): "EXIF", (_APP2, b"MPF\0"): "MPF"}
 
 
 class Reasons:
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self) -> None:
         self._crew = Crew(1)
-        self._takes_progressive = device.type == "cpu"
 
     def explain(self, image: Any, contents: bytes) -> str:
         if image.format not in ("JPEG", "MPO"):
@@ -34,8 +33,6 @@ class Reasons:
             return "damaged scan"
         segments = list(_segments(contents))
         for marker, start, _ in segments:
-            if marker == _PROGRESSIVE and self._takes_progressive:
-                return "progressive JPEG that is damaged, incomplete or unusual"
             if marker in _CODINGS:
                 return _CODINGS[marker]
             if marker == _START_OF_SCAN and contents[start + 4] < image.layers:

@@ -1,5 +1,6 @@
-"""Encoded files that stay in memory between epochs: csrc/io/file_cache.h."""
+"""Encoded files that stay in memory between epochs: csrc/batch/caching.h."""
 
+import contextlib
 import os
 import weakref
 from collections.abc import Callable
@@ -9,6 +10,7 @@ import torch
 
 from torchdali._engine.native import ops
 from torchdali._engine.sources import InMemory, Source, pack_paths
+from torchdali._engine.streams import adopt_thread, on_stream, streams_on
 
 
 class CacheUse(NamedTuple):
@@ -18,11 +20,14 @@ class CacheUse(NamedTuple):
 
 
 class FileCache:
-    def __init__(self, budget: int) -> None:
-        self.budget = budget
+    """Given a device, it keeps there the files that are decoded there."""
+
+    def __init__(self, budget: int, device: torch.device | None = None) -> None:
+        self.budget, self.device = budget, device
         self._owner = os.getpid()
+        self._blocks: list[torch.Tensor] = []  # On the device: what each batch has added.
         try:
-            self.handle: int = ops().create_cache(budget)
+            self.handle: int = ops().create_cache(budget, device is not None)
         except RuntimeError as error:
             raise MemoryError(f"cannot reserve cache_bytes={budget:,}: {error}") from None
         # Not at the exit, when an engine's threads may still be at work.
@@ -36,6 +41,23 @@ class FileCache:
     def use(self) -> CacheUse:
         return CacheUse(*ops().cache_use(self.handle)) if self.is_usable else CacheUse()
 
+    def take_in(self, engine: int, ticket: int, staging: torch.Tensor) -> None:
+        """Copies a job's new files to the device. On the allocation stream, which runs wait for."""
+        runs = ops().admit_to_cache(engine, ticket)
+        if not runs:
+            return
+        starts, sizes = runs[::2], runs[1::2]
+        try:
+            block = torch.empty(sum(sizes), dtype=torch.uint8, device=self.device)
+        except torch.OutOfMemoryError as error:
+            raise torch.OutOfMemoryError(
+                f"the GPU has no room for cache_bytes={self.budget:,}; lower it. {error}"
+            ) from None
+        for part, start, size in zip(block.split(sizes), starts, sizes, strict=True):
+            part.copy_(staging[start : start + size], non_blocking=True)
+        self._blocks.append(block)
+        ops().place_in_cache(engine, ticket, block)
+
     def decode(
         self, decode: Callable[..., torch.Tensor], source: Source, *how: Any
     ) -> torch.Tensor:
@@ -43,16 +65,27 @@ class FileCache:
         if not isinstance(source, str):
             return decode(source, *how)
         path = pack_paths([source])
-        kept = ops().cached_file(self.handle, path).numpy()
+        kept, address, size = ops().cached_file(self.handle, path)
+        if size:
+            kept = self._download(address, size)
         try:
-            return decode(InMemory(kept, source) if kept.size else source, *how)
+            return decode(InMemory(kept.numpy(), source) if kept.numel() else source, *how)
         except Exception:
             ops().forget_file(self.handle, path)
             raise
 
+    def _download(self, address: int, size: int) -> torch.Tensor:
+        block = next(b for b in self._blocks if 0 <= address - b.data_ptr() < b.numel())
+        start = address - block.data_ptr()
+        with contextlib.ExitStack() as stack:
+            if block.is_cuda:
+                adopt_thread(block.device)
+                stack.enter_context(on_stream(streams_on(block.device).allocation))
+            return block[start : start + size].cpu()
+
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy starts empty."""
-        return FileCache, (self.budget,)
+        return FileCache, (self.budget, self.device)
 
 
 def _destroy(handle: int, owner: int) -> None:

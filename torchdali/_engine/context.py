@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 
-from torchdali._engine.memory import Lane, StagingBuffers
+from torchdali._engine.lanes import Lanes
+from torchdali._engine.memory import StagingBuffers
 from torchdali._engine.native import ops, require_kernels
-from torchdali._engine.streams import LANES, streams_on
+from torchdali._engine.streams import streams_on
 from torchdali._engine.threads import Threads
 
 _PATIENCE_MILLISECONDS = 2000
@@ -20,7 +21,9 @@ class Context:
     # Tests set this to run the GPU's decoding algorithm on the host.
     decode_like_gpu = False
 
-    def __init__(self, device: torch.device, threads: int, lane: torch.cuda.Stream | None) -> None:
+    def __init__(
+        self, device: torch.device, threads: int, lane: torch.cuda.Stream | None, running_bytes: int
+    ) -> None:
         on_gpu = device.type == "cuda"
         if on_gpu:
             require_kernels(device)
@@ -31,8 +34,7 @@ class Context:
         self.owner = os.getpid()
         self.streams = streams_on(device) if on_gpu else None
         lanes = [lane] if lane else self.streams.lanes if self.streams else []
-        self.idle_lanes = [Lane(stream) for stream in lanes]
-        self.most_running = len(lanes) or LANES
+        self.lanes = Lanes(lanes, running_bytes)
         self.staging = StagingBuffers(pinned=on_gpu)
         self.pillow = Threads(threads, "torchdali-pillow")
         self.jobs: set[Any] = set()  # Those that the native engine knows.
@@ -52,7 +54,7 @@ class Context:
                 return
             _undestroyed.remove(self)
             # An error's traceback may outlive this, and must not hold the memory or the threads.
-            del self.pillow, self.jobs, self.staging, self.idle_lanes
+            del self.pillow, self.jobs, self.staging, self.lanes
 
 
 def _retry_stuck() -> None:

@@ -6,12 +6,15 @@ import time
 import traceback
 import weakref
 from collections import deque
+from collections.abc import Callable
+from typing import Any
 
 import torch
 
 from torchdali._engine.context import Context
 from torchdali._engine.job import Job, Result, Superseded
-from torchdali._engine.native import Event, poll
+from torchdali._engine.lanes import LEAN_BYTES
+from torchdali._engine.native import poll
 from torchdali._engine.recipe import Recipe
 from torchdali._engine.streams import hand_over
 from torchdali._engine.threads import exit_error, note_caller
@@ -19,9 +22,10 @@ from torchdali._engine.threads import exit_error, note_caller
 MOST_IN_FLIGHT = 4
 FORKED = "this iterator belongs to the process that forked; call iter() again"
 INTERRUPTED = "this iterator was interrupted; call iter() again"
-# Waits are cut into slices, between which Python handles Ctrl-C, and we the other kind of wait.
-_NATIVE_WAIT_MILLISECONDS = 50
-_PILLOW_WAIT_SECONDS = 0.005
+# Waits are cut into slices, between which Python handles Ctrl-C, and we look at Pillow's progress.
+_WAIT_MILLISECONDS = 50
+_PILLOW_WAIT_MILLISECONDS = 1
+_Turn = Job | Result | Exception
 
 
 class Engine:
@@ -33,16 +37,25 @@ class Engine:
     """
 
     def __init__(
-        self, device: torch.device, threads: int, lane: torch.cuda.Stream | None = None
+        self,
+        device: torch.device,
+        threads: int,
+        lane: torch.cuda.Stream | None = None,
+        running_bytes: int = LEAN_BYTES,
     ) -> None:
         """Given a lane, it runs on that stream alone, after what is queued there."""
-        self._context = Context(device, threads, lane)
-        self._turns: deque[Job | Result | Exception] = deque()
+        self._context = Context(device, threads, lane, running_bytes)
+        self._turns: deque[_Turn] = deque()
         self._interrupted = False
         self.close = weakref.finalize(self, self._context.close)
 
     def __len__(self) -> int:
         return len(self._turns)
+
+    @property
+    def depth(self) -> int:
+        """How many recipes like the latest it takes to keep the GPU busy."""
+        return 0 if self._context.is_closed else 2 * self._context.lanes.width
 
     def add(self, recipe: Recipe) -> None:
         self._check_process()
@@ -61,13 +74,12 @@ class Engine:
         """The oldest result, ready on the current stream. After a timeout it keeps its turn."""
         self._check_usable()
         deadline = time.monotonic() + (timeout or math.inf)
+        if isinstance(turn := self._turns[0], Job) and turn.planned:
+            self._serve(0)  # The last `take` may have made room for it to start.
         while isinstance(turn := self._turns[0], Job):
             if time.monotonic() >= deadline:
                 raise RuntimeError(f"DataLoader timed out after {timeout} seconds")
-            if running := [decode for decode in turn.decodes.values() if not decode.done()]:
-                running[-1].wait(_PILLOW_WAIT_SECONDS)
-            del running
-            self._serve(0 if turn.decodes or turn.can_start else _NATIVE_WAIT_MILLISECONDS)
+            self._serve(_WAIT_MILLISECONDS)
         self._turns.popleft()
         if isinstance(turn, Result):
             if hands_over:
@@ -88,25 +100,30 @@ class Engine:
                 self._interrupted = False
 
     def _answer_events(self, milliseconds: int) -> None:
+        if milliseconds and any(job.decodes for job in self._context.jobs):
+            milliseconds = _PILLOW_WAIT_MILLISECONDS
         events = {event.ticket: event for event in poll(self._context.engine, milliseconds)}
-        for place in range(len(self._turns)):
-            if isinstance(job := self._turns[place], Job):
-                try:
-                    self._turns[place] = self._advance(job, events.get(job.ticket), place)
-                except Exception as error:
-                    job.discard(self._context)
-                    self._turns[place] = without_frames(error)
+        # All events first, as they free the lanes.
+        for place, job in enumerate(list(self._turns) if events else ()):
+            if isinstance(job, Job) and job.ticket in events:
+                self._turns[place] = self._attempt(job, job.answer, events[job.ticket])
+        for place, job in enumerate(list(self._turns)):
+            if isinstance(job, Job) and (job.planned or job.decodes):
+                self._turns[place] = self._attempt(job, job.advance, place)
 
-    def _advance(self, job: Job, event: Event | None, place: int) -> Job | Result:
+    def _attempt(self, job: Job, step: Callable[[Any, Context], None], argument: Any) -> _Turn:
+        """Returns what has the job's turn after the step."""
         try:
-            if event is not None:
-                job.answer(event, self._context)
-            job.advance(self._context, may_run=place < self._context.most_running)
-        except Superseded as superseded:
+            try:
+                step(argument, self._context)
+            except Superseded as superseded:
+                job.discard(self._context)
+                if len(superseded.recipe.rows) == 0:
+                    return Result(None, None, 0, 0, superseded.recipe.skipped)
+                return Job(superseded.recipe, self._context)
+        except Exception as error:
             job.discard(self._context)
-            if len(superseded.recipe.rows) == 0:
-                return Result(None, None, 0, 0, superseded.recipe.skipped)
-            return Job(superseded.recipe, self._context)
+            return without_frames(error)
         return job.result or job
 
     def _check_open(self) -> None:

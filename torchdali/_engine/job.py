@@ -1,6 +1,5 @@
 """One recipe's way through the native engine: Python's answers to its events."""
 
-import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,7 +9,8 @@ import numpy as np
 import torch
 
 from torchdali._engine.context import Context
-from torchdali._engine.memory import NOTHING, Lane, PixelAllowance
+from torchdali._engine.lanes import LEAST_RUNNING, Lane
+from torchdali._engine.memory import NOTHING, PixelAllowance
 from torchdali._engine.native import Event, EventKind, ops
 from torchdali._engine.nested import map_tensors
 from torchdali._engine.outputs import UnequalSizes
@@ -23,6 +23,8 @@ from torchdali._engine.recipe import Recipe
 from torchdali._engine.sources import Bundle, Resident, pack_sources
 from torchdali._engine.streams import on_stream
 from torchdali._engine.threads import Task
+
+_NO_RESOURCES = NOTHING, NOTHING, 0, 0  # What the CPU back end takes in place of a lane's.
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Job:
         self._supplied: list[torch.Tensor] = []
         self._pillow_decoded = 0
         self._put_off: dict[int, tuple[int, int]] = {}  # The sizes of sources that had no room.
-        self._planned: Event | None = None
+        self.planned: Event | None = None  # While it waits for its start.
         self._outputs: tuple[Any, Any] | None = None  # Images and labels.
         self._destinations = NOTHING
         self._lane: Lane | None = None
@@ -77,13 +79,10 @@ class Job:
             torch.from_numpy(self._sizes),
         )
 
-    @property
-    def can_start(self) -> bool:
-        return self._planned is not None
-
     def answer(self, event: Event, context: Context) -> None:
         """If this or `advance` raises, the native job is at rest and must be discarded."""
         sources = self._recipe.sources
+        self._leave_lane()
         if event.kind == EventKind.DONE:
             assert self._outputs is not None
             counts = len(self._recipe.rows), self._pillow_decoded
@@ -94,7 +93,7 @@ class Job:
             if self._outputs is None:
                 sizes = self._sizes[: len(sources)]
                 warn_of_large_images(sources, sizes, event.largest_source_pixels)
-            self._planned = event
+            self.planned = event
         elif event.kind == EventKind.NEEDS_STAGING:
             context.staging.note_use(len(sources), event.staging_bytes)
             self._staging = context.staging.take(len(sources), at_least=event.staging_bytes)
@@ -107,11 +106,22 @@ class Job:
         else:
             raise RuntimeError(f"torchdali could not make a batch: {self.discard(context)}")
 
-    def advance(self, context: Context, may_run: bool) -> None:
+    def advance(self, place: int, context: Context) -> None:
+        """With `place` other jobs and results ahead of it."""
         if self.decodes and all(decode.done() for decode in self.decodes.values()):
             self._supply(context)
-        if self._planned is not None and may_run:
-            self._start(self._planned, context)
+        if self.planned is None:
+            return
+        if context.streams is None:
+            if place < LEAST_RUNNING:
+                self._start(context)
+        elif lane := context.lanes.idle_lane(self.planned, place):
+            allocation = context.streams.allocation
+            with on_stream(allocation):
+                lane.make_room(self.planned)
+                self._lane, lane.is_busy = lane, True
+                streams = lane.stream.cuda_stream, allocation.cuda_stream
+                self._start(context, (lane.scratch, lane.pinned, *streams))
 
     def discard(self, context: Context) -> str:
         """Returns the native job's error message."""
@@ -124,8 +134,11 @@ class Job:
         context.jobs.remove(self)
         if self._staging is not self._lent:
             context.staging.give_back(self._staging)
+        self._leave_lane()
+
+    def _leave_lane(self) -> None:
         if self._lane is not None:
-            context.idle_lanes.append(self._lane)
+            self._lane.is_busy, self._lane = False, None
 
     def _start_decodes(self, indices: Sequence[int], context: Context) -> None:
         """Of as many as there is room for. The native job runs with those, and then asks again."""
@@ -172,18 +185,12 @@ class Job:
             ops().supply(context.engine, self.ticket, index, pixels)
         ops().resume(context.engine, self.ticket)
 
-    def _start(self, planned: Event, context: Context) -> None:
-        self._planned = None
-        streams = context.streams
-        resources: tuple[Any, ...] = (NOTHING, NOTHING, 0, 0)
-        with on_stream(streams.allocation) if streams else contextlib.nullcontext():
-            if self._outputs is None:  # After damage, the job runs again into the same tensors.
-                self._allocate(context.device)
-            if streams:
-                lane = self._lane = self._lane or context.idle_lanes.pop(0)
-                lane.make_room(planned)
-                handles = lane.stream.cuda_stream, streams.allocation.cuda_stream
-                resources = (lane.scratch, lane.pinned, *handles)
+    def _start(self, context: Context, resources: tuple[Any, ...] = _NO_RESOURCES) -> None:
+        self.planned = None
+        if self._outputs is None:  # A job that runs again fills the same tensors.
+            self._allocate(context.device)
+            if (cache := self._recipe.cache) and cache.device:
+                cache.take_in(context.engine, self.ticket, self._staging)
         ops().start(context.engine, self.ticket, self._destinations, *resources)
 
     def _allocate(self, device: torch.device) -> None:

@@ -1,20 +1,15 @@
-"""The buffers that an engine reuses from batch to batch. All come from torch's allocators."""
+"""The host buffers that an engine reuses from batch to batch. All come from torch's allocators."""
 
 import threading
 
 import torch
 
-from torchdali._engine.native import Event
-
 _FIRST_GUESS_OF_FILE_BYTES = 128 << 10
-# A batch that wants more scratch memory than this is run in parts.
-_MOST_SCRATCH_BYTES = 1200 << 20
 # torch keeps pinned memory for good, and rounds it up to a power of two.
 _MOST_PINNED_BYTES = 1 << 30
 _MOST_PILLOW_PIXELS = 1 << 28  # For a batch, at one time.
 # Buffers above this are given back when batches have become much smaller.
 _ALWAYS_KEPT_BYTES = 512 << 20
-_PATIENCE_IN_BATCHES = 8
 NOTHING = torch.empty(0, dtype=torch.uint8, device="cpu")
 
 
@@ -25,7 +20,7 @@ def host_buffer(size: int, pinned: bool) -> torch.Tensor:
     return torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=pinned)
 
 
-def _is_oversized(buffer: torch.Tensor, wanted: int) -> bool:
+def is_oversized(buffer: torch.Tensor, wanted: int) -> bool:
     return buffer.numel() > max(_ALWAYS_KEPT_BYTES, 4 * wanted)
 
 
@@ -54,7 +49,7 @@ class StagingBuffers:
     def take(self, files: int, at_least: int = 1) -> torch.Tensor:
         size = max(at_least, files * self._file_bytes * 5 // 4)
         buffer = self._idle.pop() if self._idle else NOTHING
-        if buffer.numel() >= size and not _is_oversized(buffer, size):
+        if buffer.numel() >= size and not is_oversized(buffer, size):
             return buffer
         return host_buffer(size, self._pinned)
 
@@ -63,25 +58,3 @@ class StagingBuffers:
 
     def give_back(self, buffer: torch.Tensor) -> None:
         self._idle.append(buffer)
-
-
-class Lane:
-    """A CUDA stream, with the scratch memory of the one batch that runs on it."""
-
-    def __init__(self, stream: torch.cuda.Stream) -> None:
-        self.stream = stream
-        self.scratch = self.pinned = NOTHING
-        self._small_batches = 0
-
-    def make_room(self, planned: Event) -> None:
-        wanted = max(min(planned.full_scratch * 5 // 4, _MOST_SCRATCH_BYTES), planned.least_scratch)
-        self._small_batches = self._small_batches + 1 if _is_oversized(self.scratch, wanted) else 0
-        if self._small_batches > _PATIENCE_IN_BATCHES:
-            self.scratch = NOTHING
-        # Running a slightly larger batch in two parts beats leaving a block idle in torch's cache.
-        if self.scratch.numel() < max(planned.least_scratch, wanted * 3 // 5):
-            self.scratch = NOTHING
-            self.scratch = torch.empty(wanted, dtype=torch.uint8, device=self.stream.device)
-        if self.pinned.numel() < planned.pinned:
-            size = 2 * planned.pinned
-            self.pinned = torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=True)

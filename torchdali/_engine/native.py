@@ -70,6 +70,7 @@ class Event(NamedTuple):
     kind: int
     staging_bytes: int
     largest_source_pixels: int
+    output_pixels: int
     failed_row: int
     least_scratch: int
     full_scratch: int

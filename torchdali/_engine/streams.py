@@ -23,8 +23,7 @@ import torch
 from torchdali._engine.native import ops
 from torchdali._engine.nested import map_tensors
 
-# One lane uploads while the other computes.
-LANES = 2
+_LANES = 8
 _thread = threading.local()
 
 
@@ -42,7 +41,7 @@ def streams_on(device: torch.device) -> Streams:
     # child must not collect the garbage that it inherits.
     os.register_at_fork(after_in_child=gc.freeze)
     # torch deals streams from a pool for each priority, so these are not the user's side streams.
-    allocation, copy, *lanes = (torch.cuda.Stream(device, priority=-1) for _ in range(2 + LANES))
+    allocation, copy, *lanes = (torch.cuda.Stream(device, priority=-1) for _ in range(2 + _LANES))
     return Streams(allocation, tuple(lanes), copy)
 
 

@@ -55,9 +55,9 @@ class Task(Generic[_Result]):
     def done(self) -> bool:
         return self._outcome is not None
 
-    def wait(self, seconds: float = -1) -> None:
+    def wait(self) -> None:
         if self._outcome is None:
-            self._ended.acquire(timeout=seconds)
+            self._ended.acquire()
 
     def exception(self) -> BaseException | None:
         self.wait()

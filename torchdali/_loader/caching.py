@@ -6,37 +6,49 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import torch
 
 from torchdali._engine.caching import FileCache
 
-CacheMode = Literal["ram"]
+CacheMode = Literal["ram", "gpu"]
 _CONTROL_GROUPS = Path("/sys/fs/cgroup")
 _OWN_GROUPS = Path("/proc/self/cgroup")
 
 
 def check_caching(mode: Any, budget: Any) -> None:
-    if mode not in (None, "ram"):
-        raise ValueError(f"cache must be None or 'ram', got {mode!r}")
+    if mode not in (None, "ram", "gpu"):
+        raise ValueError(f"cache must be None, 'ram' or 'gpu', got {mode!r}")
     if budget is None:
         return
     if mode is None:
-        raise ValueError(f"cache_bytes={budget!r} needs cache='ram'")
+        raise ValueError(f"cache_bytes={budget!r} needs cache='ram' or cache='gpu'")
     is_number = isinstance(budget, (int, float, np.integer)) and not isinstance(budget, bool)
     if not (is_number and 1 <= budget < 2**63):
         raise ValueError(f"cache_bytes must be a positive number of bytes, got {budget!r}")
 
 
 def cache_for_epoch(
-    mode: CacheMode | None, budget: float | None, last: FileCache | None
+    mode: CacheMode | None, budget: float | None, last: FileCache | None, device: torch.device
 ) -> FileCache | None:
     if mode is None:
         return None
-    size = _default_budget() if budget is None else int(budget)
-    return last if last and last.is_usable and last.budget == size else FileCache(size)
+    home = _require_gpu(device) if mode == "gpu" else None
+    size = _default_budget(home) if budget is None else int(budget)
+    if last and last.is_usable and (last.budget, last.device) == (size, home):
+        return last
+    return FileCache(size, home)
 
 
-def _default_budget() -> int:
+def _require_gpu(device: torch.device) -> torch.device:
+    if device.type != "cuda":
+        raise ValueError("cache='gpu' needs a GPU, but the batches go to the CPU; use cache='ram'")
+    return device
+
+
+def _default_budget(home: torch.device | None) -> int:
     """A rank's training and validation caches together leave it half of its memory."""
+    if home is not None:
+        return int(torch.cuda.get_device_properties(home).total_memory) // 4
     return _usable_memory() // 4 // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
 

@@ -9,11 +9,16 @@ import torch
 from torch.utils.data import DataLoader
 
 from torchdali._engine.devices import default_threads
-from torchdali._engine.engine import INTERRUPTED, MOST_IN_FLIGHT, Engine
+from torchdali._engine.engine import INTERRUPTED, Engine
 from torchdali._engine.job import Result
+from torchdali._engine.lanes import AMPLE_BYTES, LEAN_BYTES
 from torchdali._loader.recipes import RecipeWriter
 from torchdali._loader.report import Ledger
 from torchdali._loader.sampling import Order
+
+_SAMPLED_WITHOUT_WORKERS = 16  # As with eight.
+# So many read no faster than two batches at a time are decoded.
+_MOST_THREADS_FOR_LEAN = 8
 
 
 class CompiledEpoch:
@@ -32,11 +37,15 @@ class CompiledEpoch:
         self._ledger = ledger
         self._interrupted = False
         self._timeout = loader.timeout or None
-        self._engine = Engine(device, loader.num_workers or default_threads(device))
+        threads = loader.num_workers or default_threads(device)
+        outruns_gpu = threads > _MOST_THREADS_FOR_LEAN or writer.reads_from_device
+        self._engine = Engine(device, threads, None, AMPLE_BYTES if outruns_gpu else LEAN_BYTES)
         # The sampler runs as far ahead as the stock loader's would, in case it shares a generator
         # with the training loop. The engine needs only the nearest of those batches.
         self._sampled: deque[Any] = deque()
-        for _ in range((loader.prefetch_factor or 0) * loader.num_workers or MOST_IN_FLIGHT):
+        for _ in range(
+            (loader.prefetch_factor or 0) * loader.num_workers or _SAMPLED_WITHOUT_WORKERS
+        ):
             self._sample()
         self._feed()
 
@@ -90,7 +99,7 @@ class CompiledEpoch:
     def _feed(self) -> None:
         engine = self._engine
         engine.run_ahead()
-        while self._sampled and len(engine) < MOST_IN_FLIGHT:
+        while self._sampled and len(engine) < engine.depth:
             indices = self._sampled.popleft()
             try:
                 if isinstance(indices, Exception):

@@ -50,9 +50,10 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         on_error: For a file that cannot be read: ``"raise"``, ``"skip"`` it, or ``"replace"`` it
             with another sample. :meth:`report` names such files.
         cache: ``"ram"`` keeps the compressed files in memory, so that later epochs touch no disk.
-            It needs the compiled route.
-        cache_bytes: The most that the cache may hold. By default: a quarter of this rank's share of
-            the memory.
+            ``"gpu"`` keeps them on the GPU, which spares the host's cores too. Both need the
+            compiled route.
+        cache_bytes: The most that the cache may hold. By default: a quarter of the GPU's memory,
+            or of this rank's share of the host's.
 
     The other arguments are torch's.
     """
@@ -138,7 +139,6 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         if cache is not None and choice.compiled is None:
             obstacle = choice.obstacle or f"route={self.route!r} was asked for"
             raise ValueError(f"cache={cache!r} needs the compiled route, but {obstacle}")
-        self._file_cache = cache_for_epoch(cache, self.cache_bytes, self._file_cache)
         if (self.route, choice.route) == ("auto", "stock") and not self._ledger.has_warned:
             self._ledger.has_warned = True
             warnings.warn(
@@ -148,6 +148,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         self._choice = choice._replace(compiled=None)
         if choice.compiled is not None:
             return self._compiled_epoch(choice.compiled)
+        self._file_cache = None
         return self._epoch_on_workers(traces=choice.route == "traced")
 
     def report(self) -> Report:
@@ -199,6 +200,9 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
 
     def _compiled_epoch(self, compiled: Compiled) -> CompiledEpoch:
         device = choose_device(self.device)
+        self._file_cache = cache_for_epoch(
+            self._cache_mode(), self.cache_bytes, self._file_cache, device
+        )
         delivery = Delivery(
             ImageFormat(self.dtype, self.memory_format),
             pin_memory=self.pin_memory and device.type == "cpu" and torch.cuda.is_available(),

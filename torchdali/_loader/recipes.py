@@ -70,6 +70,10 @@ class RecipeWriter:
         self._position = position
         self._previous: Sequence[Any] = ()
 
+    @property
+    def reads_from_device(self) -> bool:
+        return bool(self._delivery.cache and self._delivery.cache.device)
+
     def write(self, indices: Sequence[Any]) -> Recipe:
         if len(indices) == 0:
             raise IndexError("the batch sampler gave an empty batch")

@@ -1,0 +1,60 @@
+"""How many batches run on the GPU at once, on which streams, and in which memory."""
+
+from collections.abc import Sequence
+
+import torch
+
+from torchdali._engine.memory import NOTHING, is_oversized
+from torchdali._engine.native import Event
+
+# One uploads while the other computes.
+LEAST_RUNNING = 2
+# A batch waits for its largest file, which leaves most of the GPU free. So more run at once, as
+# long as their outputs and scratch memory fit in this: two of 256 photos, or four.
+LEAN_BYTES = 800 << 20
+AMPLE_BYTES = 1400 << 20
+_BYTES_PER_OUTPUT_PIXEL = 12  # In float32.
+# A batch that wants more scratch memory than this is run in parts.
+_MOST_SCRATCH_BYTES = 1200 << 20
+_PATIENCE_IN_BATCHES = 8
+
+
+class Lane:
+    """A CUDA stream, with the scratch memory of the one batch that runs on it."""
+
+    def __init__(self, stream: torch.cuda.Stream) -> None:
+        self.stream = stream
+        self.scratch = self.pinned = NOTHING
+        self.is_busy = False
+        self._small_batches = 0
+
+    def make_room(self, planned: Event) -> None:
+        wanted = max(min(planned.full_scratch * 5 // 4, _MOST_SCRATCH_BYTES), planned.least_scratch)
+        self._small_batches = self._small_batches + 1 if is_oversized(self.scratch, wanted) else 0
+        if self._small_batches > _PATIENCE_IN_BATCHES:
+            self.scratch = NOTHING
+        # Running a slightly larger batch in two parts beats leaving a block idle in torch's cache.
+        if self.scratch.numel() < max(planned.least_scratch, wanted * 3 // 5):
+            self.scratch = NOTHING
+            self.scratch = torch.empty(wanted, dtype=torch.uint8, device=self.stream.device)
+        if self.pinned.numel() < planned.pinned:
+            size = 2 * planned.pinned
+            self.pinned = torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=True)
+
+
+class Lanes:
+    """Large batches keep to the first lanes, so the others never hold much memory."""
+
+    def __init__(self, streams: Sequence[torch.cuda.Stream], budget: int) -> None:
+        self._lanes = [Lane(stream) for stream in streams]
+        self._budget = budget
+        self.width = LEAST_RUNNING  # How many batches like the latest may run at once.
+
+    def idle_lane(self, planned: Event, place: int) -> Lane | None:
+        """For a batch with `place` others ahead of it; None if it must wait."""
+        size = planned.full_scratch + _BYTES_PER_OUTPUT_PIXEL * planned.output_pixels
+        width = min(max(self._budget // size, LEAST_RUNNING), len(self._lanes))
+        if place >= width:
+            return None
+        self.width = width
+        return next((lane for lane in self._lanes[:width] if not lane.is_busy), None)
