@@ -198,18 +198,18 @@ def test_readers_with_one_seed_stay_aligned(shuffling, tmp_path, anywhere):
 
 
 @pytest.fixture(scope="module")
-def benchmark():
+def volumes():
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(ROOT / "benchmarks")
         return runpy.run_path(ROOT / "benchmarks" / "volumes.py")
 
 
-def test_an_image_and_its_mask_share_their_patch_and_flips(benchmark, tmp_path, anywhere):
+def test_an_image_and_its_mask_share_their_patch_and_flips(volumes, tmp_path, anywhere):
     places = np.arange(1, 1 + 9 * 10 * 11, dtype=np.int32).reshape(1, 9, 10, 11)
     for number in range(3):
         np.save(tmp_path / f"{number}_x.npy", np.repeat(places + 1000 * number, 2, 0).astype("f4"))
         np.save(tmp_path / f"{number}_y.npy", places + 1000 * number)
-    example = benchmark["example_on"]("torchdali")
+    example = volumes["example_on"]("torchdali")
     example["sometimes"] = lambda changed, unchanged: unchanged
     example["patch_start"] = lambda *_: example["fn"].random.choice(3, shape=3)
     settings = {"batch_size": 8, "num_threads": 2, "seed": 1, "reading": {"random_shuffle": True}}
@@ -238,10 +238,10 @@ def test_a_patch_holds_the_object_that_it_aims_at(anywhere):
     assert len({patch.tobytes() for patch in patches}) > 10
 
 
-def test_the_chain_against_dali(benchmark, tmp_path, anywhere):
+def test_the_chain_against_dali(volumes, tmp_path, anywhere):
     pytest.importorskip("nvidia.dali")
-    benchmark["example_on"]("torchdali")["generate_scans"](tmp_path, 2, (18, 22, 18))
-    assert benchmark["check_values"](tmp_path, 16, anywhere == "gpu") < 1e-4
+    volumes["example_on"]("torchdali")["generate_scans"](tmp_path, 2, (18, 22, 18))
+    assert volumes["check_values"](tmp_path, 16, anywhere == "gpu") < 1e-4
 
 
 @pytest.mark.parametrize("interpolation", ["NN", "LINEAR", "CUBIC", "LANCZOS3"])
