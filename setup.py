@@ -171,7 +171,7 @@ class Toolchain:
     def link_command(self) -> list[str]:
         libraries = ["-shared", f"-L{self.torch}/lib", "-ltorch_cpu"]
         if not self.nvcc:
-            return [*self.cxx, *libraries, "-pthread", "-Wl,--no-undefined"]
+            return [*self.cxx, *libraries, "-pthread", "-ldl", "-Wl,--no-undefined"]
         # Our CUDA runtime stays private, so that it cannot be mixed up with torch's.
         private = ["--cudart=static", "-Xlinker=--exclude-libs=ALL"]
         return [*self._nvcc(), *self.architectures, "--no-device-link", *private, *libraries]

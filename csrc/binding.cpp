@@ -49,6 +49,19 @@ std::string check_device([[maybe_unused]] int64_t device) {
   throw std::logic_error("torchdali bug: this build has no CUDA");
 }
 
+bool pin([[maybe_unused]] int64_t device, [[maybe_unused]] Tensor memory) {
+  if constexpr (kHasCuda) {
+    return std::async(std::launch::async, pin_memory, device, span_of<uint8_t>(memory)).get();
+  }
+  return false;
+}
+
+void unpin([[maybe_unused]] int64_t device, [[maybe_unused]] int64_t address) {
+  if constexpr (kHasCuda) {
+    std::async(std::launch::async, unpin_memory, device, reinterpret_cast<void*>(address)).get();
+  }
+}
+
 void adopt_thread([[maybe_unused]] int64_t device) {
   if constexpr (kHasCuda) enter_device(device);
 }
@@ -354,13 +367,16 @@ int64_t crc32c(Tensor data, bool portable) {
 extern "C" __attribute__((visibility("default"))) uint64_t
 torchdali_screen_jpeg(const uint8_t* file, size_t size) {
   jpeg::Frame frame;
-  if (!jpeg::screen({file, size}, frame)) return 0;
+  jpeg::Tables tables;
+  if (!jpeg::screen({file, size}, frame, tables)) return 0;
   return frame.width | uint64_t(frame.height) << 16 | uint64_t(frame.component_count) << 32;
 }
 
 STABLE_TORCH_LIBRARY(torchdali, library) {
   library.def("has_cuda() -> bool");
   library.def("check_device(int device) -> str");
+  library.def("pin(int device, Tensor memory) -> bool");
+  library.def("unpin(int device, int address) -> ()");
   library.def("adopt_thread(int device) -> ()");
   library.def("create_engine(int threads, int device, int lanes, bool decode_like_gpu) -> int");
   library.def("destroy_engine(int engine, int patience) -> bool");
@@ -411,6 +427,8 @@ STABLE_TORCH_LIBRARY(torchdali, library) {
 STABLE_TORCH_LIBRARY_IMPL(torchdali, CompositeExplicitAutograd, library) {
   library.impl("has_cuda", TORCH_BOX(&has_cuda));
   library.impl("check_device", TORCH_BOX(&check_device));
+  library.impl("pin", TORCH_BOX(&pin));
+  library.impl("unpin", TORCH_BOX(&unpin));
   library.impl("adopt_thread", TORCH_BOX(&adopt_thread));
   library.impl("create_engine", TORCH_BOX(&create_engine));
   library.impl("destroy_engine", TORCH_BOX(&destroy_engine));

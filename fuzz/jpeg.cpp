@@ -1,33 +1,22 @@
 // All that reads a JPEG file. An input is a Choices, and then the file.
 #include <algorithm>
 #include <cstring>
-#include <optional>
 #include <vector>
 
-#include "expect.h"
 #include "io/staging.h"
 #include "jpeg/decode_cpu.h"
 #include "jpeg/header.h"
 #include "jpeg/orientation.h"
 #include "jpeg/screen.h"
+#include "regions.h"
 
 namespace torchdali::jpeg {
 namespace {
 
-constexpr uint64_t kMostPixels = 1 << 20;  // Larger images only slow the fuzzer down.
-
 struct Choices {
-  uint8_t left, top, right, bottom;  // The share that is cut off, in 256ths.
-  uint8_t skew;                      // A file inside a record may start anywhere.
-
-  Rect region(const Frame& frame) const {
-    const int x = frame.width * left / 256, y = frame.height * top / 256;
-    const int width = frame.width - x, height = frame.height - y;
-    return {x, y, width - width * right / 256, height - height * bottom / 256};
-  }
+  Margins margins;
+  uint8_t skew;  // A file inside a record may start anywhere.
 };
-
-using Image = std::optional<std::vector<Pixel>>;
 
 template <class Decode>
 Image decoded(Decode decode, const uint8_t* file, const Frame& frame, Rect region) {
@@ -49,28 +38,23 @@ template <class Decode>
 void compare_with_whole(Decode decode, Bytes file, const Frame& frame, Rect region,
                         const Image& part) {
   const Image whole = decoded(decode, file.data(), frame, {0, 0, frame.width, frame.height});
-  expect(part || !whole, "a region of a sound file is sound");
-  for (int y = 0; whole && y < region.height; ++y) {
-    expect(
-        std::memcmp(&(*part)[y * region.width], &(*whole)[(region.y + y) * frame.width + region.x],
-                    region.width * sizeof(Pixel)) == 0,
-        "a region has the pixels of the whole");
-  }
+  expect_part(part, region, whole, frame.width);
 }
 
 void check(Choices choices, Bytes file) {
   const int orientation = read_orientation(file);
   expect(orientation >= 1 && orientation <= 8, "an orientation lies from 1 to 8");
   Frame frame;
-  const bool screened = screen(file, frame);
-  if (parse_progressive_header(file, kMostPixels, frame)) {
-    const Rect region = choices.region(frame);
+  Tables tables;
+  const bool screened = screen(file, frame, tables);
+  if (parse_progressive_header(file, kMostPixels, frame, tables)) {
+    const Rect region = choices.margins.region(frame.width, frame.height);
     const Image part = decoded(decode_progressive, file.data(), frame, region);
     return compare_with_whole(decode_progressive, file, frame, region, part);
   }
-  if (!parse_header(file, kMostPixels, frame)) return;
+  if (!parse_header(file, kMostPixels, frame, tables)) return;
 
-  const Rect region = choices.region(frame);
+  const Rect region = choices.margins.region(frame.width, frame.height);
   const Image serial = decoded(decode_serially, file.data(), frame, region);
   const Image parallel = decoded_in_slot(file, choices.skew, frame, region);
   expect(serial.has_value() == parallel.has_value(), "the decoders agree on damage");

@@ -1,7 +1,7 @@
 # Included by the Makefile. docs/limits.md says what these need.
 CLANG ?= clang++
 FUZZ_SECONDS ?= 600
-FUZZ_TARGETS ?= jpeg records python
+FUZZ_TARGETS ?= jpeg png records python
 TSAN_ROUNDS ?= 500
 
 OUT = build/fuzz
@@ -30,12 +30,15 @@ $(OUT)/python: build
 $(OUT)/jpeg: $(call objects,asan,jpeg,jpeg) $(OUT)/asan/csrc/io/staging.o
 	$(CLANG) $(ASAN) $^ -o $@
 
+$(OUT)/png: $(call objects,asan,png,png)
+	$(CLANG) $(ASAN) $^ -ldl -o $@
+
 $(OUT)/records: $(call objects,asan,records,records) $(OUT)/asan/csrc/io/staging.o \
 		$(OUT)/asan/csrc/io/file_set.o
 	$(CLANG) $(ASAN) $^ -o $@
 
-$(OUT)/threads: $(call objects,tsan,threads,array batch image io jpeg records)
-	$(CXX) -fsanitize=thread $^ -o $@
+$(OUT)/threads: $(call objects,tsan,threads,array batch image io jpeg png records)
+	$(CXX) -fsanitize=thread $^ -ldl -o $@
 
 $(OUT)/asan/%.o: %.cpp $(HEADERS)
 	@mkdir -p $(@D)

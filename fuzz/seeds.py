@@ -9,6 +9,7 @@ from PIL import Image
 from support.images import encode, picture
 from support.jpeg_writer import never_in_step, segment, write_jpeg
 from support.parsers import PARSERS
+from support.png_writer import sound_pngs
 from support.progressive_writer import SCRIPTS, write_progressive
 from support.records import FORMATS
 from support.seed_files import first_example, record_files
@@ -46,6 +47,11 @@ def jpeg() -> Iterator[bytes]:
     for file in _jpeg_files():
         yield bytes(5) + file
         yield choose(5) + file
+
+
+def png() -> Iterator[bytes]:
+    choose = random.Random(0).randbytes
+    return (choose(4) + file for file in sound_pngs())
 
 
 def records() -> Iterator[bytes]:

@@ -47,8 +47,10 @@ def test_each_kind_of_file_gets_its_reason(run, tmp_path, device):
         "notes.txt": (b"text", None),
         "a.jpg": (progressive[:-40] + b"\xff\xd9", "slow progressive JPEG"),
         "b.jpg": (encode(IMAGE.convert("CMYK")), "slow CMYK JPEG"),
-        "c.JPEG": (encode(IMAGE, "PNG"), "slow PNG file under a .JPEG name"),
-        "d.png": (encode(IMAGE, "PNG"), "slow PNG file$"),
+        "c.JPEG": (encode(IMAGE, "BMP"), "slow BMP file under a .JPEG name"),
+        "d.bmp": (encode(IMAGE, "BMP"), "slow BMP file$"),
+        "d.png": (encode(IMAGE.convert("1"), "PNG"), "slow PNG that is .* not of 8 bits"),
+        "good.png": (encode(IMAGE, "PNG"), None),
         "e.jpg": (GOOD[:-40] + b"\xff\xd9", "slow damaged scan"),
         "f.jpg": (write_jpeg(9, 9, header=segment(0xE1, b"Exif\0\0?")), "slow .* EXIF data"),
         "g.jpg": (write_jpeg(9, 9, header=b"\xff\xe1\0\1"), "slow damaged or unusual header"),
@@ -71,8 +73,8 @@ def test_each_kind_of_file_gets_its_reason(run, tmp_path, device):
     assert findings.keys() == expected.keys()
     for name, pattern in expected.items():
         assert re.match(pattern, findings[name]), name
-    assert "Checked 13 images, and passed over 1 files" in summary
-    assert re.search(r"(?s) 1 take the fast path\s+7 take the slow.* 5 are broken.*13/13", summary)
+    assert "Checked 15 images, and passed over 1 files" in summary
+    assert re.search(r"(?s) 2 take the fast path\s+8 take the slow.* 5 are broken.*15/15", summary)
 
 
 def test_a_sound_progressive_file_takes_the_fast_path(run, tmp_path, device):

@@ -3,10 +3,6 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "jpeg/decode_cpu.h"
-#include "jpeg/header.h"
-#include "jpeg/orientation.h"
-
 namespace torchdali {
 namespace {
 
@@ -17,49 +13,6 @@ Rect bounding_box(Rect a, Rect b) {
 }
 
 }  // namespace
-
-void Source::open(Bytes encoded, uint64_t max_pixels) {
-  state = State::kNeedsPillow;
-  if (jpeg::parse_header(encoded, max_pixels, frame)) {
-    state = State::kEncoded;
-  } else if (jpeg::parse_progressive_header(encoded, max_pixels, frame)) {
-    state = State::kProgressive;
-  }
-  const bool ours = state != State::kNeedsPillow;
-  file = encoded.data();
-  file_on_device = false;
-  width = ours ? frame.width : 0;
-  height = ours ? frame.height : 0;
-  orientation = ours ? jpeg::read_orientation(encoded) : 1;
-}
-
-void Source::supply(const Pixel* pixels, int image_width, int image_height) {
-  if (!views.empty() && (image_width != width || image_height != height)) {
-    throw std::logic_error("torchdali bug: an image's size changed after planning");
-  }
-  state = pixels ? State::kSupplied : State::kNeedsPillow;
-  supplied = pixels;
-  width = image_width;
-  height = image_height;
-  held = {0, 0, width, height};
-}
-
-void Source::decode_on_host() {
-  thread_local Scratch scratch;
-  const auto decode =
-      state == State::kProgressive ? jpeg::decode_progressive : jpeg::decode_serially;
-  own_pixels.reset(new Pixel[area_of(region)]);
-  const bool sound = decode(file, frame, region, scratch, own_pixels.get());
-  scratch.age();
-  state = sound ? State::kSupplied : State::kNeedsPillow;
-  supplied = own_pixels.get();
-  held = region;
-}
-
-void Source::finish() {
-  state = State::kDone;
-  own_pixels.reset();
-}
 
 std::optional<Misfit> Batch::plan(const Geometry& geometry) {
   const auto& [rows, steps, order, seed, first_position] = geometry;

@@ -1,7 +1,7 @@
 // A batch's dealings with the file cache.
 //
 // A cache that uses the device keeps there the files that the GPU decodes, and on the host only
-// their parsed headers. It keeps all other files on the host, where they are decoded.
+// their frames. It keeps all other files on the host, where they are decoded.
 #pragma once
 
 #include "batch/batch.h"
@@ -12,6 +12,10 @@ namespace torchdali {
 // As Source::open on the file's contents, which are read only if the cache lacks them.
 void open_with_cache(FileCache& cache, const char* path, Staging& staging, uint64_t max_pixels,
                      Source& source);
+
+// Opens the sources whose files are on the device, and returns the indices of the others.
+std::vector<int> open_from_device(FileCache& cache, std::span<const std::string_view> paths,
+                                  uint64_t max_pixels, std::span<Source> sources);
 
 // The files that a batch adds to the device's cache.
 class Intake {

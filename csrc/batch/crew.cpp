@@ -32,8 +32,9 @@ void Crew::peek(Bytes memory, std::span<const Range> slots, uint64_t max_pixels,
   each(slots.size(), [&](int index) {
     const Bytes file = memory.subspan(slots[index].offset, slots[index].size);
     jpeg::Frame frame;
+    jpeg::Tables tables;
     headers[index] = {};
-    if (!jpeg::parse_header(file, max_pixels, frame)) return;
+    if (!jpeg::parse_header(file, max_pixels, frame, tables)) return;
     headers[index] = {frame.height, frame.width, frame.component_count,
                       jpeg::read_orientation(file)};
   });

@@ -40,6 +40,16 @@ void enter_device(int device) {
   cudaGetLastError();
 }
 
+bool pin_memory(int device, std::span<uint8_t> memory) {
+  enter_device(device);
+  return cudaHostRegister(memory.data(), memory.size(), cudaHostRegisterDefault) == cudaSuccess;
+}
+
+void unpin_memory(int device, void* memory) {
+  enter_device(device);
+  cudaHostUnregister(memory);
+}
+
 std::string device_problem(int device) {
   cudaError_t status = cudaSetDevice(device);
   if (status == cudaSuccess) status = jpeg::load_kernels();

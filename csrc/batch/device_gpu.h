@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <span>
 #include <string>
 
 namespace torchdali {
@@ -13,5 +15,9 @@ void enter_device(int device);
 // Why this build's kernels cannot run on the device, with the fix; empty if they can. This selects
 // the device for the calling thread.
 std::string device_problem(int device);
+
+// For uploads at full speed. Both select the device for the calling thread.
+bool pin_memory(int device, std::span<uint8_t> memory);
+void unpin_memory(int device, void* memory);
 
 }  // namespace torchdali

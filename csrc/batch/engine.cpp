@@ -1,6 +1,7 @@
 #include "batch/engine.h"
 
 #include <algorithm>
+#include <numeric>
 #include <stdexcept>
 #include <utility>
 
@@ -34,9 +35,7 @@ void open(const Origin& origin, const Request& request, Staging& staging, Source
 
 bool needs_pillow(const Source& source) { return source.state == Source::State::kNeedsPillow; }
 
-bool needs_host(const Source& source) {
-  return source.state == Source::State::kNeedsHost || source.state == Source::State::kProgressive;
-}
+bool needs_host(const Source& source) { return source.state == Source::State::kNeedsHost; }
 
 // As many as fit a bounded amount of memory, and at least one if there is any.
 std::vector<Source*> next_for_host(Batch& batch) {
@@ -58,10 +57,18 @@ struct Engine::Job {
   Event status{};
   std::optional<Staging> staging{};
   Batch batch{};
+  std::vector<int> unread{};  // The sources whose files come through the staging buffer.
   Intake intake{};
   Outputs outputs{};
   GpuResources resources{};
   std::string error{};
+
+  void look_on_device() {
+    std::vector<std::string_view> paths(request.origins.size());
+    std::ranges::transform(request.origins, paths.begin(), &Origin::path);
+    batch.sources.resize(paths.size());
+    unread = open_from_device(*request.cache, paths, request.max_pixels, batch.sources);
+  }
 };
 
 Engine::Engine(int threads, int device, int lanes, bool decode_like_gpu)
@@ -79,25 +86,39 @@ int64_t Engine::submit(Request request, std::span<uint8_t> staging) {
   Job& job = *(jobs_[ticket] = std::unique_ptr<Job>(new Job{std::move(request)}));
   job.status.ticket = ticket;
   job.status.failed_row = -1;
+  job.staging.emplace(staging);
+  if (job.request.cache && job.request.cache->uses_device()) {
+    // One thread does this in less time than it takes to wake several.
+    workers_.submit(1, [&job](int) { job.look_on_device(); }, then(job, &Engine::read));
+    return ticket;
+  }
   job.batch.sources.resize(job.request.origins.size());
-  read_again(ticket, staging);
+  job.unread.resize(job.batch.sources.size());
+  std::iota(job.unread.begin(), job.unread.end(), 0);
+  read(job);
   return ticket;
 }
 
 void Engine::read_again(int64_t ticket, std::span<uint8_t> memory) {
   Job& job = job_at(ticket);
   job.staging.emplace(memory);
-  const auto read = [this, &job](int index) {
-    Source& source = job.batch.sources[index];
-    open(job.request.origins[index], job.request, *job.staging, source);
-    job.request.source_sizes[index] = {source.width, source.height};
+  read(job);
+}
+
+void Engine::read(Job& job) {
+  if (job.unread.empty()) return after_reading(job);
+  const auto read_one = [&job](int item) {
+    const int index = job.unread[item];
+    open(job.request.origins[index], job.request, *job.staging, job.batch.sources[index]);
   };
-  workers_.submit(job.batch.sources.size(), read, then(job, &Engine::after_reading));
+  workers_.submit(job.unread.size(), read_one, then(job, &Engine::after_reading));
 }
 
 void Engine::after_reading(Job& job) {
   job.status.staging_bytes = job.staging->needed();
   if (job.staging->overflowed()) return post(job, Event::kNeedsStaging);
+  std::ranges::transform(job.batch.sources, job.request.source_sizes.begin(),
+                         [](const Source& source) { return Size{source.width, source.height}; });
   for (const Size& size : job.request.source_sizes) {
     job.status.largest_source_pixels =
         std::max(job.status.largest_source_pixels, size.width * size.height);
@@ -146,7 +167,7 @@ void Engine::prepare(Job& job) {
   if (device_ < 0 || std::ranges::none_of(job.batch.sources, needs_host)) return offer(job);
   const std::vector<Source*> chosen = next_for_host(job.batch);
   workers_.submit(
-      chosen.size(), [chosen](int index) { chosen[index]->decode_on_host(); },
+      chosen.size(), [chosen](int index) { chosen[index]->decode_for_gpu(); },
       then(job, &Engine::offer));
 }
 
@@ -159,7 +180,7 @@ void Engine::offer(Job& job) {
 
 std::vector<Range> Engine::admit_to_cache(int64_t ticket) {
   Job& job = job_at(ticket);
-  for (size_t index = 0; index < job.batch.sources.size(); ++index) {
+  for (const int index : job.unread) {
     const char* path = job.request.origins[index].path;
     if (*path) job.intake.offer(*job.request.cache, path, job.batch.sources[index]);
   }

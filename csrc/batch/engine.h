@@ -83,6 +83,7 @@ class Engine {
   struct Job;
 
   Job& job_at(int64_t ticket);
+  void read(Job& job);
   void after_reading(Job& job);
   void plan(Job& job);
   void prepare(Job& job);

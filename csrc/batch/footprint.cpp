@@ -19,6 +19,7 @@ void add_decoding(const Source& source, Footprint& footprint) {
   jpeg::place_planes(task, planes);
   if (!source.file_on_device) {
     footprint.files = kWidestGap + aligned(source.frame.file_size) + Arena::kAlignment;
+    footprint.descriptors += aligned(sizeof(jpeg::Tables));
   }
   footprint.streams = streams.used();
   footprint.planes = planes.used();

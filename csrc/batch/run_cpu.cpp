@@ -2,7 +2,6 @@
 
 #include "image/effect_cpu.h"
 #include "image/pass_cpu.h"
-#include "jpeg/decode_cpu.h"
 
 namespace torchdali {
 namespace {
@@ -45,17 +44,14 @@ void run_view(const View& view, const Pixel* input, Rect held, const image::Outp
 void run_on_cpu(Batch& batch, int source_index, const Outputs& outputs, bool decode_like_gpu) {
   thread_local Workspace workspace;
   Source& source = batch.sources[source_index];
-  const bool progressive = source.state == Source::State::kProgressive;
-  if (!source.is_ready() && !progressive) return;
+  if (!source.is_ready() && source.state != Source::State::kNeedsHost) return;
 
   const Pixel* input = source.supplied;
   Rect held = source.held;
-  if (source.state == Source::State::kEncoded || progressive) {
-    const auto sequential = decode_like_gpu ? jpeg::decode_like_gpu : jpeg::decode_serially;
-    const auto decode = progressive ? jpeg::decode_progressive : sequential;
+  if (!input) {
     held = source.region;
     Pixel* decoded = workspace.decoded.hold<Pixel>(size_t(held.width) * held.height);
-    if (!decode(source.file, source.frame, held, workspace.stage, decoded)) {
+    if (!source.decode(workspace.stage, decoded, decode_like_gpu)) {
       source.state = Source::State::kNeedsPillow;
       return;
     }

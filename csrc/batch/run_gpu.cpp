@@ -71,17 +71,17 @@ class Part {
       if (source.state != Source::State::kEncoded) continue;
       encoded_.push_back(index);
       if (source.file_on_device) {
-        files_[index] = source.file;
+        files_[index] = source.file.data();
         continue;
       }
-      const size_t skew = reinterpret_cast<uintptr_t>(source.file) % Arena::kAlignment;
-      const uint8_t* start = source.file - skew;
+      const size_t skew = reinterpret_cast<uintptr_t>(source.file.data()) % Arena::kAlignment;
+      const uint8_t* start = source.file.data() - skew;
       if (!run.from || start > run.from + run.size + kWidestGap) {
         upload(run);
         run = {run.to + run.size, start, 0};
       }
-      files_[index] = run.to + (source.file - run.from);
-      const size_t end = source.file - run.from + source.frame.file_size;
+      files_[index] = run.to + (source.file.data() - run.from);
+      const size_t end = source.file.data() - run.from + source.file.size();
       run.size = std::max(run.size, round_up(end, Arena::kAlignment));
     }
     upload(run);
@@ -108,7 +108,7 @@ class Part {
   void describe_decoding() {
     // A thread block takes a whole file, so the largest must not be the last to start.
     std::ranges::sort(encoded_, std::greater{},
-                      [&](int index) { return sources_[index]->frame.file_size; });
+                      [&](int index) { return sources_[index]->file.size(); });
     const size_t count = encoded_.size();
     tasks_ = mirror_.take<jpeg::Task>(count);
     verdicts_ = mirror_.take<jpeg::Verdict>(count);
@@ -121,6 +121,10 @@ class Part {
       const Source& source = *sources_[encoded_[i]];
       jpeg::Task& task = tasks_.host[i];
       jpeg::cover_region(source.frame, source.region, task);
+      if (!source.file_on_device) {
+        task.frame.tables = reinterpret_cast<const jpeg::Tables*>(
+            mirror_.copy(source.frame.tables, sizeof(jpeg::Tables)));
+      }
       jpeg::place_stream(task, streams);
       jpeg::place_index(task, streams);
       jpeg::place_planes(task, planes);
@@ -229,7 +233,7 @@ void run_on_gpu(Batch& batch, const Outputs& outputs, const GpuResources& resour
   for (Source& source : batch.sources) {
     if (source.is_ready()) ready.push_back(&source);
   }
-  std::ranges::sort(ready, {}, &Source::file);
+  std::ranges::sort(ready, {}, [](const Source* source) { return source->file.data(); });
 
   for (size_t first = 0, end = 0; first < ready.size(); first = end) {
     Footprint footprint = Footprint::without_sources(outputs.tables.size());

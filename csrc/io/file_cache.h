@@ -3,7 +3,7 @@
 
 #include <mutex>
 #include <string_view>
-#include <unordered_map>
+#include <vector>
 
 #include "io/staging.h"
 
@@ -31,6 +31,8 @@ class FileCache {
   bool uses_device() const { return uses_device_; }
 
   Entry find(std::string_view path);
+  // Far quicker than one at a time, as their waits for memory overlap.
+  std::vector<Entry> find_all(std::span<const std::string_view> paths);
   // Copies the file, if it is new and there is room.
   void keep(std::string_view path, Bytes file);
   // Likewise copies the note, and counts `size` bytes on the device. If it does, `place` must
@@ -42,17 +44,26 @@ class FileCache {
   Use use();
 
  private:
+  struct Record;
+  struct Slot {
+    size_t hash;
+    Record* record;  // Null in a free slot.
+  };
+
+  Slot& slot_for(std::string_view path, size_t hash);
+  Record* record_of(std::string_view path);
+  void grow_index();
   uint8_t* add_entry(std::string_view path, size_t note_size, size_t own_size, size_t device_size);
 
   const size_t budget_;
   const bool uses_device_;
   uint8_t* const memory_;
   std::mutex mutex_;
-  // The keys point into the memory. A file that is on its way, or was forgotten, has no contents.
-  std::unordered_map<std::string_view, Entry> files_;
+  std::vector<Slot> index_;  // Probed in sequence, and at most half full.
+  size_t records_ = 0;
   int64_t kept_files_ = 0;
   size_t used_ = 0;
-  size_t charged_ = 0;  // That, the device's share, and the map's.
+  size_t charged_ = 0;  // That, the device's share, and the index's.
   bool was_full_ = false;
 };
 

@@ -9,16 +9,16 @@ namespace torchdali {
 
 size_t Staging::slot_size(size_t file_size) { return round_up(file_size + 1, Arena::kAlignment); }
 
-uint8_t* Staging::reserve(size_t size) {
+uint8_t* Staging::reserve(size_t size, size_t spare) {
   if (size == 0 || size > kLargestFile) return nullptr;
-  const size_t start = needed_.fetch_add(slot_size(size));
-  return start + slot_size(size) <= memory_.size() ? memory_.data() + start : nullptr;
+  const size_t room = slot_size(size) + spare, start = needed_.fetch_add(room);
+  return start + room <= memory_.size() ? memory_.data() + start : nullptr;
 }
 
-Bytes Staging::read_file(const char* path) {
+Bytes Staging::read_file(const char* path, size_t spare) {
   const OpenFile file(path);
   const size_t size = file.size();
-  uint8_t* slot = reserve(size);
+  uint8_t* slot = reserve(size, spare);
   return slot && file.read_exactly(slot, size, 0) ? Bytes(slot, size) : Bytes();
 }
 

@@ -24,7 +24,7 @@ class Staging {
   explicit Staging(std::span<uint8_t> memory) : memory_(memory) {}
 
   // Both return nothing for a file that is unreadable or too large, or when the buffer is full.
-  Bytes read_file(const char* path);
+  Bytes read_file(const char* path, size_t spare = 0);  // So much room follows its slot.
   Bytes copy(Bytes file);  // A file that an earlier Staging put in this memory stays in its slot.
 
   const uint8_t* data() const { return memory_.data(); }
@@ -36,7 +36,7 @@ class Staging {
   static size_t slot_size(size_t file_size);
 
  private:
-  uint8_t* reserve(size_t size);
+  uint8_t* reserve(size_t size, size_t spare = 0);
 
   std::span<uint8_t> memory_;
   std::atomic<size_t> needed_{0};

@@ -45,8 +45,9 @@ void read_block(const Task& task, const StepTables& tables, int index, int x, in
   }
 
   reader.skip(step_bits(first.single));
+  const uint16_t* quantisers = task.frame.tables->quantisers[index];
   const auto store = [&](int zigzag, int value) {
-    queue.store(zigzag, value * component.quantisers[zigzag]);
+    queue.store(zigzag, value * quantisers[zigzag]);
   };
   store(0, int16_t(dc));
   decode_ac(

@@ -33,7 +33,7 @@ bool decode_like_gpu(const uint8_t* file, const Frame& frame, Rect region, Scrat
   for (int index = 0; index < frame.component_count; ++index) {
     const Component& component = frame.components[index];
     const ComponentTables tables{task.ac_steps + component.code_pair * kLookupSize,
-                                 component.quantisers};
+                                 frame.tables->quantisers[index]};
     const Rect blocks = task.planes[index].blocks;
     for (int block = 0; block < blocks.width * blocks.height; ++block) {
       int16_t coefficients[64] = {};

@@ -37,7 +37,7 @@ __global__ void __launch_bounds__(kBlocksPerTile)
   for (int i = thread; i < int(sizeof coefficients / sizeof(uint4)); i += kBlocksPerTile) {
     reinterpret_cast<uint4*>(coefficients)[i] = uint4{};
   }
-  if (thread < 64) quantisers[thread] = component.quantisers[thread];
+  if (thread < 64) quantisers[thread] = task.frame.tables->quantisers[index][thread];
   __syncthreads();
 
   const int block = tile.index * kBlocksPerTile + thread;

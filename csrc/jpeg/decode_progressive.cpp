@@ -140,7 +140,7 @@ class Decoder {
   SymbolTable tables_[kMaxComponents];
 };
 
-void reconstruct(const Component& component, const Coefficients& coefficients, Plane plane,
+void reconstruct(const uint16_t* quantisers, const Coefficients& coefficients, Plane plane,
                  BlockQueue& queue) {
   const int pitch = 8 * plane.blocks.width;
   for (int row = 0; row < plane.blocks.height; ++row) {
@@ -148,7 +148,7 @@ void reconstruct(const Component& component, const Coefficients& coefficients, P
       const Block block = coefficients.block(plane.blocks.x + column, plane.blocks.y + row);
       for (uint64_t left = block.nonzero | 1; left; left &= left - 1) {
         const int zigzag = std::countr_zero(left);
-        queue.store(zigzag, block.values[zigzag] * component.quantisers[zigzag]);
+        queue.store(zigzag, block.values[zigzag] * quantisers[zigzag]);
       }
       queue.finish_block(plane.samples + 8 * (size_t(row) * pitch + column), pitch);
     }
@@ -161,7 +161,7 @@ TD_VECTORISED bool fill_planes(const Task& task, const Coefficients* coefficient
   if (!Decoder(task, coefficients).read_scans()) return false;
   BlockQueue queue;
   for (int index = 0; index < frame.component_count; ++index) {
-    reconstruct(frame.components[index], coefficients[index], task.planes[index], queue);
+    reconstruct(frame.tables->quantisers[index], coefficients[index], task.planes[index], queue);
   }
   queue.flush();
   return queue.in_range();

@@ -27,7 +27,12 @@ struct Component {
   Sampling x, y;
   int first_slot;
   int code_pair;
-  uint16_t quantisers[64];  // In zigzag order.
+};
+
+// Apart from the frame, as they are ten times its size and only the decoders read them.
+struct Tables {
+  HuffmanCode codes[2 * kMaxComponents];    // The DC code, then the AC code, of each distinct pair.
+  uint16_t quantisers[kMaxComponents][64];  // In zigzag order.
 };
 
 enum class ColorSpace { kGrey, kYCbCr, kRgb };
@@ -46,8 +51,8 @@ struct Frame {
   int intervals;
   uint32_t scan_start, file_size;
   int code_pairs;
-  HuffmanCode codes[2 * kMaxComponents];  // The DC code, then the AC code, of each distinct pair.
   Component components[kMaxComponents];
+  const Tables* tables;
 };
 
 TD_PORTABLE int slot_field(uint32_t fields, int slot) { return fields >> 2 * slot & 3; }

@@ -14,22 +14,23 @@ constexpr int kMaxSlots = 10;
 constexpr uint64_t kMaxPixels = uint64_t{1} << 29;  // Keeps offsets within an image in 31 bits.
 
 // Components whose codes are equal share a pair, whatever ids the file gives those codes.
-bool assign_codes(const Segments& segments, int selector, Frame& frame, Component& component) {
+bool assign_codes(const Segments& segments, int selector, Frame& frame, Component& component,
+                  Tables& tables) {
   const int dc = selector >> 4, ac = selector & 15;
-  HuffmanCode* pair = &frame.codes[2 * frame.code_pairs];
+  HuffmanCode* pair = &tables.codes[2 * frame.code_pairs];
   if (dc > 3 || ac > 3 || !build_code(segments.codes[0][dc], true, pair[0]) ||
       !build_code(segments.codes[1][ac], false, pair[1])) {
     return false;
   }
   component.code_pair = 0;
-  while (std::memcmp(&frame.codes[2 * component.code_pair], pair, 2 * sizeof *pair) != 0) {
+  while (std::memcmp(&tables.codes[2 * component.code_pair], pair, 2 * sizeof *pair) != 0) {
     ++component.code_pair;
   }
   if (component.code_pair == frame.code_pairs) ++frame.code_pairs;
   return true;
 }
 
-bool read_component(const Segments& segments, int index, Frame& frame) {
+bool read_component(const Segments& segments, int index, Frame& frame, Tables& tables) {
   const Bytes declared = segments.frame.subspan(6 + 3 * index, 3);
   for (int earlier = 0; earlier < index; ++earlier) {
     if (component_id(segments, earlier) == declared[0]) return false;
@@ -45,7 +46,7 @@ bool read_component(const Segments& segments, int index, Frame& frame) {
   if (declared[2] > 3 || segments.quantisers[declared[2]].empty()) return false;
   const Bytes table = segments.quantisers[declared[2]];
   for (int k = 0; k < 64; ++k) {
-    component.quantisers[k] = table.size() == 64 ? table[k] : read16(table, 2 * k);
+    tables.quantisers[index][k] = table.size() == 64 ? table[k] : read16(table, 2 * k);
   }
   return true;
 }
@@ -96,7 +97,8 @@ ColorSpace color_space_of(const Segments& segments, int component_count) {
 }
 
 // All that does not depend on the scans.
-bool read_frame(Bytes file, uint64_t max_pixels, Segments& segments, Frame& frame) {
+bool read_frame(Bytes file, uint64_t max_pixels, Segments& segments, Frame& frame, Tables& tables) {
+  frame.tables = &tables;
   frame.scan_start = read_to_first_scan(file, segments);
   frame.file_size = file.size();
   if (frame.scan_start == 0) return false;
@@ -117,7 +119,7 @@ bool read_frame(Bytes file, uint64_t max_pixels, Segments& segments, Frame& fram
 
   frame.slots = 0;
   for (size_t index = 0; index < count; ++index) {
-    if (!read_component(segments, index, frame)) return false;
+    if (!read_component(segments, index, frame, tables)) return false;
     const Component& component = frame.components[index];
     frame.slots += component.x.blocks_per_mcu * component.y.blocks_per_mcu;
   }
@@ -142,10 +144,10 @@ Bytes find_exif(Bytes file) {
   return segments.exif;
 }
 
-bool parse_header(Bytes file, uint64_t max_pixels, Frame& frame) {
+bool parse_header(Bytes file, uint64_t max_pixels, Frame& frame, Tables& tables) {
   Segments segments;
   note_codes(kStandardCodes, segments);
-  if (!read_frame(file, max_pixels, segments, frame) || segments.progressive ||
+  if (!read_frame(file, max_pixels, segments, frame, tables) || segments.progressive ||
       segments.scan[0] != frame.component_count) {
     return false;
   }
@@ -153,7 +155,7 @@ bool parse_header(Bytes file, uint64_t max_pixels, Frame& frame) {
   for (int index = 0; index < frame.component_count; ++index) {
     const Bytes scanned = segments.scan.subspan(1 + 2 * index, 2);
     if (scanned[0] != component_id(segments, index) ||
-        !assign_codes(segments, scanned[1], frame, frame.components[index])) {
+        !assign_codes(segments, scanned[1], frame, frame.components[index], tables)) {
       return false;
     }
   }
@@ -164,9 +166,9 @@ bool parse_header(Bytes file, uint64_t max_pixels, Frame& frame) {
   return has_data_for(frame, 2);
 }
 
-bool parse_progressive_header(Bytes file, uint64_t max_pixels, Frame& frame) {
+bool parse_progressive_header(Bytes file, uint64_t max_pixels, Frame& frame, Tables& tables) {
   Segments segments;
-  return read_frame(file, max_pixels, segments, frame) && segments.progressive &&
+  return read_frame(file, max_pixels, segments, frame, tables) && segments.progressive &&
          has_data_for(frame, 1);
 }
 

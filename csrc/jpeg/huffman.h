@@ -60,7 +60,7 @@ struct alignas(4) Lookup {
   uint16_t group, single;
 };
 
-// Tables are numbered as Frame::codes: even for DC, odd for AC.
+// Tables are numbered as Tables::codes: even for DC, odd for AC.
 struct StepTables {
   HuffmanCode codes[2 * kMaxComponents];
   Lookup lookups[2 * kMaxComponents][kLookupSize];
@@ -83,7 +83,7 @@ TD_PORTABLE void build_tables(Team& team, const Frame& frame, StepTables& tables
   const int count = 2 * frame.code_pairs;
   team.each(count * sizeof(HuffmanCode), [&](int byte) {
     reinterpret_cast<uint8_t*>(tables.codes)[byte] =
-        reinterpret_cast<const uint8_t*>(frame.codes)[byte];
+        reinterpret_cast<const uint8_t*>(frame.tables->codes)[byte];
   });
   team.each(count * kLookupSize, [&](uint32_t item) {
     const uint32_t table = item / kLookupSize, prefix = item % kLookupSize;

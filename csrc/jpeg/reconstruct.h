@@ -38,7 +38,7 @@ TD_PORTABLE void reconstruct_block(const Task& task, int component_index, int bl
   BitReader reader(task.stream, entry.ac_bit);
   bool ruled_out_by_indexing = false;
   decode_ac(
-      reader, task.frame.codes[2 * component.code_pair + 1],
+      reader, task.frame.tables->codes[2 * component.code_pair + 1],
       [&](uint32_t prefix) { return tables.ac_steps[prefix]; }, ruled_out_by_indexing, store);
 
   SampleRow* corner =

@@ -7,9 +7,10 @@
 
 namespace torchdali::jpeg {
 
-bool screen(Bytes file, Frame& frame) {
+bool screen(Bytes file, Frame& frame, Tables& tables) {
   constexpr uint8_t kFirstRestart = 0xD0, kEndOfImage = 0xD9;
-  if (file.size() > Staging::kLargestFile || !parse_header(file, UINT64_MAX, frame)) return false;
+  if (file.size() > Staging::kLargestFile || !parse_header(file, UINT64_MAX, frame, tables))
+    return false;
   const uint8_t *at = file.data() + frame.scan_start, *last = &file.back();
   while (at < last && (at = static_cast<const uint8_t*>(std::memchr(at, 0xFF, last - at)))) {
     const uint8_t code = *++at;

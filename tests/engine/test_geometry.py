@@ -24,7 +24,7 @@ FILES = [
     encode(picture(97, 64), subsampling=1, restart_marker_blocks=3),
     encode(picture(200, 200), quality=98, subsampling=2, restart_marker_rows=4),
     encode(picture(31, 45).convert("L")),
-    encode(picture(80, 60), "PNG"),
+    encode(picture(80, 60), "BMP"),
     write_jpeg(75, 50, [(1, 2), (1, 1), (1, 1)]),
     write_jpeg(75, 50, [(4, 1), (1, 1), (1, 1)]),
     write_jpeg(75, 50, [(3, 2), (1, 1), (1, 2)]),

@@ -1,5 +1,7 @@
 """How many batches run at once, and the memory that they take."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 import torchvision.transforms as v1
@@ -8,8 +10,10 @@ from support.loading import assert_same_batches
 from torchvision.datasets import ImageFolder
 
 from torchdali import DataLoader
-from torchdali._engine.lanes import AMPLE_BYTES, LEAN_BYTES, Lane, Lanes
+from torchdali._engine.engine import Engine
+from torchdali._engine.lanes import Lane, Lanes
 from torchdali._engine.native import Event
+from torchdali._loader import compiled
 
 
 def planned(scratch, output_pixels=0, least_scratch=0):
@@ -22,10 +26,6 @@ def photos(count):
     return planned(count * 600_000, count * 224 * 224)
 
 
-def lanes_within(budget):
-    return Lanes([None] * 8, budget)
-
-
 def start(lanes, event, place):
     if lane := lanes.idle_lane(event, place):
         lane.is_busy = True
@@ -33,11 +33,13 @@ def start(lanes, event, place):
 
 
 @pytest.mark.parametrize(
-    ("budget", "batch_size", "running"),
-    [(LEAN_BYTES, 32, 8), (LEAN_BYTES, 256, 2), (AMPLE_BYTES, 256, 4), (AMPLE_BYTES, 4096, 2)],
+    ("widened", "batch_size", "running"),
+    [(False, 32, 8), (False, 256, 2), (True, 256, 6), (True, 4096, 2)],
 )
-def test_smaller_batches_run_more_at_once(budget, batch_size, running):
-    lanes = lanes_within(budget)
+def test_smaller_batches_run_more_at_once(widened, batch_size, running):
+    lanes = Lanes([None] * 8)
+    if widened:
+        lanes.widen()
     assert (
         sum(start(lanes, photos(batch_size), place) is not None for place in range(16)) == running
     )
@@ -45,16 +47,42 @@ def test_smaller_batches_run_more_at_once(budget, batch_size, running):
 
 
 def test_a_large_batch_waits_for_one_of_the_first_lanes():
-    lanes = lanes_within(LEAN_BYTES)
+    lanes = Lanes([None] * 8)
     busy = [start(lanes, photos(8), place) for place in range(1, 4)]
     assert start(lanes, photos(512), 0) is None
     busy[1].is_busy = False
     assert start(lanes, photos(512), 0) is busy[1]
 
 
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+@pytest.mark.parametrize(
+    ("workers", "seconds_per_step", "widens"), [(9, 0, True), (9, 100, False), (8, 0, False)]
+)
+def test_only_a_caller_who_waits_for_many_readers_gets_more_lanes(
+    folder, workers, seconds_per_step, widens, monkeypatch
+):
+    clock, widened = SimpleNamespace(now=0), []
+
+    def tick():
+        clock.now += 1
+        return clock.now
+
+    def wait(engine, *timeout, take=Engine.take):
+        clock.now += 10
+        return take(engine, *timeout)
+
+    monkeypatch.setattr(compiled, "time", SimpleNamespace(perf_counter=tick))
+    monkeypatch.setattr(Engine, "take", wait)
+    monkeypatch.setattr(Lanes, "widen", lambda lanes: widened.append(lanes))
+    dataset = ImageFolder(folder, v1.PILToTensor())
+    for _ in DataLoader(dataset, sampler=[0] * 70, num_workers=workers, device="cpu"):
+        clock.now += seconds_per_step
+    assert bool(widened) == widens
+
+
 def test_batches_of_unlike_sizes_and_kinds_come_in_order(tmp_path, device):
     write_folder(tmp_path, 60)
-    slow = [encode(picture(90, 70), "PNG"), encode(picture(90, 70), progressive=True)]
+    slow = [encode(picture(90, 70), "BMP"), encode(picture(90, 70), progressive=True)]
     for number, file in enumerate([*slow, encode(picture(2400, 1800))] * 3):
         (tmp_path / f"class{number % 3}" / f"0{number}x.jpg").write_bytes(file)
     dataset = ImageFolder(tmp_path, v1.Compose([v1.Resize((20, 30)), v1.PILToTensor()]))

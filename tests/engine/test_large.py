@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageOps
-from support.images import assert_identical, encode, picture, pillow_pixels
+from support.images import assert_identical, encode, picture, pillow_pixels, write_folder
 from support.jpeg_writer import never_in_step
+from support.loading import assert_same_batches
 from support.pipelines import run_graph
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
@@ -85,6 +86,21 @@ def test_images_that_are_put_off_still_turn_upright(most_held, tmp_path):
 
 
 def test_a_large_staging_buffer_is_given_back():
-    buffers = memory.StagingBuffers(pinned=False)
+    buffers = memory.StagingBuffers(torch.device("cpu"))
     buffers.give_back(buffers.take(1, at_least=3 << 30))
     assert buffers.take(256).numel() <= 64 << 20
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("cache", [None, "gpu"])
+def test_files_beyond_torchs_pinned_memory_get_our_own(cache, tmp_path, monkeypatch):
+    unpinned, unpin = [], memory._unpin
+    monkeypatch.setattr(memory, "_MOST_PINNED_BYTES", 1000)
+    monkeypatch.setattr(memory, "_unpin", lambda *how: unpinned.append(unpin(*how)))
+    assert memory.StagingBuffers(torch.device("cuda", 0)).take(1).is_pinned()
+    assert len(unpinned) == 1
+    dataset = ImageFolder(write_folder(tmp_path, 20, [(300, 200)]), transforms.PILToTensor())
+    loader = DataLoader(dataset, 2, device="cuda", cache=cache)
+    for _ in range(2):
+        assert_same_batches(loader, torch.utils.data.DataLoader(dataset, 2))
+    assert len(unpinned) > 2

@@ -1,49 +1,21 @@
 """Our decoder for progressive files, against Pillow."""
 
-import io
 import itertools
 import random
 import re
 
-import numpy as np
 import pytest
 from PIL import Image
+from support.decoding import check, check_crops, check_mutant, random_boxes
 from support.images import assert_identical, encode, picture, pillow_pixels
 from support.jpeg_writer import LAYOUTS, segment
 from support.mutations import make_mutant, mutate
 from support.progressive_writer import ALL, SCRIPTS, Scan, by_bits, write_progressive
 
 from torchdali import decode_images
-from torchdali._engine import steps
-from torchdali._engine.devices import choose_device
-from torchdali._engine.engine import Engine
-from torchdali._engine.outputs import SeparateBytes
-from torchdali._engine.recipe import Program, Programs, Recipe, identity_table
-from torchdali._engine.sources import InMemory
 
 GREY, HALVED = LAYOUTS["grey"], LAYOUTS["4:2:0"]
 GREY_SCRIPT = by_bits((0,), 0, 0, 1) + by_bits((0,), 1, 63, 2)
-
-
-def check(device, files):
-    for number, image in enumerate(decode_images(files, device)):
-        assert_identical(image, pillow_pixels(files[number]), f"in file {number}")
-
-
-def check_crops(device, file, boxes):
-    """Each box is decoded by itself."""
-    programs = Programs([Program([steps.crop(*box)], identity_table()) for box in boxes])
-    sources = [InMemory(np.frombuffer(file, np.uint8), "the file")] * len(boxes)
-    engine = Engine(choose_device(device), 1)
-    engine.add(Recipe(sources, programs, programs.rows(range(len(boxes))), SeparateBytes()))
-    images, whole = engine.take().images, pillow_pixels(file)
-    for (x, y, width, height), image in zip(boxes, images, strict=True):
-        assert_identical(image, whole[y : y + height, x : x + width], f"at {x}, {y}")
-
-
-def random_boxes(width, height, count, rng):
-    corners = [(rng.randrange(width), rng.randrange(height)) for _ in range(count)]
-    return [(x, y, rng.randint(1, width - x), rng.randint(1, height - y)) for x, y in corners]
 
 
 def test_pillows_own_files(device, sent_to_pillow):
@@ -142,14 +114,7 @@ def test_crops_of_mutants(device, monkeypatch, sent_to_pillow):
     for _ in range(1500):
         file = rng.choice([make_mutant, _in_a_later_header])(rng.choice(seeds), rng)
         sent_to_pillow.clear()
-        try:
-            size = Image.open(io.BytesIO(file)).convert("RGB").size
-        except Exception as error:
-            with pytest.raises(type(error), match="cannot decode the file"):
-                check_crops(device, file, [(0, 0, 1, 1)])
-        else:
-            check_crops(device, file, random_boxes(*size, 1, rng))
-            decoded_by_us += not sent_to_pillow
+        decoded_by_us += check_mutant(device, file, rng) and not sent_to_pillow
     assert decoded_by_us > 100
 
 

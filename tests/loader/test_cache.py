@@ -28,7 +28,7 @@ CENTRE = v1.Compose([v1.CenterCrop(24), v1.ToTensor()])
 def root(tmp_path):
     """16 files, of every kind that is read in a way of its own."""
     root, image = write_folder(tmp_path / "images", 12), picture(90, 120)
-    others = [encode(image, "PNG"), encode(image, progressive=True), encode(picture(1500, 1100))]
+    others = [encode(image, "BMP"), encode(image, progressive=True), encode(picture(1500, 1100))]
     for number, file in enumerate([*others, encode(image)[:-1500] + b"\xff\xd9"]):
         (root / "class0" / f"other{number}.jpg").write_bytes(file)
     return root

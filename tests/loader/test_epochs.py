@@ -140,8 +140,8 @@ def test_wrong_arguments_are_named(dataset):
 
 
 def test_timeout(dataset, tmp_path, monkeypatch):
-    dataset.samples[3] = (tmp_path / "slow.png", 3)
-    picture(9, 9).save(tmp_path / "slow.png")
+    dataset.samples[3] = (tmp_path / "slow.bmp", 3)
+    picture(9, 9).save(tmp_path / "slow.bmp")
     released, decode = threading.Event(), job.decode_with_pillow
     monkeypatch.setattr(
         job, "decode_with_pillow", lambda *what: released.wait(60) and decode(*what)
@@ -166,8 +166,8 @@ def test_report(dataset):
 
 
 def test_ctrl_c_ends_the_wait_and_the_next_epoch_works(dataset, tmp_path, monkeypatch):
-    dataset.samples[0] = (tmp_path / "slow.png", 0)
-    picture(9, 9).save(tmp_path / "slow.png")
+    dataset.samples[0] = (tmp_path / "slow.bmp", 0)
+    picture(9, 9).save(tmp_path / "slow.bmp")
     released, decode = threading.Event(), job.decode_with_pillow
 
     def interrupt_and_stall(*what):

@@ -25,6 +25,8 @@ class Reasons:
         self._crew = Crew(1)
 
     def explain(self, image: Any, contents: bytes) -> str:
+        if image.format == "PNG":
+            return "PNG that is interlaced, animated, unusual or not of 8 bits"
         if image.format not in ("JPEG", "MPO"):
             return f"{image.format} file"
         if image.mode == "CMYK":

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from torchdali._engine.memory import is_torchs
 from torchdali._engine.native import ops
 from torchdali._engine.sources import InMemory, Source, pack_paths
 from torchdali._engine.streams import adopt_thread, on_stream, streams_on
@@ -54,7 +55,7 @@ class FileCache:
                 f"the GPU has no room for cache_bytes={self.budget:,}; lower it. {error}"
             ) from None
         for part, start, size in zip(block.split(sizes), starts, sizes, strict=True):
-            part.copy_(staging[start : start + size], non_blocking=True)
+            part.copy_(staging[start : start + size], non_blocking=is_torchs(staging))
         self._blocks.append(block)
         ops().place_in_cache(engine, ticket, block)
 

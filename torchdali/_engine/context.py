@@ -21,9 +21,7 @@ class Context:
     # Tests set this to run the GPU's decoding algorithm on the host.
     decode_like_gpu = False
 
-    def __init__(
-        self, device: torch.device, threads: int, lane: torch.cuda.Stream | None, running_bytes: int
-    ) -> None:
+    def __init__(self, device: torch.device, threads: int, lane: torch.cuda.Stream | None) -> None:
         on_gpu = device.type == "cuda"
         if on_gpu:
             require_kernels(device)
@@ -34,8 +32,8 @@ class Context:
         self.owner = os.getpid()
         self.streams = streams_on(device) if on_gpu else None
         lanes = [lane] if lane else self.streams.lanes if self.streams else []
-        self.lanes = Lanes(lanes, running_bytes)
-        self.staging = StagingBuffers(pinned=on_gpu)
+        self.lanes = Lanes(lanes)
+        self.staging = StagingBuffers(device)
         self.pillow = Threads(threads, "torchdali-pillow")
         self.jobs: set[Any] = set()  # Those that the native engine knows.
         index = device.index if on_gpu else -1

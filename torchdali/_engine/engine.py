@@ -13,7 +13,6 @@ import torch
 
 from torchdali._engine.context import Context
 from torchdali._engine.job import Job, Result, Superseded
-from torchdali._engine.lanes import LEAN_BYTES
 from torchdali._engine.native import poll
 from torchdali._engine.recipe import Recipe
 from torchdali._engine.streams import hand_over
@@ -37,14 +36,10 @@ class Engine:
     """
 
     def __init__(
-        self,
-        device: torch.device,
-        threads: int,
-        lane: torch.cuda.Stream | None = None,
-        running_bytes: int = LEAN_BYTES,
+        self, device: torch.device, threads: int, lane: torch.cuda.Stream | None = None
     ) -> None:
         """Given a lane, it runs on that stream alone, after what is queued there."""
-        self._context = Context(device, threads, lane, running_bytes)
+        self._context = Context(device, threads, lane)
         self._turns: deque[_Turn] = deque()
         self._interrupted = False
         self.close = weakref.finalize(self, self._context.close)
@@ -56,6 +51,11 @@ class Engine:
     def depth(self) -> int:
         """How many recipes like the latest it takes to keep the GPU busy."""
         return 0 if self._context.is_closed else 2 * self._context.lanes.width
+
+    def widen(self) -> None:
+        """From now on, more batches run at once, in more GPU memory."""
+        if not self._context.is_closed:
+            self._context.lanes.widen()
 
     def add(self, recipe: Recipe) -> None:
         self._check_process()

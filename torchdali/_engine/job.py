@@ -186,10 +186,11 @@ class Job:
         ops().resume(context.engine, self.ticket)
 
     def _start(self, context: Context, resources: tuple[Any, ...] = _NO_RESOURCES) -> None:
-        self.planned = None
+        assert self.planned is not None
+        staged, self.planned = self.planned.staging_bytes, None
         if self._outputs is None:  # A job that runs again fills the same tensors.
             self._allocate(context.device)
-            if (cache := self._recipe.cache) and cache.device:
+            if staged and (cache := self._recipe.cache) and cache.device:
                 cache.take_in(context.engine, self.ticket, self._staging)
         ops().start(context.engine, self.ticket, self._destinations, *resources)
 

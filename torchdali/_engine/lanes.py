@@ -10,9 +10,9 @@ from torchdali._engine.native import Event
 # One uploads while the other computes.
 LEAST_RUNNING = 2
 # A batch waits for its largest file, which leaves most of the GPU free. So more run at once, as
-# long as their outputs and scratch memory fit in this: two of 256 photos, or four.
-LEAN_BYTES = 800 << 20
-AMPLE_BYTES = 1400 << 20
+# long as their outputs and scratch memory fit in this: two of 256 photos or, if widened, six.
+_LEAN_BYTES = 800 << 20
+_WIDE_BYTES = 2000 << 20
 _BYTES_PER_OUTPUT_PIXEL = 12  # In float32.
 # A batch that wants more scratch memory than this is run in parts.
 _MOST_SCRATCH_BYTES = 1200 << 20
@@ -45,10 +45,13 @@ class Lane:
 class Lanes:
     """Large batches keep to the first lanes, so the others never hold much memory."""
 
-    def __init__(self, streams: Sequence[torch.cuda.Stream], budget: int) -> None:
+    def __init__(self, streams: Sequence[torch.cuda.Stream]) -> None:
         self._lanes = [Lane(stream) for stream in streams]
-        self._budget = budget
+        self._budget = _LEAN_BYTES
         self.width = LEAST_RUNNING  # How many batches like the latest may run at once.
+
+    def widen(self) -> None:
+        self._budget = _WIDE_BYTES
 
     def idle_lane(self, planned: Event, place: int) -> Lane | None:
         """For a batch with `place` others ahead of it; None if it must wait."""

@@ -1,8 +1,16 @@
-"""The host buffers that an engine reuses from batch to batch. All come from torch's allocators."""
+"""The host buffers that an engine reuses from batch to batch."""
 
+import contextlib
+import mmap
+import os
 import threading
+import warnings
+import weakref
 
+import numpy as np
 import torch
+
+from torchdali._engine.native import ops
 
 _FIRST_GUESS_OF_FILE_BYTES = 128 << 10
 # torch keeps pinned memory for good, and rounds it up to a power of two.
@@ -18,6 +26,35 @@ def host_buffer(size: int, pinned: bool) -> torch.Tensor:
         return torch.empty(size, dtype=torch.uint8, device="cpu")
     size = 1 << (size - 1).bit_length()
     return torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=pinned)
+
+
+def large_pinned_buffer(size: int, device: torch.device) -> torch.Tensor:
+    """Unlike torch's pinned memory, it returns to the system when it is dropped."""
+    mapping = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    mapping.madvise(mmap.MADV_DONTFORK)  # A fork would copy every pinned page.
+    with contextlib.suppress(OSError):  # Not every kernel has them.
+        mapping.madvise(mmap.MADV_HUGEPAGE)
+    array = np.frombuffer(mapping, np.uint8)
+    buffer = torch.from_numpy(array)
+    release = weakref.finalize(array, _unpin, device, mapping, buffer.data_ptr(), os.getpid())
+    release.atexit = False
+    if not ops().pin(device.index, buffer):
+        release.detach()
+        warnings.warn(
+            "torchdali cannot pin a large batch's files, so uploads are slow", stacklevel=1
+        )
+    return buffer
+
+
+def _unpin(device: torch.device, mapping: mmap.mmap, address: int, owner: int) -> None:
+    """It holds the mapping, which must outlive its pinning."""
+    if os.getpid() == owner:
+        ops().unpin(device.index, address)
+
+
+def is_torchs(buffer: torch.Tensor) -> bool:
+    """Whether torch keeps a pinned buffer from reuse until its copies have ended."""
+    return buffer.numel() <= _MOST_PINNED_BYTES
 
 
 def is_oversized(buffer: torch.Tensor, wanted: int) -> bool:
@@ -41,8 +78,8 @@ class PixelAllowance:
 class StagingBuffers:
     """Host memory for a batch's files, whose sizes are unknown until they are opened."""
 
-    def __init__(self, pinned: bool) -> None:
-        self._pinned = pinned
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
         self._idle: list[torch.Tensor] = []
         self._file_bytes = _FIRST_GUESS_OF_FILE_BYTES
 
@@ -51,7 +88,10 @@ class StagingBuffers:
         buffer = self._idle.pop() if self._idle else NOTHING
         if buffer.numel() >= size and not is_oversized(buffer, size):
             return buffer
-        return host_buffer(size, self._pinned)
+        on_gpu = self._device.type == "cuda"
+        if on_gpu and size > _MOST_PINNED_BYTES:
+            return large_pinned_buffer(size * 9 // 8, self._device)  # The next may be larger.
+        return host_buffer(size, on_gpu)
 
     def note_use(self, files: int, size: int) -> None:
         self._file_bytes = size // files

@@ -1,5 +1,6 @@
 """Layouts: how the images of a batch are arranged in tensors."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -40,10 +41,10 @@ class Stacked:
     def allocate(
         self, sizes: NDArray[np.int64], device: torch.device
     ) -> tuple[torch.Tensor, Destinations]:
-        differs = sizes != sizes[0]
-        if differs.any():
-            raise UnequalSizes(int(differs.any(axis=1).argmax()))
-        width, height = sizes[0].tolist()
+        first = sizes[0]
+        if sizes.tobytes() != first.tobytes() * len(sizes):  # Quicker than numpy's comparison.
+            raise UnequalSizes(int((sizes != first).any(axis=1).argmax()))
+        width, height = first.tolist()
         shape = (len(sizes), 3, height, width)
         channels_last = self.memory_format == torch.channels_last
         return Block(shape, self.dtype, channels_last).allocate(device, self.pin_memory)
@@ -67,15 +68,27 @@ class Block:
             pin_memory=pin_memory,
         )
         channels, height, width = self.shape[-3:]
-        start, image_bytes = images.data_ptr(), channels * height * width * self.dtype.itemsize
-        addresses = np.arange(start, start + images.nbytes, image_bytes)
-        if self.places is not None:
-            addresses = addresses[self.places]
         arrangement = Arrangement.GREY if channels == 1 else Arrangement(self.channels_last)
-        destinations = np.empty((len(addresses), 3), np.int64)
-        destinations[:, 0] = addresses
-        destinations[:, 1:] = self.dtype.itemsize, arrangement
-        return images, destinations
+        element_size = self.dtype.itemsize
+        image_bytes = channels * height * width * element_size
+        offsets = _evenly_spaced(images.nbytes, image_bytes, element_size, arrangement)
+        return images, _at(images, offsets if self.places is None else offsets[self.places])
+
+
+@functools.lru_cache(maxsize=16)
+def _evenly_spaced(
+    size: int, step: int, element_size: int, arrangement: Arrangement
+) -> Destinations:
+    offsets = np.empty((size // step, 3), np.int64)
+    offsets[:, 0] = np.arange(0, size, step)
+    offsets[:, 1:] = element_size, arrangement
+    return offsets
+
+
+def _at(tensor: torch.Tensor, offsets: Destinations) -> Destinations:
+    destinations = offsets.copy()
+    destinations[:, 0] += tensor.data_ptr()
+    return destinations
 
 
 @dataclass(frozen=True)
@@ -117,9 +130,7 @@ class EndToEnd:
         if sizes.tobytes() != self._sizes:
             raise OSError("an image's size is not the one that its header gives")
         data = empty_in_steps(self._count, self._dtype, device, self._varies)
-        destinations = self._offsets.copy()
-        destinations[:, 0] += data.data_ptr()
-        return data, destinations
+        return data, _at(data, self._offsets)
 
 
 def empty_in_steps(

@@ -11,7 +11,6 @@ from torch.utils.data import DataLoader
 from torchdali._engine.devices import default_threads
 from torchdali._engine.engine import INTERRUPTED, Engine
 from torchdali._engine.job import Result
-from torchdali._engine.lanes import AMPLE_BYTES, LEAN_BYTES
 from torchdali._loader.recipes import RecipeWriter
 from torchdali._loader.report import Ledger
 from torchdali._loader.sampling import Order
@@ -19,6 +18,7 @@ from torchdali._loader.sampling import Order
 _SAMPLED_WITHOUT_WORKERS = 16  # As with eight.
 # So many read no faster than two batches at a time are decoded.
 _MOST_THREADS_FOR_LEAN = 8
+_BATCHES_PER_REVIEW = 32
 
 
 class CompiledEpoch:
@@ -38,8 +38,9 @@ class CompiledEpoch:
         self._interrupted = False
         self._timeout = loader.timeout or None
         threads = loader.num_workers or default_threads(device)
-        outruns_gpu = threads > _MOST_THREADS_FOR_LEAN or writer.reads_from_device
-        self._engine = Engine(device, threads, None, AMPLE_BYTES if outruns_gpu else LEAN_BYTES)
+        self._engine = Engine(device, threads)
+        self._may_widen = threads > _MOST_THREADS_FOR_LEAN or writer.reads_from_device
+        self._last_review = time.perf_counter(), ledger.wait_seconds
         # The sampler runs as far ahead as the stock loader's would, in case it shares a generator
         # with the training loop. The engine needs only the nearest of those batches.
         self._sampled: deque[Any] = deque()
@@ -82,8 +83,17 @@ class CompiledEpoch:
         finally:
             if len(self._engine) < queued:
                 self._order.progress.delivered += 1
+                if self._may_widen and self._order.progress.delivered % _BATCHES_PER_REVIEW == 0:
+                    self._review_pace()
                 self._sample()
                 self._feed()
+
+    def _review_pace(self) -> None:
+        """Speed is worth GPU memory only to a caller that spends most of its time on us."""
+        then, waited_then = self._last_review
+        now, waited = self._last_review = time.perf_counter(), self._ledger.wait_seconds
+        if waited - waited_then > (now - then) / 2:
+            self._engine.widen()
 
     def _sample(self) -> None:
         if self._index_batches is None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.utils.data import DataLoader, default_collate
 
 from torchdali._engine.caching import FileCache
@@ -69,6 +70,8 @@ class RecipeWriter:
         self._seed = seed
         self._position = position
         self._previous: Sequence[Any] = ()
+        self._folders: list[int] = []
+        self._rows = self._programs.rows([])
 
     @property
     def reads_from_device(self) -> bool:
@@ -119,7 +122,7 @@ class RecipeWriter:
         return Recipe(
             sources=paths,
             programs=self._programs,
-            rows=self._programs.rows(list(map(dataset.program_numbers.__getitem__, folders))),
+            rows=self._rows_for(folders),
             layout=self._layout,
             pass_order=self._compiled.pass_order,
             seed=self._seed,
@@ -130,6 +133,13 @@ class RecipeWriter:
             skipped=skipped,
             cache=self._delivery.cache,
         )
+
+    def _rows_for(self, folders: list[int]) -> NDArray[np.int64]:
+        if folders != self._folders:  # With one folder, only the last batch differs.
+            numbers = self._compiled.dataset.program_numbers
+            self._rows = self._programs.rows(list(map(numbers.__getitem__, folders)))
+            self._folders = folders
+        return self._rows
 
     def _transform_targets(
         self, targets: list[Any], folders: list[int], position: int
