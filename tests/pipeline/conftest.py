@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from torchdali._engine.engine import Engine
 from torchdali._graph.pipeline import Pipeline
 
 GPU = pytest.param("gpu", marks=pytest.mark.gpu)
@@ -19,3 +20,11 @@ def anywhere(request, monkeypatch):
         return request.param
     monkeypatch.setattr(Pipeline, "_choose_gpu", lambda _: torch.device("cpu"))
     return "gpu"
+
+
+@pytest.fixture
+def recipes(monkeypatch):
+    """Grows by one for each recipe that an engine is given."""
+    marks, add = [], Engine.add
+    monkeypatch.setattr(Engine, "add", lambda *call: (marks.append(1), add(*call)))
+    return marks

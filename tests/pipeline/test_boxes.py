@@ -1,8 +1,10 @@
 """The operators on points and boxes, against the real DALI."""
 
+import functools
+
 import numpy as np
 import pytest
-from support.pipelines import assert_close, feed, run_graph
+from support.pipelines import assert_close, feed, feed_each, largest_gap, run_graph
 
 from torchdali._batches import crop_search
 
@@ -91,10 +93,7 @@ CASES = [
 
 def run_case(data, call, package="torchdali", where="cpu"):
     def graph(dali):
-        def each(*values):
-            is_real = np.asarray(values[0]).dtype.kind == "f"
-            return feed(dali, values, dtype=np.float32 if is_real else np.int32)
-
+        each = functools.partial(feed_each, dali)
         samples, layout = DATA[data]
         names = {
             "np": np,
@@ -212,9 +211,7 @@ def test_random_bbox_crop_has_dalis_distribution(boxes, arguments):
     theirs, their_kinds = crop_features(boxes, arguments, "nvidia.dali")
     assert kinds == their_kinds
     for column, pair in enumerate(zip(ours.T, theirs.T, strict=True)):
-        ranks = [np.sort(values).searchsorted(np.concatenate(pair), "right") for values in pair]
-        # Kolmogorov and Smirnov's statistic, at a level of 1e-4.
-        assert np.abs(ranks[0] - ranks[1]).max() / len(ours) < 0.1, column
+        assert largest_gap(*pair) < 0.1, column  # At a level of 1e-4.
 
 
 def test_random_bbox_crop_with_two_fixed_ratios():

@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 from support.coco import write_coco
 from support.loading import ROOT, output_of
-from support.pipelines import api, assert_close, run_graph
+from support.pipelines import api, assert_close, mixed, run_graph
 
 import torchdali
 from torchdali import fn, ops, types
@@ -197,8 +197,9 @@ def test_ssd_with_functions_and_an_iterator(squares, anywhere):
             **squares, skip_empty=True, shuffle_after_epoch=True, name="Reader"
         )
         start, shape, boxes, labels = fn.random_bbox_crop(boxes, labels, device="cpu", **CROP)
-        decoder = "mixed" if anywhere == "gpu" else "cpu"
-        images = fn.decoders.image_slice(files, start, shape, device=decoder, output_type=types.RGB)
+        images = fn.decoders.image_slice(
+            files, start, shape, device=mixed(anywhere), output_type=types.RGB
+        )
         images = fn.resize(images, resize_x=64, resize_y=64, min_filter=types.INTERP_TRIANGULAR)
         factor = fn.random.uniform(range=[0.9, 1.1])
         images = fn.hsv(images, dtype=types.FLOAT, hue=factor, saturation=factor)
@@ -265,7 +266,7 @@ def test_retinanet_with_old_names_and_ragged_outputs(squares, anywhere):
     with pipeline:
         files, boxes, labels, ids = ops.COCOReader(**squares, save_img_ids=True)()
         start, shape, boxes, labels = ops.RandomBBoxCrop(device="cpu", **CROP)(boxes, labels)
-        decode = ops.ImageDecoderSlice(device="mixed" if anywhere == "gpu" else "cpu")
+        decode = ops.ImageDecoderSlice(device=mixed(anywhere))
         resize = ops.Resize(device=anywhere, interp_type=types.INTERP_CUBIC, save_attrs=True)
         longer = ops.Uniform(range=[80.0, 96.0])()
         images, sources = resize(decode(files, start, shape), resize_longer=longer)

@@ -4,10 +4,9 @@ import functools
 
 import numpy as np
 import pytest
-from support.pipelines import samples_of
+from support.pipelines import mixed, samples_of
 
 from torchdali import Pipeline, fn, pipeline_def
-from torchdali._engine.engine import Engine
 from torchdali._graph.executor import Executor
 from torchdali.auto_aug import augmentations
 from torchdali.pipeline import do_not_convert
@@ -206,16 +205,14 @@ def branching_images(images, keep):
     return images
 
 
-def test_branches_over_images_stay_one_recipe(anywhere, folder, monkeypatch):
-    recipes, add = [], Engine.add
+def test_branches_over_images_stay_one_recipe(anywhere, folder, recipes, monkeypatch):
     monkeypatch.setattr(Executor, "_wanted_depth", lambda _: 1)
-    monkeypatch.setattr(Engine, "add", lambda *call: (recipes.append(1), add(*call)))
 
     def run(keep):
         @pipeline_def(batch_size=23, enable_conditionals=True)
         def graph():
             encoded, _ = fn.readers.file(file_root=folder)
-            images = fn.decoders.image(encoded, device="mixed" if anywhere == "gpu" else "cpu")
+            images = fn.decoders.image(encoded, device=mixed(anywhere))
             return branching_images(images, keep)
 
         recipes.clear()

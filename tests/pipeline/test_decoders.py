@@ -7,8 +7,9 @@ import pytest
 import torch
 from PIL import Image, ImageOps
 from support.images import encode, picture
-from support.pipelines import assert_close, feed, run_graph
+from support.pipelines import assert_close, feed, largest_gap, mixed, run_graph
 
+from torchdali import fn, pipeline_def
 from torchdali._engine.devices import choose_device
 from torchdali._engine.engine import Engine
 from torchdali._engine.outputs import SeparateBytes
@@ -21,10 +22,6 @@ MEAN, STD = [124, 116, 104], [58, 57, 57]
 
 def buffers(dali, files):
     return feed(dali, [np.frombuffer(file, np.uint8) for file in files])
-
-
-def mixed(where):
-    return "mixed" if where == "gpu" else "cpu"
 
 
 def oriented(orientation, format="JPEG", **options):
@@ -136,15 +133,11 @@ CHAINS = {
 
 
 @pytest.mark.parametrize("name", CHAINS)
-def test_a_chain_is_one_recipe_with_the_unfused_results(name, anywhere, folder, monkeypatch):
+def test_a_chain_is_one_recipe_with_the_unfused_results(name, anywhere, folder, recipes):
     files = [path.read_bytes() for path in folder.rglob("*.jpg")] + [
         oriented(7),
         oriented(2, "PNG"),
     ]
-    recipes, add = [], Engine.add
-    monkeypatch.setattr(
-        Engine, "add", lambda engine, recipe: (recipes.append(1), add(engine, recipe))
-    )
 
     def stages(dali):
         nodes = [buffers(dali, files)]
@@ -214,15 +207,11 @@ def test_random_windows_have_dalis_distribution():
 
     ours, theirs = windows("torchdali"), windows("nvidia.dali")
     for own, their in zip(ours.T, theirs.T, strict=True):
-        levels = np.arange(241)
-        shares = [np.searchsorted(np.sort(values), levels) / 2000 for values in (own, their)]
-        assert np.abs(shares[0] - shares[1]).max() < 0.07  # Chance exceeds this once in 10,000.
+        assert largest_gap(own, their) < 0.07  # Chance exceeds this once in 10,000.
 
 
 @pytest.mark.parametrize("content", [b"", b"text", encode(picture(90, 90))[:900]])
 def test_a_bad_file_is_named_and_the_next_batch_is_whole(content, tmp_path, anywhere):
-    from torchdali import fn, pipeline_def
-
     (tmp_path / "bad.jpg").write_bytes(content)
     (tmp_path / "good.jpg").write_bytes(encode(picture(9, 9)))
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support.images import encode, picture
-from support.pipelines import api, samples_of
+from support.pipelines import api, mixed, samples_of
 from support.records import FORMATS, payload_node, write_payloads
 
 from torchdali._engine.engine import Engine
@@ -69,7 +69,7 @@ def build(call, files, device, batch_size=19):
     fn = dali.fn
 
     def decoder(name):
-        how = {"device": "mixed" if device == "gpu" else "cpu"}
+        how = {"device": mixed(device)}
         return lambda **arguments: getattr(fn.decoders, name)(encoded, **how, **arguments)
 
     with dali.Pipeline(batch_size, 2, None, seed=5) as pipeline:
@@ -157,7 +157,7 @@ def test_records_are_read_ahead_by_the_workers(format, files, anywhere, handed_o
     def images(read):
         dali = api("torchdali")
         with dali.Pipeline(19, 2, None, seed=5) as pipeline:
-            decoded = dali.fn.decoders.image(read(dali), device=anywhere.replace("gpu", "mixed"))
+            decoded = dali.fn.decoders.image(read(dali), device=mixed(anywhere))
             pipeline.set_outputs(dali.fn.resize(decoded, size=(9, 8)))
         return [samples_of(pipeline.run()[0]) for _ in range(9)]
 

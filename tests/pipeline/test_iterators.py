@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from support.images import pillow_pixels
-from support.pipelines import api, feed
+from support.pipelines import api, feed, mixed
 from torchvision.datasets import ImageFolder
 
 from torchdali import fn, pipeline_def, types
@@ -158,7 +158,7 @@ def test_the_proxy(workers, folder, where):
     @pipeline_def(batch_size=5)
     def graph():
         encoded = fn.io.file.read(fn.external_source(name="paths", no_copy=True))
-        images = fn.decoders.image(encoded, device="mixed" if where == "gpu" else "cpu")
+        images = fn.decoders.image(encoded, device=mixed(where))
         return fn.crop(images, crop=(9, 9), crop_pos_x=0, crop_pos_y=0)
 
     with proxy.DALIServer(graph()) as server:

@@ -1,10 +1,12 @@
 """Each operator against the real DALI on the CPU, and our GPU against our CPU."""
 
+import functools
+
 import numpy as np
 import pytest
 import torch
 from support.operator_cases import CASES, DATA
-from support.pipelines import assert_close, feed, run_graph
+from support.pipelines import assert_close, feed, feed_each, run_graph
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 each_case = pytest.mark.parametrize(("data", "tolerance", "call"), CASES)
@@ -12,10 +14,7 @@ each_case = pytest.mark.parametrize(("data", "tolerance", "call"), CASES)
 
 def run_case(data, call, package="torchdali", where="cpu"):
     def graph(dali):
-        def each(*values, dtype=None):
-            is_real = np.asarray(values[0]).dtype.kind == "f"
-            return feed(dali, values, dtype=dtype or (np.float32 if is_real else np.int32))
-
+        each = functools.partial(feed_each, dali)
         x = feed(dali, *DATA[data], where)
         return eval(call, {**vars(dali), "np": np, "torch": torch, "each": each, "x": x})
 

@@ -5,7 +5,7 @@ import importlib
 import numpy as np
 import pytest
 from support.images import picture
-from support.pipelines import api, feed, samples_of
+from support.pipelines import api, feed, largest_gap, samples_of
 
 from torchdali import fn
 from torchdali.auto_aug import augmentations, auto_augment, core, rand_augment
@@ -24,16 +24,6 @@ def run(package, graph, count, where="cpu"):
         return graph(dali, feed(dali, [IMAGE] * count, "HWC", where))
 
     return np.array(samples_of(define(outputs)().run()[0]))
-
-
-def largest_gap(first, second):
-    """Between two distribution functions."""
-    levels = np.unique(np.concatenate([first, second]))
-    shares = [
-        np.searchsorted(np.sort(values), levels, "right") / len(values)
-        for values in (first, second)
-    ]
-    return np.abs(shares[0] - shares[1]).max()
 
 
 DRAWS = [

@@ -40,6 +40,25 @@ def feed(dali, samples, layout=None, where="cpu", dtype=None):
     return node.gpu() if where == "gpu" else node
 
 
+def feed_each(dali, *values, dtype=None):
+    """An argument with a value for each sample: float32 or int32, unless `dtype` is given."""
+    is_real = np.asarray(values[0]).dtype.kind == "f"
+    return feed(dali, values, dtype=dtype or (np.float32 if is_real else np.int32))
+
+
+def mixed(where):
+    """The device of a decoder whose images are to end up there."""
+    return "mixed" if where == "gpu" else "cpu"
+
+
+def largest_gap(first, second):
+    """Between the distribution functions of two sets of draws: the Kolmogorov-Smirnov statistic."""
+    assert len(first) == len(second)
+    levels = np.unique(np.concatenate([first, second]))
+    ranks = [np.sort(draws).searchsorted(levels, "right") for draws in (first, second)]
+    return np.abs(ranks[0] - ranks[1]).max() / len(first)
+
+
 def assert_close(ours, theirs, tolerance):
     """`tolerance` is in levels for integers; floats get 1e-4 of their peak besides."""
     assert len(ours) == len(theirs)
