@@ -46,6 +46,8 @@ def test_every_type_order_and_version(dtype, tmp_path, anywhere):
     region = {"roi_start": [1, 1], "roi_end": [3, 3], "roi_axes": [-1, 1]}
     samples = read(6, file_root=tmp_path, device=anywhere, **region)[0][0][1]
     assert_same(samples, [array[:, 1:3, 1:3] for array in arrays])
+    samples = read(6, file_root=tmp_path, device=anywhere, roi_start=[1], roi_axes=[-1])[0][0][1]
+    assert_same(samples, [array[..., 1:] for array in arrays])
 
 
 @pytest.mark.parametrize("shape", [(), (0,), (3, 0, 2), (1, 1), (2, 1) * 5, (1,) * 30])

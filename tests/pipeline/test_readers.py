@@ -1,4 +1,4 @@
-"""What the readers list, and in which order."""
+"""What readers.file lists, and in which order."""
 
 import numpy as np
 import pytest
@@ -7,10 +7,8 @@ from support.pipelines import assert_close, run_graph
 NAMES = ["a b.bin", "sub/été.bin", "c"]
 
 
-def read(reader, count, package="torchdali", steps=1, **arguments):
-    return run_graph(
-        lambda dali: getattr(dali.fn.readers, reader)(**arguments), count, package, steps
-    )
+def read(count, package="torchdali", steps=1, **arguments):
+    return run_graph(lambda dali: dali.fn.readers.file(**arguments), count, package, steps)
 
 
 def write(root, names):
@@ -27,7 +25,7 @@ def test_file_lists_as_people_save_them(encoding, ending, gap, tmp_path):
     write(tmp_path, NAMES)
     text = ending.join(f"{name}{gap}{label - 1}" for label, name in enumerate(NAMES))
     (tmp_path / "list").write_bytes(text.encode(encoding))
-    (_, contents), (_, labels) = read("file", 3, file_list=tmp_path / "list")[0]
+    (_, contents), (_, labels) = read(3, file_list=tmp_path / "list")[0]
     assert [content.tobytes().decode() for content in contents] == NAMES
     assert np.ravel(labels).tolist() == [-1, 0, 1]
 
@@ -36,7 +34,7 @@ def test_file_lists_as_people_save_them(encoding, ending, gap, tmp_path):
 def test_a_bad_line_is_reported_with_its_number(line, tmp_path):
     (tmp_path / "list").write_text(f"c 1\n\n{line}\n")
     with pytest.raises(ValueError, match="list, line 3"):
-        read("file", 1, file_list=tmp_path / "list")
+        read(1, file_list=tmp_path / "list")
 
 
 @pytest.mark.parametrize(
@@ -53,7 +51,7 @@ def test_filters_are_dalis(arguments, tmp_path):
         tmp_path, ["b/1.jpg", "b/2.JPG", "b/x.txt", "a/deep/3.jpg", "c/4.JPG", "B2/5.png", "6.jpg"]
     )
     ours, theirs = (
-        read("file", 7, name, file_root=str(tmp_path), **arguments)[0]
+        read(7, name, file_root=str(tmp_path), **arguments)[0]
         for name in ("torchdali", "nvidia.dali")
     )
     assert_close(ours, theirs, 0)
@@ -65,7 +63,7 @@ def test_shuffled_shards_stay_disjoint_whatever_their_seeds(shuffling):
         arguments = {"files": [__file__] * 32, "num_shards": 2, "shard_id": shard, shuffling: True}
         return [
             np.ravel(step[1][1]).tolist()
-            for step in read("file", 16, steps=3, seed=shard, **arguments, **more)
+            for step in read(16, steps=3, seed=shard, **arguments, **more)
         ]
 
     first, second = epochs(0), epochs(1)
@@ -74,28 +72,3 @@ def test_shuffled_shards_stay_disjoint_whatever_their_seeds(shuffling):
     assert max(first[0]) >= 16
     if shuffling == "shuffle_after_epoch":
         assert epochs(0, shuffle_after_epoch_seed=1) != epochs(0, shuffle_after_epoch_seed=2)
-
-
-@pytest.mark.parametrize("dtype", ["?", "u1", ">i2", "<u4", ">u8", "f2", ">f8"])
-def test_arrays_of_every_type_and_order(dtype, tmp_path, where):
-    array = np.arange(24).reshape(2, 3, 4).astype(dtype)
-    np.save(tmp_path / "c.npy", array)
-    np.save(tmp_path / "f.npy", np.asfortranarray(array))
-    ((_, samples),) = read(
-        "numpy", 2, file_root=tmp_path, device=where, roi_start=[1], roi_axes=[-1]
-    )[0]
-    assert all(np.array_equal(sample, array[..., 1:]) for sample in samples)
-
-
-def test_bad_arrays(tmp_path):
-    np.save(tmp_path / "objects.npy", np.array([{}]))
-    np.save(tmp_path / "cut.npy", np.zeros(99))
-    (tmp_path / "cut.npy").write_bytes((tmp_path / "cut.npy").read_bytes()[:-1])
-    (tmp_path / "text.npy").write_text("no array")
-    for name, message in (
-        ("objects", "holds object"),
-        ("cut", "ends at offset"),
-        ("text", "is not a"),
-    ):
-        with pytest.raises(ValueError, match=f"{name}.npy {message}"):
-            read("numpy", 1, files=[tmp_path / f"{name}.npy"])
