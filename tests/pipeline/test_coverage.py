@@ -41,10 +41,11 @@ def test_each_operator_of_dali_is_there_or_refused_by_name(ours):
 
 def test_each_argument_of_dali_is_there():
     dali = pytest.importorskip("nvidia.dali")
-    lacking = []
+    lacking, compared = [], 0
     for name, schema_name in names_in(dali.fn):
         if (declaration := DECLARATIONS.get(name)) is None:
             continue
+        compared += 1
         schema = dali.backend.GetSchema(schema_name)
         known = {
             *declaration.arguments,
@@ -59,6 +60,7 @@ def test_each_argument_of_dali_is_there():
             )
             if argument not in known or (schema.IsTensorArgument(argument) and not takes_nodes):
                 lacking.append((name, argument))
+    assert compared > 80
     assert lacking == []
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.images import encode, picture, pillow_pixels
-from support.pipelines import run_graph
+from support.pipelines import mixed, run_graph
 from support.records import FORMATS, payload_node, pipeline_of, read_payloads, write_payloads
 
 from torchdali import Pipeline
@@ -120,17 +120,16 @@ def test_images_are_decoded_where_they_were_read(
     format, tmp_path, anywhere, monkeypatch, sent_to_pillow
 ):
     files = [encode(picture(40 + k, 30, k), subsampling=k % 3) + bytes(k) for k in range(17)]
-    files.append(encode(picture(9, 7), "PNG"))
+    files.append(encode(picture(9, 7), "BMP"))  # Left to Pillow.
     path, _ = write_payloads(format, tmp_path / "images", files)
     monkeypatch.setattr(Files, "_make_data", lambda _: pytest.fail("the files were copied"))
 
     def graph(dali):
-        device = "mixed" if anywhere == "gpu" else "cpu"
         if format == "mxnet":  # The labels being an output is no reason to copy either.
             encoded, *labels = dali.fn.readers.mxnet(path=path)
         else:
             encoded, labels = payload_node(dali, format, path), []
-        return dali.fn.decoders.image(encoded, device=device), *labels
+        return dali.fn.decoders.image(encoded, device=mixed(anywhere)), *labels
 
     for (_, images), *_ in run_graph(graph, len(files), steps=2):
         for image, file in zip(images, files, strict=True):
@@ -140,7 +139,7 @@ def test_images_are_decoded_where_they_were_read(
 
 def test_a_bad_image_is_reported_with_its_record(format, tmp_path):
     path, _ = write_payloads(format, tmp_path / "images", [b"no image"])
-    with pytest.raises(Exception, match=re.escape(path) + "( at index 0|:512:0000.data)"):
+    with pytest.raises(OSError, match=re.escape(path) + "( at index 0|:512:0000.data)"):
         run_graph(lambda dali: dali.fn.decoders.image(payload_node(dali, format, path)), 1)
 
 

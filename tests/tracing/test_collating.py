@@ -94,7 +94,7 @@ def test_forcing(collate, folder, device):
     assert report.pillow_decoded == 23
 
 
-def test_a_bad_index_fails_in_the_worker(folder, device):
+def test_a_bad_index_into_the_batch_is_an_index_error(folder, device):
     collate = after_default(lambda images, labels: images[labels + 99])
     with pytest.raises(IndexError):
         list(DataLoader(Transformed(folder, SMALL), 4, collate_fn=collate, device=device))

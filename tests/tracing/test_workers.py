@@ -231,7 +231,7 @@ def test_interception_is_confined_to_the_call(folder):
 
     for _ in DataLoader(Files(folder, load), 8, device="cpu"):
         assert Image.open.__code__ is code
-    assert all(type(image) is Image.Image for image in elsewhere)
+    assert [type(image) is Image.Image for image in elsewhere] == [True] * 23
 
 
 @pytest.mark.parametrize("on_error", ["skip", "replace"])
