@@ -33,5 +33,5 @@ def test_training_on_the_traced_route_gives_the_stock_losses(folder, tmp_path):
 def test_compare_on_a_web_mix(folder):
     options = ["--scenarios=cpu-web-mix", "--copies=2", "--seconds=0.1", "--no-peers"]
     output = output_of(BENCHMARKS / "compare.py", folder, *options)
-    assert "on 23 files, of which 2 took the Pillow path" in output
+    assert "on 23 files, of which 0 took the Pillow path" in output
     assert re.search(r"torchdali +[\d,]+ +1.00x", output)

@@ -4,7 +4,7 @@ import re
 
 import pytest
 from support.images import pillow_pixels, write_folder
-from support.loading import ROOT, output_of, run_python, torchrun
+from support.loading import ROOT, environment_for, output_of, run_python, torchrun
 
 from torchdali._bench.contenders import dali_is_installed
 
@@ -20,7 +20,7 @@ def test_train_imagenet(ranks, tmp_path, device, free_port):
         ROOT / "examples" / "train_imagenet.py",
         tmp_path,
         *["--model=resnet18", "--epochs=2", "--batch-size=4", "--image-size=32", "--backend=gloo"],
-        **({"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}),
+        **environment_for(device),
     )
     epochs = re.findall(r"epoch (\d): loss [\d.]+ on 16 images.* on 7 images", output)
     assert epochs == ["0", "1"]
@@ -28,7 +28,7 @@ def test_train_imagenet(ranks, tmp_path, device, free_port):
 
 
 def test_demo(device):
-    hidden = {"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}
+    hidden = environment_for(device)
     output = output_of(ROOT / "examples" / "demo.py", **hidden)
     first, second = map(float, re.findall(r"loss ([\d.]+)", output))
     assert second < first
@@ -87,7 +87,7 @@ def test_run_under_torchrun_or_after_other_imports(first_import, folder, tmp_pat
 def test_run_reaches_spawned_children_and_moves_only_images(folder, tmp_path, device):
     script = tmp_path / "script.py"
     script.write_text(UNEDITED.format(first_import="", spawn=True))
-    hidden = {"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}
+    hidden = environment_for(device)
     output = output_of("-m", "torchdali", "run", script, folder, "--help", "-x", **hidden)
     assert output.splitlines() == [f"{who} compiled {device} cpu cpu" for who in ("main", 0)]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from support.audio_cases import CASES, DATA, assert_near, tones
-from support.loading import ROOT, output_of
+from support.loading import ROOT, environment_for, output_of
 from support.pipelines import feed, run_graph
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -164,7 +164,7 @@ def test_the_training_chain_with_old_names(anywhere):
 
 @pytest.mark.large
 def test_the_example(device):
-    hidden = {"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}
+    hidden = environment_for(device)
     lines = output_of(ROOT / "examples" / "speech_features.py", **hidden).splitlines()
     assert len(lines) == 3
     for line in lines:

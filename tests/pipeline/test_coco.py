@@ -10,7 +10,7 @@ import pytest
 import torch
 from PIL import Image
 from support.coco import write_coco
-from support.loading import ROOT, output_of
+from support.loading import ROOT, environment_for, output_of
 from support.pipelines import api, assert_close, mixed, run_graph
 
 import torchdali
@@ -292,7 +292,7 @@ def test_retinanet_with_old_names_and_ragged_outputs(squares, anywhere):
 
 @pytest.mark.large
 def test_the_example_learns(device):
-    hidden = {"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}
+    hidden = environment_for(device)
     output = output_of(ROOT / "examples" / "detect_objects.py", "--epochs=3", **hidden)
     first, _, last = map(float, re.findall(r"loss ([\d.]+)", output))
     assert last < 0.7 * first

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.images import encode, picture, pillow_pixels
-from support.pipelines import mixed, run_graph
-from support.records import FORMATS, payload_node, pipeline_of, read_payloads, write_payloads
+from support.pipelines import mixed, pipeline_of, run_graph
+from support.records import FORMATS, payload_node, read_payloads, write_payloads
 
 from torchdali import Pipeline
 from torchdali._batches.files import Files

@@ -6,7 +6,7 @@ import json
 import re
 
 import pytest
-from support.loading import ROOT, output_of
+from support.loading import ROOT, environment_for, output_of
 
 SCRIPT = ROOT / "tests" / "support" / "tensorflow_checks.py"
 pytestmark = [
@@ -17,7 +17,7 @@ pytestmark = [
 
 @functools.cache
 def outcomes(folder, where):
-    hidden = {"CUDA_VISIBLE_DEVICES": ""} if where == "cpu" else {}
+    hidden = environment_for(where)
     output = output_of("-m", "torchdali", "run", SCRIPT, folder, where, **hidden)
     return json.loads(output.splitlines()[-1])
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.pipelines import assert_close, run_graph, samples_of
-from support.records import field, framed, masked_crc32c, pipeline_of, write_tfrecord
+from support.pipelines import assert_close, pipeline_of, run_graph, samples_of
+from support.records import field, framed, masked_crc32c, write_tfrecord
 
 from torchdali import Pipeline, fn
 from torchdali._cli import main

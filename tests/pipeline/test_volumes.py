@@ -9,7 +9,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from support.loading import ROOT, output_of
+from support.loading import ROOT, environment_for, output_of
 from support.pipelines import assert_close, feed, run_graph, samples_of
 
 from torchdali._batches import blobs, stored
@@ -260,7 +260,7 @@ def test_a_resize_that_keeps_some_axes(interpolation, size, where):
 
 @pytest.mark.large
 def test_the_example_learns(device):
-    hidden = {"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}
+    hidden = environment_for(device)
     output = output_of(
         ROOT / "examples" / "segment_volumes.py", "--epochs=3", "--patch=16", **hidden
     )

@@ -6,8 +6,8 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from support.pipelines import assert_close, run_graph
-from support.records import pipeline_of, write_tar
+from support.pipelines import assert_close, pipeline_of, run_graph
+from support.records import write_tar
 
 from torchdali import fn, types
 from torchdali._cli import main

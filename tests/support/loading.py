@@ -71,3 +71,8 @@ def numbered(root, transform):
 
 def labels_of(batches):
     return [label for _, labels in batches for label in labels.tolist()]
+
+
+def environment_for(device):
+    """Keeps a program that takes a GPU if it finds one on the CPU."""
+    return {"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}

@@ -24,13 +24,17 @@ def samples_of(batch):
     return [np.array(batch.at(row)) for row in range(len(batch))]
 
 
-def run_graph(graph, batch_size, package="torchdali", steps=1, **settings):
-    """For each step and output: the layout, and the samples."""
+def pipeline_of(graph, batch_size, package="torchdali", **settings):
     dali = api(package)
-    pipeline = dali.Pipeline(batch_size, 2, None, **settings)
-    with pipeline:
+    with dali.Pipeline(batch_size, 2, None, **settings) as pipeline:
         outputs = graph(dali)
         pipeline.set_outputs(*(outputs if isinstance(outputs, (list, tuple)) else [outputs]))
+    return pipeline
+
+
+def run_graph(graph, batch_size, package="torchdali", steps=1, **settings):
+    """For each step and output: the layout, and the samples."""
+    pipeline = pipeline_of(graph, batch_size, package, **settings)
     return [[(b.layout(), samples_of(b)) for b in pipeline.run()] for _ in range(steps)]
 
 

@@ -12,7 +12,7 @@ from casekit import _field as field
 from casekit import _masked_crc32c as masked_crc32c
 from casekit import write_recordio, write_tfrecord, write_webdataset
 
-from support.pipelines import api, run_graph
+from support.pipelines import run_graph
 
 __all__ = ["field", "masked_crc32c", "write_recordio", "write_tfrecord", "write_webdataset"]
 
@@ -60,11 +60,3 @@ def read_payloads(format, count, paths, indexes=None, package="torchdali", steps
         return payload_node(dali, format, paths, indexes, **more)
 
     return [s.tobytes() for ((_, batch),) in run_graph(graph, count, package, steps) for s in batch]
-
-
-def pipeline_of(graph, batch_size, package="torchdali", **settings):
-    dali = api(package)
-    with dali.Pipeline(batch_size, 2, None, **settings) as pipeline:
-        outputs = graph(dali)
-        pipeline.set_outputs(*(outputs if isinstance(outputs, (list, tuple)) else [outputs]))
-    return pipeline
