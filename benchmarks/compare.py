@@ -2,22 +2,47 @@
 
 import argparse
 import dataclasses
+import functools
+import itertools
 import json
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from photo_sets import copy_images, twelve_megapixels, web_mix
 
-from torchdali._bench.contenders import DALI, STOCK, TORCHDALI, Contender, dali_is_installed
+from torchdali._bench.contenders import (
+    DALI,
+    STOCK,
+    TORCHDALI,
+    Contender,
+    Settings,
+    dali_is_installed,
+)
 from torchdali._bench.measure import Measurement, format_table, measure_at_best
 from torchdali._bench.pixels import check_pixels
 from torchdali._bench.workload import Task, Workload
 
 
-def cached(cache: str) -> Contender:
-    return dataclasses.replace(TORCHDALI, choices=lambda *_: [{"num_workers": 0, "cache": cache}])
+def combinations(choices: dict[str, Sequence[Any]], device: str, cores: int) -> list[Settings]:
+    """Threads beyond the cores are cut to those."""
+    options = {
+        name: sorted({min(n, cores) for n in values}) if name.startswith("num_") else values
+        for name, values in choices.items()
+    }
+    return [dict(zip(options, row, strict=True)) for row in itertools.product(*options.values())]
+
+
+def trying(contender: Contender, **choices: Sequence[Any]) -> Contender:
+    return dataclasses.replace(contender, choices=functools.partial(combinations, choices))
+
+
+OURS = trying(TORCHDALI, num_workers=(8, 12, 16))
+DALI_ON_PHOTOS = trying(DALI, num_threads=(8, 16), hw_decoder_load=(0.75, 0.9))
+DALI_ON_FEW_CORES = trying(DALI, num_threads=(2,), hw_decoder_load=(0.9, 1.0))
+DALI_ON_OTHERS = trying(DALI, num_threads=(8, 16), hw_decoder_load=(0.65, 0.75, 1.0))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,26 +51,33 @@ class Scenario:
     task: Task = "train"
     batch_size: int = 256
     write_files: Callable[[Path, int, Path], None] = copy_images
-    ours: Contender = TORCHDALI
-    peers: tuple[Contender, ...] = (DALI,)
+    ours: Contender = OURS
+    peers: tuple[Contender, ...] = (DALI_ON_PHOTOS,)
     our_cores: int | None = None  # None: all of them.
     peer_cores: int | None = None
+    beyond_any_rate: int | None = None
 
 
+def cached(cache: str) -> Scenario:
+    return Scenario(ours=trying(TORCHDALI, num_workers=(0,), cache=(cache,)), our_cores=2)
+
+
+ON_OTHERS = Scenario(peers=(DALI_ON_OTHERS,))
+ON_THE_CPU = Scenario("cpu", ours=TORCHDALI, peers=(STOCK, DALI), our_cores=2, peer_cores=2)
 SCENARIOS = {
     "train": Scenario(),
-    "train-8-cores": Scenario(our_cores=8, peers=(DALI, STOCK)),
-    "train-2-cores": Scenario(our_cores=2, peer_cores=2),
-    "ram-cache-2-cores": Scenario(ours=cached("ram"), our_cores=2),
-    "gpu-cache-2-cores": Scenario(ours=cached("gpu"), our_cores=2),
+    "train-8-cores": Scenario(our_cores=8),
+    "gpu-cache-2-cores": cached("gpu"),
+    "ram-cache-2-cores": cached("ram"),
+    "train-2-cores": Scenario(peers=(DALI_ON_FEW_CORES,), our_cores=2, peer_cores=2),
     "eval": Scenario(task="eval", our_cores=8),
-    "batch-32": Scenario(batch_size=32),
-    "12-megapixels": Scenario(write_files=twelve_megapixels),
-    "web-mix": Scenario(write_files=web_mix),
-    "cpu": Scenario("cpu", peers=(STOCK, DALI), our_cores=2, peer_cores=2),
-    "cpu-web-mix": Scenario(
-        "cpu", write_files=web_mix, peers=(STOCK, DALI), our_cores=2, peer_cores=2
+    "batch-32": dataclasses.replace(ON_OTHERS, batch_size=32, beyond_any_rate=200_000),
+    "12-megapixels": dataclasses.replace(
+        ON_OTHERS, write_files=twelve_megapixels, beyond_any_rate=20_000
     ),
+    "web-mix": dataclasses.replace(ON_OTHERS, write_files=web_mix, beyond_any_rate=60_000),
+    "cpu": ON_THE_CPU,
+    "cpu-web-mix": dataclasses.replace(ON_THE_CPU, write_files=web_mix),
 }
 
 
@@ -67,10 +99,11 @@ class Comparison:
             scenario.batch_size,
             seconds=options.seconds,
             runs=options.runs,
+            beyond_any_rate=scenario.beyond_any_rate,
         )
         entries = [(scenario.ours, dataclasses.replace(job, cores=scenario.our_cores))]
         for peer in () if options.no_peers else scenario.peers:
-            if peer is not DALI or dali_is_installed():
+            if peer.name != DALI.name or dali_is_installed():
                 entries.append((peer, dataclasses.replace(job, cores=scenario.peer_cores)))
         for entry in entries:
             if entry not in self._measured:

@@ -74,7 +74,13 @@ def test_a_missing_driver_names_the_fix():
 
 def test_ranks_share_the_cores(monkeypatch):
     monkeypatch.setattr(devices, "usable_cores", lambda: 96)
-    for ranks, on_cpu, on_gpu in [("1", 96, 16), ("8", 12, 12), ("128", 1, 1)]:
+    for ranks, on_cpu, on_gpu in [
+        ("1", 96, 16),
+        ("6", 16, 12),
+        ("8", 12, 8),
+        ("16", 6, 6),
+        ("128", 1, 1),
+    ]:
         monkeypatch.setenv("LOCAL_WORLD_SIZE", ranks)
         assert devices.default_threads(torch.device("cpu")) == on_cpu
         assert devices.default_threads(torch.device("cuda")) == on_gpu

@@ -37,6 +37,7 @@ def test_every_filter_at_awkward_sizes_and_in_crops(device, kind, sent_to_pillow
     assert sent_to_pillow == []
 
 
+@pytest.mark.large
 def test_real_photos(device, sample_data, sent_to_pillow):
     photos = sorted((sample_data / "photos").iterdir())[::10]
     check(device, [encode(Image.open(path), "PNG", compress_level=1) for path in photos])
@@ -76,11 +77,13 @@ def test_what_pillow_refuses_fails_whatever_the_crop(device, options):
         check_crops(device, join_chunks(png_chunks(9, 40, RGB, **options)), [(0, 0, 1, 1)])
 
 
+@pytest.mark.large
 @pytest.mark.filterwarnings("ignore")
 def test_crops_of_mutants(device, monkeypatch, sent_to_pillow):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10**5)
     rng, decoded_by_us = random.Random(0), 0
-    for _ in range(1500):
+    count = 1500 if device == "cpu" else 150  # The same decoder serves both.
+    for _ in range(count):
         sent_to_pillow.clear()
         decoded_by_us += check_mutant(device, make_png_mutant(rng), rng) and not sent_to_pillow
-    assert decoded_by_us > 100
+    assert decoded_by_us > count / 15

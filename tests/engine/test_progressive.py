@@ -67,6 +67,7 @@ def test_full_blocks_and_the_longest_runs_of_empty_ones(device, sent_to_pillow):
     assert sent_to_pillow == []
 
 
+@pytest.mark.large
 def test_real_photos(device, sample_data, sent_to_pillow):
     photos = sorted((sample_data / "photos").iterdir())[::4]
     check(device, [encode(Image.open(path), progressive=True, quality="keep") for path in photos])
@@ -104,6 +105,7 @@ def _in_a_later_header(file, rng):
     return mutate(file, rng, start, min(start + 14, len(file)))
 
 
+@pytest.mark.large
 @pytest.mark.filterwarnings("ignore")
 def test_crops_of_mutants(device, monkeypatch, sent_to_pillow):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10**5)
@@ -111,11 +113,12 @@ def test_crops_of_mutants(device, monkeypatch, sent_to_pillow):
     seeds = [write_progressive(35, 41, HALVED, script) for script in SCRIPTS.values()]
     seeds.append(encode(picture(48, 56), progressive=True, quality=90))
     decoded_by_us = 0
-    for _ in range(1500):
+    count = 1500 if device == "cpu" else 150  # The same decoder serves both.
+    for _ in range(count):
         file = rng.choice([make_mutant, _in_a_later_header])(rng.choice(seeds), rng)
         sent_to_pillow.clear()
         decoded_by_us += check_mutant(device, file, rng) and not sent_to_pillow
-    assert decoded_by_us > 100
+    assert decoded_by_us > count / 15
 
 
 @pytest.mark.large

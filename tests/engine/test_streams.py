@@ -7,6 +7,7 @@ from support.images import assert_identical
 from torchvision.datasets import ImageFolder
 
 from torchdali import DataLoader
+from torchdali._engine.streams import streams_on
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore:torchdali cannot accelerate")]
 
@@ -59,6 +60,21 @@ def test_the_loader_does_not_wait_for_the_training_stream(loader):
     batches = [images for images, _ in loader]
     assert not torch.cuda.current_stream().query()
     check(batches, loader)
+
+
+@pytest.mark.large
+def test_no_lane_shares_a_hardware_queue_with_the_training_stream():
+    streams = streams_on(torch.device("cuda", 0))
+    counts = torch.zeros(32, device="cuda").add_(1)
+    torch.cuda._sleep(1)
+    torch.cuda.synchronize()
+    torch.cuda._sleep(200 * SLOW_CYCLES)
+    counts[0].add_(1)  # It waits at the head of its queue.
+    for number, stream in enumerate([streams.allocation, *streams.lanes], 1):
+        with torch.cuda.stream(stream):
+            counts[number].add_(1)
+        stream.synchronize()
+        assert not torch.cuda.current_stream().query(), number
 
 
 def test_deterministic_mode_which_fills_new_tensors(loader):

@@ -34,7 +34,7 @@ def _torchdali_batches(
         workload.batch_size,
         shuffle=True,
         num_workers=num_workers,
-        multiprocessing_context="fork",
+        multiprocessing_context="fork" if num_workers else None,
         device=workload.device,
         route="traced" if workload.dataset else "compiled",
         cache=cache,

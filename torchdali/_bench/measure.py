@@ -11,13 +11,13 @@ from typing import Any
 
 import torch
 
-from torchdali._bench.contenders import Contender, Settings
+from torchdali._bench.contenders import DALI, Contender, Settings
 from torchdali._bench.isolation import in_new_process
 from torchdali._bench.workload import Workload
 from torchdali._engine.devices import usable_cores
 
 _TRIAL_SECONDS = 0.8
-_WARM_UP_SECONDS = 0.4
+_WARM_UP_SECONDS = 0.6
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,9 @@ def measure_at_best(contender: Contender, workload: Workload) -> Measurement:
     choices = contender.choices(workload.device, workload.cores or usable_cores())
     if len(choices) > 1:
         trial = dataclasses.replace(
-            workload, seconds=min(_TRIAL_SECONDS, workload.seconds), one_epoch=False
+            workload,
+            seconds=min(_TRIAL_SECONDS, workload.seconds),
+            one_epoch=contender.name != DALI.name,
         )
         trials = in_new_process(_measure_each, contender, trial, choices)
         choices = [max(trials, key=lambda result: result.images_per_second).settings]

@@ -25,6 +25,7 @@ class Workload:
     cores: int | None = None  # Holds the process to this many.
     seconds: float = 5.0
     runs: int = 1  # The median counts.
+    beyond_any_rate: int | None = None  # In images a second. By default: for the standard job.
     one_epoch: bool = True  # Otherwise the contender must wrap around a shorter list.
     # From the files, for the loaders that take a dataset. By default: an ImageFolder for the task.
     dataset: Callable[[list[str]], Any] | None = None
@@ -35,7 +36,7 @@ class Workload:
     def files(self) -> list[str]:
         """The images, repeated so that no contender reaches the end of an epoch."""
         files = find_images(self.folder)
-        beyond_any_rate = 400_000 if self.device == "cuda" else 50_000
+        beyond_any_rate = self.beyond_any_rate or (400_000 if self.device == "cuda" else 50_000)
         needed = int(beyond_any_rate * (self.seconds + 1))
         return files * (-(-needed // len(files)) if self.one_epoch else 1)
 

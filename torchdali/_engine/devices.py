@@ -8,6 +8,9 @@ import torch
 
 DeviceLike = torch.device | str | int | None
 _MOST_READER_THREADS = 16
+# More than a few readers outrun the caller and the lanes, if those must share cores with them.
+_FEW_CORES = 8
+_SPARED_CORES = 4
 
 
 def parse_device(device: DeviceLike) -> torch.device | None:
@@ -62,4 +65,6 @@ def usable_cores() -> int:
 
 def default_threads(device: torch.device) -> int:
     share = max(1, usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
-    return share if device.type == "cpu" else min(share, _MOST_READER_THREADS)
+    if device.type == "cpu" or share <= _FEW_CORES:
+        return share
+    return min(max(share - _SPARED_CORES, _FEW_CORES), _MOST_READER_THREADS)
