@@ -80,10 +80,11 @@ def test_only_a_caller_who_waits_for_many_readers_gets_more_lanes(
     assert bool(widened) == widens
 
 
-def test_batches_of_unlike_sizes_and_kinds_come_in_order(tmp_path, device):
+def test_batches_of_unlike_sizes_and_kinds_come_in_order(tmp_path, device, monkeypatch):
+    monkeypatch.setattr("torchdali._engine.lanes._LEAN_BYTES", 2 << 20)
     write_folder(tmp_path, 60)
     slow = [encode(picture(90, 70), "BMP"), encode(picture(90, 70), progressive=True)]
-    for number, file in enumerate([*slow, encode(picture(2400, 1800))] * 3):
+    for number, file in enumerate([*slow, encode(picture(500, 400))] * 3):
         (tmp_path / f"class{number % 3}" / f"0{number}x.jpg").write_bytes(file)
     dataset = ImageFolder(tmp_path, v1.Compose([v1.Resize((20, 30)), v1.PILToTensor()]))
     order = torch.randperm(len(dataset), generator=torch.Generator().manual_seed(0))

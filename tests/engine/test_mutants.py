@@ -1,6 +1,8 @@
 """A short run of what benchmarks/mutants.py does at length."""
 
+import gc
 import struct
+import threading
 
 import pytest
 from support.images import assert_identical, encode, picture, pillow_pixels
@@ -11,6 +13,18 @@ from torchdali import DataLoader, decode_images
 from torchdali._bench.workload import dataset_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@pytest.fixture(autouse=True)
+def no_thread_left():
+    """A dropped pipeline finishes what it has begun, and a later test would see Pillow's calls."""
+    earlier = set(threading.enumerate())
+    yield
+    gc.collect()
+    for thread in set(threading.enumerate()) - earlier:
+        if thread.name.startswith("torchdali"):
+            thread.join(60)
+            assert not thread.is_alive()
 
 
 @pytest.mark.parametrize("settings", SETTINGS)

@@ -65,16 +65,22 @@ def test_the_loader_does_not_wait_for_the_training_stream(loader):
 @pytest.mark.large
 def test_no_lane_shares_a_hardware_queue_with_the_training_stream():
     streams = streams_on(torch.device("cuda", 0))
-    counts = torch.zeros(32, device="cuda").add_(1)
-    torch.cuda._sleep(1)
-    torch.cuda.synchronize()
-    torch.cuda._sleep(200 * SLOW_CYCLES)
-    counts[0].add_(1)  # It waits at the head of its queue.
-    for number, stream in enumerate([streams.allocation, *streams.lanes], 1):
-        with torch.cuda.stream(stream):
-            counts[number].add_(1)
-        stream.synchronize()
-        assert not torch.cuda.current_stream().query(), number
+    counts = torch.zeros(32, device="cuda")
+
+    def streams_that_end_before(cycles):
+        torch.cuda._sleep(cycles)
+        counts[0].add_(1)  # It waits at the head of its queue.
+        ended = 0
+        for number, stream in enumerate([streams.allocation, *streams.lanes], 1):
+            with torch.cuda.stream(stream):
+                counts[number].add_(1)
+            stream.synchronize()
+            ended += not torch.cuda.current_stream().query()
+        torch.cuda.synchronize()
+        return ended
+
+    streams_that_end_before(1)  # Loading a kernel for its first use waits for the whole device.
+    assert streams_that_end_before(200 * SLOW_CYCLES) == 1 + len(streams.lanes)
 
 
 def test_deterministic_mode_which_fills_new_tensors(loader):

@@ -162,6 +162,7 @@ def test_a_lowered_pixel_limit_holds_for_kept_files(root, cached, monkeypatch):
 
 
 @pytest.mark.gpu
+@pytest.mark.skipif("PYTORCH_NO_CUDA_MEMORY_CACHING" in os.environ, reason="torch counts nothing")
 def test_the_gpus_memory_is_torchs_and_returns_with_the_loader(root):
     gc.collect()
     before = torch.cuda.memory_allocated()
