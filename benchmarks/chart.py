@@ -5,15 +5,18 @@ from pathlib import Path
 
 DOCS = Path(__file__).parents[1] / "docs"
 RATE = r" \| ([\d,]+)"
+PEERS_RATE = r" \| [\d,]+; ([\d,]+)"
 OURS, DALI, STOCK = "#d1491f", "#5b7f95", "#a3a9ad"
 # Each bar's label, colour, and where its figure stands.
 BARS = [
-    ("torchdali DataLoader, 8 cores", OURS, r"\| Training \| torchdali, held to 8 cores" + RATE),
-    ("torchdali DataLoader, 2 cores", OURS, r"\| Training, held to 2 cores \| torchdali" + RATE),
+    ('torchdali, cache="gpu", 2 cores', OURS, r'\| With `cache="gpu"`[^|]*' + RATE),
+    ("torchdali, 16 cores", OURS, r"\| Training" + RATE),
+    ("torchdali, 8 cores", OURS, r"\| Training, torchdali held to 8 cores" + RATE),
     ("torchdali, own Dataset, 16 cores", OURS, r"\| The training chain \| v1" + RATE),
-    ("DALI, 16 cores", DALI, r"\| Training \| torchdali, held.*\n\| \| DALI[^|]*" + RATE),
-    ("DALI, 2 cores", DALI, r"\| Training, held to 2 cores.*\n\| \| DALI[^|]*" + RATE),
-    ("Stock DataLoader, 16 cores", STOCK, r"\| \| Stock, 16 workers" + RATE),
+    ("torchdali, 2 cores", OURS, r"\| Training, both held to 2 cores" + RATE),
+    ("DALI, 16 cores", DALI, r"\| Training" + PEERS_RATE),
+    ("DALI, 2 cores", DALI, r"\| Training, both held to 2 cores" + PEERS_RATE),
+    ("Stock DataLoader, 16 cores", STOCK, r"\| The training chain \| v1 \| [\d,]+" + RATE),
 ]
 
 
@@ -35,7 +38,7 @@ def main() -> None:
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "torchdali"})
     figures = read_figures()
     labels, colours, _ = zip(*BARS, strict=True)
-    chart = Figure((8, 2.9), layout="constrained")
+    chart = Figure((8, 3.4), layout="constrained")
     axes = chart.subplots()
     bars = axes.barh(labels, [int(text.replace(",", "")) for text in figures], color=colours)
     axes.bar_label(bars, figures, padding=4)
