@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <span>
 
-namespace torchdali {
+#include "common/bytes.h"
 
-using Bytes = std::span<const uint8_t>;
+namespace torchdali {
 
 // Part of a buffer.
 struct Range {

@@ -3,10 +3,10 @@
 #include <cstring>
 #include <iterator>
 
+#include "common/bytes.h"
+
 namespace torchdali::jpeg {
 namespace {
-
-using Bytes = std::span<const uint8_t>;
 
 enum Type { kByte = 1, kAscii = 2, kShort = 3, kLong = 4, kUndefined = 7 };
 enum Tag {

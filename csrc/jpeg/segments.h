@@ -3,11 +3,10 @@
 
 #include <span>
 
+#include "common/bytes.h"
 #include "jpeg/frame.h"
 
 namespace torchdali::jpeg {
-
-using Bytes = std::span<const uint8_t>;
 
 // Views of the file. A later segment replaces an earlier one of its kind.
 struct Segments {

@@ -24,10 +24,6 @@ struct Chunk {
   Bytes payload;
 };
 
-std::string_view text_of(Bytes bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
-
 uint32_t read32(Bytes bytes, size_t at) {
   return uint32_t(bytes[at]) << 24 | bytes[at + 1] << 16 | bytes[at + 2] << 8 | bytes[at + 3];
 }

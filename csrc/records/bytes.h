@@ -9,11 +9,11 @@
 #include <string>
 #include <string_view>
 
+#include "common/bytes.h"
+
 namespace torchdali::records {
 
 static_assert(std::endian::native == std::endian::little);
-
-using Bytes = std::span<const uint8_t>;
 
 // The message quotes no text from the input. The caller adds the file and the offset.
 struct Damage : std::runtime_error {
@@ -35,10 +35,6 @@ T load(Bytes bytes, uint64_t offset) {
   T value;
   std::memcpy(&value, slice(bytes, offset, sizeof value).data(), sizeof value);
   return value;
-}
-
-inline std::string_view text_of(Bytes bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
 // Negative unless it is all decimal digits, and few enough that sums of two cannot overflow.
