@@ -31,38 +31,41 @@ MIB = 1 << 20
 
 
 class Usage(NamedTuple):
-    """Memory is in MiB. torch holds `pinned` and `gpu`; `device` is all that is in use on it."""
+    """Memory is in MiB. On the GPU, `tensors` are within torch's cache (`gpu`), and that within all
+    that is in use on the `device`."""
 
     threads: float
     processes: float
     descriptors: float
     resident: float
     pinned: float
+    tensors: float
     gpu: float
     device: float
 
 
 # With everything dropped and torch's caches emptied.
-ALLOWED_WHEN_IDLE = Usage(0, 0, 0, resident=48, pinned=0, gpu=0, device=16)
+ALLOWED_WHEN_IDLE = Usage(0, 0, 0, resident=48, pinned=0, tensors=0, gpu=0, device=16)
 # Caches hold a block more or less, as timing has it. A leak of 1 KB an image would be 10 GB.
 SHARE_FOR_CACHES = 0.25
 
 
 def measure(on_gpu: bool, empty_caches: bool) -> Usage:
     gc.collect()
-    pinned = gpu = device = 0
+    pinned = tensors = gpu = device = 0
     if on_gpu:
         torch.cuda.synchronize()
         if empty_caches:
             torch.cuda.empty_cache()
             torch._C._host_emptyCache()
         pinned = torch.cuda.host_memory_stats().get("allocated_bytes.current", 0)
-        gpu, (free, total) = torch.cuda.memory_reserved(), torch.cuda.mem_get_info()
+        tensors, gpu = torch.cuda.memory_allocated(), torch.cuda.memory_reserved()
+        free, total = torch.cuda.mem_get_info()
         device = total - free
     ctypes.CDLL(None).malloc_trim(0)
     resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
     counts = len(os.listdir("/proc/self/task")), count_children(), len(os.listdir("/proc/self/fd"))
-    return Usage(*counts, *(size / MIB for size in (resident, pinned, gpu, device)))
+    return Usage(*counts, *(size / MIB for size in (resident, pinned, tensors, gpu, device)))
 
 
 def count_children() -> int:
@@ -148,14 +151,16 @@ def take(source: Any, steps: int) -> None:
         pass
 
 
-def checksum_of_an_epoch(source: Any) -> torch.Tensor:
-    """Every bit counts, as do the places of rows, images and batches. Nothing waits for the GPU."""
+def checksum_of_an_epoch(source: Any, waits: bool) -> torch.Tensor:
+    """Every bit counts, as do the places of rows, images and batches."""
     total: Any = 0
     for images, labels in steps_of(source):
         rows = images.view(torch.int32).sum(-1, dtype=torch.int32).flatten()
         parts = torch.cat([rows.long(), labels.flatten().long()])
         weights = torch.arange(1, 2 * len(parts), 2, device=parts.device)
         total = total * 1_000_003 + (parts * weights).sum()
+        if waits:
+            total.item()
     return total  # type: ignore[no-any-return]
 
 
@@ -211,7 +216,7 @@ def soak(way: str, options: argparse.Namespace) -> bool:
     on_gpu = options.device == "cuda"
     checksums, usages, started = [], [], time.monotonic()
     for epoch in range(1, options.epochs + 1):
-        checksums.append(checksum_of_an_epoch(source))
+        checksums.append(checksum_of_an_epoch(source, options.wait))
         if epoch in (max(options.epochs // 5, 1), options.epochs):
             time.sleep(0.1)  # What runs ahead comes to rest.
             usages.append(measure(on_gpu, empty_caches=False))
@@ -223,8 +228,14 @@ def soak(way: str, options: argparse.Namespace) -> bool:
     before = usages[0]
     pinned, gpu = SHARE_FOR_CACHES * before.pinned, SHARE_FOR_CACHES * before.gpu
     idle = ALLOWED_WHEN_IDLE
+    # A pipeline runs on into the next epoch. A loader keeps two batches, which torch rounds up.
+    tensors = 3 if way == "compiled" else gpu
     allowed = idle._replace(
-        resident=idle.resident + pinned, pinned=pinned, gpu=gpu, device=idle.device + gpu
+        resident=idle.resident + pinned,
+        pinned=pinned,
+        tensors=tensors,
+        gpu=gpu,
+        device=idle.device + gpu,
     )
     return judge(title, before, usages[-1], allowed) and len(distinct) == 1
 
@@ -244,6 +255,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     add("--pipeline-images", type=int, default=100_000, help="in those of fused and workers")
     add("--epochs", type=int, default=25, help="that a soak is cut into")
     add("--batch", type=int, default=256, help="in a soak")
+    add("--wait", action="store_true", help="for the GPU at each step of a soak, like loss.item()")
     add("--small-batch", type=int, default=8, help="in the other parts")
     add("--size", type=int, default=224, help="of the output images")
     return parser.parse_args(arguments)
