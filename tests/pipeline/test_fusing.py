@@ -150,7 +150,13 @@ def test_ctrl_c_loses_no_batch(files, anywhere, monkeypatch):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_records_are_read_ahead_by_the_workers(format, files, anywhere, handed_over, tmp_path):
+def test_records_are_read_ahead_by_the_workers(
+    format, files, anywhere, handed_over, tmp_path, monkeypatch
+):
+    reads, submit = [], Workers.in_background
+    monkeypatch.setattr(
+        Workers, "in_background", lambda own, read: (reads.append(read), submit(own, read))[1]
+    )
     path = tmp_path / "records"
     write_payloads(format, path, [Path(file).read_bytes() for file in files])
 
@@ -166,3 +172,4 @@ def test_records_are_read_ahead_by_the_workers(format, files, anywhere, handed_o
         images(lambda dali: dali.fn.readers.file(files=files)[0]),
     )
     assert handed_over == []
+    assert len(reads) > 9  # More than the iterations that were asked for.
