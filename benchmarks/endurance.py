@@ -217,9 +217,8 @@ def soak(way: str, options: argparse.Namespace) -> bool:
     checksums, usages, started = [], [], time.monotonic()
     for epoch in range(1, options.epochs + 1):
         checksums.append(checksum_of_an_epoch(source, options.wait))
-        print(
-            f"soak {way}: epoch {epoch} after {time.monotonic() - started:.1f} s", file=sys.stderr
-        )
+        progress = f"soak {way}: epoch {epoch} after {time.monotonic() - started:.1f} s"
+        print(f"{progress}, gpu {torch.cuda.memory_reserved() / MIB:.0f}", file=sys.stderr)
         if epoch in (max(options.epochs // 5, 1), options.epochs):
             time.sleep(0.1)  # What runs ahead comes to rest.
             usages.append(measure(on_gpu, empty_caches=False))

@@ -11,7 +11,7 @@ from torchvision.datasets import ImageFolder
 
 from torchdali import DataLoader
 from torchdali._engine.engine import Engine
-from torchdali._engine.lanes import Lane, Lanes
+from torchdali._engine.lanes import Lane, Lanes, ScratchSizes
 from torchdali._engine.native import Event
 from torchdali._loader import compiled
 
@@ -37,7 +37,7 @@ def start(lanes, event, place):
     [(False, 32, 8), (False, 256, 2), (True, 256, 6), (True, 4096, 2)],
 )
 def test_smaller_batches_run_more_at_once(widened, batch_size, running):
-    lanes = Lanes([None] * 8)
+    lanes = Lanes([None] * 8, ScratchSizes())
     if widened:
         lanes.widen()
     assert (
@@ -47,7 +47,7 @@ def test_smaller_batches_run_more_at_once(widened, batch_size, running):
 
 
 def test_a_large_batch_waits_for_one_of_the_first_lanes():
-    lanes = Lanes([None] * 8)
+    lanes = Lanes([None] * 8, ScratchSizes())
     busy = [start(lanes, photos(8), place) for place in range(1, 4)]
     assert start(lanes, photos(512), 0) is None
     busy[1].is_busy = False
@@ -98,9 +98,59 @@ def test_batches_of_unlike_sizes_and_kinds_come_in_order(tmp_path, device, monke
 @pytest.mark.gpu
 @pytest.mark.large
 def test_scratch_memory_is_bounded_and_given_back():
-    lane = Lane(torch.cuda.Stream())
+    lane = Lane(torch.cuda.Stream(), ScratchSizes())
     lane.make_room(planned(40 << 30, least_scratch=100 << 20))
     assert lane.scratch.numel() <= 1200 << 20
     for _ in range(10):
         lane.make_room(planned(80 << 20, least_scratch=1 << 20))
     assert lane.scratch.numel() == 100 << 20
+
+
+def scratch_of_new_lanes(*events):
+    sizes, found = ScratchSizes(), []
+    for event in events:
+        lane = Lane(SimpleNamespace(device="meta"), sizes)
+        lane.make_room(event)
+        found.append(lane.scratch.numel() >> 20)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("needs", "sizes"),
+    [
+        ([136, 120, 157, 170], [170, 170, 170, 170]),
+        ([136, 180, 150, 200], [170, 225, 170, 225]),  # A batch that could fit is not split.
+        ([800, 136, 8, 140], [1000, 170, 10, 170]),
+    ],
+)
+def test_a_new_lane_takes_an_earlier_size_that_suits_its_batch(needs, sizes):
+    assert scratch_of_new_lanes(*(planned(need << 20) for need in needs)) == sizes
+
+
+def test_only_an_image_that_needs_it_gets_more_than_the_bound():
+    events = [planned(40 << 30, least_scratch=least << 20) for least in (100, 1500, 100)]
+    assert scratch_of_new_lanes(*events) == [1200, 1500, 1200]
+    assert scratch_of_new_lanes(*events[1:]) == [1500, 1200]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("route", ["compiled", "traced"])
+def test_later_epochs_ask_for_the_first_ones_scratch_size(route, tmp_path, monkeypatch):
+    asked, sizes = set(), set()
+
+    def spy(lane, event, make_room=Lane.make_room):
+        make_room(lane, event)
+        asked.add(event.full_scratch)
+        sizes.add(lane.scratch.numel())
+
+    monkeypatch.setattr(Lane, "make_room", spy)
+    (tmp_path / "class").mkdir()
+    for number in range(4):
+        (tmp_path / "class" / f"{number}.jpg").write_bytes(encode(picture(400 + 16 * number, 300)))
+    dataset = ImageFolder(tmp_path, v1.Compose([v1.Resize((20, 30)), v1.PILToTensor()]))
+    order = []
+    loader = DataLoader(dataset, sampler=order, route=route)
+    for number in range(4):
+        order[:] = [number]
+        list(loader)
+    assert len(asked) > 1 and len(sizes) == 1

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from torchdali._engine.lanes import Lanes
+from torchdali._engine.lanes import Lanes, ScratchSizes
 from torchdali._engine.memory import StagingBuffers
 from torchdali._engine.native import ops, require_kernels
 from torchdali._engine.streams import streams_on
@@ -21,7 +21,13 @@ class Context:
     # Tests set this to run the GPU's decoding algorithm on the host.
     decode_like_gpu = False
 
-    def __init__(self, device: torch.device, threads: int, lane: torch.cuda.Stream | None) -> None:
+    def __init__(
+        self,
+        device: torch.device,
+        threads: int,
+        lane: torch.cuda.Stream | None,
+        sizes: ScratchSizes,
+    ) -> None:
         on_gpu = device.type == "cuda"
         if on_gpu:
             require_kernels(device)
@@ -32,7 +38,7 @@ class Context:
         self.owner = os.getpid()
         self.streams = streams_on(device) if on_gpu else None
         lanes = [lane] if lane else self.streams.lanes if self.streams else []
-        self.lanes = Lanes(lanes)
+        self.lanes = Lanes(lanes, sizes)
         self.staging = StagingBuffers(device)
         self.pillow = Threads(threads, "torchdali-pillow")
         self.jobs: set[Any] = set()  # Those that the native engine knows.

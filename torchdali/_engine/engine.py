@@ -13,6 +13,7 @@ import torch
 
 from torchdali._engine.context import Context
 from torchdali._engine.job import Job, Result, Superseded
+from torchdali._engine.lanes import ScratchSizes
 from torchdali._engine.native import poll
 from torchdali._engine.recipe import Recipe
 from torchdali._engine.streams import hand_over
@@ -36,10 +37,14 @@ class Engine:
     """
 
     def __init__(
-        self, device: torch.device, threads: int, lane: torch.cuda.Stream | None = None
+        self,
+        device: torch.device,
+        threads: int,
+        lane: torch.cuda.Stream | None = None,
+        scratch_sizes: ScratchSizes | None = None,
     ) -> None:
         """Given a lane, it runs on that stream alone, after what is queued there."""
-        self._context = Context(device, threads, lane)
+        self._context = Context(device, threads, lane, scratch_sizes or ScratchSizes())
         self._turns: deque[_Turn] = deque()
         self._interrupted = False
         self.close = weakref.finalize(self, self._context.close)

@@ -19,11 +19,31 @@ _MOST_SCRATCH_BYTES = 1200 << 20
 _PATIENCE_IN_BATCHES = 8
 
 
+class ScratchSizes:
+    """The sizes of scratch memory that a loader has asked for, in this epoch and earlier ones.
+
+    torch caches every block. Sizing each one anew would add a block whenever a lane began with a
+    larger batch than those that are cached, and so the cache would creep up from epoch to epoch.
+    """
+
+    def __init__(self) -> None:
+        self._sizes: list[int] = []
+
+    def choose(self, needed: int, wanted: int) -> int:
+        for size in self._sizes:
+            if needed <= size <= wanted * 3 // 2:
+                return size
+        if wanted <= _MOST_SCRATCH_BYTES:
+            self._sizes.append(wanted)
+        return wanted
+
+
 class Lane:
     """A CUDA stream, with the scratch memory of the one batch that runs on it."""
 
-    def __init__(self, stream: torch.cuda.Stream) -> None:
+    def __init__(self, stream: torch.cuda.Stream, sizes: ScratchSizes) -> None:
         self.stream = stream
+        self._sizes = sizes
         self.scratch = self.pinned = NOTHING
         self.is_busy = False
         self._small_batches = 0
@@ -36,7 +56,9 @@ class Lane:
         # Running a slightly larger batch in two parts beats leaving a block idle in torch's cache.
         if self.scratch.numel() < max(planned.least_scratch, wanted * 3 // 5):
             self.scratch = NOTHING
-            self.scratch = torch.empty(wanted, dtype=torch.uint8, device=self.stream.device)
+            needed = max(min(planned.full_scratch, wanted), planned.least_scratch)
+            size = self._sizes.choose(needed, wanted)
+            self.scratch = torch.empty(size, dtype=torch.uint8, device=self.stream.device)
         if self.pinned.numel() < planned.pinned:
             size = 2 * planned.pinned
             self.pinned = torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=True)
@@ -45,8 +67,8 @@ class Lane:
 class Lanes:
     """Large batches keep to the first lanes, so the others never hold much memory."""
 
-    def __init__(self, streams: Sequence[torch.cuda.Stream]) -> None:
-        self._lanes = [Lane(stream) for stream in streams]
+    def __init__(self, streams: Sequence[torch.cuda.Stream], sizes: ScratchSizes) -> None:
+        self._lanes = [Lane(stream, sizes) for stream in streams]
         self._budget = _LEAN_BYTES
         self.width = LEAST_RUNNING  # How many batches like the latest may run at once.
 

@@ -38,7 +38,7 @@ class CompiledEpoch:
         self._interrupted = False
         self._timeout = loader.timeout or None
         threads = loader.num_workers or default_threads(device)
-        self._engine = Engine(device, threads)
+        self._engine = Engine(device, threads, scratch_sizes=ledger.scratch_sizes)
         self._may_widen = threads > _MOST_THREADS_FOR_LEAN or writer.reads_from_device
         self._last_review = time.perf_counter(), ledger.wait_seconds
         # The sampler runs as far ahead as the stock loader's would, in case it shares a generator

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from torchdali._engine.lanes import ScratchSizes
+
 Route = Literal["compiled", "traced", "stock"]
 NO_PILLOW = "the dataset opens no image with Pillow"
 _MOST_SKIPPED_SHOWN = 10
@@ -68,6 +70,7 @@ class Ledger:
     # Prefetchers such as timm's read a batch on a side stream and drop it. Holding it for two more
     # calls keeps its memory from being reused until their main stream has waited for that read.
     recent_batches: deque[Any] = field(default_factory=lambda: deque(maxlen=2))
+    scratch_sizes: ScratchSizes = field(default_factory=ScratchSizes)
 
     def count(self, samples: int, skipped: Iterable[str], pillow_decoded: int = 0) -> None:
         self.samples += samples

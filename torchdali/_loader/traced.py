@@ -100,7 +100,9 @@ class TracedEpoch(StockEpoch):
             threads = default_threads(self._device)
             on_gpu = self._device.type == "cuda"
             self._engine = Engine(
-                self._device, min(threads, _MOST_COPYING_THREADS) if on_gpu else threads
+                self._device,
+                min(threads, _MOST_COPYING_THREADS) if on_gpu else threads,
+                scratch_sizes=self._ledger.scratch_sizes,
             )
         pass_order = pillow_pass_order()
         assert pass_order is not None
