@@ -23,7 +23,9 @@ test:
 test-gpu:
 	$(PYTHON) -m pytest -m gpu --require-gpu
 
-SANITIZER = compute-sanitizer --error-exitcode 1
+# For a host backtrace it takes the GIL while it holds a lock of the driver's. That deadlocks with a
+# thread that frees a tensor.
+SANITIZER = compute-sanitizer --error-exitcode 1 --show-backtrace device
 SANITIZED_TESTS = $(PYTHON) -m pytest -q -m "gpu and not large" --require-gpu
 
 sanitize: memcheck racecheck
