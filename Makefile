@@ -30,10 +30,11 @@ SANITIZED_TESTS = $(PYTHON) -m pytest -q -m "gpu and not large" --require-gpu
 
 sanitize: memcheck racecheck
 
-# Without torch's caching allocator, so that memcheck knows where each tensor ends.
+# Without torch's caching allocator, so that memcheck knows where each tensor ends. By default, 2026.1
+# also reports kernel look-ups that fail inside a plain torch.matmul.
 memcheck:
 	PYTORCH_NO_CUDA_MEMORY_CACHING=1 $(SANITIZER) --tool memcheck --kernel-name kns=torchdali \
-		$(SANITIZED_TESTS) $(TESTS)
+		--report-api-errors explicit $(SANITIZED_TESTS) $(TESTS)
 
 # It looks at shared memory alone, which only these kernels have.
 racecheck:
