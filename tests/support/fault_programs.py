@@ -18,7 +18,7 @@ import torch
 from support import ways
 from support.images import encode, picture
 from support.ways import BATCH, COUNT, PIPELINES, STEPS, WAYS, build, check_batches, crops_of
-from torchdali._engine import job, processes, threads
+from torchdali._engine import job, native, processes, threads
 from torchdali._engine.context import Context
 
 _NOBODY = 65534
@@ -157,6 +157,7 @@ def unreadable_file(root, device):
     crops, path = crops_of(root), ways.paths_in(root)[9]
     for way in WAYS:  # Imports what each needs, while that is readable.
         next(iter(build(way, root, device)))
+    native.screen_jpeg(Path(path).read_bytes())  # Else each new worker looks for the library.
     os.chmod(path, 0)
     if os.geteuid() == 0:
         os.chmod(root, 0o755)

@@ -137,7 +137,7 @@ def check_failed_step(found, step, kind, text, crops):
     assert len(found) == STEPS, found
     error_type, message = found.pop(step)
     assert isinstance(error_type, type) and issubclass(error_type, kind), message
-    assert text in message
+    assert text in message, message
     check_batches(found, crops, [index for index in range(COUNT) if index // BATCH != step])
 
 
