@@ -54,6 +54,23 @@ def test_a_large_batch_waits_for_one_of_the_first_lanes():
     assert start(lanes, photos(512), 0) is busy[1]
 
 
+def test_one_batch_of_small_crops_opens_no_further_lane():
+    lanes = Lanes([None] * 8, ScratchSizes())
+    busy = [start(lanes, photos(256), place) for place in range(2)]
+    assert start(lanes, photos(200), 2) is None
+    busy[0].is_busy = False
+    assert start(lanes, photos(200), 1) is busy[0]
+    assert lanes.width == 2
+
+
+def test_more_lanes_open_once_batches_stay_small():
+    lanes, widths = Lanes([None] * 8, ScratchSizes()), []
+    for batch_size in [256, 32, 32, 32, 32, 32]:
+        start(lanes, photos(batch_size), 0).is_busy = False
+        widths.append(lanes.width)
+    assert widths == [2, 2, 2, 2, 8, 8]
+
+
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")
 @pytest.mark.parametrize(
     ("workers", "seconds_per_step", "widens"), [(9, 0, True), (9, 100, False), (8, 0, False)]

@@ -1,5 +1,6 @@
 """How many batches run on the GPU at once, on which streams, and in which memory."""
 
+from collections import deque
 from collections.abc import Sequence
 
 import torch
@@ -14,6 +15,9 @@ LEAST_RUNNING = 2
 _LEAN_BYTES = 800 << 20
 _WIDE_BYTES = 2000 << 20
 _BYTES_PER_OUTPUT_PIXEL = 12  # In float32.
+# Random crops make a small batch now and then. A lane opened for it would keep its memory for good,
+# so this many earlier batches must have been small too.
+_REMEMBERED_BATCHES = 3
 # A batch that wants more scratch memory than this is run in parts.
 _MOST_SCRATCH_BYTES = 1200 << 20
 _PATIENCE_IN_BATCHES = 8
@@ -70,6 +74,7 @@ class Lanes:
     def __init__(self, streams: Sequence[torch.cuda.Stream], sizes: ScratchSizes) -> None:
         self._lanes = [Lane(stream, sizes) for stream in streams]
         self._budget = _LEAN_BYTES
+        self._recent_sizes: deque[int] = deque(maxlen=_REMEMBERED_BATCHES)
         self.width = LEAST_RUNNING  # How many batches like the latest may run at once.
 
     def widen(self) -> None:
@@ -78,8 +83,12 @@ class Lanes:
     def idle_lane(self, planned: Event, place: int) -> Lane | None:
         """For a batch with `place` others ahead of it; None if it must wait."""
         size = planned.full_scratch + _BYTES_PER_OUTPUT_PIXEL * planned.output_pixels
-        width = min(max(self._budget // size, LEAST_RUNNING), len(self._lanes))
+        largest = max((size, *self._recent_sizes))
+        width = min(max(self._budget // largest, LEAST_RUNNING), len(self._lanes))
         if place >= width:
             return None
         self.width = width
-        return next((lane for lane in self._lanes[:width] if not lane.is_busy), None)
+        idle = next((lane for lane in self._lanes[:width] if not lane.is_busy), None)
+        if idle:
+            self._recent_sizes.append(size)
+        return idle
