@@ -1,10 +1,20 @@
 import pytest
 import torch
 
+from torchdali._engine import threads
 from torchdali._engine.engine import Engine
 from torchdali._graph.pipeline import Pipeline
 
 GPU = pytest.param("gpu", marks=pytest.mark.gpu)
+
+
+@pytest.fixture
+def monkeypatch(monkeypatch):
+    """A dropped pipeline finishes the iterations that it has begun, which a spy would see."""
+    for thread, inbox in list(threads._threads.items()):
+        if thread.name == "torchdali-pipeline" and inbox._is_closed and thread.is_alive():
+            thread.join(timeout=5)
+    return monkeypatch
 
 
 @pytest.fixture(params=["cpu", GPU])
