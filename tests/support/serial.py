@@ -6,11 +6,12 @@ from collections import defaultdict
 from torchdali._engine import engine, native
 from torchdali._engine.context import Context
 from torchdali._engine.job import Job
+from torchdali._graph.workers import Workers
 
 
 def run_one_batch_at_a_time():
     held_events = defaultdict(list)  # By native engine.
-    start, close = Job._start, Context.close
+    start, close, start_iteration = Job._start, Context.close, Workers.start
 
     def start_and_wait(job, context, *resources):
         start(job, context, *resources)
@@ -22,5 +23,11 @@ def run_one_batch_at_a_time():
         held_events.pop(context.engine, None)
         close(context, *patience, **named)
 
+    def start_iteration_and_wait(workers, work):
+        task = start_iteration(workers, work)
+        task.wait()
+        return task
+
     Job._start, Context.close = start_and_wait, close_and_forget
+    Workers.start = start_iteration_and_wait
     engine.poll = lambda handle, wait: held_events.pop(handle, None) or native.poll(handle, wait)
