@@ -103,8 +103,7 @@ def test_cached_objects_follow_the_content(monkeypatch):
 
     for ((_, boxes),) in run_graph(graph, 4, steps=3):
         assert np.array_equal(boxes, [[1, 1, 2, 2], [1, 2, 2, 3], [1, 2, 2, 3], [1, 1, 2, 2]])
-    # An earlier test's pipeline may still be at work.
-    assert sum(chosen.shape in ((3, 4), (4, 3)) for chosen in searches) == 3
+    assert len(searches) == 3
 
 
 @pytest.mark.parametrize("tick", [0, 10**12])
