@@ -52,19 +52,3 @@ def multiply(lines: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
         lines, weights = lines.double(), weights.double()
     product = lines.new_empty(len(lines), weights.shape[1])
     return torch.mm(lines, weights, out=product).float()  # Autocast leaves `out=` alone.
-
-
-def room_for_fft(count: int, width: int, device: torch.device) -> torch.Tensor:
-    """At least `count` rows. cuFFT plans anew for each number of rows, so there are few such."""
-    step = 1 if device.type == "cpu" else 1 << max(count.bit_length() - 3, 0)
-    return torch.empty(
-        (-(-max(count, 1) // step) * step, width), dtype=torch.float32, device=device
-    )
-
-
-def spectra(room: torch.Tensor, count: int, power: int) -> torch.Tensor:
-    """The magnitudes of the Fourier transforms of the first rows, to the power of one or two."""
-    room[count:].zero_()  # cuFFT may transform rows in pairs, and a NaN would reach the other.
-    bins = torch.fft.rfft(room)
-    squares: torch.Tensor = bins.real.square().addcmul_(bins.imag, bins.imag)[:count]
-    return squares if power == 2 else squares.sqrt_()
