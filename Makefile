@@ -26,7 +26,7 @@ test-gpu:
 # For a host backtrace it takes the GIL while it holds a lock of the driver's. That deadlocks with a
 # thread that frees a tensor.
 SANITIZER = compute-sanitizer --error-exitcode 1 --show-backtrace device
-SANITIZED_TESTS = $(PYTHON) -m pytest -q -m "gpu and not large" --require-gpu
+SANITIZED_TESTS = $(PYTHON) -m pytest -q -m "gpu and not large" --require-gpu --timeout 900
 
 sanitize: memcheck racecheck
 
