@@ -6,6 +6,7 @@ import pickle
 import random
 import shutil
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ import torch
 import torchvision.transforms as v1
 import torchvision.transforms.functional as F
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps, JpegImagePlugin
-from support.images import encode, picture
+from support.images import encode, picture, pillow_pixels
 from support.tracing import Files, Transformed, assert_traces_exactly, open_rgb
 from torchvision import tv_tensors
 from torchvision.transforms import v2
@@ -291,3 +292,17 @@ def test_errors_are_the_stock_ones(misuse, folder):
             next(iter(kind(Transformed(folder, misuse), 4)))
         errors.append(repr(caught.value))
     assert errors[0] == errors[1]
+
+
+def test_an_open_file_that_is_rewritten_is_not_spliced(tmp_path):
+    path, new = tmp_path / "image.jpg", encode(picture(900, 700, seed=1), quality=95)
+    path.write_bytes(encode(picture(300, 200)))
+
+    def load(path):
+        with open(path, "rb", buffering=4096) as file:
+            file.peek()  # The buffer keeps the start of the old version.
+            Path(path).write_bytes(new)
+            return F.pil_to_tensor(Image.open(file))
+
+    loader = DataLoader(Files(tmp_path, load), device="cpu", route="traced")
+    assert torch.equal(next(iter(loader))[0], pillow_pixels(new).permute(2, 0, 1))

@@ -86,13 +86,16 @@ def _rewound(stream: Any) -> Any:
 def _open_stream(stream: Any, tracer: Tracer) -> Any:
     if stream.read(3) != _SIGNATURE:
         return None
-    stream.seek(0)
-    data, name = bytes(stream.read()), getattr(stream, "name", None)
-    if not isinstance(name, str):
-        return _defer(data, "an image in memory", "", tracer, None)
     on_disk = type(stream) is io.BufferedReader and type(stream.raw) is io.FileIO
-    crowded = tracer.held_bytes > _MOST_HELD_BYTES
-    status = os.fstat(stream.fileno()) if on_disk and crowded else None
+    status = os.fstat(stream.fileno()) if on_disk else None
+    if status and status.st_size:
+        # In one call: through the buffer, a file that is being rewritten would come out spliced.
+        data = os.pread(stream.fileno(), status.st_size, 0)
+    else:
+        stream.seek(0)
+        data = bytes(stream.read())
+    if not isinstance(name := getattr(stream, "name", None), str):
+        return _defer(data, "an image in memory", "", tracer, None)
     return _defer(data, name, "", tracer, status)
 
 
