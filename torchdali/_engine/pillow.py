@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from torchdali._engine.sources import Source
+from torchdali._engine.whole_files import read_whole
 
 _Result = TypeVar("_Result")
 _Conversion = Callable[[Image.Image], Image.Image]
@@ -116,7 +117,7 @@ def read_file(path: str) -> bytes:
         raise OSError(f"cannot decode {path}: not a regular file")
     with open(path, "rb") as file:
         try:
-            return file.read()
+            return read_whole(file)
         except OSError as error:
             raise OSError(error.errno, error.strerror, path) from None
 

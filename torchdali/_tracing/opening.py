@@ -13,6 +13,7 @@ from typing import Any
 from PIL import Image, JpegImagePlugin
 
 from torchdali._engine.native import screen_jpeg
+from torchdali._engine.whole_files import read_whole
 from torchdali._tracing.error_notes import name_the_file
 from torchdali._tracing.images import DeferredJpeg
 from torchdali._tracing.patching import intercepts
@@ -88,9 +89,8 @@ def _open_stream(stream: Any, tracer: Tracer) -> Any:
         return None
     on_disk = type(stream) is io.BufferedReader and type(stream.raw) is io.FileIO
     status = os.fstat(stream.fileno()) if on_disk else None
-    if status and status.st_size:
-        # In one call: through the buffer, a file that is being rewritten would come out spliced.
-        data = os.pread(stream.fileno(), status.st_size, 0)
+    if status:
+        data = read_whole(stream, status.st_size)
     else:
         stream.seek(0)
         data = bytes(stream.read())

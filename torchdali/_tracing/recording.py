@@ -6,6 +6,7 @@ from typing import Any
 from PIL import Image, JpegImagePlugin
 
 from torchdali._engine.steps import Step, kind_of
+from torchdali._engine.whole_files import read_whole
 from torchdali._tracing.tracer import Tally, state
 
 Size = tuple[int, int]
@@ -32,7 +33,7 @@ class File:
         data = self.data
         if data is None:
             with open(self.name, "rb") as file:
-                data = file.read()
+                data = read_whole(file)
         return JpegImagePlugin.jpeg_factory(io.BytesIO(data), "")
 
     def count_decode(self) -> None:
