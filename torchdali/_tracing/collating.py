@@ -9,10 +9,10 @@ from torch.utils.data import get_worker_info
 
 from torchdali._tracing import draws, image_hooks, opening, patching, recording, tensor_hooks
 from torchdali._tracing.packing import Packer
-from torchdali._tracing.parcels import Manifest, Parcel
+from torchdali._tracing.parcels import Manifest, Parcel, Work
 from torchdali._tracing.probe import distrusted_steps
 from torchdali._tracing.slabs import SlabPool
-from torchdali._tracing.tracer import Tracer, state
+from torchdali._tracing.tracer import Tally, Tracer, state
 
 _HOOKS = draws, image_hooks, opening, tensor_hooks  # Importing them registers them.
 
@@ -31,6 +31,7 @@ class TracingCollate:
         self._distrusted = distrusted_steps()
         self._tracer = Tracer()
         self._slabs = SlabPool()
+        self._unclaimed_opens = 0
         # The batches that each worker has made, so that the main process need not wait to find out.
         self.made = torch.zeros(max(loader.num_workers, 1), dtype=torch.int64, device="cpu")
         if self._has_workers:
@@ -75,7 +76,15 @@ class TracingCollate:
         worker = info.id if info is not None and self._has_workers else 0
         made = self.made.numpy()
         made[worker] += 1
-        return Parcel(batch, Manifest(work, tally, worker, int(made[worker])))
+        accelerated = self._count_accelerated(work, tally)
+        return Parcel(batch, Manifest(work, tally, worker, int(made[worker]), accelerated))
+
+    def _count_accelerated(self, work: Work | None, tally: Tally) -> int:
+        """A dataset may open an image for a later batch, or use one in many batches."""
+        self._unclaimed_opens += tally.opened
+        count = min(len(work.names), self._unclaimed_opens) if work else 0
+        self._unclaimed_opens -= count
+        return count
 
 
 def _keep_heap() -> None:

@@ -96,6 +96,9 @@ class Manifest:
     tally: Tally
     worker: int
     serial: int  # How many batches the worker has made, with this one.
+    # The distinct files that go to the engine, whose `Result.pillow_decoded` counts those of them
+    # that it then leaves to Pillow. The sum over batches never exceeds that of `Tally.opened`.
+    accelerated: int
 
 
 class Parcel(NamedTuple):
