@@ -11,6 +11,7 @@ from torch.utils.data import ConcatDataset, Subset, random_split
 from torchvision.datasets import ImageFolder
 
 from torchdali import DataLoader
+from torchdali._loader.compiling import compile_loader
 
 SMALL = v1.Compose([v1.Resize((20, 20)), v1.ToTensor()])
 
@@ -70,3 +71,18 @@ def test_an_index_out_of_range_fails_at_its_turn(index, folder):
     with pytest.raises(IndexError, match=str(index)):
         next(batches)
     assert len(list(batches)) == 1
+
+
+@pytest.mark.parametrize(
+    ("step", "is_random"),
+    [
+        (v1.CenterCrop(9), False),
+        (v1.RandomHorizontalFlip(1), False),
+        (v1.RandomVerticalFlip(0.2), True),
+        (v1.RandomCrop(9), True),
+        (v1.RandomResizedCrop(9), True),
+    ],
+)
+def test_it_is_known_whether_any_folder_draws(step, is_random, folder):
+    dataset = ImageFolder(folder, SMALL) + ImageFolder(folder, v1.Compose([step, SMALL]))
+    assert compile_loader(DataLoader(dataset)).is_random is is_random

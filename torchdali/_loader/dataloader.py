@@ -14,8 +14,9 @@ from torchdali._loader import state
 from torchdali._loader.bad_samples import OnError, drawable_samples
 from torchdali._loader.caching import CacheMode, cache_for_epoch, check_caching
 from torchdali._loader.compiled import CompiledEpoch
+from torchdali._loader.compiling import Compiled
 from torchdali._loader.formats import ImageFormat
-from torchdali._loader.recipes import Compiled, Delivery, RecipeWriter
+from torchdali._loader.recipes import Delivery, RecipeWriter
 from torchdali._loader.report import Ledger, Report
 from torchdali._loader.routes import Choice, choose_route, write_report
 from torchdali._loader.sampling import Sampling

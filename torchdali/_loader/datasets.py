@@ -21,6 +21,7 @@ class CompiledDataset:
 
     def __init__(self, dataset: Any) -> None:
         self.programs: list[Program] = []
+        self.transforms: list[Any] = []  # That of each program.
         # By folder number.
         self.program_numbers: list[int] = []
         self.target_transforms: list[Callable[[Any], Any] | None] = []
@@ -53,6 +54,7 @@ class CompiledDataset:
         number = self._numbers_by_transform.setdefault(id(folder.transform), len(self.programs))
         if number == len(self.programs):
             self.programs.append(compile_transform(folder.transform))
+            self.transforms.append(folder.transform)
         folder_number = len(self.program_numbers)
         self.program_numbers.append(number)
         self.target_transforms.append(folder.target_transform)

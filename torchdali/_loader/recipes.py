@@ -9,38 +9,16 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.utils.data import DataLoader, default_collate
+from torch.utils.data import default_collate
 
 from torchdali._engine.caching import FileCache
 from torchdali._engine.nested import map_tensors
 from torchdali._engine.outputs import Stacked
-from torchdali._engine.probe import describe_mismatch, pillow_pass_order
 from torchdali._engine.recipe import Program, Programs, Recipe
-from torchdali._engine.steps import PassOrder
 from torchdali._loader.bad_samples import MOST_REPLACEMENTS, OnError, replacements
-from torchdali._loader.datasets import CompiledDataset
+from torchdali._loader.compiling import Compiled
 from torchdali._loader.formats import ImageFormat
 from torchdali._loader.randomness import mix
-from torchdali._loader.transforms import NotCompilable, class_name
-
-
-@dataclass(frozen=True)
-class Compiled:
-    dataset: CompiledDataset
-    pass_order: PassOrder
-
-
-def compile_loader(loader: DataLoader[Any]) -> Compiled:
-    """Raises NotCompilable. It draws no random numbers."""
-    dataset = CompiledDataset(loader.dataset)
-    if loader.batch_sampler is None:
-        raise NotCompilable("batch_size=None turns batching off")
-    if loader.collate_fn is not default_collate:
-        raise NotCompilable(f"collate_fn {class_name(loader.collate_fn)} is not the default one")
-    pass_order = pillow_pass_order()
-    if pass_order is None:
-        raise NotCompilable(describe_mismatch())
-    return Compiled(dataset, pass_order)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from torch.utils.data import DataLoader
 
 from torchdali._engine.caching import CacheUse, FileCache
 from torchdali._engine.probe import describe_mismatch, pillow_pass_order
-from torchdali._loader.recipes import Compiled, compile_loader
+from torchdali._loader.compiling import Compiled, compile_loader
 from torchdali._loader.report import NO_PILLOW, Ledger, Report, Route
 from torchdali._loader.transforms import NotCompilable
 

@@ -46,6 +46,14 @@ def compile_transform(transform: Any) -> Program:
     return Program(geometry, _lookup_table(pointwise))
 
 
+def is_random(transform: Any) -> bool:
+    """Whether a transform that compiles draws a crop or a flip."""
+    return any(
+        type(item).__name__.startswith("Random") and 0 < getattr(item, "p", 0.5) < 1
+        for item in _flatten(transform)
+    )
+
+
 def _flatten(transform: Any) -> Iterator[Any]:
     if transform is None:
         return

@@ -1,0 +1,31 @@
+"""Decides whether a loader can take the compiled route, and compiles it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch.utils.data import DataLoader, default_collate
+
+from torchdali._engine.probe import describe_mismatch, pillow_pass_order
+from torchdali._engine.steps import PassOrder
+from torchdali._loader.datasets import CompiledDataset
+from torchdali._loader.transforms import NotCompilable, class_name, is_random
+
+
+@dataclass(frozen=True)
+class Compiled:
+    dataset: CompiledDataset
+    pass_order: PassOrder
+    is_random: bool  # The engine draws crops or flips, which are not the stock loader's draws.
+
+
+def compile_loader(loader: DataLoader[Any]) -> Compiled:
+    """Raises NotCompilable. It draws no random numbers."""
+    dataset = CompiledDataset(loader.dataset)
+    if loader.batch_sampler is None:
+        raise NotCompilable("batch_size=None turns batching off")
+    if loader.collate_fn is not default_collate:
+        raise NotCompilable(f"collate_fn {class_name(loader.collate_fn)} is not the default one")
+    pass_order = pillow_pass_order()
+    if pass_order is None:
+        raise NotCompilable(describe_mismatch())
+    return Compiled(dataset, pass_order, any(map(is_random, dataset.transforms)))
