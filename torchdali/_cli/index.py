@@ -1,14 +1,23 @@
 """`torchdali index`."""
 
 import argparse
+import itertools
 import os
+import re
+from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
+from torchdali._cli.overwriting import check_replaceable
 from torchdali._engine.records import Format
 from torchdali._readers.indexing import format_of, write_index
 from torchdali._readers.records import size_of
+
+_EXAMINED_BYTES = 1 << 16
+_WEBDATASET_HEADER = re.compile(rb"v1\.\d \d+\r?\n")
+_PAIR = re.compile(rb"(\d{1,20})[ \t](\d{1,20})\s*")
+_TFRECORD_FRAMING = 16
 
 
 def add_parser(commands: Any) -> None:
@@ -32,8 +41,32 @@ def _index_paths(files: list[str], output: str | None) -> list[str]:
         return [f"{path}.idx" for path in files]
     if len(files) == 1 and not os.path.isdir(output) and not output.endswith(os.sep):
         return [output]
+    if os.path.exists(output) and not os.path.isdir(output):
+        raise NotADirectoryError(f"-o must name a folder for several files, and {output} is a file")
     os.makedirs(output, exist_ok=True)
     return [os.path.join(output, f"{os.path.basename(path)}.idx") for path in files]
+
+
+def _is_index(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(_EXAMINED_BYTES)
+    if _WEBDATASET_HEADER.match(start):
+        return True
+    lines = start.splitlines()
+    if len(start) == _EXAMINED_BYTES:
+        lines.pop()  # It may be cut.
+    matches = [_PAIR.fullmatch(line) for line in lines if line.strip()]
+    pairs = [(int(match[1]), int(match[2])) for match in matches if match]
+    if not pairs or len(pairs) < len(matches):
+        return False
+    if path.suffix in (".idx", ".index"):  # It may be stale, or list only some records.
+        return True
+    # A list of labels has two numbers to a line too, but they do not describe a file.
+    steps = list(itertools.pairwise(pairs))
+    if b"\t" in start:  # RecordIO's keys and offsets.
+        return pairs[0][1] == 0 and all(a < b and b % 4 == 0 for (_, a), (_, b) in steps)
+    is_framed = pairs[0][0] == 0 and all(size >= _TFRECORD_FRAMING for _, size in pairs)
+    return is_framed and all(offset + size == after for (offset, size), (after, _) in steps)
 
 
 def _run(options: argparse.Namespace) -> None:
@@ -44,6 +77,8 @@ def _run(options: argparse.Namespace) -> None:
         if index_path in taken:
             raise ValueError(f"an index would overwrite {index_path}, an input or another's index")
         taken.add(index_path)
+    for index_path in index_paths:
+        check_replaceable(index_path, "an index", _is_index)
     with tqdm(total=total, desc="Indexing", unit="B", unit_scale=True) as bar:
         for path, index_path in zip(options.files, index_paths, strict=True):
             format = Format[options.format.upper()] if options.format else format_of(path)

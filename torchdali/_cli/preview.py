@@ -1,16 +1,26 @@
 """`torchdali preview`."""
 
 import argparse
+import math
+import os
+import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from PIL import Image
 from torchvision import transforms
 
 from torchdali._bench.workload import dataset_of, find_images
 from torchdali._cli.arguments import positive
+from torchdali._cli.overwriting import check_replaceable
 from torchdali._loader.dataloader import DataLoader
 from torchdali._loader.previews import preview
+
+_GAP = 2  # Between the cells of a sheet.
+_NEARLY_WHITE = 235  # JPEG blurs the gaps.
 
 
 def add_parser(commands: Any) -> None:
@@ -28,12 +38,36 @@ def add_parser(commands: Any) -> None:
     parser.set_defaults(run=_run)
 
 
+def _is_sheet(path: Path) -> bool:
+    """Whether it is a grid of squares with white gaps, as this command draws."""
+    try:
+        with Image.open(path) as image:
+            grey = np.asarray(image.convert("L"))
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return False
+    height, width = (side - _GAP for side in grey.shape)
+    common = math.gcd(height, width)
+    for step in (step for step in range(_GAP + 1, common + 1) if common % step == 0):
+        columns, rows = width // step, height // step
+        gaps = [line for k in range(_GAP) for line in (grey[k::step], grey[:, k::step])]
+        is_grid = columns > 1 and columns - rows in (0, 1)
+        if is_grid and all(line.mean() >= _NEARLY_WHITE for line in gaps):
+            return True
+    return False
+
+
 def _run(options: argparse.Namespace) -> None:
+    files, output = find_images(options.folder), options.output
+    if output.exists() and os.path.realpath(output) in map(os.path.realpath, files):
+        check_replaceable(output, "a contact sheet but one of the images", _is_sheet)
     crop, flip = transforms.RandomResizedCrop(options.size), transforms.RandomHorizontalFlip()
     transform = transforms.Compose([crop, flip, transforms.PILToTensor()])
-    dataset = dataset_of(find_images(options.folder), transform)
+    dataset = dataset_of(files, transform)
     torch.default_generator.manual_seed(options.seed)
     sampler = torch.utils.data.RandomSampler(dataset, num_samples=options.count)
     loader: DataLoader[Any] = DataLoader(dataset, options.count, sampler=sampler, device="cpu")
-    preview(loader, options.output, count=options.count)
-    print(f"Wrote {options.count} samples to {options.output}")
+    # Pillow empties its file before it finds that it cannot write a format, such as HDF5.
+    with tempfile.TemporaryDirectory(prefix="torchdali-preview-") as scratch:
+        preview(loader, sheet := Path(scratch, output.name), count=options.count)
+        shutil.copyfile(sheet, output)
+    print(f"Wrote {options.count} samples to {output}")
