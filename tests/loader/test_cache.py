@@ -254,22 +254,6 @@ def test_an_unedited_script_may_use_the_name_for_its_own(folder):
     assert len(list(loader)) == 1
 
 
-def test_the_default_budget_follows_control_groups_and_ranks(tmp_path, monkeypatch):
-    monkeypatch.setattr(caching, "_CONTROL_GROUPS", tmp_path)
-    monkeypatch.setattr(caching, "_OWN_GROUPS", tmp_path / "own")
-    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
-    limits = {
-        "0::/job/step": {"job/memory.max": 8000, "job/step/memory.max": "max"},
-        "5:cpu:/\n4:memory:/hidden/by/the/container": {"memory/memory.limit_in_bytes": 8000},
-    }
-    for groups, files in limits.items():
-        (tmp_path / "own").write_text(groups)
-        for name, limit in files.items():
-            (tmp_path / name).parent.mkdir(exist_ok=True)
-            (tmp_path / name).write_text(f"{limit}\n")
-        assert caching.cache_for_epoch("ram", None, None, torch.device("cpu")).budget == 1000
-
-
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [

@@ -1,10 +1,11 @@
 """Chooses the device, and the number of threads."""
 
-import math
 import os
-from pathlib import Path
 
 import torch
+
+from torchdali._engine.cgroups import cpu_quotas
+from torchdali._engine.launchers import cores_of_all_tasks, ranks_on_node
 
 DeviceLike = torch.device | str | int | None
 _MOST_READER_THREADS = 16
@@ -55,16 +56,19 @@ def choose_device(device: DeviceLike) -> torch.device:
 
 def usable_cores() -> int:
     """The cores that this process may use, given its affinity and its container's quota."""
-    cores = len(os.sched_getaffinity(0))
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return min(cores, math.ceil(int(quota) / int(period)))
-    except (OSError, ValueError):  # No such group, or a quota of "max".
-        return cores
+    return min([len(os.sched_getaffinity(0)), *cpu_quotas()])
+
+
+def _share_of_cores() -> int:
+    """Cores to which a launcher has bound this rank are its share already."""
+    own = shared = usable_cores()
+    if of_all := cores_of_all_tasks():
+        shared = max(own, min([of_all, *cpu_quotas()]))
+    return max(1, min(own, shared // ranks_on_node()))
 
 
 def default_threads(device: torch.device) -> int:
-    share = max(1, usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    share = _share_of_cores()
     if device.type == "cpu" or share <= _FEW_CORES:
         return share
     return min(max(share - _SPARED_CORES, _FEW_CORES), _MOST_READER_THREADS)

@@ -1,18 +1,16 @@
 """The loader's `cache` and `cache_bytes`."""
 
-import contextlib
 import os
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import torch
 
 from torchdali._engine.caching import FileCache
+from torchdali._engine.cgroups import memory_limits
+from torchdali._engine.launchers import ranks_on_node
 
 CacheMode = Literal["ram", "gpu"]
-_CONTROL_GROUPS = Path("/sys/fs/cgroup")
-_OWN_GROUPS = Path("/proc/self/cgroup")
 
 
 def check_caching(mode: Any, budget: Any) -> None:
@@ -49,17 +47,5 @@ def _default_budget(home: torch.device | None) -> int:
     """A rank's training and validation caches together leave it half of its memory."""
     if home is not None:
         return int(torch.cuda.get_device_properties(home).total_memory) // 4
-    return _usable_memory() // 4 // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-
-
-def _usable_memory() -> int:
-    """The machine's, or the least that a container or a job scheduler allows."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else ():
-        _, controllers, group = line.split(":", 2)
-        name = "memory.limit_in_bytes" if controllers else "memory.max"
-        own = Path(group.lstrip("/"))
-        for folder in (own, *own.parents):
-            with contextlib.suppress(OSError, ValueError):  # No such limit, or one of "max".
-                limits.append(int((_CONTROL_GROUPS / controllers / folder / name).read_text()))
-    return min(limits)
+    of_machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min([of_machine, *memory_limits()]) // 4 // ranks_on_node()
