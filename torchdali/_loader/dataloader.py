@@ -3,19 +3,26 @@
 import functools
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
 import torch.utils.data
 
 from torchdali._engine.caching import FileCache
-from torchdali._engine.devices import DeviceLike, choose_device, parse_device
+from torchdali._engine.devices import DeviceLike, choose_device
 from torchdali._loader import state
 from torchdali._loader.bad_samples import OnError, drawable_samples
-from torchdali._loader.caching import CacheMode, cache_for_epoch, check_caching
+from torchdali._loader.caching import CacheMode, cache_for_epoch
 from torchdali._loader.compiled import CompiledEpoch
 from torchdali._loader.compiling import Compiled
 from torchdali._loader.formats import ImageFormat
+from torchdali._loader.options import (
+    DEFAULT_ERROR_RUN,
+    NAMES,
+    Options,
+    RouteName,
+    with_subclass_attributes,
+)
 from torchdali._loader.recipes import Delivery, RecipeWriter
 from torchdali._loader.report import Ledger, Report
 from torchdali._loader.routes import Choice, choose_route, write_report
@@ -59,10 +66,27 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
     The other arguments are torch's.
     """
 
-    shard: ShardMode | None = None  # For subclasses that skip __init__, as torchdata's does.
+    if TYPE_CHECKING:
+        device: DeviceLike
+        dtype: torch.dtype | None
+        memory_format: torch.memory_format | None
+        route: RouteName
+        shard: ShardMode | None
+        on_error: OnError
+        cache: CacheMode | None
+        cache_bytes: float | None
+        max_consecutive_errors: int | None
+
+    # The loader that `torchdali run` injects turns these off.
     _moves_labels = True
-    _choice: Choice | None  # That of the latest epoch.
-    _file_cache: FileCache | None
+    _attributes_are_options = True
+    _strict_state = True
+    # Defaults on the class, as some subclasses skip __init__.
+    _keywords = Options()
+    _shown: frozenset[str] = frozenset()
+    _choice: Choice | None = None  # That of the latest epoch.
+    _file_cache: FileCache | None = None
+    _relay: Relay | None = None  # That of persistent workers.
 
     def __init__(
         self,
@@ -87,11 +111,12 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         device: DeviceLike = None,
         dtype: torch.dtype | None = None,
         memory_format: torch.memory_format | None = None,
-        route: Literal["auto", "compiled", "traced", "stock"] = "auto",
+        route: RouteName = "auto",
         shard: ShardMode | None = None,
         on_error: OnError = "raise",
         cache: CacheMode | None = None,
         cache_bytes: float | None = None,
+        max_consecutive_errors: int | None = DEFAULT_ERROR_RUN,
     ) -> None:
         super().__init__(
             dataset,
@@ -112,20 +137,59 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
             pin_memory_device=pin_memory_device,
             in_order=in_order,
         )
-        # Under their own names, which is how Lightning finds them when it rebuilds a loader.
-        self.device = device
-        self.dtype = dtype
-        self.memory_format = memory_format
-        self.route = route
-        self.shard = shard
-        self.on_error = on_error
-        self.cache = cache
-        self.cache_bytes = cache_bytes
+        self._adopt(
+            Options(
+                device=device,
+                dtype=dtype,
+                memory_format=memory_format,
+                route=route,
+                shard=shard,
+                on_error=on_error,
+                cache=cache,
+                cache_bytes=cache_bytes,
+                max_consecutive_errors=max_consecutive_errors,
+            )
+        )
+
+    def _adopt(self, options: Options) -> None:
+        self._keywords = options
+        # Under their own names too, which is how Lightning finds them when it rebuilds a loader.
+        shown = options.as_dict() if self._attributes_are_options else options.given()
+        self._shown = frozenset(name for name in shown if not hasattr(self, name))
+        vars(self).update({name: shown[name] for name in self._shown})
         self._check_arguments()
-        self._forget_epochs()
+
+    @functools.cached_property
+    def _ledger(self) -> Ledger:
+        return Ledger()
+
+    @functools.cached_property
+    def _sampling(self) -> Sampling:
+        return Sampling()
+
+    @property
+    def _options(self) -> Options:
+        """The keywords as they stand now: they may be assigned between epochs."""
+        options = self._keywords
+        if type(self) is DataLoader:
+            return options.replace(**{name: getattr(self, name) for name in NAMES})
+        if self._attributes_are_options:
+            options = with_subclass_attributes(options, self, self._shown)
+        return options.replace(**{**self._default_options(), **options.given()})
+
+    def _default_options(self) -> Mapping[str, object]:
+        return {}
+
+    def _on_epoch(self) -> None:
+        """Called as each epoch starts."""
+
+    def _draws_differ(self) -> bool:
+        """Whether the latest epoch's crops and flips were other draws than the stock loader's."""
+        return self._choice is not None and self._choice.own_draws
 
     def __len__(self) -> int:
-        return super().__len__() if self.shard is None else len(Shard(self, self.shard))
+        options = self._options
+        return super().__len__() if options.shard is None else len(Shard(self, options.shard))
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         """Starts a fresh epoch, or the rest of a loaded one.
@@ -133,14 +197,16 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         The dataset and its transform are examined anew.
         """
         self._check_arguments()
-        choice = choose_route(self, self.route)
-        if self.route not in ("auto", choice.route):
-            raise ValueError(f"route={self.route!r} cannot serve this loader: {choice.obstacle}")
-        cache = self._cache_mode()
+        self._on_epoch()
+        options = self._options
+        choice = choose_route(self, options.route)
+        if options.route not in ("auto", choice.route):
+            raise ValueError(f"route={options.route!r} cannot serve this loader: {choice.obstacle}")
+        cache = options.cache
         if cache is not None and choice.compiled is None:
-            obstacle = choice.obstacle or f"route={self.route!r} was asked for"
+            obstacle = choice.obstacle or f"route={options.route!r} was asked for"
             raise ValueError(f"cache={cache!r} needs the compiled route, but {obstacle}")
-        if (self.route, choice.route) == ("auto", "stock") and not self._ledger.has_warned:
+        if (options.route, choice.route) == ("auto", "stock") and not self._ledger.has_warned:
             self._ledger.has_warned = True
             warnings.warn(
                 f"torchdali cannot accelerate this loader, and uses torch's: {choice.obstacle}",
@@ -154,12 +220,12 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
 
     def report(self) -> Report:
         """The route, what prevented acceleration, and counts of what was delivered."""
-        choice = self._choice or choose_route(self, self.route)
+        choice = self._choice or choose_route(self, self._options.route)
         return write_report(self, choice, self._ledger, self._file_cache)
 
     def state_dict(self) -> dict[str, Any]:
         """The progress of the latest epoch, as data that loads with ``weights_only=True``."""
-        return state.save(self, self.shard, self._sampling)
+        return state.save(self, self._options.shard, self._sampling)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Makes the next ``iter()`` give the rest of the stored epoch, or else the next epoch.
@@ -167,76 +233,64 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         This also sets torch's CPU generator, Python's and numpy's to their stored states, since the
         order of later epochs is drawn from them.
         """
-        self._sampling = state.load(self, self.shard, state_dict)
+        self._sampling = state.load(self, self._options.shard, state_dict)
 
     def _forget_epochs(self) -> None:
-        self._ledger = Ledger()
-        self._sampling = Sampling()
-        self._choice = None
-        self._file_cache = None
-        self._relay: Relay | None = None  # That of persistent workers.
+        for name in "_ledger", "_sampling", "_choice", "_file_cache", "_relay":
+            vars(self).pop(name, None)
         self._iterator = None
 
-    def _cache_mode(self) -> CacheMode | None:
-        return self.cache
-
     def _check_arguments(self) -> None:
-        parse_device(self.device)
-        ImageFormat(self.dtype, self.memory_format)
-        check_sharding(self, self.shard)
-        check_caching(self._cache_mode(), self.cache_bytes)
-        if self.route not in ("auto", "compiled", "traced", "stock"):
+        options = self._options
+        check_sharding(self, options.shard)
+        if options.on_error != "raise" and isinstance(
+            self.dataset, torch.utils.data.IterableDataset
+        ):
             raise ValueError(
-                f"route must be 'auto', 'compiled', 'traced' or 'stock', got {self.route!r}"
-            )
-        if self.on_error not in ("raise", "skip", "replace"):
-            raise ValueError(
-                f"on_error must be 'raise', 'skip' or 'replace', got {self.on_error!r}"
-            )
-        if self.on_error != "raise" and isinstance(self.dataset, torch.utils.data.IterableDataset):
-            raise ValueError(
-                f"on_error={self.on_error!r} needs a map-style dataset: an iterable one cannot go "
-                "on after an error, and must catch its own"
+                f"on_error={options.on_error!r} needs a map-style dataset: an iterable one cannot "
+                "go on after an error, and must catch its own"
             )
 
     def _compiled_epoch(self, compiled: Compiled) -> CompiledEpoch:
-        device = choose_device(self.device)
+        options = self._options
+        device = choose_device(options.device)
         self._file_cache = cache_for_epoch(
-            self._cache_mode(), self.cache_bytes, self._file_cache, device
+            options.cache, options.cache_bytes, self._file_cache, device
         )
         delivery = Delivery(
-            ImageFormat(self.dtype, self.memory_format),
+            ImageFormat(options.dtype, options.memory_format),
             pin_memory=self.pin_memory and device.type == "cpu" and torch.cuda.is_available(),
             moves_labels=self._moves_labels,
-            on_error=self.on_error,
-            drawable_samples=drawable_samples(self) if self.on_error == "replace" else 0,
+            on_error=options.on_error,
+            drawable_samples=drawable_samples(self) if options.on_error == "replace" else 0,
             cache=self._file_cache,
         )
-        order = self._sampling.begin(self, self.shard, True, self.persistent_workers)
+        order = self._sampling.begin(self, options.shard, True, self.persistent_workers)
         seed = order.progress.seed_for_this_rank()
         writer = RecipeWriter(compiled, delivery, seed, order.first_position)
         return CompiledEpoch(self, order, writer, device, self._ledger)
 
     def _epoch_on_workers(self, traces: bool) -> StockEpoch:
-        moves_others = self._moves_labels or self.device is not None
-        device = choose_device(self.device) if moves_others else torch.device("cpu")
+        options = self._options
+        moves_others = self._moves_labels or options.device is not None
+        device = choose_device(options.device) if moves_others else torch.device("cpu")
         had_workers = self._iterator is not None or self._sampling.loaded_at is not None
         order = self._sampling.begin(
-            self, self.shard, self.num_workers > 0, self.persistent_workers and had_workers
+            self, options.shard, self.num_workers > 0, self.persistent_workers and had_workers
         )
         order.progress.in_order = self.in_order or self.num_workers == 0
-        format = ImageFormat(self.dtype, self.memory_format)
-        relay, settings = self._relay, (traces, self.on_error, format)
+        format = ImageFormat(options.dtype, options.memory_format)
+        relay, settings = self._relay, (traces, options.on_error, format)
         if relay is None or relay.settings != settings or self._iterator is None:
             self._iterator = None
-            tracing = TracingCollate(self, self.dtype, self.memory_format) if traces else None
+            tracing = TracingCollate(self, options.dtype, options.memory_format) if traces else None
             relay = Relay(settings, tracing)
         self._relay = relay if self.persistent_workers else None
-        start = functools.partial(start_torch_iterator, self, order, relay, self.on_error)
+        start = functools.partial(start_torch_iterator, self, order, relay, options.on_error)
         shared = start, order, format, device, self._ledger
         if relay.tracing is None:
             return StockEpoch(*shared)
-        required = self.route == "traced"
+        required = options.route == "traced"
         return TracedEpoch(
             self, relay.tracing, *shared, required=required, moves_others=moves_others
         )

@@ -24,6 +24,10 @@ class Report:
     notes: list[str]
     #: Samples delivered.
     samples: int
+    #: Images that the dataset opened for those samples, with Pillow, OpenCV or torchvision.
+    images: int = 0
+    #: Those of ``images`` that torchdali decoded and transformed.
+    accelerated: int = 0
     #: Images that Pillow decoded, being beyond our decoder or forced. Masks are not counted.
     pillow_decoded: int
     #: On the traced route, the calls that needed real pixels, and how often.
@@ -45,6 +49,7 @@ class Report:
             *(("reason", reason) for reason in self.reasons),
             *(("note", note) for note in self.notes),
             ("samples", f"{self.samples:,}"),
+            ("accelerated", f"{self.accelerated:,} of {self.images:,} images"),
             ("pillow_decoded", f"{self.pillow_decoded:,}"),
             *(("skipped", name) for name in self.skipped[:_MOST_SKIPPED_SHOWN]),
             *([("skipped", f"and {unshown:,} more")] if unshown > 0 else []),
@@ -59,6 +64,8 @@ class Ledger:
     """What a loader's iterators write to. It outlives each of them."""
 
     samples: int = 0
+    images: int = 0
+    accelerated: int = 0
     pillow_decoded: int = 0
     wait_seconds: float = 0.0
     skipped: dict[str, None] = field(default_factory=dict)  # An ordered set.
@@ -74,6 +81,8 @@ class Ledger:
 
     def count(self, samples: int, skipped: Iterable[str], pillow_decoded: int = 0) -> None:
         self.samples += samples
+        self.images += samples
+        self.accelerated += samples - pillow_decoded
         self.pillow_decoded += pillow_decoded
         self.skipped.update(dict.fromkeys(skipped))
 

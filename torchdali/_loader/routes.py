@@ -15,6 +15,7 @@ class Choice(NamedTuple):
     route: Route
     obstacle: str = ""  # To a faster route.
     compiled: Compiled | None = None
+    own_draws: bool = False  # Whether crops and flips are drawn by the engine.
 
 
 def choose_route(loader: DataLoader[Any], wanted: str) -> Choice:
@@ -26,9 +27,10 @@ def choose_route(loader: DataLoader[Any], wanted: str) -> Choice:
     if wanted == "traced":
         return Choice("traced")
     try:
-        return Choice("compiled", compiled=compile_loader(loader))
+        compiled = compile_loader(loader)
     except NotCompilable as obstacle:
         return Choice("traced", str(obstacle))
+    return Choice("compiled", compiled=compiled, own_draws=compiled.is_random)
 
 
 def write_report(
@@ -65,6 +67,8 @@ def write_report(
         reasons=reasons,
         notes=notes,
         samples=ledger.samples,
+        images=ledger.images,
+        accelerated=ledger.accelerated,
         pillow_decoded=ledger.pillow_decoded,
         forced=dict(ledger.forced),
         skipped=list(ledger.skipped),

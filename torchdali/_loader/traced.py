@@ -156,6 +156,8 @@ class TracedEpoch(StockEpoch):
 
     def _account(self, parcel: Parcel) -> None:
         ledger, tally = self._ledger, parcel.manifest.tally
+        ledger.images += tally.opened
+        ledger.accelerated += parcel.manifest.accelerated
         ledger.pillow_decoded += tally.pillow_decoded
         ledger.forced.update(tally.forced)
         ledger.undeferred.update(tally.undeferred)

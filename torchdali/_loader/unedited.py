@@ -3,7 +3,6 @@
 from typing import TypeVar
 
 from torchdali._loader import dataloader
-from torchdali._loader.caching import CacheMode
 
 _Sample = TypeVar("_Sample", covariant=True)
 
@@ -12,7 +11,5 @@ class DataLoader(dataloader.DataLoader[_Sample]):
     """A script that was never edited expects all but its accelerated images where they were."""
 
     _moves_labels = False
-
-    def _cache_mode(self) -> CacheMode | None:
-        """Its subclass of torch's loader may have a `cache` of its own."""
-        return self.cache if isinstance(self.cache, str) else None
+    _attributes_are_options = False
+    _strict_state = False

@@ -12,9 +12,6 @@ from torchdali._loader.transforms import class_name
 # Where accelerate's prepared loaders, and timm's PrefetchLoader, keep the real loader.
 _INNER_LOADER = ("base_dataloader", "loader")
 _STOCK_ARGUMENTS = list(inspect.signature(StockDataLoader.__init__).parameters)[1:]
-_OUR_ARGUMENTS = list(inspect.signature(DataLoader.__init__).parameters)[
-    1 + len(_STOCK_ARGUMENTS) :
-]
 _BATCHING = ("batch_size", "shuffle", "sampler", "batch_sampler", "drop_last")
 
 
@@ -39,7 +36,7 @@ def wrap(loader: Any, **options: Any) -> Any:
     if isinstance(loader, DataLoader):
         if not options:
             return loader
-        options = {name: getattr(loader, name) for name in _OUR_ARGUMENTS} | options
+        options = loader._options.as_dict() | options
     if not isinstance(loader, StockDataLoader):
         raise TypeError(f"cannot wrap {class_name(loader)}: it neither is nor holds a DataLoader")
     plain = DataLoader if isinstance(loader, DataLoader) else StockDataLoader
@@ -49,10 +46,10 @@ def wrap(loader: Any, **options: Any) -> Any:
                 f"cannot wrap {class_name(loader)}: it has a {method} of its own, which would be "
                 "lost. Derive it from torchdali.DataLoader instead."
             )
-    return DataLoader(**_arguments_of(loader), **options)
+    return DataLoader(**arguments_of(loader), **options)
 
 
-def _arguments_of(loader: StockDataLoader[Any]) -> dict[str, Any]:
+def arguments_of(loader: StockDataLoader[Any]) -> dict[str, Any]:
     arguments = {name: getattr(loader, name) for name in _STOCK_ARGUMENTS if name not in _BATCHING}
     batching = {"batch_size": loader.batch_size, "drop_last": loader.drop_last}
     if isinstance(loader.dataset, IterableDataset):

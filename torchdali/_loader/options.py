@@ -1,0 +1,115 @@
+"""The loader's own keywords, kept apart from a subclass's attributes of the same names."""
+
+import dataclasses
+import dis
+import functools
+import inspect
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import CodeType
+from typing import Literal, get_args
+
+import torch
+
+from torchdali._engine.devices import DeviceLike, parse_device
+from torchdali._loader.bad_samples import OnError
+from torchdali._loader.caching import CacheMode, check_caching
+from torchdali._loader.formats import ImageFormat
+from torchdali._loader.sharding import ShardMode
+
+RouteName = Literal["auto", "compiled", "traced", "stock"]
+DEFAULT_ERROR_RUN = 200
+# Their valid values are common in any code, so a value does not show that it is meant for us.
+_EVERYDAY_NAMES = "device", "dtype", "memory_format"
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keywords that `DataLoader` adds to torch's. Creating one checks each value."""
+
+    device: DeviceLike = None
+    dtype: torch.dtype | None = None
+    memory_format: torch.memory_format | None = None
+    route: RouteName = "auto"
+    shard: ShardMode | None = None
+    on_error: OnError = "raise"
+    cache: CacheMode | None = None
+    cache_bytes: float | None = None
+    max_consecutive_errors: int | None = DEFAULT_ERROR_RUN
+
+    def __post_init__(self) -> None:
+        parse_device(self.device)
+        ImageFormat(self.dtype, self.memory_format)
+        _check_choice("route", self.route, get_args(RouteName))
+        _check_choice("shard", self.shard, (None, *get_args(ShardMode)))
+        _check_choice("on_error", self.on_error, get_args(OnError))
+        check_caching(self.cache, self.cache_bytes)
+        limit = self.max_consecutive_errors
+        if limit is not None and (type(limit) is not int or limit < 1):
+            raise ValueError(
+                f"max_consecutive_errors must be a positive integer or None, got {limit!r}"
+            )
+
+    @property
+    def format(self) -> ImageFormat:
+        return ImageFormat(self.dtype, self.memory_format)
+
+    def as_dict(self) -> dict[str, object]:
+        return dict(vars(self))
+
+    def given(self) -> dict[str, object]:
+        """The keywords that are not at their defaults."""
+        return {name: value for name, value in vars(self).items() if value != _DEFAULTS[name]}
+
+    def replace(self, **changes: object) -> "Options":
+        return dataclasses.replace(self, **changes)  # type: ignore[arg-type]
+
+
+_DEFAULTS = {field.name: field.default for field in dataclasses.fields(Options)}
+NAMES = tuple(_DEFAULTS)
+
+
+def _check_choice(name: str, value: object, choices: tuple[str | None, ...]) -> None:
+    if not isinstance(value, str | None) or value not in choices:
+        *others, last = map(repr, choices)
+        raise ValueError(f"{name} must be {', '.join(others)} or {last}, got {value!r}")
+
+
+def with_subclass_attributes(options: Options, loader: object, shown: frozenset[str]) -> Options:
+    """Applies the attributes of a subclass's instance that are meant as options.
+
+    `shown` names those that the loader set itself. A value that the option cannot take is the
+    subclass's own, and so is any `device`, `dtype` or `memory_format` that its code assigns.
+    """
+    attributes, own = vars(loader), assigned_names(type(loader))
+    for name in NAMES:
+        if name in _EVERYDAY_NAMES and (name in own or name not in shown):
+            continue
+        if name in attributes and attributes[name] is not getattr(options, name):
+            changes = {name: attributes[name]}
+            if name == "cache" and attributes[name] is None:
+                changes["cache_bytes"] = None
+            try:
+                options = options.replace(**changes)
+            except ValueError:
+                continue
+    return options
+
+
+@functools.lru_cache(maxsize=256)
+def assigned_names(loader_class: type) -> frozenset[str]:
+    """The option names that the methods of a user's loader class assign as attributes."""
+    theirs = (base for base in loader_class.__mro__ if not _is_ours(base))
+    members = (getattr(member, "fget", member) for base in theirs for member in vars(base).values())
+    codes = (inspect.unwrap(member).__code__ for member in members if inspect.isfunction(member))
+    return frozenset(name for code in codes for name in _stores(code) if name in NAMES)
+
+
+def _is_ours(base: type) -> bool:
+    return base.__module__.startswith("torchdali.")
+
+
+def _stores(code: CodeType) -> Iterator[str]:
+    for instruction in dis.get_instructions(code):
+        if instruction.opname == "STORE_ATTR":
+            yield instruction.argval
