@@ -8,6 +8,7 @@ from torchdali._engine.decode import decode_images
 from torchdali._loader.dataloader import DataLoader
 from torchdali._loader.previews import preview
 from torchdali._loader.report import Report
+from torchdali._loader.verify import Verification, verify
 from torchdali._loader.wrapping import wrap
 
 if TYPE_CHECKING:
@@ -18,10 +19,12 @@ __all__ = [
     "DataLoader",
     "Pipeline",
     "Report",
+    "Verification",
     "decode_images",
     "newaxis",
     "pipeline_def",
     "preview",
+    "verify",
     "wrap",
 ]
 __version__ = "0.1.0"

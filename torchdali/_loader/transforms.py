@@ -28,7 +28,7 @@ def class_name(instance: Any) -> str:
 def compile_transform(transform: Any) -> Program:
     geometry: list[Step] = []
     pointwise: list[Any] = []
-    for item in _flatten(transform):
+    for item in flatten(transform):
         if type(item) in _POINTWISE:
             pointwise.append(item)
         elif type(item) not in _GEOMETRY:
@@ -50,11 +50,11 @@ def is_random(transform: Any) -> bool:
     """Whether a transform that compiles draws a crop or a flip."""
     return any(
         type(item).__name__.startswith("Random") and 0 < getattr(item, "p", 0.5) < 1
-        for item in _flatten(transform)
+        for item in flatten(transform)
     )
 
 
-def _flatten(transform: Any) -> Iterator[Any]:
+def flatten(transform: Any) -> Iterator[Any]:
     if transform is None:
         return
     attributes = getattr(transform, "__dict__", {})
@@ -63,7 +63,7 @@ def _flatten(transform: Any) -> Iterator[Any]:
         raise NotCompilable(f"the transform {class_name(transform)} has hooks or replaced methods")
     if type(transform) in (v1.Compose, v2.Compose):
         for item in transform.transforms:
-            yield from _flatten(item)
+            yield from flatten(item)
     else:
         yield transform
 
