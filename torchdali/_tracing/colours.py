@@ -11,6 +11,7 @@ from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
 from torchdali._engine import steps
 from torchdali._engine.steps import Step
+from torchdali._tracing.reasons import with_arguments
 from torchdali._tracing.recording import Recording
 
 _GREY = steps.grey()
@@ -67,6 +68,11 @@ def filter(image: Recording, chosen: Any) -> Recording | None:
             snapshot = ImageFilter.Kernel(size, arguments[3], scale, offset)
             return image.then(steps.convolve(weights, 0), (Image.Image.filter, snapshot))
     return None
+
+
+def filter_cause(chosen: object) -> str:
+    kind = chosen if isinstance(chosen, type) else type(chosen)
+    return with_arguments("Image.filter", filter=kind.__name__)
 
 
 def _sharpness(factor: float) -> Step:

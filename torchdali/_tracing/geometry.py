@@ -1,5 +1,6 @@
 """Records Pillow's geometry. None means that Pillow must do it: the case is rare, or an error."""
 
+import enum
 import functools
 import math
 import numbers
@@ -11,6 +12,7 @@ from PIL import Image
 
 from torchdali._engine import steps
 from torchdali._engine.steps import Axis, Filter, PadMode
+from torchdali._tracing.reasons import with_arguments
 from torchdali._tracing.recording import Call, Recording, Size
 
 _MOST_PIXELS = 2**28
@@ -105,6 +107,29 @@ def resize(image: Recording, size: Any, resample: Any) -> Recording | None:
     return image.then(
         steps.resize(size[0], size[1], filter), (Image.Image.resize, size, resample), size
     )
+
+
+def resize_cause(size: Size, resample: Any, box: Any, reducing_gap: float | None) -> str:
+    """Names the arguments that keep a resize from being recorded."""
+    unknown = resample is not None and _filter(resample) is None
+    return with_arguments(
+        "Image.resize",
+        resample=_member_name(Image.Resampling, resample) if unknown else None,
+        box=None if box is None or tuple(box) == (0, 0, *size) else ...,
+        reducing_gap=None if reducing_gap is None else ...,
+    )
+
+
+def transform_cause(method: object) -> str:
+    name = _member_name(Image.Transform, method)
+    return with_arguments(
+        "Image.transform", method=None if name in ("AFFINE", "PERSPECTIVE") else name
+    )
+
+
+def _member_name(members: type[enum.IntEnum], value: object) -> str:
+    named = (member.name for member in members if isinstance(value, int) and member == value)
+    return next(named, type(value).__name__)
 
 
 def transpose(image: Recording, method: Any) -> Recording | None:

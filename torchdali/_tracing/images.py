@@ -9,6 +9,7 @@ from PIL.JpegImagePlugin import JpegImageFile
 
 from torchdali._tracing import colours, geometry
 from torchdali._tracing.disguise import Disguise
+from torchdali._tracing.reasons import because_of, with_arguments
 from torchdali._tracing.recording import Recording
 from torchdali._tracing.tracer import note_forcing
 
@@ -120,7 +121,13 @@ class DeferredImage(Image.Image, metaclass=_ImageDisguise):
     def convert(self, mode: Any = None, *args: Any, **kwargs: Any) -> Any:
         plain = not args and not kwargs
         recorded = plain and self.derive(colours.convert(self._recording, mode))
-        return recorded or _Plain.convert(self, mode, *args, **kwargs)
+        if recorded:
+            return recorded
+        options = dict.fromkeys(
+            [*("matrix", "dither", "palette", "colors")[: len(args)], *kwargs], ...
+        )
+        with because_of(with_arguments("Image.convert", mode=repr(mode), **options)):
+            return _Plain.convert(self, mode, *args, **kwargs)
 
     def crop(self, box: Any = None) -> Any:
         return self.derive(geometry.crop(self._recording, box)) or _Plain.crop(self, box)
@@ -130,7 +137,10 @@ class DeferredImage(Image.Image, metaclass=_ImageDisguise):
     ) -> Any:
         whole = reducing_gap is None and (box is None or tuple(box) == (0, 0, *self._size))
         recorded = whole and self.derive(geometry.resize(self._recording, size, resample))
-        return recorded or _Plain.resize(self, size, resample, box, reducing_gap)
+        if recorded:
+            return recorded
+        with because_of(geometry.resize_cause(self._size, resample, box, reducing_gap)):
+            return _Plain.resize(self, size, resample, box, reducing_gap)
 
     def transpose(self, method: Any) -> Any:
         recording = geometry.transpose(self._recording, method)
@@ -147,10 +157,16 @@ class DeferredImage(Image.Image, metaclass=_ImageDisguise):
     ) -> Any:
         recording = geometry.transform(self._recording, size, method, data, resample, fillcolor)
         recorded = self.derive(recording)
-        return recorded or _Plain.transform(self, size, method, data, resample, fill, fillcolor)
+        if recorded:
+            return recorded
+        with because_of(geometry.transform_cause(method)):
+            return _Plain.transform(self, size, method, data, resample, fill, fillcolor)
 
     def filter(self, filter: Any) -> Any:
-        return self.derive(colours.filter(self._recording, filter)) or _Plain.filter(self, filter)
+        if recorded := self.derive(colours.filter(self._recording, filter)):
+            return recorded
+        with because_of(colours.filter_cause(filter)):
+            return _Plain.filter(self, filter)
 
     def point(self, lut: Any, mode: Any = None) -> Any:
         if isinstance(lut, Image.ImagePointHandler) or mode not in (None, self._mode):

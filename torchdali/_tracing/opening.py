@@ -17,6 +17,7 @@ from torchdali._engine.whole_files import read_whole
 from torchdali._tracing.error_notes import name_the_file
 from torchdali._tracing.images import DeferredJpeg
 from torchdali._tracing.patching import intercepts
+from torchdali._tracing.reasons import ODD_JPEGS
 from torchdali._tracing.recording import File, Recording
 from torchdali._tracing.tracer import Tracer, state
 
@@ -124,8 +125,8 @@ def _count_undeferred(image: Image.Image, tracer: Tracer) -> None:
         tracer.tally.undeferred[f"{image.format} masks"] += 1
         return
     tracer.masks.pop(id(image), None)
-    odd = "progressive, CMYK or damaged " if image.format == "JPEG" else ""
-    tracer.tally.undeferred[f"{odd}{image.format} files"] += 1
+    is_jpeg = image.format in ("JPEG", "MPO")
+    tracer.tally.undeferred[ODD_JPEGS if is_jpeg else f"{image.format} files"] += 1
     tracer.tally.pillow_decoded += 1
 
 

@@ -1,11 +1,12 @@
-"""Intercepts functions of other libraries, and only while something is being traced.
+"""Intercepts functions of other libraries, and only while something is being traced or counted.
 
 A function's code object is swapped, not its name rebound. That reaches every alias: names that were
-imported early, and the entries of torchvision's kernel registry.
+imported early, and the entries of torchvision's kernel registry. It also leaves a user's wrapper of
+the function in charge, since the hook runs only when the wrapper calls the library's own function.
 """
 
+import enum
 import functools
-import inspect
 import os
 import sys
 import threading
@@ -13,7 +14,17 @@ import types
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-_Hook = TypeVar("_Hook", bound=Callable[..., Any])
+from torchdali._engine.user_patches import ORIGINAL, Function, find_original
+
+_Hook = Callable[..., Any]
+_AnyHook = TypeVar("_AnyHook", bound=_Hook)
+
+
+class Purpose(enum.IntEnum):
+    """Hooks are installed by purpose. Of two on one function, the later one is the outer."""
+
+    TRACING = 0
+    COUNTING = 1
 
 
 def _trampoline(*args: Any, **kwargs: Any) -> Any:
@@ -22,44 +33,62 @@ def _trampoline(*args: Any, **kwargs: Any) -> Any:
 
 
 class _Patch:
-    def __init__(self, function: Any, hook: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.hooks: dict[Purpose, _Hook] = {}
         self.original = types.FunctionType(
             function.__code__, function.__globals__, function.__name__, function.__defaults__
         )
-        self.original.__kwdefaults__ = function.__kwdefaults__
         self.original.__annotations__ = function.__annotations__
         self.original.__qualname__ = function.__qualname__
-        call = functools.partial(hook, self.original)
+        self._codes: dict[tuple[_Hook, ...], types.CodeType] = {(): function.__code__}
+        self._current = function.__code__
+
+    def update(self) -> None:
+        """Gives the function the hooks of the purposes that are installed."""
+        function, original = self.function, self.original
+        hooks = tuple(hook for purpose, hook in sorted(self.hooks.items()) if _users[purpose])
+        if function.__code__ is not self._current:  # The user has swapped it too.
+            hooks = ()
+        else:
+            function.__code__ = self._current = self._codes.get(hooks) or self._compose(hooks)
+        if hooks:
+            original.__defaults__ = function.__defaults__
+            original.__kwdefaults__ = function.__kwdefaults__
+            # __wrapped__ is for signatures, and TorchScript's source.
+            vars(function).update({ORIGINAL: original, "__wrapped__": original})
+        elif vars(function).pop(ORIGINAL, None):
+            vars(function).pop("__wrapped__", None)
+
+    def _compose(self, hooks: tuple[_Hook, ...]) -> types.CodeType:
+        call: _Hook = self.original
+        for hook in hooks:
+            call = functools.partial(hook, call)
         code = _trampoline.__code__
         constants = tuple(call if value == "the hook" else value for value in code.co_consts)
-        self._code = code.replace(co_consts=constants, co_name=function.__name__)
+        code = code.replace(co_consts=constants, co_name=self.function.__name__)
         if sys.version_info >= (3, 11):
-            self._code = self._code.replace(co_qualname=function.__qualname__)
-
-    def apply(self) -> None:
-        self._function.__code__ = self._code
-        self._function.__wrapped__ = self.original  # For signatures, and TorchScript's source.
-
-    def undo(self) -> None:
-        self._function.__code__ = self.original.__code__
-        del self._function.__wrapped__
+            code = code.replace(co_qualname=self.function.__qualname__)
+        self._codes[hooks] = code
+        return code
 
 
-_waiting: list[tuple[str, str, Callable[..., Any]]] = []  # For their modules to be imported.
-_patches: list[_Patch] = []
-_users = 0
+_waiting: list[tuple[str, str, Purpose, _Hook]] = []  # For their modules to be imported.
+_patches: dict[Function, _Patch] = {}
+_users = [0] * len(Purpose)
 _lock = threading.RLock()
 
 
-def intercepts(module: str, name: str) -> Callable[[_Hook], _Hook]:
+def intercepts(
+    module: str, name: str, purpose: Purpose = Purpose.TRACING
+) -> Callable[[_AnyHook], _AnyHook]:
     """The hook gets the original function, and then the caller's arguments.
 
     A function that some version lacks is passed over: without a hook, code is only slower.
     """
 
-    def register(hook: _Hook) -> _Hook:
-        _waiting.append((module, name, hook))
+    def register(hook: _AnyHook) -> _AnyHook:
+        _waiting.append((module, name, purpose, hook))
         return hook
 
     return register
@@ -69,32 +98,33 @@ def patch_new_modules() -> None:
     with _lock:
         for entry in [entry for entry in _waiting if entry[0] in sys.modules]:
             _waiting.remove(entry)
-            module, name, hook = entry
-            function: Any = sys.modules[module]
-            for part in name.split("."):
-                function = getattr(function, part, None)
-            function = inspect.unwrap(function)
-            if isinstance(function, types.FunctionType) and function.__closure__ is None:
-                _patches.append(_Patch(function, hook))
-                if _users:
-                    _patches[-1].apply()
+            module, name, purpose, hook = entry
+            function = find_original(module, name)
+            if function is not None and function.__closure__ is None:
+                patch = _patches.get(function) or _patches.setdefault(function, _Patch(function))
+                patch.hooks[purpose] = hook
+                patch.update()
 
 
-def install() -> None:
-    global _users
+def install(purpose: Purpose = Purpose.TRACING) -> None:
     with _lock:
         patch_new_modules()
-        _users += 1
-        for patch in _patches if _users == 1 else ():
-            patch.apply()
+        _users[purpose] += 1
+        if _users[purpose] == 1:
+            _update(purpose)
 
 
-def uninstall() -> None:
-    global _users
+def uninstall(purpose: Purpose = Purpose.TRACING) -> None:
     with _lock:
-        _users -= 1
-        for patch in _patches if _users == 0 else ():
-            patch.undo()
+        _users[purpose] -= 1
+        if _users[purpose] == 0:
+            _update(purpose)
+
+
+def _update(purpose: Purpose) -> None:
+    for patch in _patches.values():
+        if purpose in patch.hooks:
+            patch.update()
 
 
 os.register_at_fork(

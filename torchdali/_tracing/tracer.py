@@ -9,27 +9,42 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
 
+from torchdali._tracing.counting import OpenCounter, running_counter
+from torchdali._tracing.reasons import blame, name_of, transform_at
+
 _OUR_FOLDER = os.path.dirname(__file__)
-_RELAYS = "torch._tensor", "torch.overrides", "numpy."  # Modules that only pass a call on.
+# Modules that only pass a call on.
+_RELAYS = "torch._tensor", "torch.overrides", "numpy."
+_LIBRARY_RELAYS = *_RELAYS, "torch.", "torchvision.tv_tensors", "PIL.", "torchdali._tracing."
 _PUBLIC_NAMES = {"__array_interface__": "numpy.asarray or numpy.array"}
 
 
 @dataclass
 class Tally:
-    opened: int = 0  # Calls of Image.open that gave an image.
+    opened: int = 0  # Calls of Image.open in the tracing thread that gave an image.
     pillow_decoded: int = 0
     forced: Counter[str] = field(default_factory=Counter)  # By call.
+    # The same events, by the argument at fault and the transform, where these are known.
+    causes: Counter[str] = field(default_factory=Counter)
     undeferred: Counter[str] = field(default_factory=Counter)  # By kind of file.
+    libraries: Counter[str] = field(default_factory=Counter)  # Opened images, by library.
+
+    @property
+    def images(self) -> int:
+        """Every image that the dataset opened, with any library."""
+        return self.libraries.total()
 
 
-class Tracer:
+class Tracer(OpenCounter):
     def __init__(self) -> None:
+        super().__init__()
         self.started_ns = time.time_ns()
         self.has_deferred = False
         self.begin_batch()
 
     def begin_batch(self) -> None:
-        self.tally = Tally()
+        self.take()
+        self.tally = Tally(libraries=self._counts)
         self.collating = False
         self.tape: Any = None
         self.held_bytes = 0
@@ -39,29 +54,53 @@ class Tracer:
 
 
 class _State(threading.local):
+    """A tracer runs for as long as it is a thread's `tracer`."""
+
     tracer: Tracer | None = None
+
+    def __setattr__(self, name: str, tracer: Tracer | None) -> None:
+        previous = self.tracer
+        super().__setattr__(name, tracer)
+        if previous is not None:
+            previous.stop()
+        if tracer is not None:
+            tracer.start()
 
 
 state = _State()
 
 
+def current_tracer() -> Tracer | None:
+    """Unlike `state.tracer`, this also answers in the threads that a dataset has started."""
+    tracer = state.tracer or running_counter()
+    return tracer if isinstance(tracer, Tracer) else None
+
+
 def note_forcing(operation: str | None = None) -> None:
     """Counts the call that needs pixels. By default that is the Pillow function on the stack."""
-    if state.tracer is None:
+    if (tracer := current_tracer()) is None:
         return
-    frame: FrameType | None = sys._getframe(1)
+    frame: FrameType = sys._getframe(1)
     pillow_call = "reading the pixels"
-    while frame is not None:
+    while frame.f_back is not None:
         module = frame.f_globals.get("__name__", "")
-        name = f"{module}.{getattr(frame.f_code, 'co_qualname', frame.f_code.co_name)}"
         if module.startswith("PIL."):
-            pillow_call = _PUBLIC_NAMES.get(frame.f_code.co_name, name)
+            pillow_call = _PUBLIC_NAMES.get(frame.f_code.co_name) or name_of(frame)
         elif not (frame.f_code.co_filename.startswith(_OUR_FOLDER) or module.startswith(_RELAYS)):
             break
         frame = frame.f_back
-    state.tracer.tally.forced[f"{operation or pillow_call} in {name}"] += 1
+    call, caller = operation or pillow_call, name_of(frame)
+    tracer.tally.forced[f"{call} in {caller}"] += 1
+    transform = transform_at(frame, _LIBRARY_RELAYS) or caller
+    tracer.tally.causes[f"{blame.cause or call} in {transform}"] += 1
+
+
+def note_cause(cause: str) -> None:
+    """Counts a need for pixels that no call has."""
+    if (tracer := current_tracer()) is not None:
+        tracer.tally.forced[cause] += 1
+        tracer.tally.causes[cause] += 1
 
 
 def note_delivery_of(what: str) -> None:
-    if state.tracer is not None:
-        state.tracer.tally.forced[f"a batch that holds {what}"] += 1
+    note_cause(f"a batch that holds {what}")

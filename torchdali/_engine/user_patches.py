@@ -1,0 +1,225 @@
+"""Tells a library's own functions from those that a user has put in their place.
+
+The engine stands in for some of Pillow's and torchvision's functions, and so for all that these
+would have called. That is right only while none of them is replaced.
+"""
+
+import builtins
+import enum
+import functools
+import gc
+import inspect
+import operator
+import sys
+import types
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import PurePath
+
+from PIL import Image, ImageFile, JpegImagePlugin
+
+Function = types.FunctionType
+_Place = tuple[types.ModuleType | type, str]
+
+# Set on a function while it runs our code. The value is a copy of the function as it was.
+ORIGINAL = "_torchdali_original"
+_FOLLOWED = ("PIL", "torchvision")
+_TRUSTED = {*_FOLLOWED, "torch", "numpy", "typing_extensions", *sys.stdlib_module_names}
+_IMAGE_CLASSES = JpegImagePlugin.JpegImageFile, ImageFile.ImageFile, Image.Image
+_COMPILED = (
+    types.BuiltinFunctionType,
+    types.MethodDescriptorType,
+    types.WrapperDescriptorType,
+    type(functools.cache(id)),
+)
+
+
+def _package(module: object) -> str:
+    return str(module).partition(".")[0]
+
+
+def _function_in(member: object) -> object:
+    if type(member) in (staticmethod, classmethod, types.MethodType):
+        member = member.__func__  # type: ignore[attr-defined]
+    elif type(member) is property:
+        member = member.fget
+    elif type(member) is functools.cached_property:
+        member = member.func
+    return vars(member).get(ORIGINAL, member) if type(member) is Function else member
+
+
+def is_original(member: object, name: str) -> bool:
+    """Whether a library's module or class could have come with this member under this name."""
+    value = _function_in(member)
+    if type(value) is Function:
+        # functools.wraps copies a function's names, but neither its globals nor its code.
+        home, code = value.__globals__, value.__code__
+        if _package(home.get("__name__")) not in _FOLLOWED:
+            return _package(home.get("__name__")) in _TRUSTED
+        own_name = code.co_name == name or hasattr(value, "__wrapped__")
+        is_alias = name.startswith("_") or value.__module__ == "PIL._binary"
+        return _is_from(code, home) and (own_name or is_alias)
+    if isinstance(value, type):
+        return _package(value.__module__) in _TRUSTED
+    if isinstance(value, functools.partialmethod):
+        return False
+    return not callable(value) or type(value) in _COMPILED or type(value).__module__ == "typing"
+
+
+def _is_from(code: types.CodeType, home: dict[str, object]) -> bool:
+    """Frozen programs move their modules, so the folders need not agree."""
+    return PurePath(code.co_filename).stem == PurePath(str(home.get("__file__"))).stem
+
+
+def find_original(module: str, name: str) -> Function | None:
+    """The function that the module defined, also if another now has its name."""
+    found: object = sys.modules[module]
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    if found is None:
+        return None
+
+    def is_it(function: object) -> bool:
+        return (
+            type(function) is Function
+            and function.__qualname__ == name
+            and _package(function.__globals__.get("__name__")) == _package(module)
+        )
+
+    if callable(found) and is_it(inner := inspect.unwrap(found, stop=_is_intercepted)):
+        return inner  # type: ignore[no-any-return]
+    # A wrapper keeps what it wraps alive.
+    return next(filter(is_it, gc.get_referrers(vars(sys.modules[module]))), None)
+
+
+def _is_intercepted(function: object) -> bool:
+    return type(function) is Function and ORIGINAL in vars(function)
+
+
+def have_same_defaults(ours: Callable[..., object], theirs: Callable[..., object]) -> bool:
+    """For the parameters that both give a default."""
+    first, second = (inspect.signature(function).parameters for function in (ours, theirs))
+    return all(
+        repr(parameter.default) == repr(second[name].default)
+        for name, parameter in first.items()
+        if name in second and parameter.empty not in (parameter.default, second[name].default)
+    )
+
+
+def _names_in(code: types.CodeType) -> set[str]:
+    inner = (_names_in(value) for value in code.co_consts if isinstance(value, types.CodeType))
+    return set(code.co_names).union(*inner)
+
+
+def image_places(names: Iterable[str]) -> list[_Place]:
+    return [(kind, name) for name in names for kind in _IMAGE_CLASSES if name in vars(kind)]
+
+
+def _places_used_by(function: Function) -> Iterator[_Place]:
+    """Goes by names alone, so it finds too many rather than too few."""
+    names, home = sorted(_names_in(function.__code__)), function.__globals__
+    modules = [sys.modules.get(str(home["__name__"])), *map(home.get, names)]
+    for module in modules:
+        if isinstance(module, types.ModuleType) and _package(module.__name__) in _FOLLOWED:
+            # The one `open` that such code calls is Python's.
+            yield from ((module, name) for name in names if name in vars(module) and name != "open")
+    yield from image_places(names)
+
+
+def _members_of(kind: type) -> Iterator[_Place]:
+    if kind not in _IMAGE_CLASSES and not issubclass(kind, (enum.Enum, tuple, BaseException)):
+        for base in kind.__mro__:
+            if _package(base.__module__) in _FOLLOWED:
+                yield from ((base, name) for name in vars(base))
+
+
+class Survey:
+    """Follows functions to all that they may call, and notices when any of that changes."""
+
+    def __init__(self) -> None:
+        self._onward: dict[_Place, list[_Place] | None] = {}  # None for a replaced one.
+        self._functions: list[Function] = []
+        self._classes: list[tuple[object, dict[str, object]]] = []
+        self._modules: list[tuple[Callable[[object], object], object, object]] = []
+        self._insides: list[object] = []
+
+    def replaced_under(self, function: Function) -> str | None:
+        """The name of a replaced function that this one may call."""
+        self._functions.append(function)
+        return self.replaced_among(_places_used_by(vars(function).get(ORIGINAL, function)))
+
+    def replaced_among(self, places: Iterable[_Place]) -> str | None:
+        """The name of one of these that is replaced, or of something that they may call."""
+        waiting = list(places)
+        met = set(waiting)
+        for place in waiting:
+            if place not in self._onward:
+                self._onward[place] = self._follow(*place)
+            if (onward := self._onward[place]) is None:
+                owner, name = place
+                prefix = f"{owner.__module__}." if isinstance(owner, type) else ""
+                return f"{prefix}{owner.__name__}.{name}"
+            waiting += [place for place in onward if place not in met]
+            met.update(onward)
+        return None
+
+    def _follow(self, owner: types.ModuleType | type, name: str) -> list[_Place] | None:
+        member = vars(owner).get(name)
+        if not is_original(member, name) or (name == "core" and not inspect.ismodule(member)):
+            return None
+        value = _function_in(member)
+        if type(value) is Function and _package(value.__globals__["__name__"]) in _FOLLOWED:
+            self._functions.append(value)
+            return list(_places_used_by(value))
+        return list(_members_of(value)) if isinstance(value, type) else []
+
+    def finish(self) -> None:
+        """Changes are measured from now."""
+        names: dict[types.ModuleType | type, list[str]] = {kind: [] for kind in _IMAGE_CLASSES}
+        for owner, name in self._onward:
+            if callable(member := vars(owner).get(name)) or inspect.ismodule(member):
+                names.setdefault(owner, []).append(name)
+        for owner, used in names.items():
+            if isinstance(owner, type):
+                self._classes.append((vars(owner), dict(vars(owner))))
+            else:
+                getter = operator.attrgetter(*used)
+                self._modules.append((getter, owner, getter(owner)))
+        self._insides = self._look_inside()
+
+    def names_are_unchanged(self) -> bool:
+        """Quick enough to ask for each image."""
+        try:
+            for getter, module, values in self._modules:
+                if getter(module) != values:
+                    return False
+        except AttributeError:
+            return False
+        return all(now == before for now, before in self._classes)
+
+    def is_unchanged(self) -> bool:
+        return self.names_are_unchanged() and self._look_inside() == self._insides
+
+    def _look_inside(self) -> list[object]:
+        return [
+            (vars(function).get(ORIGINAL, function).__code__, function.__defaults__)
+            for function in self._functions
+        ]
+
+
+# What Image.open and the recorded methods would run, for a JPEG.
+_JPEG_METHODS = (
+    *("__init__", "_open", "load", "load_read", "load_seek", "im", "size", "mode", "draft", "seek"),
+    *("close", "verify", "__exit__", "__copy__", "__getstate__", "__setstate__", "tobytes"),
+    *("__array_interface__", "copy", "convert", "crop", "resize", "transpose", "transform"),
+    *("filter", "point"),
+)
+
+
+def replaced_in_pillow(survey: Survey) -> str | None:
+    """The name of a replaced function that may touch any JPEG."""
+    return survey.replaced_among([(JpegImagePlugin, "jpeg_factory"), *image_places(_JPEG_METHODS)])
+
+
+def open_is_replaced() -> bool:
+    """Image.open opens a path with it."""
+    return type(builtins.open) is not types.BuiltinFunctionType

@@ -1,0 +1,96 @@
+"""Names why an image was left to Pillow, and says what to change."""
+
+import contextlib
+import re
+import threading
+from collections.abc import Iterator
+from types import FrameType
+
+KEPT = "keeping an image that is smaller than its file"
+ODD_JPEGS = "progressive, CMYK or damaged JPEG files"
+LARGE_JPEGS = "JPEG files above the main process's PIL.Image.MAX_IMAGE_PIXELS"
+
+_TRANSFORM_LIBRARIES = "torchvision.transforms", "timm.data"
+_ON_THE_BATCH = "apply it to the batch, on the GPU"
+# The first pattern that is found counts.
+_ADVICE = [
+    (r"replaced", "remove the replacement, or make that change in a transform of your own"),
+    (r"MAX_IMAGE_PIXELS$", "set that limit in the main process too"),
+    (r"^progressive, ", "save them again as baseline RGB JPEGs; `torchdali check` lists them"),
+    (r"^\w+ masks$", "nothing: masks are quick to decode, and their images are accelerated"),
+    (r"^\w+ files$", "save them as baseline JPEGs"),
+    (r"^keeping an image", "drop the cache, or keep the whole image or the file's bytes"),
+    (r"resample=", "use BICUBIC, BILINEAR or NEAREST"),
+    (r"box=|ImageOps\.fit ", "crop to whole pixels, and then resize"),
+    (r"reducing_gap=|draft|thumbnail|Image\.reduce ", "call resize, without reducing_gap"),
+    (r"^Image\.convert ", 'convert only to "RGB" or "L", with no other argument'),
+    (r"^Image\.filter ", f"use GaussianBlur, BoxBlur or a 3x3 kernel, or {_ON_THE_BATCH}"),
+    (r"^Image\.transform ", "use the method AFFINE or PERSPECTIVE"),
+    (r"^Image\.crop ", "keep part of the image inside the box"),
+    (r"^ImageOps\.\w+ with ", "leave that argument out"),
+    (r"^a batch that holds", "convert the images to tensors in the dataset or the collate_fn"),
+    (r"FastCollateMixup", "mix after default_collate, or in the training loop"),
+    (r"^numpy\.|^torch's (numpy|__array__) ", f"use Pillow's operations, or {_ON_THE_BATCH}"),
+    (r"^pickle ", "copy with copy() or clone(), or store the file's bytes"),
+    (r"^(repr|comparing images) ", "leave that call out"),
+    (r"earlier batch", "keep the opened image, and convert it for each batch"),
+    (r"^torch's (copy_|__setitem__|pad) .*collate", "return a list, and pad on the GPU"),
+    (r"AugMix|Noise|Elastic", _ON_THE_BATCH),
+    (r"^torch's .* in torchvision\.", "move it before the conversion to a tensor"),
+]
+
+
+def advice(cause: str) -> str:
+    """What to change, as a clause, for a key of a tally's `causes`, `forced` or `undeferred`."""
+    return next((text for pattern, text in _ADVICE if re.search(pattern, cause)), _ON_THE_BATCH)
+
+
+class _Blame(threading.local):
+    cause: str | None = None
+
+
+blame = _Blame()
+
+
+@contextlib.contextmanager
+def because_of(cause: str) -> Iterator[None]:
+    """Names the cause of any need for pixels inside. The outermost one counts."""
+    outer = blame.cause
+    blame.cause = outer or cause
+    try:
+        yield
+    finally:
+        blame.cause = outer
+
+
+def with_arguments(call: str, **arguments: object) -> str:
+    """Arguments that are None are left out, and `...` stands for a value that varies."""
+    given = [
+        f"{name}={'...' if value is ... else value}"
+        for name, value in arguments.items()
+        if value is not None
+    ]
+    return f"{call} with {', '.join(given)}" if given else f"{call} with unusual arguments"
+
+
+def name_of(frame: FrameType) -> str:
+    code = frame.f_code
+    return f"{frame.f_globals.get('__name__', '')}.{getattr(code, 'co_qualname', code.co_name)}"
+
+
+def transform_at(frame: FrameType | None, relays: tuple[str, ...]) -> str | None:
+    """The transform of the user's chain that this frame works for, or else the user's function."""
+    while frame is not None:
+        module = frame.f_globals.get("__name__", "")
+        if not module.startswith((*_TRANSFORM_LIBRARIES, *relays)):
+            return name_of(frame)
+        if module.startswith(_TRANSFORM_LIBRARIES) and frame.f_code.co_varnames[:1] == ("self",):
+            kind = type(frame.f_locals.get("self"))
+            if kind.__name__ == "Compose":  # It has called a plain function.
+                return None
+            public = re.sub(
+                r"(?<=transforms)\.(transforms|autoaugment)$|\._\w+$", "", kind.__module__
+            )
+            return f"{public}.{kind.__qualname__}"
+        frame = frame.f_back
+    return None
