@@ -1,5 +1,6 @@
 """A queue of recipes that are worked on ahead of their turn."""
 
+import dataclasses
 import math
 import os
 import time
@@ -14,7 +15,9 @@ import torch
 from torchdali._engine.context import Context
 from torchdali._engine.job import Job, Result, Superseded
 from torchdali._engine.lanes import ScratchSizes
+from torchdali._engine.modes import as_inference_tensor, default_modes
 from torchdali._engine.native import poll
+from torchdali._engine.nested import map_tensors
 from torchdali._engine.recipe import Recipe
 from torchdali._engine.streams import hand_over
 from torchdali._engine.threads import exit_error, note_caller
@@ -34,6 +37,8 @@ class Engine:
     Every queued recipe is read at once, but only the next few get device memory. The work is done
     by native threads; what they need from Python they get while the caller is in `take` or
     `run_ahead`. Dropping the engine closes it.
+
+    The caller's torch modes do not reach that work, which is mostly for later batches.
     """
 
     def __init__(
@@ -44,7 +49,8 @@ class Engine:
         scratch_sizes: ScratchSizes | None = None,
     ) -> None:
         """Given a lane, it runs on that stream alone, after what is queued there."""
-        self._context = Context(device, threads, lane, scratch_sizes or ScratchSizes())
+        with default_modes():
+            self._context = Context(device, threads, lane, scratch_sizes or ScratchSizes())
         self._turns: deque[_Turn] = deque()
         self._interrupted = False
         self.close = weakref.finalize(self, self._context.close)
@@ -64,7 +70,7 @@ class Engine:
 
     def add(self, recipe: Recipe) -> None:
         self._check_process()
-        with self._context.lock:
+        with self._context.lock, default_modes():
             self._check_open()
             self._turns.append(Job(recipe, self._context))
 
@@ -89,7 +95,7 @@ class Engine:
         if isinstance(turn, Result):
             if hands_over:
                 hand_over(self._context.device, turn.images, turn.labels)
-            return turn
+            return _in_inference_mode(turn) if torch.is_inference_mode_enabled() else turn
         try:
             raise turn
         finally:
@@ -97,7 +103,7 @@ class Engine:
 
     def _serve(self, milliseconds: int) -> None:
         """Answers the native engine's events, and starts what may start."""
-        with self._context.lock:
+        with self._context.lock, default_modes():
             self._check_open()
             if not self._interrupted:
                 self._interrupted = True
@@ -144,6 +150,12 @@ class Engine:
         self._check_process()
         if self._interrupted:  # An event may have been lost, and waiting for it would hang.
             raise RuntimeError(INTERRUPTED)
+
+
+def _in_inference_mode(result: Result) -> Result:
+    with default_modes(keeps_inference=True):
+        images, labels = map_tensors((result.images, result.labels), as_inference_tensor)
+    return dataclasses.replace(result, images=images, labels=labels)
 
 
 def without_frames(error: Exception) -> Exception:

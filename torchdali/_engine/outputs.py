@@ -60,19 +60,28 @@ class Block:
     places: Sequence[int] | None = None  # Those that it makes.
 
     def allocate(self, device: torch.device, pin_memory: bool) -> tuple[torch.Tensor, Destinations]:
-        images = torch.empty(
-            self.shape,
-            dtype=self.dtype,
-            device=device,
-            memory_format=torch.channels_last if self.channels_last else torch.contiguous_format,
-            pin_memory=pin_memory,
-        )
+        images = self._empty(device, pin_memory)
         channels, height, width = self.shape[-3:]
         arrangement = Arrangement.GREY if channels == 1 else Arrangement(self.channels_last)
         element_size = self.dtype.itemsize
         image_bytes = channels * height * width * element_size
         offsets = _evenly_spaced(images.nbytes, image_bytes, element_size, arrangement)
         return images, _at(images, offsets if self.places is None else offsets[self.places])
+
+    def _empty(self, device: torch.device, pin_memory: bool) -> torch.Tensor:
+        if self.channels_last and len(self.shape) == 3:  # torch has no memory format for that.
+            channels, _, width = self.shape
+            strides = 1, width * channels, channels
+            return torch.empty_strided(
+                self.shape, strides, dtype=self.dtype, device=device, pin_memory=pin_memory
+            )
+        return torch.empty(
+            self.shape,
+            dtype=self.dtype,
+            device=device,
+            memory_format=torch.channels_last if self.channels_last else torch.contiguous_format,
+            pin_memory=pin_memory,
+        )
 
 
 @functools.lru_cache(maxsize=16)

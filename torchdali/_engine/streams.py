@@ -21,7 +21,7 @@ from typing import Any
 import torch
 
 from torchdali._engine.native import ops
-from torchdali._engine.nested import map_tensors
+from torchdali._engine.nested import tensors_in
 
 _LANES = 8
 _thread = threading.local()
@@ -90,14 +90,10 @@ def hand_over(device: torch.device, *batches: Any) -> None:
     if device.type != "cuda":
         return
     stream = torch.cuda.current_stream(device.index)
-
-    def record(tensor: torch.Tensor) -> torch.Tensor:
-        if tensor.device == device and tensor.layout == torch.strided:
-            tensor.record_stream(stream)
-        return tensor
-
     for batch in batches:
-        map_tensors(batch, record)
+        for tensor in tensors_in(batch):
+            if tensor.device == device and tensor.layout == torch.strided:
+                tensor.record_stream(stream)
 
 
 def wait_for(stream: torch.cuda.Stream) -> None:

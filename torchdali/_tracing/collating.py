@@ -5,14 +5,18 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch.utils.data import get_worker_info
+from torch.utils.data import IterableDataset, get_worker_info
 
+from torchdali._engine.modes import default_modes
 from torchdali._tracing import draws, image_hooks, opening, patching, recording, tensor_hooks
 from torchdali._tracing.packing import Packer
 from torchdali._tracing.parcels import Manifest, Parcel, Work
 from torchdali._tracing.probe import distrusted_steps
 from torchdali._tracing.slabs import SlabPool
+from torchdali._tracing.survivors import Survivors
+from torchdali._tracing.tensors import made
 from torchdali._tracing.tracer import Tally, Tracer, state
+from torchdali._tracing.transport import HeldBatch, PickledBatch
 
 _HOOKS = draws, image_hooks, opening, tensor_hooks  # Importing them registers them.
 
@@ -26,11 +30,15 @@ class TracingCollate:
         self._collate: Callable[[Any], Any] = loader.collate_fn
         self._init_worker: Callable[[int], None] | None = loader.worker_init_fn
         self._dtype = dtype
-        self._channels_last = memory_format == torch.channels_last
+        self._memory_format = memory_format
         self._has_workers = loader.num_workers > 0
+        # Such a dataset may hold samples for later batches.
+        self._is_iterable = isinstance(loader.dataset, IterableDataset)
         self._distrusted = distrusted_steps()
         self._tracer = Tracer()
         self._slabs = SlabPool()
+        self._survivors = Survivors()
+        self._latest: Parcel | None = None  # Without workers, until `tracing` ends.
         self._unclaimed_opens = 0
         # The batches that each worker has made, so that the main process need not wait to find out.
         self.made = torch.zeros(max(loader.num_workers, 1), dtype=torch.int64, device="cpu")
@@ -46,19 +54,42 @@ class TracingCollate:
 
     @contextlib.contextmanager
     def tracing(self) -> Iterator[None]:
-        """For a loader without workers."""
-        outer = state.tracer
+        """For a loader without workers. It ends once torch has let go of the batch's samples."""
+        outer = state.tracer, made.stand_ins
         self._start()
         try:
             yield
+            if self._latest is not None and not self._is_iterable:
+                self._realise_survivors(self._latest)
+        except StopIteration:
+            self._survivors.realise_all()
+            raise
         finally:
-            state.tracer = outer
+            self._latest = None
+            state.tracer, made.stand_ins = outer
             patching.uninstall()
 
     def _start(self) -> None:
         recording.distrusted.update(self._distrusted)
         patching.install()
-        state.tracer = self._tracer
+        state.tracer, made.stand_ins = self._tracer, self._survivors.recent
+
+    def _realise_survivors(self, parcel: Parcel) -> None:
+        """They are counted with the batch that they come from."""
+        waiting = parcel.batch.stand_ins if parcel.manifest.work else ()
+        next_tally, self._tracer.tally = self._tracer.tally, parcel.manifest.tally
+        try:
+            self._survivors.realise_all(but=waiting)
+        finally:
+            self._tracer.tally = next_tally
+
+    def _after_delivery(self) -> None:
+        if not self._is_iterable:
+            outer, state.tracer = state.tracer, self._tracer
+            try:
+                self._survivors.realise_all()
+            finally:
+                state.tracer = outer
 
     def __call__(self, samples: Any) -> Parcel:
         tracer, work = self._tracer, None
@@ -66,18 +97,31 @@ class TracingCollate:
         try:
             tracer.collating = True
             batch = self._collate(samples)
-            if tracer.has_deferred:
-                packer = Packer(tracer.tape, self._dtype, self._channels_last, self._has_workers)
-                batch, work = packer.pack(batch, self._slabs)
+            if tracer.has_deferred or self._survivors or not self._has_workers:
+                batch, work = self._pack(batch)
             tally = tracer.tally
         finally:
             tracer.begin_batch()
         info = get_worker_info()
         worker = info.id if info is not None and self._has_workers else 0
-        made = self.made.numpy()
-        made[worker] += 1
+        counts = self.made.numpy()
+        counts[worker] += 1
         accelerated = self._count_accelerated(work, tally)
-        return Parcel(batch, Manifest(work, tally, worker, int(made[worker]), accelerated))
+        parcel = Parcel(batch, Manifest(work, tally, worker, int(counts[worker]), accelerated))
+        self._latest = None if self._has_workers else parcel
+        return parcel
+
+    def _pack(self, batch: object) -> tuple[object, Work | None]:
+        packer = Packer(self._tracer, self._dtype, self._memory_format)
+        waiting: PickledBatch | HeldBatch
+        with default_modes():
+            if self._has_workers:
+                waiting = PickledBatch(batch, packer.slot_for)
+            else:
+                waiting = HeldBatch(batch, packer.slot_for, self._after_delivery)
+            work = packer.work(self._slabs)
+        self._survivors.end_batch(packer.files)
+        return waiting if work or self._has_workers else batch, work
 
     def _count_accelerated(self, work: Work | None, tally: Tally) -> int:
         """A dataset may open an image for a later batch, or use one in many batches."""

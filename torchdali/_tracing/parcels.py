@@ -1,4 +1,4 @@
-"""A collated batch as it travels: slots in the place of deferred tensors, and how to fill them."""
+"""A collated batch as it travels: the batch itself, and the work that its tensors wait for."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,24 +9,14 @@ import torch
 from numpy.typing import NDArray
 from torchvision import tv_tensors
 
+from torchdali._engine.modes import default_modes
 from torchdali._engine.outputs import Block, Blocks
 from torchdali._engine.recipe import PackedPrograms, Recipe
 from torchdali._engine.sources import Bundle
 from torchdali._engine.steps import PassOrder
-from torchdali._tracing.replacing import replace
 from torchdali._tracing.tape import Entry, play
 from torchdali._tracing.tracer import Tally
-
-
-@dataclass(frozen=True)
-class Slot:
-    number: int  # Of a block, or of an entry of the tape.
-    on_tape: bool
-    is_tv_image: bool
-
-    def pin_memory(self) -> "Slot":
-        """For batch classes that pin their own fields."""
-        return self
+from torchdali._tracing.transport import Slot, WaitingBatch
 
 
 class RealImages(NamedTuple):
@@ -52,6 +42,7 @@ class Work:
     real_images: list[RealImages]
     tape: list[Entry]
     tape_inputs: list[int]  # Blocks.
+    has_format: bool  # The loader has a `dtype` or a `memory_format`.
 
     def recipe(self, pass_order: PassOrder, pin_memory: bool) -> Recipe:
         memory, end_of_tables = self.lease.memory, self.step_bytes + self.table_bytes
@@ -69,23 +60,29 @@ class Work:
         return bool(self.real_images or self.tape)
 
     def fill(
-        self, batch: Any, blocks: Sequence[torch.Tensor], finish: Callable[[Any], Any]
+        self,
+        batch: WaitingBatch,
+        blocks: Sequence[torch.Tensor],
+        finish: Callable[[torch.Tensor], torch.Tensor],
     ) -> tuple[Any, list[torch.Tensor]]:
-        """Returns the batch, and the tensors that it has gained."""
-        for number, places, images in self.real_images:
-            block = blocks[number]
-            flat = block if block.ndim == 4 else block.view(-1, *block.shape[-3:])
-            flat[places] = images.to(block.device, block.dtype)
-        played = play(self.tape, [blocks[number] for number in self.tape_inputs])
-        gained = []
+        """Returns the finished batch, and the tensors that it has gained. Call it only once."""
+        gained: dict[int, torch.Tensor] = {}  # By id.
 
-        def fill_slot(slot: Any) -> Any:
-            if not isinstance(slot, Slot):
-                return slot
-            gained.append(finish((played if slot.on_tape else blocks)[slot.number]))
-            return gained[-1].as_subclass(tv_tensors.Image) if slot.is_tv_image else gained[-1]
+        def tensor_for(slot: Slot) -> torch.Tensor:
+            tensor = finish((played if slot.on_tape else blocks)[slot.number])
+            if id(tensor) in gained:  # Aliases share their memory, but not their shape.
+                tensor = tensor.detach()
+            gained[id(tensor)] = tensor
+            return tensor.as_subclass(tv_tensors.Image) if slot.is_tv_image else tensor
 
-        return replace(batch, (Slot, torch.Tensor), fill_slot), gained
+        with default_modes(keeps_inference=True):
+            for number, places, images in self.real_images:
+                block = blocks[number]
+                flat = block if block.ndim == 4 else block.view(-1, *block.shape[-3:])
+                flat[places] = images.to(block.device, block.dtype)
+            played = play(self.tape, [blocks[number] for number in self.tape_inputs])
+            finished = batch.finish(tensor_for, is_stock=blocks[0].is_cpu and not self.has_format)
+        return finished, list(gained.values())
 
 
 @dataclass(frozen=True)
@@ -102,5 +99,5 @@ class Manifest:
 
 
 class Parcel(NamedTuple):
-    batch: Any
+    batch: Any  # A WaitingBatch if the manifest has work, and otherwise the finished batch.
     manifest: Manifest

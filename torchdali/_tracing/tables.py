@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 from torchvision import tv_tensors
 
+from torchdali._engine.modes import default_device, default_dtype
 from torchdali._engine.recipe import pack_table
 
 _MOST_REMEMBERED = 64
@@ -31,24 +32,26 @@ class Operation(NamedTuple):
     kwargs: dict[str, Any]
     on_tv_image: bool
     rank: int
+    default_dtype: torch.dtype
 
-    def run(self, image: torch.Tensor) -> tuple[Any, bool]:
-        """Works on a copy of a [C, H, W] tensor. Also tells whether the result is that copy."""
+    def run(self, image: torch.Tensor) -> tuple[torch.Tensor, Any]:
+        """Works on a copy of a [C, H, W] tensor. Returns that copy, and the result."""
         copy = image.clone()
         if self.rank > 3:
             copy = copy.contiguous().view(*[1] * (self.rank - 3), *image.shape)
         given = copy.as_subclass(tv_tensors.Image) if self.on_tv_image else copy
-        result = self.function(given, *self.args, **self.kwargs)
-        return result, result.data_ptr() == copy.data_ptr()
+        with default_dtype(self.default_dtype):
+            return given, self.function(given, *self.args, **self.kwargs)
 
     def apply(self, image: torch.Tensor) -> torch.Tensor:
-        result: torch.Tensor = self.run(image)[0].as_subclass(torch.Tensor)
+        result: torch.Tensor = self.run(image)[1].as_subclass(torch.Tensor)
         return result.view(result.shape[-3:]) if self.rank > 3 else result
 
 
 class Outcome(NamedTuple):
     table: "Table"
     in_place: bool  # The result shares the input's memory.
+    is_input: bool  # It is the very object.
     is_tv_image: bool
 
 
@@ -61,6 +64,7 @@ class Table:
         self.values = values
         self.dtype = values.dtype
         self.channels = values.shape[0]
+        self.is_interleaved = values.stride() == (1, 16 * self.channels, self.channels)
         self._convert = convert
         self._operations = operations
         self._outcomes: dict[Hashable, Outcome | None] = {}
@@ -75,7 +79,8 @@ class Table:
 
     def _work_out(self, operation: Operation) -> Outcome | None:
         try:
-            result, in_place = operation.run(self.values)
+            given, result = operation.run(self.values)
+            in_place = result.data_ptr() == given.data_ptr()
         except Exception:  # The real call will raise it.
             return None
         shape = (1,) * (operation.rank - 3) + self.values.shape
@@ -88,7 +93,9 @@ class Table:
         operations = (*self._operations, operation._replace(args=args, kwargs=kwargs))
         values = result.as_subclass(torch.Tensor).view(self.values.shape)
         table = Table(values, self._convert, operations)
-        return Outcome(table, in_place, isinstance(result, tv_tensors.Image))
+        if not (table.is_interleaved or values.is_contiguous()):
+            return None
+        return Outcome(table, in_place, result is given, isinstance(result, tv_tensors.Image))
 
     def replay(self, image: Image.Image) -> torch.Tensor:
         tensor: torch.Tensor = self._convert(image)
@@ -102,19 +109,29 @@ class Table:
         return self._packed[dtype]
 
 
-_first_tables: dict[Hashable, Table] = {}
+_first_tables: dict[Hashable, Table | None] = {}
 
 
-def first_table(convert: Callable[..., Any], mode: str) -> Table:
-    key = convert, mode, torch.get_default_dtype()
+def first_table(convert: Callable[[Image.Image], torch.Tensor], mode: str) -> Table | None:
+    """None if the default device takes the tensor off the host."""
+    dtype = torch.get_default_dtype()
+    key = convert, mode, dtype, default_device()
     if key not in _first_tables:
         ramp = Image.fromarray(np.arange(256, dtype=np.uint8).reshape(16, 16)).convert(mode)
-        _first_tables[key] = Table(convert(ramp), convert, ())
+        values = convert(ramp)
+        replay = default_dtype(dtype)(convert)
+        _first_tables[key] = Table(values, replay, ()) if values.is_cpu else None
     return _first_tables[key]
 
 
 class VariesByPixel(Exception):
     pass
+
+
+def is_constant(tensor: torch.Tensor) -> bool:
+    """Whether a copy of a real tensor's values is all that an operation needs of it."""
+    ordinary = type(tensor) in (torch.Tensor, tv_tensors.Image) and tensor.layout == torch.strided
+    return ordinary and tensor.is_cpu and not (tensor.requires_grad or tensor.is_nested)
 
 
 def key_of(argument: Any) -> Any:
@@ -127,7 +144,7 @@ def key_of(argument: Any) -> Any:
         return tuple(map(key_of, argument))
     if kind in _PLAIN_ARGUMENTS or isinstance(argument, np.number):
         return kind, argument
-    if (kind is torch.Tensor and argument.is_cpu) or kind is np.ndarray:
+    if kind is np.ndarray or (kind is torch.Tensor and is_constant(argument)):
         shape = tuple(argument.shape)
         if shape[-2:] in ((), (1,), (1, 1)) or shape == (3,):
             return kind, argument.dtype, shape, *argument.flatten().tolist()

@@ -8,8 +8,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
+from torchdali._engine.modes import default_dtype
+from torchdali._tracing.recording import File
 from torchdali._tracing.values import Picture, Stack
 
 _ARITHMETIC = [
@@ -43,6 +46,7 @@ class Entry(NamedTuple):
     function: str | None  # None for an input.
     args: tuple[Any, ...] = ()
     kwargs: dict[str, Any] | None = None
+    default_dtype: torch.dtype = torch.float32
 
 
 def map_arguments(value: Any, convert: Callable[[Any], Any]) -> Any:
@@ -61,7 +65,8 @@ def _call(entry: Entry, values: Sequence[Any], place: Callable[[torch.Tensor], A
         return place(item) if isinstance(item, torch.Tensor) else item
 
     args, kwargs = map_arguments((entry.args, entry.kwargs), look_up)
-    return _FUNCTIONS[str(entry.function)](*args, **kwargs)
+    with default_dtype(entry.default_dtype):
+        return _FUNCTIONS[str(entry.function)](*args, **kwargs)
 
 
 def play(entries: Sequence[Entry], inputs: Sequence[torch.Tensor]) -> list[Any]:
@@ -81,25 +86,41 @@ class Tape:
         self.inputs: list[Picture | Stack] = []
         self.shapes: list[Any] = []  # Meta tensors.
         self.real: list[Any] | None = None  # Once any value is forced, all are.
+        # While this holds, the meta tensors' strides are sure to be the real ones.
+        self.is_contiguous = True
 
     def add_input(self, value: Picture | Stack) -> Ref:
         self.inputs.append(value)
-        return self._add(Entry(None), torch.empty(value.shape, dtype=value.dtype, device="meta"))
+        meta = torch.empty_strided(value.shape, value.stride(), dtype=value.dtype, device="meta")
+        return self._add(Entry(None), meta)
 
     def add_call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Ref | None:
         """The arguments have references in the place of deferred tensors."""
         args, kwargs = map_arguments((args, kwargs), _kept)
-        entry = Entry(_NAMES[function], args, kwargs)
+        entry = Entry(_NAMES[function], args, kwargs, torch.get_default_dtype())
         try:
             result = _call(entry, self.shapes, lambda constant: constant.to("meta"))
         except Exception:  # The real call will raise it.
+            return None
+        if _writes(function.__name__) and self._reads_what_it_writes(entry):
             return None
         # Devices round 16-bit arithmetic at different points.
         if function.__name__ in _ARITHMETIC and result.dtype in (torch.float16, torch.bfloat16):
             return None
         return self._add(entry, result)
 
+    def _reads_what_it_writes(self, entry: Entry) -> bool:
+        """torch refuses some such calls, and what the others give depends on the device."""
+        target, *others = entry.args
+        written = self.shapes[target.entry]
+        if entry.function == "Tensor.__setitem__":
+            index = others[0]
+            written = written if isinstance(index, torch.Tensor) else written[index]
+        sources = [each for each in (*others, *(entry.kwargs or {}).values()) if type(each) is Ref]
+        return any(_overlap_partly(written, self.shapes[source.entry]) for source in sources)
+
     def _add(self, entry: Entry, shape: Any) -> Ref:
+        self.is_contiguous &= shape is None or shape.is_contiguous()
         self.entries.append(entry)
         self.shapes.append(shape)
         return Ref(len(self.entries) - 1)
@@ -122,13 +143,45 @@ class Taped(NamedTuple):
     def dtype(self) -> Any:
         return self.tape.shapes[self.ref.entry].dtype
 
+    @property
+    def is_view(self) -> bool:
+        return self.tape.shapes[self.ref.entry]._base is not None
+
+    def stride(self) -> tuple[int, ...]:
+        return tuple(self.tape.shapes[self.ref.entry].stride())
+
+    def files(self) -> set[File]:
+        return {file for value in self.tape.inputs for file in value.files()}
+
     def realise(self) -> Any:
         return self.tape.realise()[self.ref.entry]
+
+
+def _overlap_partly(first: torch.Tensor, second: torch.Tensor) -> bool:
+    if first.untyped_storage() is not second.untyped_storage():
+        return False
+    places = [(t.storage_offset(), t.shape, t.stride()) for t in (first, second)]
+    if first.dtype != second.dtype or places[0] == places[1]:
+        return first.dtype != second.dtype
+    # numpy works on the addresses alone, and reads nothing.
+    origin, as_strided = np.empty(1, np.uint8), np.lib.stride_tricks.as_strided
+    one, other = (
+        as_strided(as_strided(origin, (offset + 1,), (1,))[offset:], shape, strides)
+        for offset, shape, strides in places
+    )
+    return np.shares_memory(one, other)
+
+
+def _writes(name: str) -> bool:
+    in_place = name.startswith("__i") or (name.endswith("_") and not name.endswith("__"))
+    return in_place or name == "__setitem__"
 
 
 def _kept(argument: Any) -> Any:
     if isinstance(argument, torch.Tensor):
         return argument.detach().as_subclass(torch.Tensor).clone()
+    if isinstance(argument, np.ndarray):
+        return argument.copy()
     if isinstance(argument, slice):  # Its bounds may be tensors.
         bounds = argument.start, argument.stop, argument.step
         return slice(*(bound if bound is None else bound.__index__() for bound in bounds))
@@ -138,7 +191,7 @@ def _kept(argument: Any) -> Any:
 def takes(
     function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], first_is_ours: bool
 ) -> bool:
-    if function not in _NAMES or "out" in kwargs or "alpha" in kwargs:
+    if function not in _NAMES or "alpha" in kwargs:
         return False
     name = function.__name__
     if name == "to":
@@ -147,9 +200,8 @@ def takes(
             for item in (*args[1:], *kwargs.values())
         )
     if name in ("__getitem__", "__setitem__"):
-        return first_is_ours and _is_safe_index(args[1], len(args[0]))
-    writes = name.startswith("__i") or (name.endswith("_") and not name.endswith("__"))
-    return (first_is_ours or not writes) and (name not in _ARITHMETIC or len(args) <= 2)
+        return first_is_ours and args[0].ndim > 0 and _is_safe_index(args[1], len(args[0]))
+    return (first_is_ours or not _writes(name)) and (name not in _ARITHMETIC or len(args) <= 2)
 
 
 def _is_safe_index(index: Any, length: int) -> bool:

@@ -4,11 +4,19 @@ from typing import Any
 
 import torch
 
+from torchdali._engine.modes import has_custom_modes
 from torchdali._tracing.images import DeferredImage
 from torchdali._tracing.patching import intercepts
 from torchdali._tracing.tables import first_table
 from torchdali._tracing.tensor_ops import pointwise, stack
-from torchdali._tracing.tensors import Cell, DeferredTensor, DeferredTvImage, stand_in
+from torchdali._tracing.tensors import (
+    Cell,
+    DeferredTensor,
+    DeferredTvImage,
+    lock,
+    realise,
+    stand_in,
+)
 from torchdali._tracing.values import Picture
 
 _V1 = "torchvision.transforms.functional"
@@ -18,9 +26,12 @@ _V2 = "torchvision.transforms.v2.functional._misc"
 @intercepts(_V1, "to_tensor")
 @intercepts(_V1, "pil_to_tensor")
 def _to_tensor(original: Any, pic: Any) -> Any:
-    if not isinstance(pic, DeferredImage):
+    recording = vars(pic).get("_recording") if isinstance(pic, DeferredImage) else None
+    # A single pixel is contiguous whatever its strides, so calls that copy others return it.
+    if recording is None or recording.size == (1, 1) or has_custom_modes():
         return original(pic)
-    return stand_in(Cell(Picture(pic._recording, first_table(original, pic._mode))))
+    table = first_table(original, recording.mode)
+    return original(pic) if table is None else stand_in(Cell(Picture(recording, table)))
 
 
 # These would work without hooks, a tensor operation at a time.
@@ -29,7 +40,8 @@ def _to_tensor(original: Any, pic: Any) -> Any:
 @intercepts(_V2, "normalize_image")
 @intercepts(_V2, "to_dtype_image")
 def _in_one_step(original: Any, *args: Any, **kwargs: Any) -> Any:
-    result = pointwise(original, args, kwargs)
+    with lock:
+        result = NotImplemented if has_custom_modes() else pointwise(original, args, kwargs)
     return original(*args, **kwargs) if result is NotImplemented else result
 
 
@@ -43,9 +55,12 @@ def _wrap(original: Any, wrappee: Any, *, like: Any, **kwargs: Any) -> Any:
 
 @intercepts("torch.utils.data._utils.collate", "collate_tensor_fn")
 def _collate_tensors(original: Any, batch: Any, **kwargs: Any) -> Any:
-    if any(isinstance(tensor, DeferredTensor) for tensor in batch):
+    if not any(isinstance(tensor, DeferredTensor) for tensor in batch):
+        return original(batch, **kwargs)
+    # In a worker the original stacks into a tensor like the first, which matters where they differ.
+    if all(isinstance(each, torch.Tensor) and each.dtype == batch[0].dtype for each in batch):
         return torch.stack(list(batch))
-    return original(batch, **kwargs)
+    return original([realise(each, "torch's stack") for each in batch], **kwargs)
 
 
 @intercepts("timm.data.loader", "fast_collate")
@@ -57,7 +72,8 @@ def _fast_collate(original: Any, batch: Any) -> Any:
     views = [sample[0] if has_views else (sample[0],) for sample in batch]
     if not all(isinstance(view, tuple) and len(view) == len(views[0]) for view in views):
         return original(batch)
-    images = stack([image for same_view in zip(*views, strict=True) for image in same_view])
+    with lock:
+        images = stack([image for same_view in zip(*views, strict=True) for image in same_view])
     if images is NotImplemented or images.dtype != torch.uint8:
         return original(batch)
     nothing = torch.empty(0, dtype=torch.uint8, device="cpu")

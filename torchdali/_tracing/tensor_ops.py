@@ -1,20 +1,21 @@
 """The torch operations that a deferred tensor takes without its values."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from PIL import Image
-from torchvision.tv_tensors import _torch_function_helpers as tv_settings
+from torchvision import tv_tensors
 
 from torchdali._tracing import geometry, tape
-from torchdali._tracing.tables import Operation, VariesByPixel, key_of
+from torchdali._tracing.tables import Operation, VariesByPixel, is_constant, key_of
 from torchdali._tracing.tape import Tape, Taped, map_arguments
 from torchdali._tracing.tensors import (
     Cell,
     DeferredTensor,
     DeferredTvImage,
     Handler,
+    cell_of,
     handlers,
     stand_in,
 )
@@ -37,12 +38,23 @@ _POINTWISE = [
 _FLIPS = {-1: Image.Transpose.FLIP_LEFT_RIGHT, -2: Image.Transpose.FLIP_TOP_BOTTOM}
 
 
+def _ask_torchvision() -> bool:
+    return type(tv_tensors.Image(torch.empty(1, 1, 1, device="cpu"))[0]) is tv_tensors.Image
+
+
+# Whether `tv_tensors.set_return_type` has asked for TVTensors. The private way is quicker.
+_returns_tv_tensors: Callable[[], bool] = getattr(
+    getattr(tv_tensors, "_torch_function_helpers", None), "_must_return_subclass", _ask_torchvision
+)
+
+
 def _value_of(tensor: Any) -> Any:
-    return tensor._cell.value if isinstance(tensor, DeferredTensor) else None
+    cell = cell_of(tensor)
+    return None if cell is None else cell.value
 
 
 def _keeps_tv_image(tensor: Any) -> bool:
-    return type(tensor) is DeferredTvImage and tv_settings._must_return_subclass()
+    return isinstance(tensor, tv_tensors.Image) and _returns_tv_tensors()
 
 
 def pointwise(function: Any, args: Args, kwargs: Kwargs) -> Any:
@@ -51,27 +63,30 @@ def pointwise(function: Any, args: Args, kwargs: Kwargs) -> Any:
     if (type(value) is not Picture and type(value) is not Stack) or "alpha" in kwargs:
         return NotImplemented
     tensor, rank = args[0], 3 if type(value) is Picture else len(value.shape)
-    operation = Operation(function, args[1:], kwargs, type(tensor) is DeferredTvImage, rank)
+    on_tv_image = type(tensor) is DeferredTvImage
+    operation = Operation(function, args[1:], kwargs, on_tv_image, rank, torch.get_default_dtype())
     try:
         options = (*kwargs, *map(key_of, kwargs.values()))
-        key = function, *map(key_of, args[1:]), options, operation[3:], _keeps_tv_image(tensor)
+        returns_tv_image = on_tv_image and _returns_tv_tensors()
+        key = function, *map(key_of, args[1:]), options, operation[3:], returns_tv_image
     except VariesByPixel:
         return NotImplemented
-    changed: list[Any] = []
-    for image in [value] if isinstance(value, Picture) else value.images:
-        if not isinstance(image, Picture):
-            changed.append(operation.apply(image))
-        elif (outcome := image.table.after(operation, key)) is None:
-            return NotImplemented
-        else:
-            changed.append(image.after(operation, outcome.table))
+    changed: list[Any] = [value] if isinstance(value, Picture) else list(value.images)
+    for place, image in enumerate(changed):
+        if isinstance(image, Picture):
+            if (outcome := image.table.after(operation, key)) is None:
+                return NotImplemented
+            changed[place] = image.after(operation, outcome.table)
     assert outcome is not None
-    result = changed[0] if rank == 3 else Stack(changed, value.shape, outcome.table.dtype)
+    result: Picture | Stack = changed[0]
+    if rank > 3:
+        # Only now is it known that the call treats all images alike.
+        images = [each if isinstance(each, Picture) else operation.apply(each) for each in changed]
+        result = Stack(images, value.shape, outcome.table.dtype)
     if not outcome.in_place:
         return stand_in(Cell(result), outcome.is_tv_image)
     tensor._cell.value = result
-    same_class = outcome.is_tv_image == operation.on_tv_image
-    return tensor if same_class else stand_in(tensor._cell, outcome.is_tv_image)
+    return tensor if outcome.is_input else stand_in(tensor._cell, outcome.is_tv_image)
 
 
 def _flip(function: Any, args: Args, kwargs: Kwargs) -> Any:
@@ -107,10 +122,12 @@ def _erase(function: Any, args: Args, kwargs: Kwargs) -> Any:
         source = _value_of(values)
         if not whole or type(source) is not Picture or source.recording is not picture.recording:
             return NotImplemented
-        if source.dtype != picture.dtype:
+        if source.dtype != picture.dtype or source.stride() != picture.stride():
             return NotImplemented
         tensor._cell.value = source
         return None
+    if isinstance(values, torch.Tensor) and not is_constant(values):
+        return NotImplemented
     uniform = all(size == 1 for size in getattr(values, "shape", ())[-2:])
     size = (1, 1) if uniform else (len(down), len(across))
     patch = torch.empty((channels, *size), dtype=picture.dtype, device="cpu")
@@ -122,7 +139,7 @@ def _erase(function: Any, args: Args, kwargs: Kwargs) -> Any:
 
 
 def stack(tensors: Sequence[Any]) -> Any:
-    values = [t._cell.value if isinstance(t, DeferredTensor) else t for t in tensors]
+    values = [tensor if (cell := cell_of(tensor)) is None else cell.value for tensor in tensors]
     first = next((value for value in values if type(value) in (Picture, Stack)), None)
     if first is None:
         return NotImplemented
@@ -137,11 +154,12 @@ def stack(tensors: Sequence[Any]) -> Any:
             images.append(value)
         elif isinstance(value, Stack):
             images += value.images
-        elif value.is_cpu and not value.requires_grad:
+        elif is_constant(value):
             images += value.as_subclass(torch.Tensor).clone().reshape(-1, *shape[-3:])
         else:
             return NotImplemented
-    return stand_in(Cell(Stack(images, (len(values), *shape), dtype)), _keeps_tv_image(tensors[0]))
+    as_tv_image = _returns_tv_tensors() and any(map(_keeps_tv_image, tensors))
+    return stand_in(Cell(Stack(images, (len(values), *shape), dtype)), as_tv_image)
 
 
 def _stack(function: Any, args: Args, kwargs: Kwargs) -> Any:
@@ -162,7 +180,9 @@ def _on_tape(function: Any, args: Args, kwargs: Kwargs) -> Any:
             return NotImplemented
         if type(value) is Taped and (value.tape is not tracer.tape or leaf._cell.is_real()):
             return NotImplemented
-        if _keeps_tv_image(leaf) or (isinstance(leaf, torch.Tensor) and not leaf.is_cpu):
+        if _keeps_tv_image(leaf):
+            return NotImplemented
+        if value is None and isinstance(leaf, torch.Tensor) and not is_constant(leaf):
             return NotImplemented
     deferred = [leaf for leaf in leaves if type(_value_of(leaf)) in (Picture, Stack, Taped)]
     first_is_ours = any(args[0] is leaf for leaf in deferred)
@@ -185,7 +205,14 @@ def _on_tape(function: Any, args: Args, kwargs: Kwargs) -> Any:
         return NotImplemented
     if function is torch.Tensor.__setitem__:
         return None
-    keeps_class = type(args[0]) is DeferredTvImage and function.__name__ in ("clone", "to")
+    first, name = _value_of(args[0]), function.__name__
+    on_tv_image = type(args[0]) is DeferredTvImage
+    keeps_class = on_tv_image and name in ("clone", "to")
+    if first_is_ours and current.shapes[ref.entry] is current.shapes[first.ref.entry]:
+        # Some calls return their input only if it has the right strides.
+        is_sure = current.is_contiguous or (name != "contiguous" and "memory_format" not in kwargs)
+        if is_sure and keeps_class == on_tv_image:
+            return args[0]
     return stand_in(Cell(Taped(current, ref)), keeps_class)
 
 

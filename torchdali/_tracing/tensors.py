@@ -1,11 +1,16 @@
-"""Tensors whose values are yet to be made. One that needs them passes every call to a real one."""
+"""Tensors whose values are yet to be made. One that needs them turns into a real tensor."""
 
+import copy
+import os
+import threading
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torchvision import tv_tensors
 
+from torchdali._engine.modes import default_modes, has_custom_modes
 from torchdali._tracing.disguise import Disguise
 from torchdali._tracing.tape import Taped, map_arguments
 from torchdali._tracing.tracer import note_forcing
@@ -15,13 +20,24 @@ from torchdali._tracing.values import Picture, Stack
 Handler = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
 handlers: dict[Any, list[Handler]] = {}
 
-_METHODS = "dim", "size", "numel", "nelement", "ndimension", "__len__", "is_floating_point"
-_PROPERTIES = "device", "layout", "requires_grad", "is_cpu", "is_cuda", "is_nested", "is_sparse"
-_DESCRIBING = {
-    *(getattr(torch.Tensor, name) for name in _METHODS),
-    *(getattr(torch.Tensor, name).__get__ for name in _PROPERTIES),
-    *(torch.is_floating_point, torch.numel),
-}
+# Held to record an operation, and to change a stand-in. Pillow decodes without it.
+lock = threading.RLock()
+os.register_at_fork(after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+def _tensor_functions(*names: str) -> set[object]:
+    """The methods and property getters of those names, as __torch_function__ is given them."""
+    members: list[Any] = [getattr(torch.Tensor, n) for n in names if hasattr(torch.Tensor, n)]
+    return {member if callable(member) else member.__get__ for member in members}
+
+
+# What a stand-in answers for itself, having the real tensor's shape, strides and dtype.
+_DESCRIBING = {torch.is_floating_point, torch.numel} | _tensor_functions(
+    *("dim", "size", "numel", "nelement", "ndimension", "__len__", "is_floating_point"),
+    *("device", "layout", "requires_grad", "is_cpu", "is_cuda", "is_nested", "is_sparse"),
+    *("element_size", "itemsize", "nbytes"),
+)
+_DESCRIBING_STRIDES = _tensor_functions("stride", "is_contiguous")
 
 
 class Cell:
@@ -38,87 +54,192 @@ class Cell:
             self.value = value.realise()
         return isinstance(self.value, torch.Tensor)
 
+    def realise(self) -> torch.Tensor:
+        """Another thread may write in place meanwhile, or make the values first."""
+        while True:
+            with lock:
+                value = self.value
+                if isinstance(value, torch.Tensor):
+                    return value
+                if isinstance(value, Taped):  # No entry may be added while it plays.
+                    with default_modes():
+                        self.value = value.realise()
+                    continue
+            with default_modes():
+                real = value.realise()
+            with lock:
+                if self.value is value:
+                    self.value = real
+
 
 class _TensorDisguise(Disguise, type(torch.Tensor)):  # type: ignore[misc]
     pass
 
 
 class DeferredTensor(torch.Tensor, metaclass=_TensorDisguise):  # type: ignore[metaclass]
-    """It has no memory at all, so that no route around these methods can read wrong values."""
+    """It has no memory at all, so that no route around these methods can read wrong values.
+
+    Its shape and strides never change: a call that changes them finds it a real tensor already.
+    Another thread may make it real, and take its cell, at any time that the lock is not held.
+    """
 
     _stands_in_for: type = torch.Tensor
     _cell: Cell
 
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        """For `type(tensor)(data)`."""
+        return cls._stands_in_for(*args, **kwargs)
+
     @property
     def shape(self) -> Any:  # type: ignore[override]
-        return torch.Size(self._cell.value.shape)
+        cell = vars(self).get("_cell")
+        return torch.Size(cell.value.shape) if cell else realise(self).shape
 
     @property
     def ndim(self) -> int:  # type: ignore[override]
-        return len(self._cell.value.shape)
+        cell = vars(self).get("_cell")
+        return len(cell.value.shape) if cell else realise(self).ndim
 
     @property
     def dtype(self) -> Any:  # type: ignore[override]
-        return self._cell.value.dtype
-
-    def realise(self, operation: str) -> Any:
-        cell = self._cell
-        if not cell.is_real():
-            note_forcing(operation)
-            cell.value = cell.value.realise()  # type: ignore[union-attr]
-        if self._stands_in_for is torch.Tensor:
-            return cell.value
-        return cell.value.as_subclass(self._stands_in_for)  # type: ignore[union-attr]
+        cell = vars(self).get("_cell")
+        return cell.value.dtype if cell else realise(self).dtype
 
     def as_subclass(self, cls: Any) -> Any:
-        if (cls == torch.Tensor or cls == tv_tensors.Image) and not self._cell.is_real():
-            return stand_in(self._cell, cls == tv_tensors.Image)
-        return self.realise("Tensor.as_subclass").as_subclass(getattr(cls, "_stands_in_for", cls))
+        cell = vars(self).get("_cell")
+        if (cls == torch.Tensor or cls == tv_tensors.Image) and cell and not cell.is_real():
+            return stand_in(cell, cls == tv_tensors.Image)
+        return realise(self, "Tensor.as_subclass").as_subclass(getattr(cls, "_stands_in_for", cls))
 
-    def __deepcopy__(self, memo: Any) -> Any:
-        return self.clone()
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        with lock:
+            cell = vars(self).get("_cell")
+            deferred = cell is not None and not cell.is_real()
+            if deferred and type(self) is DeferredTvImage:
+                return self.clone()
+            if deferred and not (type(cell.value) is Taped and cell.value.is_view):
+                if id(cell) not in memo:  # Aliases that are copied together stay aliases.
+                    memo[id(cell)] = cell_of(self.clone()) or Cell(cell.realise().clone())
+                copied = memo[id(self)] = stand_in(memo[id(cell)])
+                vars(copied).update(copy.deepcopy(attributes_of(self), memo))
+                return copied
+        return realise(self, "copy.deepcopy").__deepcopy__(memo)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return self.realise("pickle").__reduce_ex__(protocol)
+        return realise(self, "pickle").__reduce_ex__(protocol)
 
     def __repr__(self, *, tensor_contents: Any = None) -> Any:  # type: ignore[override]
-        return repr(self.realise("repr"))
+        return repr(realise(self, "repr"))
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        for handler in handlers.get(func, ()):
-            if (result := handler(func, args, kwargs)) is not NotImplemented:
-                return result
-        if func in _DESCRIBING and not args[0]._cell.is_real():
-            with torch._C.DisableTorchFunctionSubclass():
-                return func(*args, **kwargs)
-        return call_for_real(func, args, kwargs)
+        if "out" in kwargs and kwargs["out"] is None:
+            kwargs = {name: value for name, value in kwargs.items() if name != "out"}
+        with lock:
+            if func in handlers and "out" not in kwargs and not has_custom_modes():
+                for handler in handlers[func]:
+                    if (result := handler(func, args, kwargs)) is not NotImplemented:
+                        return result
+            elif args and _describes(func, args[0]):
+                with torch._C.DisableTorchFunctionSubclass():
+                    return func(*args, **kwargs)
+        return _call_for_real(func, args, kwargs, realise)
 
     @classmethod
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
-        return call_for_real(func, args, kwargs or {})
+        # torch's native code is holding the stand-ins, so they cannot change now.
+        return _call_for_real(func, args, kwargs or {}, _values_of)
 
 
 class DeferredTvImage(DeferredTensor, tv_tensors.Image):  # type: ignore[misc]
     _stands_in_for = tv_tensors.Image
 
 
+class _Made(threading.local):
+    """Where each thread lists the stand-ins that it makes. Those without a list share one."""
+
+    stand_ins: list["weakref.ref[DeferredTensor]"] = []  # noqa: RUF012
+
+
+made = _Made()
+made_by_other_threads = _Made.stand_ins
+
+
 def stand_in(cell: Cell, as_tv_image: bool = False) -> Any:
     value = cell.value
     kind: Any = DeferredTvImage if as_tv_image else DeferredTensor
-    tensor = kind._make_wrapper_subclass(kind, value.shape, dtype=value.dtype, device="cpu")
+    tensor = kind._make_wrapper_subclass(
+        kind, value.shape, value.stride(), dtype=value.dtype, device="cpu"
+    )
     tensor._cell = cell
+    made.stand_ins.append(weakref.ref(tensor))
     return tensor
 
 
-def call_for_real(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def cell_of(item: object) -> Cell | None:
+    return vars(item).get("_cell") if isinstance(item, DeferredTensor) else None
+
+
+def attributes_of(tensor: torch.Tensor) -> dict[str, object]:
+    """Those that the user has set."""
+    return {name: value for name, value in vars(tensor).items() if name != "_cell"}
+
+
+def realise(tensor: torch.Tensor, operation: str | None = None) -> torch.Tensor:
+    """Turns a stand-in into a real tensor, which keeps its identity and its attributes.
+
+    If torch does not allow that now, the stand-in stays, and the real tensor is another object.
+    """
+    values = _values_of(tensor, operation)
+    with lock, default_modes(keeps_inference=True):
+        if not isinstance(tensor, DeferredTensor):
+            return tensor
+        cls = tensor._stands_in_for
+        with torch._C.DisableTorchFunctionSubclass():
+            can_swap = hasattr(torch._C, "_swap_tensor_impl") and tensor._use_count() == 1
+        if not can_swap:
+            return values.as_subclass(cls)
+        # torch.utils.swap_tensors does the same, but refuses a tensor with weak references.
+        torch._C._swap_tensor_impl(tensor, values.detach())
+        tensor.__class__ = cls
+        vars(tensor).pop("_cell", None)
+        return tensor
+
+
+def _values_of(tensor: torch.Tensor, operation: str | None = None) -> torch.Tensor:
+    with lock:
+        if not isinstance(tensor, DeferredTensor):
+            return tensor
+        cell = cell_of(tensor)
+        if cell is None:  # It is from `real.as_subclass(type(stand_in))`, and has the memory.
+            with torch._C.DisableTorchFunctionSubclass(), torch._C._DisableTorchDispatch():
+                return tensor.detach()
+        if operation is not None and not cell.is_real():
+            note_forcing(operation)
+    return cell.realise()
+
+
+def _describes(function: object, tensor: object) -> bool:
+    if (cell := cell_of(tensor)) is None or cell.is_real():
+        return False
+    # A meta tensor's strides are not always the real ones.
+    knows_strides = type(cell.value) is not Taped
+    return function in _DESCRIBING or (knows_strides and function in _DESCRIBING_STRIDES)
+
+
+def _call_for_real(
+    function: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    make_real: Callable[[torch.Tensor, str], torch.Tensor],
+) -> Any:
     name = getattr(function, "__name__", str(function))
-    if name in ("__get__", "__set__"):
-        name = function.__self__.__name__
+    if name in ("__get__", "__set__", "__delete__"):
+        name = getattr(function.__self__, "__name__", name)
 
     def real(item: Any) -> Any:
-        return item.realise(f"torch's {name}") if isinstance(item, DeferredTensor) else item
+        return make_real(item, f"torch's {name}") if isinstance(item, DeferredTensor) else item
 
     args, kwargs = map_arguments((args, kwargs), real)
     return function(*args, **kwargs)

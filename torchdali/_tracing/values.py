@@ -1,10 +1,11 @@
 """What a deferred tensor may hold. None of these is ever changed."""
 
+import math
 from typing import NamedTuple
 
 import torch
 
-from torchdali._tracing.recording import Recording
+from torchdali._tracing.recording import File, Recording
 from torchdali._tracing.tables import Operation, Table
 
 
@@ -29,6 +30,15 @@ class Picture(NamedTuple):
     def dtype(self) -> torch.dtype:
         return self.table.dtype
 
+    def stride(self) -> tuple[int, ...]:
+        channels, (width, height) = self.table.channels, self.recording.size
+        if self.table.is_interleaved:
+            return 1, width * channels, channels
+        return height * width, width, 1
+
+    def files(self) -> set[File]:
+        return {self.recording.file}
+
     def after(self, operation: Operation, table: Table) -> "Picture":
         patches = self.patches and tuple(
             Patch(rect, operation.apply(values)) for rect, values in self.patches
@@ -48,6 +58,12 @@ class Stack(NamedTuple):
     images: list[Picture | torch.Tensor]
     shape: tuple[int, ...]
     dtype: torch.dtype
+
+    def stride(self) -> tuple[int, ...]:
+        return tuple(math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
+
+    def files(self) -> set[File]:
+        return {image.recording.file for image in self.images if isinstance(image, Picture)}
 
     def realise(self) -> torch.Tensor:
         images = [image.realise() if isinstance(image, Picture) else image for image in self.images]

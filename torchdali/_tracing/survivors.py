@@ -1,0 +1,69 @@
+"""Makes real the stand-ins that outlive their batch, as those in a dataset's cache do."""
+
+import gc
+import math
+import weakref
+from collections.abc import Collection, Iterable
+
+import torch
+
+from torchdali._tracing.recording import File
+from torchdali._tracing.tensors import DeferredTensor, cell_of, made_by_other_threads, realise
+from torchdali._tracing.tracer import state
+
+_Reference = weakref.ref[DeferredTensor]
+
+
+class Survivors:
+    """Knows one loader's deferred tensors, without keeping any alive."""
+
+    def __init__(self) -> None:
+        self.recent: list[_Reference] = []  # Made since the last batch.
+        self._older: list[_Reference] = []
+        self._delivered_files: set[int] = set()  # The last batch's, by id.
+
+    def __bool__(self) -> bool:
+        return bool(self.recent or self._older or made_by_other_threads)
+
+    def end_batch(self, files: Iterable[File]) -> None:
+        """Makes real what was kept after the last batch used it, if that takes less memory.
+
+        The others may be waiting in a shuffle buffer, and stay deferred.
+        """
+        for tensor in _alive(self._older):
+            if (cell := cell_of(tensor)) is None or cell.is_real():
+                realise(tensor)
+                continue
+            own = cell.value.files()  # type: ignore[union-attr]
+            if not self._delivered_files.isdisjoint(map(id, own)):
+                real_bytes = math.prod(tensor.shape) * tensor.dtype.itemsize
+                if sum(len(file.data or b"") for file in own) > real_bytes:
+                    _realise_kept(tensor)
+        self._delivered_files = set(map(id, files))
+        self._gather()
+
+    def realise_all(self, but: Collection[torch.Tensor] = ()) -> None:
+        spared = set(map(id, but))
+        self._gather()
+        if gc.isenabled() and any(id(tensor) not in spared for tensor in _alive(self._older)):
+            gc.collect(1)  # They may be garbage, in samples that have cycles.
+        for tensor in _alive(self._older):
+            if id(tensor) not in spared:
+                _realise_kept(tensor)
+
+    def _gather(self) -> None:
+        while made_by_other_threads:
+            self.recent.append(made_by_other_threads.pop())
+        self._older = list(map(weakref.ref, _alive([*self._older, *self.recent])))
+        self.recent.clear()
+
+
+def _alive(references: list[_Reference]) -> list[DeferredTensor]:
+    tensors = (reference() for reference in references)
+    return [tensor for tensor in tensors if tensor is not None and "_cell" in vars(tensor)]
+
+
+def _realise_kept(tensor: DeferredTensor) -> None:
+    if state.tracer is not None and (cell := cell_of(tensor)) and not cell.is_real():
+        state.tracer.tally.forced["keeping a tensor after its batch"] += 1
+    realise(tensor)
