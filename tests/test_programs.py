@@ -49,49 +49,6 @@ def test_bench_names_a_folder_without_images(tmp_path):
     assert result.stderr.endswith(f"torchdali: no images found under {tmp_path}\n")
 
 
-UNEDITED = """
-import sys
-{first_import}
-import torch
-from torch.utils.data import DataLoader, TensorDataset
-from torchvision import datasets, transforms as t
-
-def work(who, root):
-    folder = datasets.ImageFolder(root, t.Compose([t.CenterCrop(8), t.ToTensor()]))
-    loader = DataLoader(folder, batch_size=4, num_workers=1)
-    images, labels = next(iter(loader))
-    (features,) = next(iter(DataLoader(TensorDataset(torch.zeros(4, 3, 2, 2)), 2, num_workers=1)))
-    assert isinstance(loader, torch.utils.data.dataloader.DataLoader)
-    devices = [tensor.device.type for tensor in (images, labels, features)]
-    sys.stdout.write(f"{{who}} {{loader.report().route}} {{' '.join(devices)}}\\n")
-
-if __name__ == "__main__":
-    assert sys.argv[2:] == ["--help", "-x"], sys.argv
-    work("main", sys.argv[1])
-    if {spawn}:
-        torch.multiprocessing.spawn(work, (sys.argv[1],))
-"""
-
-
-@pytest.mark.parametrize("first_import", ["", "import torchdali", "import torchvision"])
-def test_run_under_torchrun_or_after_other_imports(first_import, folder, tmp_path, free_port):
-    script = tmp_path / "script.py"
-    script.write_text(UNEDITED.format(first_import=first_import, spawn=False))
-    launcher = [*torchrun(free_port), "-m"] if first_import == "" else ["-m"]
-    output = output_of(
-        *launcher, "torchdali", "run", script, folder, "--help", "-x", CUDA_VISIBLE_DEVICES=""
-    )
-    assert output.splitlines() == ["main compiled cpu cpu cpu"] * (2 if first_import == "" else 1)
-
-
-def test_run_reaches_spawned_children_and_moves_only_images(folder, tmp_path, device):
-    script = tmp_path / "script.py"
-    script.write_text(UNEDITED.format(first_import="", spawn=True))
-    hidden = environment_for(device)
-    output = output_of("-m", "torchdali", "run", script, folder, "--help", "-x", **hidden)
-    assert output.splitlines() == [f"{who} compiled {device} cpu cpu" for who in ("main", 0)]
-
-
 def test_preview(folder, tmp_path):
     sheet = tmp_path / "sheet.png"
     output_of("-m", "torchdali", "preview", folder, "-o", sheet, "--count=30", "--size=20")

@@ -1,6 +1,7 @@
 """The `torchdali` command."""
 
 import argparse
+import sys
 from collections.abc import Sequence
 
 import torchdali
@@ -13,7 +14,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in (run, bench, check, preview, index):
         command.add_parser(commands)
-    options = parser.parse_args(arguments)
+    ours, passed_on = run.split_words(list(sys.argv[1:] if arguments is None else arguments))
+    options = parser.parse_args(ours)
+    options.arguments = passed_on
     try:
         options.run(options)
     except (OSError, RuntimeError, ValueError) as error:

@@ -8,6 +8,7 @@ from torchdali._engine.cgroups import cpu_quotas
 from torchdali._engine.launchers import cores_of_all_tasks, ranks_on_node
 
 DeviceLike = torch.device | str | int | None
+DEVICE_VARIABLE = "TORCHDALI_DEVICE"  # Set by `torchdali run --device`.
 _MOST_READER_THREADS = 16
 # More than a few readers outrun the caller and the lanes, if those must share cores with them.
 _FEW_CORES = 8
@@ -27,8 +28,14 @@ def parse_device(device: DeviceLike) -> torch.device | None:
     return parsed
 
 
+def default_device() -> str | None:
+    return os.environ.get(DEVICE_VARIABLE) or None
+
+
 def choose_device(device: DeviceLike) -> torch.device:
     """The CPU, or a CUDA device with its index."""
+    if device is None:
+        device = default_device()
     wanted = parse_device(device)
     if wanted is not None and wanted.type == "cpu":
         return torch.device("cpu")
