@@ -1,4 +1,4 @@
-"""Seeded random datasets and collate functions, and a description of batches that misses nothing."""
+"""Seeded random datasets and collate functions, and a full description of their batches."""
 
 import collections
 import copy

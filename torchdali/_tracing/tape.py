@@ -86,12 +86,14 @@ class Tape:
         self.inputs: list[Picture | Stack] = []
         self.shapes: list[Any] = []  # Meta tensors.
         self.real: list[Any] | None = None  # Once any value is forced, all are.
-        # While this holds, the meta tensors' strides are sure to be the real ones.
-        self.is_contiguous = True
+        self.owners: set[int] = set()  # The ids of the meta tensors that are no views.
+        # A meta tensor may get other strides than the real one from operands that have odd ones.
+        self.knows_strides = True
 
     def add_input(self, value: Picture | Stack) -> Ref:
         self.inputs.append(value)
         meta = torch.empty_strided(value.shape, value.stride(), dtype=value.dtype, device="meta")
+        self.owners.add(id(meta))
         return self._add(Entry(None), meta)
 
     def add_call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Ref | None:
@@ -107,7 +109,18 @@ class Tape:
         # Devices round 16-bit arithmetic at different points.
         if function.__name__ in _ARITHMETIC and result.dtype in (torch.float16, torch.bfloat16):
             return None
+        if result is not None:
+            self._note_memory(entry, result)
         return self._add(entry, result)
+
+    def _note_memory(self, entry: Entry, result: torch.Tensor) -> None:
+        leaves: list[object] = []
+        map_arguments((entry.args, entry.kwargs), leaves.append)
+        operands = [self.shapes[leaf.entry] if type(leaf) is Ref else leaf for leaf in leaves]
+        tensors = [operand for operand in operands if isinstance(operand, torch.Tensor)]
+        if all(result.untyped_storage() is not tensor.untyped_storage() for tensor in tensors):
+            self.owners.add(id(result))
+            self.knows_strides &= all(tensor.is_contiguous() for tensor in tensors)
 
     def _reads_what_it_writes(self, entry: Entry) -> bool:
         """torch refuses some such calls, and what the others give depends on the device."""
@@ -120,7 +133,6 @@ class Tape:
         return any(_overlap_partly(written, self.shapes[source.entry]) for source in sources)
 
     def _add(self, entry: Entry, shape: Any) -> Ref:
-        self.is_contiguous &= shape is None or shape.is_contiguous()
         self.entries.append(entry)
         self.shapes.append(shape)
         return Ref(len(self.entries) - 1)
@@ -145,7 +157,7 @@ class Taped(NamedTuple):
 
     @property
     def is_view(self) -> bool:
-        return self.tape.shapes[self.ref.entry]._base is not None
+        return id(self.tape.shapes[self.ref.entry]) not in self.tape.owners
 
     def stride(self) -> tuple[int, ...]:
         return tuple(self.tape.shapes[self.ref.entry].stride())

@@ -210,7 +210,7 @@ def _on_tape(function: Any, args: Args, kwargs: Kwargs) -> Any:
     keeps_class = on_tv_image and name in ("clone", "to")
     if first_is_ours and current.shapes[ref.entry] is current.shapes[first.ref.entry]:
         # Some calls return their input only if it has the right strides.
-        is_sure = current.is_contiguous or (name != "contiguous" and "memory_format" not in kwargs)
+        is_sure = current.knows_strides or (name != "contiguous" and "memory_format" not in kwargs)
         if is_sure and keeps_class == on_tv_image:
             return args[0]
     return stand_in(Cell(Taped(current, ref)), keeps_class)

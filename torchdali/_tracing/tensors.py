@@ -223,8 +223,7 @@ def _values_of(tensor: torch.Tensor, operation: str | None = None) -> torch.Tens
 def _describes(function: object, tensor: object) -> bool:
     if (cell := cell_of(tensor)) is None or cell.is_real():
         return False
-    # A meta tensor's strides are not always the real ones.
-    knows_strides = type(cell.value) is not Taped
+    knows_strides = type(cell.value) is not Taped or cell.value.tape.knows_strides
     return function in _DESCRIBING or (knows_strides and function in _DESCRIBING_STRIDES)
 
 
