@@ -104,7 +104,9 @@ class Container:
     def finish_copy(self, parts: Sequence[Any]) -> None:
         base, original, copy = self._base, self.original, self.copy
         items, others = parts[: self._item_count], parts[self._item_count :]
-        if self._names:
+        if _attributes_of(original) is original:  # A dict whose items are its attributes.
+            object.__setattr__(copy, "__dict__", copy)
+        elif self._names:
             _attributes_of(copy).update(zip(self._names, others, strict=False))
         for slot, part in zip(self._slots, others[len(self._names) :], strict=True):
             slot.__set__(copy, part)

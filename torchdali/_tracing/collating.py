@@ -62,7 +62,7 @@ class TracingCollate:
             if self._latest is not None and not self._is_iterable:
                 self._realise_survivors(self._latest)
         except StopIteration:
-            self._survivors.realise_all()
+            self._survivors.realise_all(self._tracer.tally)
             raise
         finally:
             self._latest = None
@@ -79,17 +79,14 @@ class TracingCollate:
         waiting = parcel.batch.stand_ins if parcel.manifest.work else ()
         next_tally, self._tracer.tally = self._tracer.tally, parcel.manifest.tally
         try:
-            self._survivors.realise_all(but=waiting)
+            self._survivors.realise_all(self._tracer.tally, but=waiting)
         finally:
             self._tracer.tally = next_tally
 
     def _after_delivery(self) -> None:
+        """The batch may have been a copy, of one whose stand-ins the dataset keeps."""
         if not self._is_iterable:
-            outer, state.tracer = state.tracer, self._tracer
-            try:
-                self._survivors.realise_all()
-            finally:
-                state.tracer = outer
+            self._survivors.realise_all(self._tracer.tally)
 
     def __call__(self, samples: Any) -> Parcel:
         tracer, work = self._tracer, None
@@ -120,7 +117,7 @@ class TracingCollate:
             else:
                 waiting = HeldBatch(batch, packer.slot_for, self._after_delivery)
             work = packer.work(self._slabs)
-        self._survivors.end_batch(packer.files)
+        self._survivors.end_batch(packer.files, self._tracer.tally)
         return waiting if work or self._has_workers else batch, work
 
     def _count_accelerated(self, work: Work | None, tally: Tally) -> int:

@@ -1,5 +1,6 @@
 """Functions of torch, torchvision and timm that make tensors of images, and batches of tensors."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -51,6 +52,18 @@ def _wrap(original: Any, wrappee: Any, *, like: Any, **kwargs: Any) -> Any:
     if type(like) is DeferredTvImage:
         return wrappee.as_subclass(like._stands_in_for)
     return original(wrappee, like=like, **kwargs)
+
+
+@intercepts("torch.nn.parameter", "Parameter.__new__")
+def _parameter(
+    original: Callable[..., torch.Tensor],
+    cls: type,
+    data: object = None,
+    requires_grad: bool = True,
+) -> torch.Tensor:
+    """It asks for the exact class."""
+    real = realise(data, "torch's Parameter") if isinstance(data, DeferredTensor) else data
+    return original(cls, real, requires_grad)
 
 
 @intercepts("torch.utils.data._utils.collate", "collate_tensor_fn")

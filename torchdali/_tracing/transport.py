@@ -95,6 +95,8 @@ class HeldBatch(WaitingBatch):
         batch = self._fill_in_place(tensor_for) if is_stock else self._fill_a_copy(tensor_for)
         self._batch, self.stand_ins = None, []
         self._on_finish()
+        for hidden in () if is_stock else find(batch, (DeferredTensor,)):  # As in a closure.
+            realise(hidden)
         return batch
 
     def _fill_in_place(self, tensor_for: TensorFor) -> object:
@@ -115,10 +117,7 @@ class HeldBatch(WaitingBatch):
             vars(tensor).update(attributes_of(stand_in))
             return tensor
 
-        batch = replace(self._batch, (DeferredTensor,), fill)
-        for stand_in in find(batch, (DeferredTensor,)):  # As in a closure.
-            realise(stand_in)
-        return batch
+        return replace(self._batch, (DeferredTensor,), fill)
 
 
 class PickledBatch(WaitingBatch):
