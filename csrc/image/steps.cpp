@@ -108,7 +108,14 @@ void random_crop(Chain& chain, Random& random, int width, int height) {
   chain.crop({random.up_to(chain.width() - width), y, width, height});
 }
 
-// The crop of RandomResizedCrop.
+// Pillow resizes an empty image to a black one. So does one black pixel, which a chain can hold.
+void crop_nothing(Chain& chain) {
+  chain.crop({0, 0, 1, 1});
+  chain.pad({{1, 0}, {0, 0}, PadMode::kConstant, 0});
+  chain.crop({0, 0, 1, 1});
+}
+
+// The crop of RandomResizedCrop, which a resize always follows.
 void random_area(Chain& chain, Random& random, double least_share, double most_share,
                  double least_ratio, double most_ratio) {
   const double full_width = chain.width(), full_height = chain.height();
@@ -127,7 +134,7 @@ void random_area(Chain& chain, Random& random, double least_share, double most_s
   } else if (full_width / full_height > most_ratio) {
     width = std::nearbyint(full_height * most_ratio);
   }
-  check_size(chain, "crop", width, height);
+  if (width == 0 || height == 0) return crop_nothing(chain);
   chain.crop({(chain.width() - width) / 2, (chain.height() - height) / 2, width, height});
 }
 

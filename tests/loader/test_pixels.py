@@ -129,3 +129,19 @@ def test_real_photos(geometry, sample_data, folder, device):
     dataset = ImageFolder(folder, v1.Compose([*sized[geometry], *TAILS["v1"]]))
     dataset.samples = [(path, 7) for path in sorted((sample_data / "photos").iterdir())]
     assert assert_compiles_exactly(dataset, device, batch_size=64).pillow_decoded == 0
+
+
+@pytest.mark.parametrize("version", [v1, v2], ids=["v1", "v2"])
+@pytest.mark.parametrize("interpolation", [NEAREST, BICUBIC])
+@pytest.mark.parametrize("ratio", [(2, 3), (0.1, 0.5), (90, 99)])
+def test_a_crop_of_no_pixels_gives_black(ratio, interpolation, version, tmp_path, device):
+    write_folder(tmp_path, 6, sizes=[(1, 1), (1, 9), (9, 1), (40, 30), (1, 200), (2, 2)])
+    transform = version.Compose(
+        [
+            version.RandomVerticalFlip(1),
+            version.RandomResizedCrop((5, 8), (900, 900), ratio, interpolation),
+            version.RandomCrop((7, 10), 1, fill=90),
+            *TAILS["v1"],
+        ]
+    )
+    assert_compiles_exactly(ImageFolder(tmp_path, transform), device, batch_size=6)
