@@ -1,5 +1,7 @@
 """torchdali.preview."""
 
+import random
+
 import pytest
 import torch
 import torchvision.transforms as v1
@@ -47,3 +49,23 @@ def test_training_is_not_disturbed(folder, tmp_path):
         return next(iter(loader))[0]
 
     assert torch.equal(first_batch(peek=True), first_batch(peek=False))
+
+
+def test_a_samplers_state_and_a_subclasss_attributes_are_kept(folder, tmp_path):
+    class Shuffler:
+        def __init__(self):
+            self.generator = random.Random(0)
+
+        def __iter__(self):
+            return iter(self.generator.sample(range(23), 23))
+
+    class Sharded(DataLoader):
+        def __iter__(self):
+            assert self.shard == 3
+            return super().__iter__()
+
+    dataset = ImageFolder(folder, v1.Compose([v1.CenterCrop(8), v1.ToTensor()]))
+    loader = Sharded(dataset, 4, sampler=Shuffler())
+    loader.shard = 3
+    preview(loader, tmp_path / "sheet.png")
+    assert list(loader.sampler) == list(Shuffler())

@@ -11,14 +11,15 @@ from torchvision.utils import make_grid
 
 from torchdali._engine.nested import map_tensors
 from torchdali._loader.dataloader import DataLoader
+from torchdali._loader.snapshot import Snapshot
 
 
 def preview(loader: Any, path: str | os.PathLike[str], *, count: int = 64) -> None:
     """Writes the first images of a loader to one picture, to check its augmentation by eye.
 
     Normalized images are stretched back over the visible range. Where a sample has several views,
-    they stand side by side. A torchdali loader's epochs and report are unaffected, and so is
-    torch's generator.
+    they stand side by side. A torchdali loader's epochs and report are unaffected, and so are
+    its sampler and the global generators.
 
     Args:
         loader: Anything that yields batches with image tensors in them.
@@ -28,23 +29,27 @@ def preview(loader: Any, path: str | os.PathLike[str], *, count: int = 64) -> No
     if count < 1:
         raise ValueError(f"count must be at least 1, got {count}")
     if isinstance(loader, DataLoader):
-        loader = copy.copy(loader)
-        loader._forget_epochs()
-        loader.shard = None  # Often only one rank previews.
+        loader = _fresh_copy(loader)
     images: list[torch.Tensor] = []
-    generator = getattr(loader, "generator", None) or torch.default_generator
-    state = generator.get_state()
-    try:
-        with torch.random.fork_rng(devices=[]):
-            for batch in loader:
-                images += _images_in(batch)
-                if len(images) >= count:
-                    break
-    finally:
-        generator.set_state(state)
+    samplers = (getattr(loader, name, None) for name in ("generator", "sampler", "batch_sampler"))
+    with Snapshot(*samplers).restoring():
+        for batch in loader:
+            images += _images_in(batch)
+            if len(images) >= count:
+                break
     if not images:
         raise ValueError("the loader gave no batch to preview")
     to_pil_image(_sheet(_visible(images[:count]))).save(path)
+
+
+def _fresh_copy(loader: DataLoader[object]) -> DataLoader[object]:
+    """It is not sharded, as often only one rank previews."""
+    mode, fresh = loader._options.shard, copy.copy(loader)
+    fresh._forget_epochs()
+    fresh._keywords = loader._keywords.replace(shard=None)
+    if mode is not None and vars(fresh).get("shard") is mode:  # A subclass may own the name.
+        fresh.shard = None
+    return fresh
 
 
 def _images_in(batch: Any) -> list[torch.Tensor]:
