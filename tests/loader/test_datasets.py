@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 import torch
 import torchvision.transforms as v1
-from support.loading import assert_compiles_exactly
+from support.loading import assert_compiles_exactly, labels_of, numbered
 from torch.utils.data import ConcatDataset, Subset, random_split
 from torchvision.datasets import ImageFolder
+from torchvision.transforms import v2
 
 from torchdali import DataLoader
 from torchdali._loader.compiling import compile_loader
+from torchdali._loader.transforms import NotCompilable
 
 SMALL = v1.Compose([v1.Resize((20, 20)), v1.ToTensor()])
 
@@ -86,3 +88,44 @@ def test_an_index_out_of_range_fails_at_its_turn(index, folder):
 def test_it_is_known_whether_any_folder_draws(step, is_random, folder):
     dataset = ImageFolder(folder, SMALL) + ImageFolder(folder, v1.Compose([step, SMALL]))
     assert compile_loader(DataLoader(dataset)).is_random is is_random
+
+
+@pytest.mark.parametrize("container", [list, np.array, torch.tensor])
+def test_with_workers_an_edit_during_an_epoch_waits_for_the_next(container, folder):
+    def two_epochs(loader_class):
+        dataset = Subset(numbered(folder, SMALL), container(list(range(23))))
+        loader = loader_class(dataset, num_workers=1)
+        running = iter(loader)
+        dataset.indices[21] = 0
+        dataset.dataset.samples[22] = dataset.dataset.samples[1]
+        return labels_of(running)[-2:], labels_of(loader)[-2:]
+
+    assert two_epochs(DataLoader) == two_epochs(torch.utils.data.DataLoader) == ([21, 22], [0, 1])
+
+
+def edited(transform, **attributes):
+    vars(transform).update(attributes)
+    return transform
+
+
+@pytest.mark.parametrize(
+    ("step", "reason"),
+    [
+        (v1.Resize(9, v1.InterpolationMode.LANCZOS), "Resize: the lanczos filter .* use nearest"),
+        (v1.RandomCrop(9, padding=-1), "RandomCrop: padding -1"),
+        (v1.CenterCrop(0), "CenterCrop: size 0"),
+        (v1.CenterCrop(20_000), r"size=\(20000, 20000\); raise PIL.Image.MAX_IMAGE_PIXELS"),
+        (edited(v2.RandomResizedCrop(9), ratio=(1, 2)), r"ratio=\(1, 2\) was assigned later"),
+        (edited(v1.Resize(9), interpolation="bicubic"), "interpolation='bicubic' is not an"),
+        (None, "a Compose holds None"),
+    ],
+)
+def test_a_reason_names_the_argument(step, reason, folder):
+    with pytest.raises(NotCompilable, match=reason):
+        compile_loader(DataLoader(ImageFolder(folder, v1.Compose([step, SMALL]))))
+
+
+def test_a_fill_that_v2_no_longer_reads_is_not_used(folder, device):
+    crop = edited(v2.RandomCrop(24, padding=2, fill=7), fill=200)
+    transform = v2.Compose([v2.Resize((20, 20)), crop, v2.ToImage()])
+    assert_compiles_exactly(ImageFolder(folder, transform), device, batch_size=23)

@@ -121,6 +121,17 @@ def test_wrapped_loaders_and_wrong_arguments(folder):
             verify(torchdali.wrap(stock), batches)
 
 
+def test_accelerates_loader(folder):
+    accelerator = pytest.importorskip("accelerate").Accelerator(cpu=True)
+    stock = torch.utils.data.DataLoader(ImageFolder(folder, RANDOM), 12, shuffle=True)
+    assert_verifies(torchdali.wrap(accelerator.prepare(stock)), 2)
+
+
+def test_single_samples_and_own_batches(folder):
+    assert_verifies(DataLoader(ImageFolder(folder, JITTER), None, True), 4)
+    assert_verifies(DataLoader(ImageFolder(folder, RANDOM), batch_sampler=[[3, 1], [2, 2, 0]]), 2)
+
+
 class Prefetcher:
     def __init__(self, loader):
         self.loader = loader

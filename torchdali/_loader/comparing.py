@@ -62,7 +62,7 @@ def take_apart(
         children = {field.name: getattr(item, field.name) for field in dataclasses.fields(item)}
         form = "{}.{}"
     elif type(item).__eq__ is object.__eq__ and hasattr(item, "__dict__") and not callable(item):
-        children, form = {**vars(item)}, "{}.{}"
+        children, form = dict(vars(item).items()), "{}.{}"
     else:
         yield Part(path, type(item), item)
         return

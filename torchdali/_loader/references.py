@@ -1,9 +1,10 @@
 """Reads from a function's bytecode which names it refers to."""
 
+import contextlib
 import dis
 import functools
 from collections.abc import Iterator
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Literal, NamedTuple
 
 _Scope = Literal["global", "local", "import", "computed"]
@@ -17,6 +18,14 @@ class Reference(NamedTuple):
     scope: _Scope
     root: str
     attributes: tuple[str, ...] = ()
+
+
+def closure_of(function: FunctionType) -> dict[str, object]:
+    found = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # The cell is empty.
+            found[name] = cell.cell_contents
+    return found
 
 
 def with_nested_code(code: CodeType) -> Iterator[CodeType]:

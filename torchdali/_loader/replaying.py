@@ -94,7 +94,8 @@ class Replay(Dataset[object]):
     def __getitems__(self, indices: Indices) -> Replayed:
         transforms: list[_DrawnTransform] = []
         dataset = _with_drawn_transforms(self._dataset, transforms)
-        samples, kept = [], []
+        samples: list[object] = []
+        kept: list[object] = []
         for index in indices:
             for transform in transforms:
                 transform.draws = Draws(self._seed, indices.position + len(kept))

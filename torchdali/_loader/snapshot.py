@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
-from torchdali._loader.references import references
+from torchdali._loader.references import closure_of, references
 
 _DEEPEST = 12
 _MOST_ITEMS_ENTERED = 4096  # A longer container is copied, but its items are taken to be data.
@@ -36,7 +36,7 @@ class Snapshot:
             functools.partial(np.random.set_state, np.random.get_state(legacy=False)),
             functools.partial(torch.set_rng_state, torch.get_rng_state()),
         ]
-        if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        if torch.cuda.is_initialized():
             states = torch.cuda.get_rng_state_all()
             self._undo.append(functools.partial(torch.cuda.set_rng_state_all, states))
         seen: dict[int, object] = {}
@@ -124,9 +124,7 @@ def _is_users_object(item: object) -> bool:
 def _generators_used_by(function: FunctionType) -> list[object]:
     names = (name.root for name in references(function.__code__) if name.scope == "global")
     used = [*map(function.__globals__.get, names), *(function.__defaults__ or ())]
-    for cell in function.__closure__ or ():
-        with contextlib.suppress(ValueError):  # The cell is empty.
-            used.append(cell.cell_contents)
+    used += closure_of(function).values()
     return [item for item in used if isinstance(item, _GENERATORS)]
 
 

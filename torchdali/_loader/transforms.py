@@ -1,19 +1,20 @@
 """Compiles a torchvision transform into a program. Classes count by identity: a subclass, or a
 namesake, may do anything."""
 
+import functools
 import numbers
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 import torchvision.transforms as v1
 from PIL import Image
-from torchvision.transforms import v2
 
 from torchdali._engine import steps
 from torchdali._engine.recipe import Program
 from torchdali._engine.steps import Axis, Filter, PadMode, Step
+from torchdali._loader.originals import library_class_name
 
 
 class NotCompilable(Exception):
@@ -21,51 +22,98 @@ class NotCompilable(Exception):
 
 
 def class_name(instance: Any) -> str:
+    while isinstance(instance, functools.partial):
+        instance = instance.func
     named = instance if hasattr(instance, "__qualname__") else type(instance)
     return f"{getattr(named, '__module__', None)}.{named.__qualname__}"
 
 
-def compile_transform(transform: Any) -> Program:
-    geometry: list[Step] = []
-    pointwise: list[Any] = []
-    for item in flatten(transform):
-        if type(item) in _POINTWISE:
-            pointwise.append(item)
-        elif type(item) not in _GEOMETRY:
+class Chain(NamedTuple):
+    """A transform's items, all of which compile."""
+
+    containers: list[object]
+    geometry: list[object]
+    pointwise: list[object]
+
+    @property
+    def is_random(self) -> bool:
+        """Whether it draws a crop or a flip."""
+        return any(
+            type(item).__name__.startswith("Random") and 0 < getattr(item, "p", 0.5) < 1
+            for item in self.geometry
+        )
+
+
+def read_chain(transform: object) -> Chain:
+    """Runs none of the transform's code."""
+    chain = Chain([], [], [])
+    for item in _with_items(transform):
+        name = _name(item)
+        if name == "Compose":
+            chain.containers.append(item)
+        elif name in _POINTWISE:
+            chain.pointwise.append(item)
+        elif name not in _GEOMETRY:
             raise NotCompilable(f"the transform {class_name(item)} is not one that is compiled")
-        elif any(type(earlier) in _CONVERSIONS for earlier in pointwise):
+        elif any(_name(earlier) in _CONVERSIONS for earlier in chain.pointwise):
             raise NotCompilable(
-                f"{type(item).__name__} comes after the conversion to a tensor, where torch "
+                f"{name} comes after the conversion to a tensor, where torch "
                 "computes other pixels than Pillow; move it before the conversion"
             )
         else:
-            try:
-                geometry += _GEOMETRY[type(item)](item)
-            except (TypeError, ValueError) as error:
-                raise NotCompilable(f"{type(item).__name__}: {error}") from error
-    return Program(geometry, _lookup_table(pointwise))
+            chain.geometry.append(item)
+        _check_instance(item)
+    return chain
 
 
-def is_random(transform: Any) -> bool:
-    """Whether a transform that compiles draws a crop or a flip."""
-    return any(
-        type(item).__name__.startswith("Random") and 0 < getattr(item, "p", 0.5) < 1
-        for item in flatten(transform)
-    )
+def compile_chain(chain: Chain) -> Program:
+    geometry: list[Step] = []
+    for item in chain.geometry:
+        try:
+            if Image.Image not in getattr(item, "_transformed_types", [Image.Image]):
+                raise TypeError("its _transformed_types leave Pillow's images out")
+            geometry += _GEOMETRY[type(item).__name__](item)
+        except (TypeError, ValueError) as error:
+            raise NotCompilable(f"{type(item).__name__}: {error}") from error
+    return Program(geometry, _lookup_table(chain.pointwise))
 
 
-def flatten(transform: Any) -> Iterator[Any]:
-    if transform is None:
-        return
-    attributes = getattr(transform, "__dict__", {})
-    hooked = attributes.get("_forward_hooks") or attributes.get("_forward_pre_hooks")
-    if hooked or any(callable(getattr(type(transform), name, None)) for name in attributes):
-        raise NotCompilable(f"the transform {class_name(transform)} has hooks or replaced methods")
-    if type(transform) in (v1.Compose, v2.Compose):
-        for item in transform.transforms:
-            yield from flatten(item)
-    else:
+def flatten(transform: object) -> list[object]:
+    return [item for item in _with_items(transform) if _name(item) != "Compose"]
+
+
+def _name(item: object) -> str | None:
+    return library_class_name(item, "torchvision.transforms")
+
+
+def _is_v2(item: object) -> bool:
+    return type(item).__module__.startswith("torchvision.transforms.v2.")
+
+
+def _with_items(transform: Any) -> Iterator[object]:
+    if transform is not None:
         yield transform
+    if _name(transform) == "Compose":
+        for item in transform.transforms:
+            if item is None:
+                raise NotCompilable("a Compose holds None, which is not a transform")
+            yield from _with_items(item)
+
+
+def _check_instance(item: object) -> None:
+    attributes = vars(item)
+    for kind in "forward_hook", "forward_pre_hook":
+        if attributes.get(f"_{kind}s"):
+            raise NotCompilable(
+                f"the transform {class_name(item)} has hooks (register_{kind}); remove them to "
+                "have it compiled"
+            )
+    for name, value in attributes.items():
+        is_compiled = name == "_compiled_call_impl" and value is not None
+        if is_compiled or callable(getattr(type(item), name, None)):
+            raise NotCompilable(
+                f"the transform {class_name(item)} has replaced methods: its own {name}"
+            )
 
 
 def _lookup_table(pointwise: Sequence[Any]) -> torch.Tensor:
@@ -79,7 +127,15 @@ def _lookup_table(pointwise: Sequence[Any]) -> torch.Tensor:
         except Exception as error:
             raise NotCompilable(f"{type(item).__name__} fails on an RGB image: {error}") from error
     if not isinstance(ramp, torch.Tensor):
-        raise NotCompilable("the transform does not convert the image to a tensor")
+        raise NotCompilable(
+            "the transform does not convert the image to a tensor; end it with ToTensor() or "
+            "ToImage()"
+        )
+    if type(torch.stack([ramp])) is not torch.Tensor:
+        raise NotCompilable(
+            "tv_tensors.set_return_type keeps a batch a TVTensor; end the transform with "
+            "ToPureTensor()"
+        )
     if ramp.shape != (3, 1, 256) or ramp.element_size() > 8:
         raise NotCompilable(f"the transform gives {ramp.dtype} of shape {list(ramp.shape)}")
     return ramp.detach().as_subclass(torch.Tensor).reshape(3, 256).cpu()
@@ -87,7 +143,7 @@ def _lookup_table(pointwise: Sequence[Any]) -> torch.Tensor:
 
 def _acts_by_channel(pointwise: Sequence[Any]) -> bool:
     """Normalize also takes a whole image of means."""
-    normalizers = [item for item in pointwise if type(item) in (v1.Normalize, v2.Normalize)]
+    normalizers = [item for item in pointwise if _name(item) == "Normalize"]
     return all(
         torch.as_tensor(values).shape in ((), (1,), (3,), (1, 1, 1), (3, 1, 1))
         for item in normalizers
@@ -113,23 +169,36 @@ def _interval(bounds: Any, name: str) -> tuple[float, float]:
     return low, high
 
 
-def _filter(interpolation: Any) -> Filter:
-    if isinstance(interpolation, int):
-        name = Image.Resampling(interpolation).name.lower()
-    else:
-        name = getattr(interpolation, "value", interpolation)
+def _crop_size(item: Any) -> tuple[int, int]:
+    width, height = _width_height(item.size)
+    if Image.MAX_IMAGE_PIXELS is not None and width * height > 2 * Image.MAX_IMAGE_PIXELS:
+        raise ValueError(f"Pillow refuses size={item.size!r}; raise PIL.Image.MAX_IMAGE_PIXELS")
+    return width, height
+
+
+def _filter(item: Any) -> Filter:
+    mode = item.interpolation
+    if isinstance(mode, int):
+        mode = Image.Resampling(mode).name.lower()
+    elif isinstance(mode, str) and not _is_v2(item):
+        raise TypeError(f"interpolation={mode!r} is not an InterpolationMode")
+    name = getattr(mode, "value", mode)
+    # torchvision's own table, which may have been edited.
+    table = getattr(v1.functional, "pil_modes_mapping", {})
+    chosen = (Image.Resampling(pil).name.lower() for key, pil in table.items() if key.value == name)
+    name = next(chosen, name)
     if name not in _FILTERS:
-        raise ValueError(f"the {name} filter is not one of nearest, bilinear and bicubic")
+        raise ValueError(f"the {name} filter is not compiled; use nearest, bilinear or bicubic")
     return _FILTERS[name]
 
 
 def _resize(item: Any) -> list[Step]:
-    filter = _filter(item.interpolation)
+    filter = _filter(item)
     sizes = item.size if isinstance(item.size, Sequence) else [item.size]
     if len(sizes) == 2 and item.max_size is None:
         return [steps.resize(*_width_height(sizes), filter)]
     if len(sizes) != 1:
-        raise ValueError("max_size needs a single size")
+        raise ValueError(f"max_size={item.max_size!r} needs a single size, not {item.size!r}")
     size = None if sizes[0] is None else _whole(sizes[0], "size")
     if size is not None and item.max_size is None:
         return [steps.resize_short_side(size, None, filter)]
@@ -138,9 +207,16 @@ def _resize(item: Any) -> list[Step]:
 
 
 def _random_resized_crop(item: Any) -> list[Step]:
+    scale, ratio = _interval(item.scale, "scale"), _interval(item.ratio, "ratio")
+    drawn_from = getattr(item, "_log_ratio", None)
+    if drawn_from is not None and not np.allclose(drawn_from.tolist(), np.log(ratio), atol=1e-6):
+        raise ValueError(
+            f"ratio={item.ratio!r} was assigned later, so v2 still draws from the first one; "
+            "make a new transform"
+        )
     return [
-        steps.random_area(_interval(item.scale, "scale"), _interval(item.ratio, "ratio")),
-        steps.resize(*_width_height(item.size), _filter(item.interpolation)),
+        steps.random_area(scale, ratio),
+        steps.resize(*_width_height(item.size), _filter(item)),
     ]
 
 
@@ -151,7 +227,7 @@ def _padding_style(item: Any, fill: Any) -> tuple[PadMode, Sequence[int]]:
 
 
 def _random_crop_v1(item: Any) -> list[Step]:
-    size = _width_height(item.size)
+    size = _crop_size(item)
     pads = []
     if item.padding is not None:
         given = list(item.padding) if isinstance(item.padding, Sequence) else [item.padding]
@@ -166,10 +242,11 @@ def _random_crop_v1(item: Any) -> list[Step]:
 
 def _random_crop_v2(item: Any) -> list[Step]:
     """Unlike v1 it pads once, which shows when it reflects."""
-    size = _width_height(item.size)
+    size = _crop_size(item)
     if item.padding is None and not item.pad_if_needed:
         return [steps.random_crop(*size)]
-    fills = item.fill if isinstance(item.fill, dict) else {"others": item.fill}
+    fill = getattr(item, "_fill", item.fill)  # An edit of `fill` has no effect.
+    fills = fill if isinstance(fill, dict) else {"others": fill}
     style = _padding_style(item, fills.get(Image.Image, fills.get("others")))
     left, right, top, bottom = (_whole(side, "padding", 0) for side in item.padding or [0] * 4)
     least_size = size if item.pad_if_needed else (0, 0)
@@ -183,25 +260,14 @@ _FILTERS = {
     "bicubic": Filter.BICUBIC,
 }
 
-_GEOMETRY: dict[type, Callable[[Any], list[Step]]] = {
-    v1.RandomCrop: _random_crop_v1,
-    v2.RandomCrop: _random_crop_v2,
+# By name, for v1 and v2 alike, so that a version may drop any of them.
+_GEOMETRY: dict[str, Callable[[Any], list[Step]]] = {
+    "Resize": _resize,
+    "RandomResizedCrop": _random_resized_crop,
+    "RandomCrop": lambda item: (_random_crop_v2 if _is_v2(item) else _random_crop_v1)(item),
+    "CenterCrop": lambda item: [steps.center_crop(*_crop_size(item))],
+    "RandomHorizontalFlip": lambda item: [steps.flip(Axis.X, float(item.p))],
+    "RandomVerticalFlip": lambda item: [steps.flip(Axis.Y, float(item.p))],
 }
-for _version in (v1, v2):
-    _GEOMETRY |= {
-        _version.Resize: _resize,
-        _version.RandomResizedCrop: _random_resized_crop,
-        _version.CenterCrop: lambda item: [steps.center_crop(*_width_height(item.size))],
-        _version.RandomHorizontalFlip: lambda item: [steps.flip(Axis.X, float(item.p))],
-        _version.RandomVerticalFlip: lambda item: [steps.flip(Axis.Y, float(item.p))],
-    }
-
-_CONVERSIONS = {v1.ToTensor, v2.ToTensor, v1.PILToTensor, v2.PILToTensor, v2.ToImage}
-_POINTWISE = _CONVERSIONS | {
-    v1.ConvertImageDtype,
-    v2.ConvertImageDtype,
-    v2.ToDtype,
-    v2.ToPureTensor,
-    v1.Normalize,
-    v2.Normalize,
-}
+_CONVERSIONS = {"ToTensor", "PILToTensor", "ToImage"}
+_POINTWISE = _CONVERSIONS | {"ConvertImageDtype", "ToDtype", "ToPureTensor", "Normalize"}

@@ -123,7 +123,8 @@ class _Trials:
 
     def __init__(self, loader: DataLoader[Any], count: int) -> None:
         self._count = count
-        self._arguments = arguments_of(loader) | {"in_order": True, "persistent_workers": False}
+        self._arguments = arguments_of(loader)
+        self._arguments.update(in_order=True, persistent_workers=False)
         self._options = loader._options
         self._loader = loader
         self._snapshot = Snapshot(*self._arguments.values())
@@ -269,10 +270,12 @@ class _Trials:
         return plain.sampler if plain.batch_sampler is None else plain.batch_sampler
 
     def _ours(self, **changes: object) -> DataLoader[Any]:
-        return DataLoader(**self._arguments | self._options.given() | {"shard": None} | changes)
+        arguments: dict[str, Any] = {**self._arguments, **self._options.given(), "shard": None}
+        arguments.update(changes)
+        return DataLoader(**arguments)
 
-    def _run_ours(self, **changes: object) -> _Run:
-        trial = self._ours(**changes)
+    def _run_ours(self) -> _Run:
+        trial = self._ours()
         run = self._run(trial, lambda batch: _Batch(list(take_apart(batch))))
         report = trial.report()
         self._route, self._skipped = report.route, bool(report.skipped)
