@@ -1,11 +1,14 @@
 """The slow path: Pillow decodes what our decoder does not, and is the judge of damaged files."""
 
+import contextlib
+import functools
 import io
 import os
 import stat
 import struct
+import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -14,10 +17,12 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from torchdali._engine.sources import Source
+from torchdali._engine.user_patches import find_original
 from torchdali._engine.whole_files import read_whole
 
 _Result = TypeVar("_Result")
 _Conversion = Callable[[Image.Image], Image.Image]
+_Opener = Callable[[io.BytesIO], Image.Image]
 _UPRIGHT_TURNS = {
     2: "FLIP_LEFT_RIGHT",
     3: "ROTATE_180",
@@ -31,6 +36,11 @@ _UPRIGHT_TURNS = {
 
 def as_rgb(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
+
+
+def upright_turn(orientation: object) -> Image.Transpose | None:
+    name = _UPRIGHT_TURNS.get(orientation)  # type: ignore[call-overload]
+    return None if name is None else Image.Transpose[name]
 
 
 def orientation_of(image: Image.Image) -> int:
@@ -53,13 +63,28 @@ def with_pillow(source: Source, work: Callable[[Image.Image], _Result]) -> _Resu
     if not encoded:
         raise UnidentifiedImageError(f"cannot decode {source}: the file is empty")
     try:
-        return work(Image.open(io.BytesIO(encoded)))
+        return work(_open(encoded))
     except UnidentifiedImageError:
         raise UnidentifiedImageError(
             f"cannot decode {source}: Pillow cannot identify it as an image"
         ) from None
     except Exception as error:
         raise _same_kind(error, f"cannot decode {source}: {error}") from error
+
+
+def _open(encoded: bytes) -> Image.Image:
+    """A JPEG passes by a user's wrapper of Image.open, as it does on the way to our decoder.
+
+    On the traced route the wrapper has had its turn in the worker.
+    """
+    if encoded.startswith(b"\xff\xd8\xff"):
+        return _own_open(Image.open)(io.BytesIO(encoded))
+    return Image.open(io.BytesIO(encoded))
+
+
+@functools.lru_cache(1)
+def _own_open(current: _Opener) -> _Opener:
+    return find_original("PIL.Image", "open") or current
 
 
 def decode_with_pillow(
@@ -78,8 +103,8 @@ def decode_with_pillow(
             sizes = image.size if orientation >= 5 else image.size[::-1]
             return torch.from_numpy(np.empty((*sizes, 0), np.uint8))
         image = to_rgb(image)
-        if orientation != 1:
-            image = image.transpose(Image.Transpose[_UPRIGHT_TURNS[orientation]])
+        if (turn := upright_turn(orientation)) is not None:
+            image = image.transpose(turn)
         # One copy, without the GIL, where tobytes would make three.
         pixels = np.empty((image.height, image.width, 4), np.uint8)
         window = Image.frombuffer("RGBX", image.size, pixels, "raw", "RGBX", 0, 1)
@@ -89,15 +114,32 @@ def decode_with_pillow(
     return with_pillow(source, decode)
 
 
+class _Limit(threading.local):
+    is_lifted = False
+
+
+_limit = _Limit()
+
+
+@contextlib.contextmanager
+def without_pixel_limit() -> Iterator[None]:
+    """For this thread's calls of the engine: a probe image must pass whatever the user's limit."""
+    before, _limit.is_lifted = _limit.is_lifted, True
+    try:
+        yield
+    finally:
+        _limit.is_lifted = before
+
+
 def most_pixels_allowed() -> int:
     """Pillow refuses larger images."""
-    limit = Image.MAX_IMAGE_PIXELS
+    limit = None if _limit.is_lifted else Image.MAX_IMAGE_PIXELS
     return 2**62 if limit is None else int(min(2 * limit, 2**62))
 
 
 def warn_of_large_images(sources: Sequence[Source], sizes: NDArray[np.int64], largest: int) -> None:
     """Gives the warning that Pillow would have given."""
-    limit = Image.MAX_IMAGE_PIXELS
+    limit = None if _limit.is_lifted else Image.MAX_IMAGE_PIXELS
     if limit is None or largest <= limit:
         return
     areas = sizes[:, 0] * sizes[:, 1]

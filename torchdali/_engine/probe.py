@@ -1,20 +1,25 @@
 """Checks once that we give the installed Pillow's pixels, whatever its version says."""
 
-import functools
 import io
+import random
+from collections.abc import Callable
+from typing import Generic, TypeVar
 
 import numpy as np
 import PIL
 import torch
-from PIL import Image
+from PIL import Image, JpegImagePlugin
 
 from torchdali._engine import steps
 from torchdali._engine.engine import Engine
 from torchdali._engine.outputs import SeparateBytes
+from torchdali._engine.pillow import without_pixel_limit
 from torchdali._engine.recipe import Program, Programs, Recipe, identity_table
 from torchdali._engine.sources import InMemory
 from torchdali._engine.steps import Filter, PassOrder
+from torchdali._engine.user_patches import Survey, replaced_in_pillow
 
+_Answer = TypeVar("_Answer")
 _Size = tuple[int, int]
 _Case = tuple[_Size, str, _Size, Filter]  # Size, chroma sampling, new size, filter.
 
@@ -34,20 +39,57 @@ _RESIZES: list[_Case] = [
 
 
 def describe_mismatch() -> str:
-    return f"a probe image differs from what the installed Pillow ({PIL.__version__}) makes of it"
+    mismatch = (
+        f"a probe image differs from what the installed Pillow ({PIL.__version__}) makes of it"
+    )
+    name = replaced_in_pillow(Survey())
+    return f"{mismatch}, where {name} is replaced" if name else mismatch
 
 
-@functools.cache
-def decoder_matches_pillow() -> bool:
-    return _matches(_DECODES, PassOrder.NEVER)
+class _Probe(Generic[_Answer]):
+    """Runs once. But a failure that a user's replacement may have caused lasts only as long."""
+
+    def __init__(self, run: Callable[[], _Answer], failure: _Answer) -> None:
+        self._run = run
+        self._failure = failure
+        self._known: tuple[_Answer, Survey | None] | None = None
+
+    def __call__(self) -> _Answer:
+        known = self._known
+        if known is None or (known[1] is not None and not known[1].is_unchanged()):
+            known = self._known = self._find_out()
+        return known[0]
+
+    def cache_clear(self) -> None:
+        self._known = None
+
+    def _find_out(self) -> tuple[_Answer, Survey | None]:
+        survey = Survey()
+        if replaced_in_pillow(survey) is None:
+            return self._run(), None
+        survey.finish()
+        # The user's code may draw random numbers, or take only the user's own images.
+        states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+        try:
+            answer = self._run()
+        except Exception:
+            answer = self._failure
+        finally:
+            random.setstate(states[0])
+            np.random.set_state(states[1])
+            torch.set_rng_state(states[2])
+        return answer, survey if answer is self._failure else None
 
 
-@functools.cache
-def pillow_pass_order() -> PassOrder | None:
-    """None if no order gives Pillow's pixels."""
+def _find_pass_order() -> PassOrder | None:
     if not decoder_matches_pillow():
         return None
     return next((order for order in reversed(PassOrder) if _matches(_RESIZES, order)), None)
+
+
+decoder_matches_pillow = _Probe(lambda: _matches(_DECODES, PassOrder.NEVER), False)
+# None if no order gives Pillow's pixels.
+pillow_pass_order = _Probe(_find_pass_order, None)
 
 
 def noise_jpeg(size: _Size, sampling: str) -> bytes:
@@ -57,6 +99,7 @@ def noise_jpeg(size: _Size, sampling: str) -> bytes:
     return file.getvalue()
 
 
+@without_pixel_limit()
 def _matches(cases: list[_Case], order: PassOrder) -> bool:
     files = [noise_jpeg(size, sampling) for size, sampling, _, _ in cases]
     sources = [InMemory(np.frombuffer(file, np.uint8), "the probe image") for file in files]
@@ -69,7 +112,7 @@ def _matches(cases: list[_Case], order: PassOrder) -> bool:
     images = engine.take().images
     engine.close()
     for file, (_, _, size, filter), image in zip(files, cases, images, strict=True):
-        decoded = Image.open(io.BytesIO(file)).convert("RGB")
+        decoded = JpegImagePlugin.jpeg_factory(io.BytesIO(file)).convert("RGB")
         if decoded.resize(size, Image.Resampling[filter.name]).tobytes() != image.numpy().tobytes():
             return False
     return True

@@ -18,11 +18,14 @@ from pathlib import PurePath
 from PIL import Image, ImageFile, JpegImagePlugin
 
 Function = types.FunctionType
+_Members = dict[str, object]
 _Place = tuple[types.ModuleType | type, str]
 
 # Set on a function while it runs our code. The value is a copy of the function as it was.
 ORIGINAL = "_torchdali_original"
 _FOLLOWED = ("PIL", "torchvision")
+# These have no say in an RGB or grey image's pixels.
+_IRRELEVANT = "PIL.ImagePalette", "PIL._deprecate", "torchvision.tv_tensors", "torchvision.utils"
 _TRUSTED = {*_FOLLOWED, "torch", "numpy", "typing_extensions", *sys.stdlib_module_names}
 _IMAGE_CLASSES = JpegImagePlugin.JpegImageFile, ImageFile.ImageFile, Image.Image
 _COMPILED = (
@@ -37,6 +40,10 @@ def _package(module: object) -> str:
     return str(module).partition(".")[0]
 
 
+def _is_followed(module: str) -> bool:
+    return _package(module) in _FOLLOWED and not module.startswith(_IRRELEVANT)
+
+
 def _function_in(member: object) -> object:
     if type(member) in (staticmethod, classmethod, types.MethodType):
         member = member.__func__  # type: ignore[attr-defined]
@@ -44,11 +51,17 @@ def _function_in(member: object) -> object:
         member = member.fget
     elif type(member) is functools.cached_property:
         member = member.func
-    return vars(member).get(ORIGINAL, member) if type(member) is Function else member
+    return _without_hooks(member) if type(member) is Function else member
 
 
-def is_original(member: object, name: str) -> bool:
-    """Whether a library's module or class could have come with this member under this name."""
+def _without_hooks(function: Function) -> Function:
+    """functools.wraps copies the mark to a wrapper, whose globals differ."""
+    original: Function = vars(function).get(ORIGINAL, function)
+    return original if original.__globals__ is function.__globals__ else function
+
+
+def is_original(member: object, name: str | None = None) -> bool:
+    """Whether a library could have come with this member, and under this name if one is given."""
     value = _function_in(member)
     if type(value) is Function:
         # functools.wraps copies a function's names, but neither its globals nor its code.
@@ -56,7 +69,7 @@ def is_original(member: object, name: str) -> bool:
         if _package(home.get("__name__")) not in _FOLLOWED:
             return _package(home.get("__name__")) in _TRUSTED
         own_name = code.co_name == name or hasattr(value, "__wrapped__")
-        is_alias = name.startswith("_") or value.__module__ == "PIL._binary"
+        is_alias = name is None or name.startswith("_") or value.__module__ == "PIL._binary"
         return _is_from(code, home) and (own_name or is_alias)
     if isinstance(value, type):
         return _package(value.__module__) in _TRUSTED
@@ -92,7 +105,7 @@ def find_original(module: str, name: str) -> Function | None:
 
 
 def _is_intercepted(function: object) -> bool:
-    return type(function) is Function and ORIGINAL in vars(function)
+    return type(function) is Function and _without_hooks(function) is not function
 
 
 def have_same_defaults(ours: Callable[..., object], theirs: Callable[..., object]) -> bool:
@@ -117,18 +130,19 @@ def image_places(names: Iterable[str]) -> list[_Place]:
 def _places_used_by(function: Function) -> Iterator[_Place]:
     """Goes by names alone, so it finds too many rather than too few."""
     names, home = sorted(_names_in(function.__code__)), function.__globals__
-    modules = [sys.modules.get(str(home["__name__"])), *map(home.get, names)]
-    for module in modules:
-        if isinstance(module, types.ModuleType) and _package(module.__name__) in _FOLLOWED:
-            # The one `open` that such code calls is Python's.
-            yield from ((module, name) for name in names if name in vars(module) and name != "open")
+    own_module = sys.modules.get(home["__name__"])
+    for module in (own_module, *map(home.get, names)):
+        if isinstance(module, types.ModuleType) and _is_followed(module.__name__):
+            # The one `open` that such code calls is Python's, and it names itself only for logs.
+            unused = "open", function.__qualname__ if module is own_module else None
+            yield from ((module, n) for n in names if n in vars(module) and n not in unused)
     yield from image_places(names)
 
 
 def _members_of(kind: type) -> Iterator[_Place]:
     if kind not in _IMAGE_CLASSES and not issubclass(kind, (enum.Enum, tuple, BaseException)):
         for base in kind.__mro__:
-            if _package(base.__module__) in _FOLLOWED:
+            if _is_followed(base.__module__):
                 yield from ((base, name) for name in vars(base))
 
 
@@ -138,14 +152,17 @@ class Survey:
     def __init__(self) -> None:
         self._onward: dict[_Place, list[_Place] | None] = {}  # None for a replaced one.
         self._functions: list[Function] = []
-        self._classes: list[tuple[object, dict[str, object]]] = []
-        self._modules: list[tuple[Callable[[object], object], object, object]] = []
+        # Kept in the forms that are quickest to compare.
+        self._class_members: list[object] = []
+        self._class_copies: list[object] = []
+        self._modules: list[tuple[Callable[[_Members], object], _Members]] = []
+        self._module_values: list[object] = []
         self._insides: list[object] = []
 
     def replaced_under(self, function: Function) -> str | None:
         """The name of a replaced function that this one may call."""
         self._functions.append(function)
-        return self.replaced_among(_places_used_by(vars(function).get(ORIGINAL, function)))
+        return self.replaced_among(_places_used_by(_without_hooks(function)))
 
     def replaced_among(self, places: Iterable[_Place]) -> str | None:
         """The name of one of these that is replaced, or of something that they may call."""
@@ -164,10 +181,13 @@ class Survey:
 
     def _follow(self, owner: types.ModuleType | type, name: str) -> list[_Place] | None:
         member = vars(owner).get(name)
-        if not is_original(member, name) or (name == "core" and not inspect.ismodule(member)):
+        may_be_alias = isinstance(owner, type) and owner not in _IMAGE_CLASSES
+        if not is_original(member, None if may_be_alias else name):
+            return None
+        if name == "core" and not inspect.ismodule(member):
             return None
         value = _function_in(member)
-        if type(value) is Function and _package(value.__globals__["__name__"]) in _FOLLOWED:
+        if type(value) is Function and _is_followed(value.__globals__["__name__"]):
             self._functions.append(value)
             return list(_places_used_by(value))
         return list(_members_of(value)) if isinstance(value, type) else []
@@ -180,28 +200,27 @@ class Survey:
                 names.setdefault(owner, []).append(name)
         for owner, used in names.items():
             if isinstance(owner, type):
-                self._classes.append((vars(owner), dict(vars(owner))))
+                self._class_members.append(vars(owner))
+                self._class_copies.append(dict(vars(owner)))
             else:
-                getter = operator.attrgetter(*used)
-                self._modules.append((getter, owner, getter(owner)))
+                self._modules.append((operator.itemgetter(*used), vars(owner)))
+        self._module_values = [pick(members) for pick, members in self._modules]
         self._insides = self._look_inside()
 
     def names_are_unchanged(self) -> bool:
         """Quick enough to ask for each image."""
         try:
-            for getter, module, values in self._modules:
-                if getter(module) != values:
-                    return False
-        except AttributeError:
+            values = [pick(members) for pick, members in self._modules]
+        except KeyError:
             return False
-        return all(now == before for now, before in self._classes)
+        return values == self._module_values and self._class_members == self._class_copies
 
     def is_unchanged(self) -> bool:
         return self.names_are_unchanged() and self._look_inside() == self._insides
 
     def _look_inside(self) -> list[object]:
         return [
-            (vars(function).get(ORIGINAL, function).__code__, function.__defaults__)
+            (_without_hooks(function).__code__, function.__defaults__)
             for function in self._functions
         ]
 

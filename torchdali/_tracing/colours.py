@@ -3,15 +3,17 @@
 import functools
 import math
 import numbers
+import types
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageEnhance, ImageFilter, ImageOps
+from PIL import Image, ImageFilter
 
 from torchdali._engine import steps
 from torchdali._engine.steps import Step
-from torchdali._tracing.reasons import with_arguments
+from torchdali._engine.user_patches import is_original
+from torchdali._tracing.reasons import replaced, with_arguments
 from torchdali._tracing.recording import Recording
 
 _GREY = steps.grey()
@@ -52,26 +54,34 @@ def _weights(size: Any, scale: float, offset: float, kernel: Any) -> bytes | Non
 
 def filter(image: Recording, chosen: Any) -> Recording | None:
     kind = chosen if isinstance(chosen, type) else type(chosen)
-    if kind.__module__ != ImageFilter.__name__:
+    if kind.__module__ != ImageFilter.__name__ or not _is_as_shipped(chosen, kind):
         return None
-    if kind in (ImageFilter.GaussianBlur, ImageFilter.BoxBlur) and kind is not chosen:
-        radius = chosen.radius
+    snapshot: Any = object.__new__(kind)  # The caller may go on to change its filter.
+    if kind.__name__ in ("GaussianBlur", "BoxBlur") and kind is not chosen:
+        radius = snapshot.radius = chosen.radius
         radii = radius if isinstance(radius, tuple) else (radius, radius)
         if not all(isinstance(r, (int, float)) and 0 <= r <= _LARGEST_RADIUS for r in radii):
             return None
-        blur = steps.box_blur if kind is ImageFilter.BoxBlur else steps.pillow_gaussian_blur
-        return image.then(blur(*radii), (Image.Image.filter, kind(radius)))
+        blur = steps.box_blur if kind.__name__ == "BoxBlur" else steps.pillow_gaussian_blur
+        return image.then(blur(*radii), (Image.Image.filter, snapshot))
     if issubclass(kind, ImageFilter.BuiltinFilter) and hasattr(chosen, "filterargs"):
         size, scale, offset, kernel = chosen.filterargs
-        arguments = tuple(size), scale, offset, tuple(kernel)
+        arguments = snapshot.filterargs = tuple(size), scale, offset, tuple(kernel)
         if all(map(is_finite, (scale, offset, *kernel))) and (weights := _weights(*arguments)):
-            snapshot = ImageFilter.Kernel(size, arguments[3], scale, offset)
             return image.then(steps.convolve(weights, 0), (Image.Image.filter, snapshot))
     return None
 
 
+def _is_as_shipped(chosen: object, kind: type) -> bool:
+    """Pillow makes an instance of a filter that is given as a class."""
+    methods = ("filter", "__init__") if chosen is kind else ("filter",)
+    return all(is_original(getattr(chosen, name, None), name) for name in methods)
+
+
 def filter_cause(chosen: object) -> str:
     kind = chosen if isinstance(chosen, type) else type(chosen)
+    if kind.__module__ == ImageFilter.__name__ and not _is_as_shipped(chosen, kind):
+        return replaced(f"PIL.ImageFilter.{kind.__name__}.filter")
     return with_arguments("Image.filter", filter=kind.__name__)
 
 
@@ -79,33 +89,51 @@ def _sharpness(factor: float) -> Step:
     return steps.convolve(_weights(*ImageFilter.SMOOTH.filterargs) or b"", factor)
 
 
-ENHANCEMENTS: dict[type, Callable[[float], Step]] = {
-    ImageEnhance.Brightness: steps.brightness,
-    ImageEnhance.Color: steps.saturation,
-    ImageEnhance.Contrast: steps.contrast,
-    ImageEnhance.Sharpness: _sharpness,
+# By the name of the class in ImageEnhance.
+ENHANCEMENTS: dict[str, Callable[[float], Step]] = {
+    "Brightness": steps.brightness,
+    "Color": steps.saturation,
+    "Contrast": steps.contrast,
+    "Sharpness": _sharpness,
 }
 
+# A recorder is given the library's own function for its replay. Its name may be bound to a user's
+# wrapper, which has had its turn already.
+_Original = Callable[..., Any]
 
-def enhanced(image: Image.Image, kind: Any, factor: float) -> Any:
-    return kind(image).enhance(factor)
+
+def enhancer_base(image: Image.Image, kind: str, start: _Original) -> Any:
+    """What an enhancer blends its image with. `start` is its __init__."""
+    start(enhancer := types.SimpleNamespace(), image)
+    return image.copy() if enhancer.degenerate is image else enhancer.degenerate
 
 
-def enhance(image: Recording, kind: type, factor: Any) -> Recording | None:
-    if not is_finite(factor):
+def _enhanced(image: Image.Image, kind: str, start: _Original, blend: _Original, by: float) -> Any:
+    return blend(enhancer_base(image, kind, start), image, by)
+
+
+def start_enhancing(image: Recording, kind: str, start: _Original) -> Recording | None:
+    """The base is the enhancement by zero."""
+    return image.then(ENHANCEMENTS[kind](0.0), (enhancer_base, kind, start))
+
+
+def enhance(base: Recording, image: Recording, blend: _Original, factor: Any) -> Recording | None:
+    """A blend of two images, if the first is an enhancer's base for the second."""
+    if base.parent is not image or base.call[0] is not enhancer_base or not is_finite(factor):
         return None
-    return image.then(ENHANCEMENTS[kind](factor), (enhanced, kind, factor))
+    _, kind, start = base.call
+    return image.then(ENHANCEMENTS[kind](factor), (_enhanced, kind, start, blend, factor))
 
 
-def autocontrast(image: Recording, cutoff: Any) -> Recording | None:
+def autocontrast(image: Recording, original: _Original, cutoff: Any) -> Recording | None:
     cutoffs = cutoff if isinstance(cutoff, tuple) else (cutoff, cutoff)
     if len(cutoffs) != 2 or not all(type(c) in (int, float) and 0 <= c <= 100 for c in cutoffs):
         return None
-    return image.then(steps.autocontrast(*cutoffs), (ImageOps.autocontrast, cutoff))
+    return image.then(steps.autocontrast(*cutoffs), (original, cutoff))
 
 
-def equalize(image: Recording) -> Recording | None:
-    return image.then(steps.equalize(), (ImageOps.equalize,))
+def equalize(image: Recording, original: _Original) -> Recording | None:
+    return image.then(steps.equalize(), (original,))
 
 
 def hue(image: Recording, adjust_hue: Any, factor: Any) -> Recording | None:

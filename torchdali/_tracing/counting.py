@@ -65,13 +65,13 @@ class OpenCounter:
             if self._aliases is None:
                 self._aliases = _opencv.find_aliases() or None
             _opencv.turn_on(self._aliases or ())
-            patching.install(Purpose.COUNTING)
+            patching.install_counting()
             _running.append(self)
 
     def stop(self) -> None:
         with _lock:
             _running.remove(self)
-            patching.uninstall(Purpose.COUNTING)
+            patching.uninstall_counting()
             if not _running:
                 _opencv.turn_off()
             _dataset_threads.update(set(threading.enumerate()).difference(self._earlier_threads))
@@ -80,11 +80,11 @@ class OpenCounter:
 
 def running_counter() -> OpenCounter | None:
     """The one whose dataset this thread works for."""
-    counters, ident = _running[::-1], threading.get_ident()
-    for counter in counters:
+    ident = threading.get_ident()
+    for counter in reversed(_running):
         if counter._thread == ident:
             return counter
-    for counter in counters:
+    for counter in reversed(_running):
         thread = threading.current_thread()
         if thread in _dataset_threads or thread not in counter._earlier_threads:
             return counter

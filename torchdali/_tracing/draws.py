@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-import torchvision.transforms as v1
 from PIL import Image
 from torchvision.transforms import v2
 
@@ -123,7 +122,7 @@ _spaces: dict[Any, Any] = {}
 @intercepts("torchvision.transforms.autoaugment", "TrivialAugmentWide._augmentation_space")
 def _augmentation_space(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
     """torchvision builds this table for every sample. A subclass may change it in place."""
-    if kwargs or type(self) not in (v1.AutoAugment, v1.RandAugment, v1.TrivialAugmentWide):
+    if kwargs or type(self).__module__ != original.__module__:
         return original(self, *args, **kwargs)
     key = original, args, torch.get_default_dtype()
     if key not in _spaces:

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from torchdali._tracing.patching import intercepts
+from torchdali._tracing.patching import Purpose, intercepts
 from torchdali._tracing.tracer import state
 
 
@@ -16,7 +16,7 @@ def name_the_file(error: Exception, file: Any) -> None:
         vars(error).setdefault("__notes__", []).append(f"The file is {name}")
 
 
-@intercepts("PIL.ImageFile", "ImageFile.load")
+@intercepts("PIL.ImageFile", "ImageFile.load", Purpose.WATCHING)
 def _load(original: Any, self: Any) -> Any:
     file = getattr(self, "fp", None)  # A load that fails lets go of it.
     try:

@@ -1,34 +1,202 @@
-"""Pillow images whose pixels are yet to be made. One that needs them becomes a plain image."""
+"""Pillow images whose pixels are yet to be made. One that needs them becomes a plain image.
+
+Another thread may make an image real at any moment, and that changes its class. So these methods
+reach their state through the instance's dictionary, and their helpers are plain functions.
+"""
 
 import abc
-import functools
+import copy
+import io
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 from PIL import Image
 from PIL.JpegImagePlugin import JpegImageFile
 
-from torchdali._tracing import colours, geometry
+from torchdali._tracing import colours, geometry, keeping, patching
 from torchdali._tracing.disguise import Disguise
-from torchdali._tracing.reasons import because_of, with_arguments
+from torchdali._tracing.reasons import KEPT, because_of, replaced, with_arguments
 from torchdali._tracing.recording import Recording
-from torchdali._tracing.tracer import note_forcing
+from torchdali._tracing.tracer import note_cause, note_forcing
 
 _Plain: Any = Image.Image
+_set_class = vars(object)["__class__"].__set__
+
+# A stand-in's own entries in its dictionary. Only the first is always there.
+#   _recording
+#   _inherited_info  The `info` at its making; without it, that is the file's.
+#   _header          Pillow's image of the file, not loaded.
+#   _stream          Until an opened image is loaded: the caller's file object, or None for a path.
+#   _handle          The file at that path, once code has asked for `fp`.
+#   _ending          The method that made it unusable: "close" or, before loading, another.
+_OWN = "_recording", "_inherited_info", "_header", "_stream", "_handle", "_ending"
+# Setting one of these changes what the pixels are.
+_STRUCTURE = {"im", "_im", "_size", "_mode", "palette", "tile", "decoderconfig", "fp", "__class__"}
+
+
+def recording_of(image: object, method: str | None = None) -> Recording | None:
+    """For a use that loads the image, as by this method of Pillow's. None leaves it to Pillow."""
+    if not isinstance(image, DeferredImage) or not patching.may_record(method):
+        return None
+    own = image.__dict__
+    if "_ending" in own:
+        return None
+    if "_stream" in own:
+        if getattr(own.get("_stream"), "closed", False):
+            return None
+        _let_go_of_file(own)
+        keeping.recent.append(weakref.ref(image))  # It may have been settled while it was unloaded.
+    return own.get("_recording")
+
+
+def _let_go_of_file(own: dict[str, Any]) -> None:
+    own.pop("_stream", None)
+    if (handle := own.pop("_handle", None)) is not None:
+        handle.close()
+
+
+def _end_if_unloaded(own: dict[str, Any], method: str) -> None:
+    if "_stream" in own:
+        _let_go_of_file(own)
+        own["_ending"] = method
+
+
+def _stand_in(kind: type["DeferredImage"], recording: Recording) -> Any:
+    image = object.__new__(kind)
+    own = image.__dict__
+    own["_recording"], own["_size"], own["_mode"] = recording, recording.size, recording.mode
+    keeping.recent.append(weakref.ref(image))
+    return image
+
+
+def opened(recording: Recording, filename: str | bytes, stream: object) -> "DeferredJpeg":
+    image: DeferredJpeg = _stand_in(DeferredJpeg, recording)
+    image.__dict__["filename"], image.__dict__["_stream"] = filename, stream
+    return image
+
+
+def derive(source: object, recording: Recording | None, keeps_info: bool = True) -> Any:
+    """A stand-in for an image made from `source`, or None without a recording."""
+    if recording is None:
+        return None
+    image, own = _stand_in(DeferredImage, recording), source.__dict__
+    info = own.get("info", own.get("_inherited_info")) if keeps_info else {}
+    if info is not None:
+        image.__dict__["_inherited_info"] = _copy_of(info) if info else {}
+    return image
+
+
+def _copy_of(info: dict[Any, Any]) -> dict[Any, Any]:
+    if not hasattr(_Plain, "_copy_info"):  # Older versions share the lists.
+        return dict(info)
+    return {key: value.copy() if isinstance(value, list) else value for key, value in info.items()}
+
+
+def become_real(image: Image.Image) -> None:
+    """Does nothing to an image that is real already."""
+    own = vars(image)
+    if (recording := own.get("_recording")) is None:
+        return
+    with recording.file.lock:
+        if "_recording" not in own:
+            return
+        real = (_real_file if type(image) is DeferredJpeg else _real_image)(image, recording)
+        if "_recording" in own:
+            for name, value in vars(real).items():
+                own.setdefault(name, value)
+            _set_class(image, type(real))
+            for name in _OWN:
+                own.pop(name, None)
+
+
+def _real_image(image: Image.Image, recording: Recording) -> Image.Image:
+    own = vars(image)
+    if "_ending" in own:
+        real = Image.Image()
+        real.info = image.info
+        real.close()
+    else:
+        real = recording.realise()
+        real.info = own.get("_inherited_info", real.info)
+    return real
+
+
+def _real_file(image: Any, recording: Recording) -> Image.Image:
+    own, real = vars(image), _header_of(image)
+    if "_ending" in own:
+        real._exclusive_fp = bool(own.get("filename"))
+        getattr(real, own["_ending"])()
+        return real  # type: ignore[no-any-return]
+    if not getattr(own.get("_stream"), "closed", False):
+        recording.file.count_decode()
+    if "_stream" in own:
+        real.fp, real._exclusive_fp = image.fp, own["_stream"] is None
+        if hasattr(real, "_fp"):  # A file of several images.
+            real._fp = real.fp
+    else:
+        real.load()
+        if recording.parent is not None:  # It was turned upright in place.
+            real.im = recording.realise().im
+    return real  # type: ignore[no-any-return]
+
+
+def _header_of(image: Any) -> Any:
+    own = vars(image)
+    return own.get("_header") or own.setdefault("_header", own["_recording"].file.open())
+
+
+def _force(image: Image.Image, operation: str | None = None) -> None:
+    own = vars(image)
+    if "_recording" in own and "_ending" not in own:
+        if name := patching.replaced_in_pillow():
+            with because_of(replaced(name)):
+                note_forcing(operation)
+        else:
+            note_forcing(operation)
+    become_real(image)
+
+
+def _lazily(image: Any, name: str, find: Callable[[Any], object]) -> Any:
+    """Finds an attribute of a stand-in, which stays one meanwhile."""
+    own = vars(image)
+    if (recording := own.get("_recording")) is not None:
+        with recording.file.lock:
+            if "_recording" in own:
+                return find(image)
+    return getattr(image, name)
+
+
+class _Lazy:
+    """An attribute that is worked out on demand, unless the instance has its own."""
+
+    def __init__(self, find: Callable[[Any], object]) -> None:
+        self._find = find
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, image: object, owner: type | None = None) -> Any:
+        return self if image is None else _lazily(image, self._name, self._find)
 
 
 class _ImageDisguise(Disguise, abc.ABCMeta):
-    pass
+    def __repr__(cls) -> str:
+        return repr(cls._stands_in_for)
 
 
 class _PixelAccess:
     """What load() returns, and nearly all callers drop."""
 
-    def __init__(self, image: "DeferredImage") -> None:
+    def __init__(self, image: Image.Image) -> None:
         self._image = image
+        self._access: Any = None
 
     def _real(self) -> Any:
-        self._image.im  # noqa: B018
-        return self._image.load()
+        if self._access is None:
+            _force(self._image)
+            self._access = self._image.load()
+        return self._access
 
     def __getitem__(self, xy: Any) -> Any:
         return self._real()[xy]
@@ -41,110 +209,127 @@ class DeferredImage(Image.Image, metaclass=_ImageDisguise):
     """Each method records its work or falls back on Pillow's, which comes to `im` for pixels."""
 
     _stands_in_for: type = Image.Image
+    __class__ = Image.Image
     _recording: Recording
-    _inherited_info: dict[Any, Any] | None = None  # None stands for the file's.
-    _im = _exif = palette = None
-    _readonly = 0
 
-    @classmethod
-    def of(cls, recording: Recording) -> Any:
-        image = object.__new__(cls)
-        image._recording, image._size, image._mode = recording, recording.size, recording.mode
-        return image
+    become_real = become_real
 
-    def derive(self, recording: Recording | None, keeps_info: bool = True) -> Any:
-        if recording is None:
-            return None
-        image = DeferredImage.of(recording)
-        info = self.__dict__.get("info", self._inherited_info) if keeps_info else {}
-        if info is not None:
-            image._inherited_info = dict(info)
-        return image
-
-    @functools.cached_property
-    def info(self) -> dict[Any, Any]:  # type: ignore[override]
-        inherited = self._inherited_info
-        return self._recording.file.open().info if inherited is None else dict(inherited)
+    @_Lazy
+    def info(self) -> Any:  # type: ignore[override]
+        own = vars(self)
+        inherited = own.get("_inherited_info")
+        info = own["_recording"].file.open().info if inherited is None else inherited
+        return own.setdefault("info", info)
 
     @property
-    def im(self) -> Any:
-        note_forcing()
-        self.become_real()
+    def im(self) -> Any:  # type: ignore[misc]
+        _force(self)
         self.load()
         return self.im
 
-    @im.setter
-    def im(self, pixels: Any) -> None:
-        self.im  # noqa: B018
-        self.im = pixels
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in _STRUCTURE:
+            _force(self, "setting an image's attributes" if name != "im" else None)
+        object.__setattr__(self, name, value)
 
-    def become_real(self) -> None:
-        real = self._recording.realise()
-        if self._inherited_info is not None:
-            real.info = dict(self._inherited_info)
-        self._become(real)
-
-    def _become(self, real: Image.Image) -> None:
+    def settle(self) -> None:
         own = vars(self)
-        for name in ("_recording", "_inherited_info", "_loaded", "_header"):
-            own.pop(name, None)
-        own.update(vars(real) | own)
-        self.__class__ = type(real)  # type: ignore[assignment]
+        if (recording := own.get("_recording")) is None:
+            return
+        file, (width, height) = recording.file, recording.size
+        if "_ending" in own:
+            become_real(self)
+        elif "_stream" in own:
+            # Pillow's would hold only the open file. An archive's member keeps its bytes all the
+            # same, as it may be waiting in a shuffle buffer.
+            if (stream := own["_stream"]) is None:
+                own.pop("_header", None)
+                file.release()
+            elif type(stream) is io.BufferedReader or getattr(stream, "closed", False):
+                become_real(self)
+        elif file.size > width * height * (1 if recording.mode == "L" else 4):
+            note_cause(KEPT)
+            become_real(self)
+        else:
+            file.hold()
+            file.kept_images.append(weakref.ref(self))
 
     def load(self) -> Any:
-        self._loaded = True
-        return _PixelAccess(self)
+        if recording_of(self):
+            return _PixelAccess(self)
+        _force(self)
+        return self.load()
+
+    def close(self) -> None:
+        own = vars(self)
+        if (stream := own.get("_stream")) is not None:
+            stream.close()
+        _let_go_of_file(own)
+        own["_ending"] = "close"
 
     def copy(self) -> Any:
-        return self.derive(self._recording)
+        return derive(self, recording_of(self, "copy")) or _Plain.copy(self)
 
-    __copy__ = copy
+    def __copy__(self) -> Any:
+        return derive(self, recording_of(self)) or _Plain.__copy__(self)
 
     def __deepcopy__(self, memo: Any) -> Any:
-        return self.copy()
+        """Like Pillow's, it has the class and the file's name, and no attributes of the user's."""
+        kind, own = type(self), vars(self)
+        if (recording := recording_of(self)) is None or not issubclass(kind, DeferredImage):
+            _force(self, "copy.deepcopy")
+            return copy.deepcopy(self, memo)
+        image = _stand_in(kind, recording)
+        vars(image).update({name: own[name] for name in ("filename",) if name in own})
+        if (info := own.get("info", own.get("_inherited_info"))) is not None:
+            image.info = copy.deepcopy(info, memo)
+        image._exif = None
+        return image
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        note_forcing("pickle")
-        self.become_real()
+        _force(self, "pickle")
         return self.__reduce_ex__(protocol)
 
     def __eq__(self, other: object) -> bool:
         for image in (self, other):
             if isinstance(image, DeferredImage):
-                note_forcing("comparing images")
-                image.become_real()
+                _force(image, "comparing images")
         return self == other
 
-    def close(self) -> None:
-        pass
-
     def convert(self, mode: Any = None, *args: Any, **kwargs: Any) -> Any:
-        plain = not args and not kwargs
-        recorded = plain and self.derive(colours.convert(self._recording, mode))
-        if recorded:
-            return recorded
-        options = dict.fromkeys(
-            [*("matrix", "dither", "palette", "colors")[: len(args)], *kwargs], ...
+        own = self.__dict__
+        # Pillow converts a transparent colour too.
+        plain = (
+            not args
+            and not kwargs
+            and "transparency" not in (own.get("info") or own.get("_inherited_info") or ())
         )
-        with because_of(with_arguments("Image.convert", mode=repr(mode), **options)):
-            return _Plain.convert(self, mode, *args, **kwargs)
+        recording = recording_of(self, "convert") if plain else None
+        if image := recording and derive(self, colours.convert(recording, mode)):
+            return image
+        options = [*("matrix", "dither", "palette", "colors")[: len(args)], *kwargs]
+        cause = with_arguments("Image.convert", mode=repr(mode), **dict.fromkeys(options, ...))
+        return _by_pillow(self, "convert", cause, mode, *args, **kwargs)
 
     def crop(self, box: Any = None) -> Any:
-        return self.derive(geometry.crop(self._recording, box)) or _Plain.crop(self, box)
+        recording = recording_of(self, "crop")
+        image = recording and derive(self, geometry.crop(recording, box))
+        return image or _by_pillow(self, "crop", "Image.crop with an empty or huge box", box)
 
     def resize(
         self, size: Any, resample: Any = None, box: Any = None, reducing_gap: Any = None
     ) -> Any:
         whole = reducing_gap is None and (box is None or tuple(box) == (0, 0, *self._size))
-        recorded = whole and self.derive(geometry.resize(self._recording, size, resample))
-        if recorded:
-            return recorded
-        with because_of(geometry.resize_cause(self._size, resample, box, reducing_gap)):
-            return _Plain.resize(self, size, resample, box, reducing_gap)
+        recording = recording_of(self, "resize") if whole else None
+        if image := recording and derive(self, geometry.resize(recording, size, resample)):
+            return image
+        cause = geometry.resize_cause(self._size, resample, box, reducing_gap)
+        return _by_pillow(self, "resize", cause, size, resample, box, reducing_gap)
 
     def transpose(self, method: Any) -> Any:
-        recording = geometry.transpose(self._recording, method)
-        return self.derive(recording) or _Plain.transpose(self, method)
+        recording = recording_of(self, "transpose")
+        image = recording and derive(self, geometry.transpose(recording, method))
+        return image or _by_pillow(self, "transpose", with_arguments("Image.transpose"), method)
 
     def transform(
         self,
@@ -155,71 +340,99 @@ class DeferredImage(Image.Image, metaclass=_ImageDisguise):
         fill: Any = 1,
         fillcolor: Any = None,
     ) -> Any:
-        recording = geometry.transform(self._recording, size, method, data, resample, fillcolor)
-        recorded = self.derive(recording)
-        if recorded:
-            return recorded
-        with because_of(geometry.transform_cause(method)):
-            return _Plain.transform(self, size, method, data, resample, fill, fillcolor)
+        if recording := recording_of(self, "transform"):
+            recording = geometry.transform(recording, size, method, data, resample, fillcolor)
+        arguments = size, method, data, resample, fill, fillcolor
+        return derive(self, recording) or _by_pillow(
+            self, "transform", geometry.transform_cause(method), *arguments
+        )
 
     def filter(self, filter: Any) -> Any:
-        if recorded := self.derive(colours.filter(self._recording, filter)):
-            return recorded
-        with because_of(colours.filter_cause(filter)):
-            return _Plain.filter(self, filter)
+        recording = recording_of(self, "filter")
+        image = recording and derive(self, colours.filter(recording, filter))
+        return image or _by_pillow(self, "filter", colours.filter_cause(filter), filter)
 
     def point(self, lut: Any, mode: Any = None) -> Any:
-        if isinstance(lut, Image.ImagePointHandler) or mode not in (None, self._mode):
-            return _Plain.point(self, lut, mode)
-        # Now: by the time of a replay, the callable may give other values.
-        values = [lut(level) for level in range(256)] * len(self._mode) if callable(lut) else [*lut]
-        return self.derive(colours.point(self._recording, values)) or _Plain.point(self, values)
+        plain = not isinstance(lut, Image.ImagePointHandler) and mode in (None, self._mode)
+        if recording := recording_of(self, "point") if plain else None:
+            # Now: by the time of a replay, the callable may give other values.
+            lut = (
+                [lut(level) for level in range(256)] * len(self._mode) if callable(lut) else [*lut]
+            )
+            if image := derive(self, colours.point(recording, lut)):
+                return image
+        return _by_pillow(self, "point", with_arguments("Image.point", mode=mode), lut, mode)
+
+
+def _by_pillow(image: Image.Image, method: str, cause: str, *args: Any, **kwargs: Any) -> Any:
+    if not patching.may_record(method):
+        cause = replaced(patching.replaced_in_pillow() or f"PIL.Image.Image.{method}")
+    with because_of(cause):
+        return getattr(_Plain, method)(image, *args, **kwargs)
 
 
 class DeferredJpeg(DeferredImage, JpegImageFile):
     """What Image.open gives. Pillow parses the header only for code that asks about it."""
 
     _stands_in_for = JpegImageFile
-    _loaded = False
+    __class__ = JpegImageFile
 
-    @functools.cached_property
-    def _header(self) -> Any:
-        return self._recording.file.open()
+    info = _Lazy(lambda image: vars(image).setdefault("info", _header_of(image).info))
+    # Pillow may read the EXIF data on opening, and then ignores changes to `info`.
+    _exif = _Lazy(lambda image: _header_of(image)._exif)  # type: ignore[assignment]
+    format = _Lazy(lambda image: _header_of(image).format)  # type: ignore[assignment]
+    format_description = _Lazy(lambda image: _header_of(image).format_description)  # type: ignore[assignment]
+    readonly = _readonly = _Lazy(lambda image: int("_stream" in vars(image)))  # type: ignore[assignment]
+
+    @_Lazy
+    def fp(self) -> Any:  # type: ignore[override]
+        own = vars(self)
+        if own.get("_stream", False) is not None:
+            return own.get("_stream")
+        if "_handle" not in own:
+            file = own["_recording"].file
+            own["_handle"] = file.reopen() or io.BytesIO(file.hold())
+        return own["_handle"]
+
+    @_Lazy
+    def tile(self) -> Any:  # type: ignore[override]
+        if "_stream" not in vars(self):
+            return []
+        _force(self, "reading an image's tile")  # The caller may change the list.
+        return self.tile
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") or name in ("_recording", "_header", "tag_v2"):
+        if name.startswith("__") or name in (*_OWN, "tag_v2"):
             raise AttributeError(name)
-        return getattr(self._header, name)
-
-    @functools.cached_property
-    def format(self) -> Any:  # type: ignore[override]
-        return self._header.format
-
-    def become_real(self) -> None:
-        recording, loaded = self._recording, self._loaded
-        recording.file.count_decode()
-        if recording.parent is not None:  # It was turned upright in place.
-            self._header.load()
-            self._header.im = recording.realise().im
-        self._become(self._header)
-        if loaded:
-            self.load()
+        return _lazily(self, name, lambda image: getattr(_header_of(image), name))
 
     def __exit__(self, *exception: object) -> None:
-        pass
+        _end_if_unloaded(vars(self), "__exit__")
 
     def verify(self) -> None:
-        pass  # Pillow has no checks for JPEG.
+        """Pillow has no checks for JPEG, but lets go of the file."""
+        _end_if_unloaded(vars(self), "verify")
 
     def draft(self, mode: Any, size: Any) -> Any:
-        if self._loaded:
-            return None
-        note_forcing("PIL.Image.Image.draft or thumbnail")
-        self.become_real()
+        own = vars(self)
+        if "_recording" in own and "_stream" not in own and "_ending" not in own:
+            return None  # It is loaded.
+        _force(self, "PIL.Image.Image.draft or thumbnail")
         return self.draft(mode, size)
 
     def seek(self, frame: int) -> None:
         if frame != 0:
-            note_forcing("PIL.Image.Image.seek")
-            self.become_real()
+            _force(self, "PIL.Image.Image.seek")
             self.seek(frame)
+
+
+# What this version's __init__ would set.
+for _name, _value in vars(Image.Image()).items():
+    if _name not in vars(DeferredImage):
+        setattr(DeferredImage, _name, _value)
+for _kind in (DeferredImage, DeferredJpeg):
+    _kind.__name__ = _kind._stands_in_for.__name__
+patching.stand_ins_for_methods.update(
+    (name, getattr(DeferredImage, name))
+    for name in ("copy", "convert", "crop", "resize", "transpose", "transform", "filter", "point")
+)

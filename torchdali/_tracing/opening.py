@@ -8,17 +8,20 @@ expects them.
 import io
 import os
 import stat
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from PIL import Image, JpegImagePlugin
+from PIL import Image
 
 from torchdali._engine.native import screen_jpeg
+from torchdali._engine.user_patches import is_original, open_is_replaced
 from torchdali._engine.whole_files import read_whole
+from torchdali._tracing import images, patching
 from torchdali._tracing.error_notes import name_the_file
-from torchdali._tracing.images import DeferredJpeg
-from torchdali._tracing.patching import intercepts
-from torchdali._tracing.reasons import ODD_JPEGS
-from torchdali._tracing.recording import File, Recording
+from torchdali._tracing.files import File, has_spare_descriptors
+from torchdali._tracing.patching import Purpose, intercepts
+from torchdali._tracing.reasons import LARGE_JPEGS, ODD_JPEGS
+from torchdali._tracing.recording import Recording
 from torchdali._tracing.tracer import Tracer, state
 
 _SIGNATURE = b"\xff\xd8\xff"
@@ -29,7 +32,42 @@ _READ_UNSEEN_BYTES = 256 << 10
 _MOST_HELD_BYTES = 128 << 20
 
 
-@intercepts("PIL.Image", "open")
+class _Plugins:
+    """The plugins that users have registered, of which one may take JPEGs from Pillow's."""
+
+    def __init__(self) -> None:
+        self._registered: dict[str, object] = {}
+        self._added: dict[str, Callable[[bytes], object] | None] = {}
+
+    def rival(self, formats: Sequence[str], data: bytes) -> str | None:
+        """Names the registered code that would get this JPEG."""
+        if self._registered != Image.OPEN:
+            self._registered = dict(Image.OPEN)
+            self._added = {
+                format: accept
+                for format, (factory, accept) in Image.OPEN.items()
+                if not all(is_original(each) for each in (factory, accept))
+            }
+        if "jpeg" in Image.DECODERS:
+            return "Pillow's JPEG decoder"
+        if "JPEG" in self._added or "JPEG" not in self._registered:
+            return "Pillow's JPEG plugin"
+        for format in formats[: formats.index("JPEG")] if self._added else ():
+            if format.upper() in self._added:
+                accept = self._added[format.upper()]
+                if accept is None or accept(data[:16]):
+                    return f"Pillow's JPEG plugin, by the plugin {format},"
+        return None
+
+
+_plugins = _Plugins()
+
+
+class _LeftToPillow(Exception):
+    """The message is the kind of file."""
+
+
+@intercepts("PIL.Image", "open", Purpose.WATCHING)
 def _open(original: Any, fp: Any, mode: Any = "r", formats: Any = None) -> Any:
     tracer = state.tracer
     if tracer is None:
@@ -42,22 +80,27 @@ def _open(original: Any, fp: Any, mode: Any = "r", formats: Any = None) -> Any:
 
 
 def _open_traced(original: Any, fp: Any, mode: Any, formats: Any, tracer: Tracer) -> Any:
-    wants_jpeg = formats is None or (isinstance(formats, (list, tuple)) and "JPEG" in formats)
-    image = None
-    if mode == "r" and wants_jpeg and Image.OPEN["JPEG"][0] is JpegImagePlugin.jpeg_factory:
-        if isinstance(fp, (str, bytes, os.PathLike)):
-            image = _open_path(os.fspath(fp), tracer)
-        elif not isinstance(fp, io.TextIOBase):
-            fp = _rewound(fp)
-            image = _open_stream(fp, tracer)
+    order = Image.ID if formats is None else formats
+    image = kind = None
+    if mode == "r" and isinstance(order, (list, tuple)) and "JPEG" in order:
+        try:
+            if isinstance(fp, (str, bytes, os.PathLike)):
+                image = _open_path(os.fspath(fp), order, tracer)
+                if image is not None and "realpath" in original.__code__.co_names:
+                    image.filename = os.path.realpath(fp)  # As older versions do.
+            elif not isinstance(fp, io.TextIOBase):
+                fp = _rewound(fp)
+                image = _open_stream(fp, order, tracer)
+        except _LeftToPillow as reason:
+            kind = str(reason)
     if image is None:
         image = original(fp, mode, formats)
-        _count_undeferred(image, tracer)
+        _count_undeferred(image, kind, tracer)
     tracer.tally.opened += 1
     return image
 
 
-def _open_path(path: str | bytes, tracer: Tracer) -> Any:
+def _open_path(path: str | bytes, formats: Sequence[str], tracer: Tracer) -> Any:
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     except (OSError, ValueError):
@@ -74,7 +117,10 @@ def _open_path(path: str | bytes, tracer: Tracer) -> Any:
         return None
     finally:
         os.close(descriptor)
-    return _defer(data, os.fsdecode(path), path, tracer, status)
+    if open_is_replaced() and data.startswith(_SIGNATURE):
+        raise _left_because_of("builtins.open")
+    recording = _screen(data, os.fsdecode(path), status, formats, tracer)
+    return recording and images.opened(recording, path, None)
 
 
 def _rewound(stream: Any) -> Any:
@@ -85,7 +131,7 @@ def _rewound(stream: Any) -> Any:
     return stream
 
 
-def _open_stream(stream: Any, tracer: Tracer) -> Any:
+def _open_stream(stream: Any, formats: Sequence[str], tracer: Tracer) -> Any:
     if stream.read(3) != _SIGNATURE:
         return None
     on_disk = type(stream) is io.BufferedReader and type(stream.raw) is io.FileIO
@@ -96,46 +142,71 @@ def _open_stream(stream: Any, tracer: Tracer) -> Any:
         stream.seek(0)
         data = bytes(stream.read())
     if not isinstance(name := getattr(stream, "name", None), str):
-        return _defer(data, "an image in memory", "", tracer, None)
-    return _defer(data, name, "", tracer, status)
+        name, status = "an image in memory", None
+    recording = _screen(data, name, status, formats, tracer)
+    return recording and images.opened(recording, "", stream)
 
 
-def _defer(
-    data: bytes, name: str, filename: str | bytes, tracer: Tracer, status: os.stat_result | None
-) -> Any:
+def _screen(
+    data: bytes, name: str, status: os.stat_result | None, formats: Sequence[str], tracer: Tracer
+) -> Recording | None:
     header = screen_jpeg(data)
     if header is None:
         return None
+    tracer.notice_replacements()
+    if replaced := patching.replaced_in_pillow() or _plugins.rival(formats, data):
+        raise _left_because_of(replaced)
     width, height, channels = header
+    if _engine_would_object(width * height, tracer.engine_pixel_limit):
+        raise _LeftToPillow(LARGE_JPEGS)
     Image._decompression_bomb_check((width, height))
-    if tracer.held_bytes > _MOST_HELD_BYTES and status and status.st_ctime_ns < tracer.started_ns:
-        file = File(None, os.path.abspath(name), tracer.tally)
-    else:
-        file = File(data, name, tracer.tally)
+    file = File(data, name, status)
+    is_old = status is not None and status.st_ctime_ns < tracer.started_ns
+    is_full = tracer.held_bytes > _MOST_HELD_BYTES
+    if not (is_full and is_old and has_spare_descriptors() and file.release()):
         tracer.held_bytes += len(data)
     tracer.has_deferred = True
-    image = DeferredJpeg.of(Recording(file, (width, height), "L" if channels == 1 else "RGB"))
-    image.filename = filename
-    return image
+    return Recording(file, (width, height), "L" if channels == 1 else "RGB")
 
 
-def _count_undeferred(image: Image.Image, tracer: Tracer) -> None:
-    if image.format != "JPEG" and len(image.getbands()) == 1:
+def _left_because_of(replaced: str) -> _LeftToPillow:
+    return _LeftToPillow(f"JPEG files, for which {replaced} is replaced,")
+
+
+def _engine_would_object(pixels: int, limit: float | None) -> bool:
+    """By the main process's limit, it would refuse the image, or warn where Pillow would not."""
+    if limit is None or pixels <= limit:
+        return False
+    return pixels > 2 * limit or pixels <= (Image.MAX_IMAGE_PIXELS or pixels)
+
+
+def _count_undeferred(image: Image.Image, kind: str | None, tracer: Tracer) -> None:
+    is_jpeg = image.format in ("JPEG", "MPO")
+    if kind is None and not is_jpeg and len(image.getbands()) == 1:
         tracer.masks[id(image)] = str(image.format)
         tracer.tally.undeferred[f"{image.format} masks"] += 1
         return
     tracer.masks.pop(id(image), None)
-    is_jpeg = image.format in ("JPEG", "MPO")
-    tracer.tally.undeferred[ODD_JPEGS if is_jpeg else f"{image.format} files"] += 1
+    tracer.tally.undeferred[kind or (ODD_JPEGS if is_jpeg else f"{image.format} files")] += 1
     tracer.tally.pillow_decoded += 1
 
 
-@intercepts("PIL.Image", "Image.convert")
-def _convert(original: Any, self: Any, mode: Any = None, *args: Any, **kwargs: Any) -> Any:
+@intercepts("PIL.Image", "Image.convert", Purpose.WATCHING)
+def _convert(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
     """A one-channel file that is made RGB was a picture, and no mask."""
     tracer = state.tracer
-    if tracer and mode == "RGB" and self.format and (format := tracer.masks.pop(id(self), None)):
-        tracer.tally.undeferred[f"{format} masks"] -= 1
-        tracer.tally.undeferred[f"{format} files"] += 1
-        tracer.tally.pillow_decoded += 1
-    return original(self, mode, *args, **kwargs)
+    if tracer and id(self) in tracer.masks and self.format:
+        mode = args[0] if args else kwargs.get("mode")
+        if mode == "RGB" and (format := tracer.masks.pop(id(self), None)):
+            tracer.tally.undeferred[f"{format} masks"] -= 1
+            tracer.tally.undeferred[f"{format} files"] += 1
+            tracer.tally.pillow_decoded += 1
+    return original(self, *args, **kwargs)
+
+
+@intercepts("PIL.Image", "Image.save", Purpose.WATCHING)
+def _save(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
+    """Pillow empties the target before it asks for pixels, and that may be the image's own file."""
+    if (recording := vars(self).get("_recording")) is not None:
+        recording.file.hold()
+    return original(self, *args, **kwargs)

@@ -1,37 +1,43 @@
 """Checks once that each kind of step gives the installed Pillow's pixels."""
 
-import functools
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image, ImageEnhance, ImageFilter
-from torchvision.transforms.functional import adjust_hue
 
 from torchdali._engine.engine import Engine
 from torchdali._engine.outputs import SeparateBytes
+from torchdali._engine.pillow import without_pixel_limit
 from torchdali._engine.probe import noise_jpeg
 from torchdali._engine.recipe import Program, Programs, Recipe, identity_table
 from torchdali._engine.sources import InMemory
 from torchdali._engine.steps import kind_of
-from torchdali._tracing import colours, geometry
+from torchdali._engine.user_patches import find_original
+from torchdali._tracing import colours, geometry, patching
 from torchdali._tracing.recording import File, Recording
-from torchdali._tracing.tracer import Tally
 
 _SIZE = (97, 61)
+_found: list[frozenset[bytes]] = []
 
 
-def _cases(image: Recording) -> Iterator[Any]:
+def _cases(image: Recording) -> Iterator[Recording | None]:
     yield colours.convert(image, "L")
-    yield colours.autocontrast(image, 7)
-    yield colours.equalize(image)
     yield colours.filter(image, ImageFilter.GaussianBlur(1.7))
     yield colours.filter(image, ImageFilter.BoxBlur(2.3))
+    if autocontrast := find_original("PIL.ImageOps", "autocontrast"):
+        yield colours.autocontrast(image, autocontrast, 7)
+    if equalize := find_original("PIL.ImageOps", "equalize"):
+        yield colours.equalize(image, equalize)
+    adjust_hue = find_original("torchvision.transforms._functional_pil", "adjust_hue")
+    blend = find_original("PIL.Image", "blend")
     for factor in (0.3, 1.7):
-        yield colours.hue(image, adjust_hue, (1 - factor) / 2)
-        for name in ("Brightness", "Color", "Contrast", "Sharpness"):
-            yield colours.enhance(image, getattr(ImageEnhance, name), factor)
+        if adjust_hue:
+            yield colours.hue(image, adjust_hue, (1 - factor) / 2)
+        for kind in colours.ENHANCEMENTS:
+            start = find_original(ImageEnhance.__name__, f"{kind}.__init__")
+            if blend and start and (base := colours.start_enhancing(image, kind, start)):
+                yield colours.enhance(base, image, blend, factor)
     for resample in (Image.Resampling.NEAREST, Image.Resampling.BILINEAR, Image.Resampling.BICUBIC):
         for method, matrix in (
             (Image.Transform.AFFINE, (0.9, 0.3, -7.1, -0.2, 1.1, 4.3)),
@@ -41,10 +47,22 @@ def _cases(image: Recording) -> Iterator[Any]:
             yield geometry.transform(image, _SIZE, method, matrix, resample, (9, 99, 199))
 
 
-@functools.cache
 def distrusted_steps() -> frozenset[bytes]:
+    """While a user's code is in the way, the probe waits: it would call that code."""
+    patching.patch_new_modules()
+    patching.look_for_replacements()
+    if not _found and not patching.passes_anything_on():
+        with without_pixel_limit():
+            _found.append(_differing_steps())
+    return _found[0] if _found else frozenset()
+
+
+distrusted_steps.cache_clear = _found.clear  # type: ignore[attr-defined]
+
+
+def _differing_steps() -> frozenset[bytes]:
     file = noise_jpeg(_SIZE, "4:4:4")
-    image = Recording(File(file, "the probe image", Tally()), _SIZE, "RGB")
+    image = Recording(File(file, "the probe image"), _SIZE, "RGB")
     cases = list(filter(None, _cases(image)))
     programs = Programs([Program([case.steps], identity_table()) for case in cases])
     sources = [InMemory(np.frombuffer(file, np.uint8), image.file.name)] * len(cases)

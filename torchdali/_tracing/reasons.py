@@ -8,7 +8,7 @@ from types import FrameType
 
 KEPT = "keeping an image that is smaller than its file"
 ODD_JPEGS = "progressive, CMYK or damaged JPEG files"
-LARGE_JPEGS = "JPEG files above the main process's PIL.Image.MAX_IMAGE_PIXELS"
+LARGE_JPEGS = "JPEG files above the main process's MAX_IMAGE_PIXELS"
 
 _TRANSFORM_LIBRARIES = "torchvision.transforms", "timm.data"
 _ON_THE_BATCH = "apply it to the batch, on the GPU"
@@ -19,6 +19,7 @@ _ADVICE = [
     (r"^progressive, ", "save them again as baseline RGB JPEGs; `torchdali check` lists them"),
     (r"^\w+ masks$", "nothing: masks are quick to decode, and their images are accelerated"),
     (r"^\w+ files$", "save them as baseline JPEGs"),
+    (r"^keeping a tensor", "keep the opened image, and convert it for each batch"),
     (r"^keeping an image", "drop the cache, or keep the whole image or the file's bytes"),
     (r"resample=", "use BICUBIC, BILINEAR or NEAREST"),
     (r"box=|ImageOps\.fit ", "crop to whole pixels, and then resize"),
@@ -61,6 +62,10 @@ def because_of(cause: str) -> Iterator[None]:
         yield
     finally:
         blame.cause = outer
+
+
+def replaced(name: str) -> str:
+    return f"the replaced {name}"
 
 
 def with_arguments(call: str, **arguments: object) -> str:

@@ -9,6 +9,9 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
 
+from PIL import Image
+
+from torchdali._tracing import keeping, patching
 from torchdali._tracing.counting import OpenCounter, running_counter
 from torchdali._tracing.reasons import blame, name_of, transform_at
 
@@ -16,6 +19,7 @@ _OUR_FOLDER = os.path.dirname(__file__)
 # Modules that only pass a call on.
 _RELAYS = "torch._tensor", "torch.overrides", "numpy."
 _LIBRARY_RELAYS = *_RELAYS, "torch.", "torchvision.tv_tensors", "PIL.", "torchdali._tracing."
+_CLOSE_LOOKS = 256
 _PUBLIC_NAMES = {"__array_interface__": "numpy.asarray or numpy.array"}
 
 
@@ -40,11 +44,51 @@ class Tracer(OpenCounter):
         super().__init__()
         self.started_ns = time.time_ns()
         self.has_deferred = False
-        self.begin_batch()
+        # A tracer is made in the main process, where the engine runs.
+        self.engine_pixel_limit = Image.MAX_IMAGE_PIXELS
+        self._made_batch = False
+        self._surveyed_in = os.getpid()
+        self._module_count = self._close_looks = 0
+        patching.look_for_replacements()
+        self._clear()
+
+    def start(self) -> None:
+        if self._surveyed_in != os.getpid():  # A worker_init_fn may have run since.
+            self._surveyed_in = os.getpid()
+            patching.look_for_replacements()
+        super().start()
+
+    def notice_replacements(self) -> None:
+        """Called for each JPEG. A look costs half as much as deferring it, so not all get one.
+
+        A dataset that replaces functions does so at its start, in an import, or again and again.
+        """
+        if len(sys.modules) != self._module_count:
+            self._module_count, self._close_looks = len(sys.modules), _CLOSE_LOOKS
+        if self._close_looks > 0 or not self._has_looked:
+            self._has_looked = True
+            changed = patching.notice_replacements()
+            self._close_looks = _CLOSE_LOOKS if changed else self._close_looks - 1
 
     def begin_batch(self) -> None:
+        """Call it when a batch is collated."""
+        keeping.end_batch()
+        self._made_batch = True
+        self._clear()
+
+    def before_stop(self) -> None:
+        """With no batch in the making, the images that are left are those that the dataset keeps.
+
+        An error's traceback keeps images too.
+        """
+        if not self._made_batch and sys.exc_info()[0] in (None, StopIteration):
+            keeping.settle_all()
+        self._made_batch, self.last_decoded = False, (None, None)
+
+    def _clear(self) -> None:
         self.take()
         self.tally = Tally(libraries=self._counts)
+        self._has_looked = False
         self.collating = False
         self.tape: Any = None
         self.held_bytes = 0
@@ -59,7 +103,8 @@ class _State(threading.local):
     tracer: Tracer | None = None
 
     def __setattr__(self, name: str, tracer: Tracer | None) -> None:
-        previous = self.tracer
+        if (previous := self.tracer) is not None and tracer is None:
+            previous.before_stop()
         super().__setattr__(name, tracer)
         if previous is not None:
             previous.stop()
