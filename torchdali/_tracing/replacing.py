@@ -26,7 +26,8 @@ def find(batch: object, kinds: tuple[type, ...]) -> list[Any]:
         met[id(item)] = item  # So that its id is not used again.
         if issubclass(type(item), kinds):
             found.append(item)
-            parts: Iterable[object] = vars(item).values()
+            # What a stand-in has recorded is behind an underscore, and holds nothing of the user's.
+            parts: Iterable[object] = [part for name, part in vars(item).items() if name[0] != "_"]
         else:
             parts = _referents(item)
         pending += [part for part in parts if type(part) not in ATOMS]
