@@ -12,6 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torchvision.datasets import ImageFolder
 
 from torchdali import DataLoader
+from torchdali._engine.modes import default_modes
 
 pytestmark = pytest.mark.filterwarnings("ignore:torchdali leaves")
 
@@ -96,3 +97,17 @@ def test_inference_mode_on_the_compiled_route(call, folder, device):
     loaders = DataLoader(dataset, 2, device=device), torch.utils.data.DataLoader(dataset, 2)
     ours, stock = (batches_with(torch.inference_mode, call, loader) for loader in loaders)
     assert_same_batches([batch[:1] for batch in ours], [batch[:1] for batch in stock])
+
+
+@pytest.mark.parametrize("keeps_device", [False, True])
+def test_modes_are_suspended_and_come_back(keeps_device):
+    def observe():
+        ones = torch.ones(1, 1, device="cpu")
+        result = torch.div(ones @ ones, 1)
+        return result.item(), result.dtype, result.is_inference(), torch.empty(1).device.type
+
+    with torch.inference_mode(), torch.autocast("cpu"), torch.device("meta"), Halving():
+        before = observe()
+        with HalvingKernels(), default_modes(keeps_device=keeps_device):
+            assert observe() == (1, torch.float32, False, "meta" if keeps_device else "cpu")
+        assert observe() == before == (0.25, torch.bfloat16, True, "meta")

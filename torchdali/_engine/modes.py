@@ -10,20 +10,27 @@ _count_function_modes: Callable[[], int] = getattr(torch._C, "_len_torch_functio
 _count_dispatch_modes: Callable[[], int] = getattr(torch._C, "_len_torch_dispatch_stack", int)
 
 
-def default_modes(keeps_inference: bool = False) -> contextlib.AbstractContextManager[None]:
-    """Suspends inference mode, autocast, the default device, and function and dispatch modes."""
+def default_modes(
+    *, keeps_inference: bool = False, keeps_device: bool = False
+) -> contextlib.AbstractContextManager[None]:
+    """Suspends inference mode, autocast, the default device, and function and dispatch modes.
+
+    The user's code may need its default device, as a sampler with a CUDA generator does.
+    """
     leaves_inference = not keeps_inference and torch.is_inference_mode_enabled()
     autocasts = torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda")
     if leaves_inference or autocasts or _count_function_modes() or _count_dispatch_modes():
-        return _suspended(leaves_inference)
+        return _suspended(leaves_inference, default_device() if keeps_device else None)
     return _NOTHING_TO_DO
 
 
 @contextlib.contextmanager
-def _suspended(leaves_inference: bool) -> Iterator[None]:
+def _suspended(leaves_inference: bool, kept_device: torch.device | None) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for _ in range(_count_function_modes()):
             stack.enter_context(torch.overrides._pop_mode_temporarily())
+        if kept_device is not None:
+            stack.enter_context(kept_device)
         if _count_dispatch_modes():
             stack.enter_context(torch.utils._python_dispatch._disable_current_modes())
         if leaves_inference:
