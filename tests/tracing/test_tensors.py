@@ -18,7 +18,7 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from torchdali import DataLoader
-from torchdali._tracing.recording import File
+from torchdali._tracing.files import File
 
 pytestmark = pytest.mark.filterwarnings("ignore:torchdali leaves")
 

@@ -34,9 +34,10 @@ class Walk:
             holders.append(holder)
             if len(holders) > 1:
                 continue
-            if is_leaf(type(item)):
+            cls: type = type(item)
+            if is_leaf(cls):
                 self.leaves.append(item)
-            elif (kind := container_class(type(item))) and (into_objects or kind.is_collection):
+            elif (kind := container_class(cls)) and (into_objects or kind.is_collection):
                 container = Container(item, kind)
                 pending.append((container, None))
                 parts = reversed(container.parts)
@@ -46,7 +47,8 @@ class Walk:
     def rebuild(self, convert: Callable[[Any], Any]) -> Any:
         """The batch with converted leaves. The containers around a leaf are copies."""
         new = {id(leaf): convert(leaf) for leaf in self.leaves}
-        affected, pending = set(), list(new)
+        affected: set[int] = set()
+        pending = list(new)
         while pending:
             holders = set(self._holders.get(pending.pop(), ())) - affected
             affected |= holders

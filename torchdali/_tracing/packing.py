@@ -9,8 +9,8 @@ from torchdali._engine import steps
 from torchdali._engine.outputs import Block
 from torchdali._engine.recipe import bytes_of
 from torchdali._engine.steps import STEP_BYTES
+from torchdali._tracing.files import File
 from torchdali._tracing.parcels import RealImages, Work
-from torchdali._tracing.recording import File
 from torchdali._tracing.slabs import SlabPool
 from torchdali._tracing.tape import Tape, Taped
 from torchdali._tracing.tensors import Cell, DeferredTensor, DeferredTvImage, cell_of, realise

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 
 import torch
 
-from torchdali._tracing.recording import File
+from torchdali._tracing.files import File
 from torchdali._tracing.tensors import DeferredTensor, cell_of, made_by_other_threads, realise
 from torchdali._tracing.tracer import Tally
 
@@ -39,7 +39,7 @@ class Survivors:
             own = cell.value.files()  # type: ignore[union-attr]
             if not self._delivered_files.isdisjoint(map(id, own)):
                 real_bytes = math.prod(tensor.shape) * tensor.dtype.itemsize
-                if sum(len(file.data or b"") for file in own) > real_bytes:
+                if sum(file.size for file in own) > real_bytes:
                     _realise_kept(tensor, tally)
         self._delivered_files = set(map(id, files))
         self._gather()

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from torchdali._engine.modes import default_dtype
-from torchdali._tracing.recording import File
+from torchdali._tracing.files import File
 from torchdali._tracing.values import Picture, Stack
 
 _ARITHMETIC = [
@@ -178,7 +178,7 @@ def _overlap_partly(first: torch.Tensor, second: torch.Tensor) -> bool:
     # numpy works on the addresses alone, and reads nothing.
     origin, as_strided = np.empty(1, np.uint8), np.lib.stride_tricks.as_strided
     one, other = (
-        as_strided(as_strided(origin, (offset + 1,), (1,))[offset:], shape, strides)
+        as_strided(as_strided(origin, (int(offset) + 1,), (1,))[offset:], shape, strides)
         for offset, shape, strides in places
     )
     return np.shares_memory(one, other)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from torchdali._engine.modes import has_custom_modes
-from torchdali._tracing.images import DeferredImage
+from torchdali._tracing.images import recording_of
 from torchdali._tracing.patching import intercepts
 from torchdali._tracing.tables import first_table
 from torchdali._tracing.tensor_ops import pointwise, stack
@@ -27,7 +27,7 @@ _V2 = "torchvision.transforms.v2.functional._misc"
 @intercepts(_V1, "to_tensor")
 @intercepts(_V1, "pil_to_tensor")
 def _to_tensor(original: Any, pic: Any) -> Any:
-    recording = vars(pic).get("_recording") if isinstance(pic, DeferredImage) else None
+    recording = recording_of(pic)
     # A single pixel is contiguous whatever its strides, so calls that copy others return it.
     if recording is None or recording.size == (1, 1) or has_custom_modes():
         return original(pic)

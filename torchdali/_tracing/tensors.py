@@ -113,16 +113,16 @@ class DeferredTensor(torch.Tensor, metaclass=_TensorDisguise):  # type: ignore[m
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         with lock:
-            cell = vars(self).get("_cell")
-            deferred = cell is not None and not cell.is_real()
-            if deferred and type(self) is DeferredTvImage:
-                return self.clone()
-            if deferred and not (type(cell.value) is Taped and cell.value.is_view):
-                if id(cell) not in memo:  # Aliases that are copied together stay aliases.
-                    memo[id(cell)] = cell_of(self.clone()) or Cell(cell.realise().clone())
-                copied = memo[id(self)] = stand_in(memo[id(cell)])
-                vars(copied).update(copy.deepcopy(attributes_of(self), memo))
-                return copied
+            if (cell := cell_of(self)) and not cell.is_real():
+                if type(self) is DeferredTvImage:
+                    return self.clone()
+                if not (type(cell.value) is Taped and cell.value.is_view):
+                    if id(cell) not in memo:  # Aliases that are copied together stay aliases.
+                        clone = self.clone()
+                        memo[id(cell)] = cell_of(clone) or Cell(clone)
+                    copied = memo[id(self)] = stand_in(memo[id(cell)])
+                    vars(copied).update(copy.deepcopy(attributes_of(self), memo))
+                    return copied
         return realise(self, "copy.deepcopy").__deepcopy__(memo)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
@@ -197,8 +197,8 @@ def realise(tensor: torch.Tensor, operation: str | None = None) -> torch.Tensor:
             return tensor
         cls = tensor._stands_in_for
         with torch._C.DisableTorchFunctionSubclass():
-            can_swap = hasattr(torch._C, "_swap_tensor_impl") and tensor._use_count() == 1
-        if not can_swap:
+            is_held = tensor._use_count() > 1  # type: ignore[attr-defined]
+        if is_held or not hasattr(torch._C, "_swap_tensor_impl"):
             return values.as_subclass(cls)
         # torch.utils.swap_tensors does the same, but refuses a tensor with weak references.
         torch._C._swap_tensor_impl(tensor, values.detach())

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import torch
 
-from torchdali._tracing.recording import File, Recording
+from torchdali._tracing.files import File
+from torchdali._tracing.recording import Recording
 from torchdali._tracing.tables import Operation, Table
 
 
