@@ -1,10 +1,11 @@
-"""Loaders that Lightning, accelerate and timm build or rebuild."""
+"""Loaders that accelerate, timm, torchdata and webdataset build."""
+
+from pathlib import Path
 
 import pytest
 import torch
 import torchvision.transforms as v1
 from support.loading import assert_same_batches, labels_of, numbered
-from torch.utils.data import SequentialSampler
 
 import torchdali
 
@@ -38,16 +39,17 @@ def test_wrap_a_stock_loader(arguments, dataset):
     assert (again.device, again.dtype) == ("cpu", torch.half)
 
 
-def test_wrap_refuses_what_it_would_change(dataset):
-    class Endless(torch.utils.data.DataLoader):
+def test_wrap_refuses_what_it_could_not_accelerate(dataset):
+    class Own(torch.utils.data.DataLoader):
         def __iter__(self):
-            while True:
-                yield from super().__iter__()
+            return (self.dataset[index] for index in self.sampler)
 
     with pytest.raises(TypeError, match="__iter__ of its own"):
-        torchdali.wrap(Endless(dataset))
+        torchdali.wrap(Own(dataset))
     with pytest.raises(TypeError, match="neither is nor holds"):
         torchdali.wrap([1, 2])
+    with pytest.raises(TypeError, match="'batch_size'"):
+        torchdali.wrap(torch.utils.data.DataLoader(dataset), batch_size=2)
 
 
 def test_wrap_keeps_what_accelerate_adds(dataset):
@@ -88,64 +90,109 @@ def test_wrap_timms_loader(prefetcher, folder):
     assert wrapped.report().samples == 23
 
 
-def make_module():
-    import lightning
+@pytest.mark.parametrize("prepared", [True, False])
+def test_skip_first_batches_keeps_our_loader(prepared, dataset):
+    from accelerate import Accelerator, skip_first_batches
 
-    class Recorder(lightning.LightningModule):
-        def __init__(self):
-            super().__init__()
-            self.weight = torch.nn.Parameter(torch.ones(()))
-            self.seen = []
-
-        def training_step(self, batch):
-            self.seen.append(batch[1].tolist())
-            return self.weight * batch[0].mean()
-
-        def predict_step(self, batch):
-            return batch
-
-        def configure_optimizers(self):
-            return torch.optim.SGD(self.parameters(), 0.1)
-
-    return Recorder()
+    accelerator, stock = Accelerator(cpu=True), torch.utils.data.DataLoader(dataset, 4)
+    loader = accelerator.prepare(stock) if prepared else stock
+    loader = torchdali.wrap(loader, dtype=torch.half, device="cpu")
+    for skip in skip_first_batches, accelerator.skip_first_batches:
+        rest = skip(dataloader=loader, num_batches=2)
+        batches = list(rest)
+        assert (labels_of(batches), batches[0][0].dtype) == (list(range(8, 23)), torch.half)
+        assert rest.report().accelerated == 15
+    assert type(skip_first_batches(stock, 1)) is torch.utils.data.DataLoader
+    with pytest.raises(ValueError, match="shard="):
+        skip_first_batches(torchdali.DataLoader(dataset, shard="equal"), 1)
 
 
-def make_trainer(**options):
-    import lightning
+def test_prepare_says_that_it_drops_our_keywords(dataset):
+    from accelerate import Accelerator
 
-    quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
-    return lightning.Trainer(accelerator="cpu", enable_checkpointing=False, **quiet, **options)
-
-
-def test_lightning_keeps_our_keywords_when_it_rebuilds(dataset):
-    from lightning.fabric.utilities.data import _update_dataloader
-
-    keywords = {"device": "cpu", "dtype": torch.half, "shard": "exact", "on_error": "skip"}
-    loader = torchdali.DataLoader(dataset, batch_size=5, route="compiled", **keywords)
-    predictions = make_trainer().predict(make_module(), loader)
-    assert labels_of(predictions) == list(range(23))
-    assert predictions[0][0].dtype == torch.half
-    rebuilt = _update_dataloader(loader, SequentialSampler(dataset))
-    assert type(rebuilt) is torchdali.DataLoader
-    assert {name: getattr(rebuilt, name) for name in keywords} == keywords
+    with pytest.warns(UserWarning, match="without on_error"):
+        Accelerator(cpu=True).prepare(torchdali.DataLoader(dataset, on_error="skip"))
 
 
-@pytest.mark.parametrize("steps", [4, 6, 8])
-def test_lightning_resumes_from_its_checkpoint(steps, dataset, tmp_path):
-    def fit(seed, checkpoint=None, **limits):
-        torch.manual_seed(seed)
-        module, trainer = make_module(), make_trainer(**limits)
-        loader = torchdali.DataLoader(dataset, batch_size=4, shuffle=True, device="cpu")
-        trainer.fit(module, loader, ckpt_path=checkpoint)
-        return module.seen, trainer
+@pytest.mark.parametrize("workers", [0, 2])
+def test_wrap_timms_endless_loader(workers, dataset, device):
+    from timm.data.loader import MultiEpochsDataLoader
 
-    import lightning
+    def epochs(change):
+        torch.manual_seed(0)
+        loader = change(MultiEpochsDataLoader(dataset, 4, shuffle=True, num_workers=workers))
+        return loader, [batch for _ in range(3) for batch in loader if torch.rand(1) < 2]
 
-    class SaveOnTheWay(lightning.Callback):
-        def on_train_batch_end(self, trainer, *_):
-            if trainer.global_step == steps:
-                trainer.save_checkpoint(tmp_path / "saved.ckpt")
+    wrapped, batches = epochs(lambda loader: torchdali.wrap(loader, device=device, route="traced"))
+    assert_same_batches(batches, epochs(lambda loader: loader)[1])
+    assert isinstance(wrapped, MultiEpochsDataLoader) and len(wrapped) == 6
+    assert wrapped.report().accelerated == 69
 
-    unbroken, _ = fit(0, max_epochs=3, callbacks=[SaveOnTheWay()])
-    resumed, _ = fit(1, tmp_path / "saved.ckpt", max_epochs=3)
-    assert resumed == unbroken[steps:]
+
+class Repeating:
+    def __init__(self, sampler):
+        self.sampler = sampler
+
+    def __iter__(self):
+        while True:
+            yield from self.sampler
+
+
+class Endless(torch.utils.data.DataLoader):
+    """Behaves as ultralytics' loader does, whose older versions start in __init__."""
+
+    def __init__(self, *arguments, eager, **keywords):
+        super().__init__(*arguments, **keywords)
+        object.__setattr__(self, "batch_sampler", Repeating(self.batch_sampler))
+        self.cache = "ram"
+        self.iterator = super().__iter__() if eager else None
+
+    def __len__(self):
+        return len(self.batch_sampler.sampler)
+
+    def __iter__(self):
+        self.iterator = self._get_iterator() if self.iterator is None else self.iterator
+        return (next(self.iterator) for _ in range(len(self)))
+
+    def reset(self):
+        if hasattr(self.iterator, "_workers"):
+            self.iterator._shutdown_workers()
+        self.iterator = None
+
+
+@pytest.mark.parametrize("eager", [True, False])
+@pytest.mark.parametrize("route", ["auto", "traced"])
+def test_wrap_an_endless_loader_that_resets(route, eager, dataset, device):
+    original = Endless(dataset, 4, num_workers=1, eager=eager)
+    wrapped = torchdali.wrap(original, device=device, route=route)
+    assert_same_batches([*wrapped, *wrapped], [*original, *original])
+    workers = list(wrapped.iterator._workers)
+    wrapped.reset()
+    assert not any(worker.is_alive() for worker in workers)
+    assert labels_of(wrapped) == list(range(23))
+    assert (wrapped.report().accelerated, wrapped.cache) == (69, "ram")
+
+
+def test_an_endless_loader_keeps_the_stock_crops(dataset):
+    dataset.transform = v1.Compose([v1.RandomResizedCrop(8), v1.ToTensor()])
+
+    def epoch(change):
+        torch.manual_seed(0)
+        return list(change(Endless(dataset, 4, eager=False)))
+
+    assert_same_batches(epoch(torchdali.wrap), epoch(lambda loader: loader))
+
+
+def test_wrap_a_webloader(folder, tmp_path, device):
+    import webdataset as wds
+
+    with wds.TarWriter(str(tmp_path / "shard.tar")) as writer:
+        for label, (path, _) in enumerate(numbered(folder, None).samples):
+            writer.write({"__key__": str(label), "jpg": Path(path).read_bytes(), "cls": label})
+    samples = wds.WebDataset(str(tmp_path / "shard.tar"), shardshuffle=False).decode("pil")
+    samples = samples.to_tuple("jpg", "cls").map_tuple(SMALL, int).batched(5)
+    loader = wds.WebLoader(samples, batch_size=None, num_workers=1).map(tuple).with_epoch(7)
+    wrapped = torchdali.wrap(loader, device=device)
+    assert_same_batches(wrapped, loader)
+    report = wrapped.report()
+    assert report.samples == report.accelerated == 33

@@ -148,21 +148,6 @@ def test_another_ranks_state_gives_the_place_but_not_its_generators(dataset, mon
     assert len(recwarn) == 0
 
 
-def test_a_sampler_with_hidden_random_state_is_noticed(dataset):
-    class Private:
-        def __init__(self, seed):
-            self.draws = random.Random(seed)
-
-        def __iter__(self):
-            return iter(self.draws.sample(range(23), 23))
-
-    first, second = (DataLoader(dataset, 4, sampler=Private(seed)) for seed in (0, 1))
-    next(iter(first))
-    second.load_state_dict(first.state_dict())
-    with pytest.warns(UserWarning, match="another order"):
-        iter(second)
-
-
 def test_what_cannot_resume_within_an_epoch_says_so(dataset):
     class Stream(IterableDataset):
         def __iter__(self):
@@ -180,10 +165,10 @@ def test_states_that_do_not_fit_are_refused_and_change_nothing(dataset):
     loader, other = DataLoader(dataset, 4), DataLoader(dataset, 5)
     next(iter(loader))
     state = loader.state_dict()
-    assert state["version"] == 1
+    assert state["version"] == 2
     for wrong, message in [
         (state, "the state's batch_size is 4, and this loader's is 5"),
-        ({**state, "version": 2}, "format version 2"),
+        ({**state, "version": 3}, "format version 3"),
         ({**state, "epoch": {"number": 1}}, "incomplete"),
         ({"epoch": 3}, "not the state of"),
     ]:

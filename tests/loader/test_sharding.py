@@ -1,5 +1,6 @@
 """The loader's `shard`."""
 
+import itertools
 import json
 
 import pytest
@@ -9,7 +10,7 @@ from support.loading import labels_of, numbered, output_of, torchrun
 from torch.utils.data import DistributedSampler, SubsetRandomSampler
 
 from torchdali import DataLoader
-from torchdali._loader import ranks
+from torchdali._loader import ranks, sharding
 
 SMALL = v1.Compose([v1.CenterCrop(8), v1.ToTensor()])
 
@@ -142,3 +143,101 @@ def test_two_ranks_with_different_seeds(folder, tmp_path, device, free_port):
         assert (len(equal), set(equal)) == (24, set(range(23)))
         assert everything([second["None"][epoch]]) == list(range(23))
     assert first["equal"][0] != first["equal"][1]
+
+
+def test_an_endless_sampler_is_dealt_without_end(folder, monkeypatch):
+    monkeypatch.setattr(sharding, "_LEAST_DRAWN_AT_ONCE", 5)
+    monkeypatch.setattr(ranks, "world_size", lambda: 2)
+    monkeypatch.setattr(ranks, "from_first_rank", lambda value: 1)
+
+    class Endless:
+        def __iter__(self):
+            while True:
+                yield from torch.randperm(23).tolist()
+
+    def take(rank):
+        monkeypatch.setenv("RANK", str(rank))
+        torch.manual_seed(rank)
+        loader = DataLoader(numbered(folder, SMALL), 1, sampler=Endless(), shard="equal")
+        return labels_of(
+            batch for batch in itertools.islice(loader, 46) if torch.rand(rank + 1)[0] < 2
+        )
+
+    assert sorted(take(0) + take(1)) == sorted([*range(23)] * 4)
+
+
+DISAGREEING = """
+import json, random, sys, torch, torch.distributed as dist, torchdali
+from torch.utils.data import DistributedSampler
+from torchdali._loader import rank_check
+
+rank_check._SECONDS_BETWEEN_LOOKS = 0
+dist.init_process_group("gloo")
+rank, data = dist.get_rank(), range(24)
+
+class Own:
+    def __init__(self, seed):
+        self.draws = random.Random(seed)
+    def __iter__(self):
+        return iter(self.draws.sample(data, 24))
+
+def build(**order):
+    return torchdali.DataLoader(data, 2, shard="exact", route="stock", device="cpu", **order)
+
+def own_seeds():
+    list(build(sampler=Own(rank)))
+
+def later_epoch():
+    loader = build(sampler=Own(0))
+    list(loader)
+    loader.sampler.draws.seed(rank)
+    list(loader)
+
+def sampler_seeds():
+    list(build(sampler=DistributedSampler(data, seed=rank)))
+
+def epochs():
+    loader = build(sampler=DistributedSampler(data))
+    loader.sampler.set_epoch(rank + 1)
+    list(loader)
+
+def breaks():
+    loader = build(shuffle=True)
+    for _ in zip(range(1 + 5 * rank), loader):
+        pass
+    list(loader)
+
+def peek():
+    rank_check._WAIT_SECONDS = 0.2
+    loader = build(shuffle=True)
+    list(loader)
+    if rank == 0:
+        next(iter(loader))
+    batches = iter(loader)
+    next(batches)
+    dist.barrier()
+    next(batches)
+
+found = {}
+for case in own_seeds, later_epoch, sampler_seeds, epochs, breaks, peek:
+    try:
+        found[case.__name__] = case()
+    except RuntimeError as error:
+        found[case.__name__] = str(error)
+    dist.barrier()
+dist.all_gather_object(both := [None, None], found)
+if rank == 0:
+    print(json.dumps(both))
+dist.destroy_process_group()
+"""
+
+
+def test_ranks_that_disagree_get_an_error(tmp_path, free_port):
+    (tmp_path / "script.py").write_text(DISAGREEING)
+    both = json.loads(output_of(*torchrun(free_port), tmp_path / "script.py").splitlines()[-1])
+    for found in both:
+        for case in "own_seeds", "later_epoch", "sampler_seeds":
+            assert "give different orders" in found[case]
+        assert "is in epoch" in found["epochs"]
+        assert found["breaks"] is None
+    assert "rank 0 has started more epochs than rank 1" in both[1]["peek"]

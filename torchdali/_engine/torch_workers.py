@@ -1,9 +1,11 @@
 """Makes the iterators of torch's DataLoader survive forks, dead workers and errors."""
 
+import contextlib
 import itertools
 import os
 import traceback
 import weakref
+from collections.abc import Callable, Iterator
 from multiprocessing import connection
 from typing import Any
 
@@ -17,20 +19,44 @@ _DYING_SECONDS = 0.5
 _owners: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary()
 
 
-def start_iterator(loader: DataLoader[Any]) -> Any:
-    """Replaces persistent workers of which one has died, as all do at Ctrl-C in a terminal."""
-    if _has_lost_workers(loader):
+def start_iterator(
+    loader: DataLoader[Any], build: Callable[[DataLoader[Any]], Any] | None = None
+) -> Any:
+    """Replaces persistent workers of which one has died, as all do at Ctrl-C in a terminal.
+
+    `build` stands in for the loader's `_get_iterator`.
+    """
+    batches = None if has_lost_workers(loader._iterator) else loader._iterator
+    if batches is not None:
+        try:
+            batches._reset(loader)
+        except RuntimeError:
+            if not has_lost_workers(batches):
+                raise
+            batches = None  # They were still dying.
+    if batches is None:
         loader._iterator = None
-    was_running = loader._iterator is not None
-    try:
-        batches = DataLoader.__iter__(loader)
-    except RuntimeError:
-        if not (was_running and _has_lost_workers(loader)):
-            raise
-        return start_iterator(loader)  # They were still dying.
-    if loader.num_workers:
+        batches = (build or type(loader)._get_iterator)(loader)
+    if loader.num_workers and hasattr(batches, "_workers"):
         _owners[batches] = os.getpid()
+        loader._iterator = batches if loader.persistent_workers else None
     return batches
+
+
+@contextlib.contextmanager
+def sampler_held(batches: Any, owed: list[Callable[[], None]]) -> Iterator[None]:
+    """Keeps the iterator from drawing a new batch for each that it gives. `owed` gets the draws."""
+    draw = batches._try_put_index
+    batches._try_put_index = lambda: owed.append(draw)
+    try:
+        yield
+    finally:
+        del batches._try_put_index
+
+
+def has_pending(batches: Any) -> bool:
+    """Asked for a batch without any, an iterator would take its epoch for over."""
+    return bool(batches._task_info)
 
 
 def next_batch(batches: Any) -> Any:
@@ -61,8 +87,7 @@ def check_owner(batches: Any) -> None:
         raise RuntimeError(FORKED)
 
 
-def _has_lost_workers(loader: DataLoader[Any]) -> bool:
-    kept: Any = loader._iterator
+def has_lost_workers(kept: Any) -> bool:
     return kept is not None and (kept._shutdown or not all(w.is_alive() for w in kept._workers))
 
 

@@ -1,23 +1,26 @@
 """The loader's `on_error`: what stands in for a sample that cannot be read."""
 
-import io
-import os
 import random
-import traceback
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+import numpy as np
+import torch
 from torch.utils.data import (
     BatchSampler,
     DataLoader,
     DistributedSampler,
     RandomSampler,
     SequentialSampler,
+    Subset,
     get_worker_info,
 )
 
 from torchdali._loader import randomness
+from torchdali._loader.failures import file_behind, is_bad_file
+from torchdali._loader.samplers import samplers_of
 
 OnError = Literal["raise", "skip", "replace"]
 MOST_REPLACEMENTS = 100  # For one sample. Beyond this, the data set is broken, not a file.
@@ -29,10 +32,10 @@ def drawable_samples(loader: DataLoader[Any]) -> int:
     Other samplers may be what keeps a validation split out of training, so their batches take
     replacements only from what they have given.
     """
-    *outer, innermost = randomness.samplers_of(loader)
+    *outer, innermost = samplers_of(loader)
     if any(type(sampler) is not BatchSampler for sampler in outer):
         return 0
-    if type(innermost) in (RandomSampler, SequentialSampler):
+    if type(innermost) is RandomSampler or type(innermost) is SequentialSampler:
         return len(innermost.data_source)
     dataset: Any = innermost.dataset if type(innermost) is DistributedSampler else ()
     return len(dataset)
@@ -45,10 +48,45 @@ def replacements(drawable: int, neighbours: Sequence[Any], seed: int | str) -> I
         yield draws.choice(pool)
 
 
-class Fetched(list[Any]):
-    """A batch's samples, with the names of those that failed."""
+class BadSample(str):
+    """The name of a file that could not be read."""
 
-    skipped: list[str]
+    cause: str
+    place: int | None  # In the sampler's batch; None for a replacement that was bad too.
+
+    @classmethod
+    def of(cls, name: str, error: Exception, place: int | None) -> "BadSample":
+        bad = cls(name)
+        bad.cause, bad.place = f"{type(error).__name__}: {error}", place
+        return bad
+
+
+class Request(NamedTuple):
+    """A sampler's batch, with an earlier one that replacements may also come from."""
+
+    indices: list[object]
+    earlier: list[object]
+
+
+def requests(
+    items: Iterator[Any], behind: Sequence[Any], batched: bool, workers: int
+) -> Iterator[Request]:
+    """Pairs each batch with the one that its worker had before it in an unbroken epoch."""
+    as_list: Callable[[Any], list[object]] = list if batched else lambda index: [index]
+    recent = deque(map(as_list, behind), maxlen=max(workers, 1))
+
+    def request(item: object) -> Request:
+        earlier = recent[0] if len(recent) == recent.maxlen else []
+        recent.append(as_list(item))
+        return Request(recent[-1], earlier)
+
+    return map(request, items)
+
+
+class Fetched(NamedTuple):
+    samples: object  # What collate_fn is to be given, if `size` is not zero.
+    size: int
+    lost: list[BadSample]
 
 
 class ForgivingDataset:
@@ -58,33 +96,63 @@ class ForgivingDataset:
         self.dataset = dataset
         self._on_error = on_error
         self._drawable = drawable
-        self._previous: list[Any] = []
+        if hasattr(dataset, "state_dict") and hasattr(dataset, "load_state_dict"):
+            # torchdata's workers look for these.
+            self.state_dict, self.load_state_dict = dataset.state_dict, dataset.load_state_dict
 
-    def __getitem__(self, index: Any) -> Fetched:
-        return self.__getitems__([index])
+    def __getitem__(self, index: object) -> Fetched:
+        request = index if isinstance(index, Request) else Request([index], [])
+        samples, _, lost = self._one_by_one(request, self.dataset.__getitem__)
+        return Fetched(samples[0] if samples else None, len(samples), lost)
 
-    def __getitems__(self, indices: Sequence[Any]) -> Fetched:
-        fetched = Fetched()
-        fetched.skipped = []
-        neighbours, self._previous = [*self._previous, *indices], list(indices)
-        others = replacements(self._drawable, neighbours, str(indices))
-        for index in indices:
-            for attempts_left in reversed(range(MOST_REPLACEMENTS + 1)):
+    def __getitems__(self, indices: Sequence[object]) -> Fetched:
+        request = indices if isinstance(indices, Request) else Request(list(indices), [])
+        if not _fetches_whole_batches(self.dataset):
+            samples, _, lost = self._one_by_one(request, self.dataset.__getitem__)
+            return Fetched(samples, len(samples), lost)
+        # Its result may be a finished batch, so single calls serve only to find the bad samples.
+        fetch = self.dataset.__getitems__
+        generators: tuple[randomness.Generator, ...] = random, np.random, torch.default_generator
+        states = list(map(randomness.read, generators))
+        try:
+            return Fetched(fetch(request.indices), len(request.indices), [])
+        except Exception as error:
+            if not is_bad_file(error):
+                raise
+        _, kept, lost = self._one_by_one(request, lambda index: fetch([index]))
+        for generator, state in zip(generators, states, strict=True):
+            randomness.write(generator, state)
+        return Fetched(fetch(kept) if kept else None, len(kept), lost)
+
+    def _one_by_one(
+        self, request: Request, fetch: Callable[[object], object]
+    ) -> tuple[list[object], list[object], list[BadSample]]:
+        """Returns the samples, their indices, and what was lost."""
+        samples, kept, lost = [], [], []
+        neighbours = [*request.earlier, *request.indices]
+        others = replacements(self._drawable, neighbours, str(request.indices))
+        for place, index in enumerate(request.indices):
+            for attempt in range(MOST_REPLACEMENTS + 1):
                 try:
-                    fetched.append(self._sample(index))
+                    samples.append(fetch(index))
+                    kept.append(index)
                     break
                 except Exception as error:
-                    if not _is_about_a_file(error) or attempts_left == 0:
+                    if not is_bad_file(error) or attempt == MOST_REPLACEMENTS:
                         raise
-                    fetched.skipped.append(_file_behind(error) or f"sample {index}")
+                    name = file_behind(error) or f"sample {index}"
+                    lost.append(BadSample.of(name, error, None if attempt else place))
                 if self._on_error == "skip":
                     break
                 index = next(others)
-        return fetched
+        return samples, kept, lost
 
-    def _sample(self, index: Any) -> Any:
-        fetch_many = getattr(self.dataset, "__getitems__", None)
-        return fetch_many([index])[0] if fetch_many else self.dataset[index]
+
+def _fetches_whole_batches(dataset: object) -> bool:
+    """A plain Subset's `__getitems__` only passes the call on."""
+    while type(dataset) is Subset and "__getitems__" not in vars(dataset):
+        dataset = dataset.dataset
+    return bool(getattr(dataset, "__getitems__", None))
 
 
 @dataclass(frozen=True)
@@ -98,28 +166,3 @@ class ShowUsersDataset:
         object.__setattr__(info, "dataset", info.dataset.dataset)
         if self.worker_init_fn is not None:
             self.worker_init_fn(worker)
-
-
-def _is_about_a_file(error: Exception) -> bool:
-    """A bug in a transform must not empty the data set one sample at a time."""
-    decoding = any(
-        frame.f_code.co_name in ("open", "load")
-        and frame.f_globals.get("__name__", "").startswith("PIL.")
-        for frame, _ in traceback.walk_tb(error.__traceback__)
-    )
-    return isinstance(error, OSError) or (decoding and not isinstance(error, MemoryError))
-
-
-def _file_behind(error: Exception) -> str | None:
-    """Pillow's errors often lack the name, but its frames have the file, as do our hooks'."""
-    files = [getattr(error, "filename", None)]
-    for frame, _ in traceback.walk_tb(error.__traceback__):
-        if frame.f_globals.get("__name__", "").startswith(("PIL.", "torchdali._tracing.")):
-            known = frame.f_locals
-            of_image = getattr(known.get("self"), "__dict__", {})
-            files += [*map(of_image.get, ("filename", "fp", "_fp")), known.get("filename")]
-            # After a failed load, only a method of the file may be left.
-            files += [known.get("fp"), getattr(known.get("seek"), "__self__", None)]
-    names = (getattr(file, "name", None) if isinstance(file, io.IOBase) else file for file in files)
-    paths = (name for name in names if isinstance(name, (str, bytes, os.PathLike)) and name)
-    return next(map(os.fsdecode, paths), None)

@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader
 from torchdali._engine.devices import default_threads
 from torchdali._engine.engine import INTERRUPTED, Engine
 from torchdali._engine.job import Result
+from torchdali._loader.epoch import SHUT_DOWN, Turn
 from torchdali._loader.recipes import RecipeWriter
 from torchdali._loader.report import Ledger
 from torchdali._loader.sampling import Order
@@ -22,6 +23,8 @@ _BATCHES_PER_REVIEW = 32
 
 
 class CompiledEpoch:
+    iterator = None
+
     def __init__(
         self,
         loader: DataLoader[Any],
@@ -30,12 +33,13 @@ class CompiledEpoch:
         device: torch.device,
         ledger: Ledger,
     ) -> None:
-        self._order = order
+        self.order = order
+        self.samples_early = loader.num_workers == 0
         self._index_batches: Iterator[Any] | None = order.indices
         self._writer = writer
         self._on_gpu = device.type == "cuda"
         self._ledger = ledger
-        self._interrupted = False
+        self._stopped: str | None = None  # Why it cannot go on.
         self._timeout = loader.timeout or None
         threads = loader.num_workers or default_threads(device)
         self._engine = Engine(device, threads, scratch_sizes=ledger.scratch_sizes)
@@ -50,40 +54,38 @@ class CompiledEpoch:
             self._sample()
         self._feed()
 
-    def __iter__(self) -> "CompiledEpoch":
-        return self
-
-    def __len__(self) -> int:
-        return len(self._order)
-
-    def __next__(self) -> list[Any]:
-        if self._interrupted:  # It may have lost a batch.
-            raise RuntimeError(INTERRUPTED)
-        started = time.perf_counter()
+    def take(self) -> Turn:
+        if self._stopped is not None:
+            raise RuntimeError(self._stopped)
+        if len(self._engine) == 0:
+            self.order.progress.finished = True
+            raise StopIteration
         try:
-            while len(self._engine):
-                result = self._take_turn()
-                if result.count:  # Otherwise all its files were skipped.
-                    return [result.images, result.labels]
+            result = self._take_turn()
         except KeyboardInterrupt:
-            self._interrupted = True
+            self._stopped = INTERRUPTED  # It may have lost a batch.
             raise
-        finally:
-            self._ledger.wait_seconds += time.perf_counter() - started
-        raise StopIteration
+        return Turn([result.images, result.labels], result.count, result.skipped)  # type: ignore[arg-type]
+
+    def close(self) -> None:
+        if len(self._engine):
+            self._stopped = SHUT_DOWN
+        self._engine.close()
 
     def _take_turn(self) -> Result:
         queued = len(self._engine)
         try:
             result = self._engine.take(self._timeout)
-            self._ledger.count(result.count, result.skipped, result.pillow_decoded)
+            self._ledger.images += result.count
+            self._ledger.accelerated += result.count - result.pillow_decoded
+            self._ledger.pillow_decoded += result.pillow_decoded
             if self._on_gpu and result.count:
                 self._ledger.recent_batches.append(result)
             return result
         finally:
             if len(self._engine) < queued:
-                self._order.progress.delivered += 1
-                if self._may_widen and self._order.progress.delivered % _BATCHES_PER_REVIEW == 0:
+                self.order.progress.delivered += 1
+                if self._may_widen and self.order.progress.delivered % _BATCHES_PER_REVIEW == 0:
                     self._review_pace()
                 self._sample()
                 self._feed()
@@ -118,5 +120,5 @@ class CompiledEpoch:
             except Exception as error:
                 engine.add_failure(error)
         if len(engine) == 0:
-            self._order.progress.finished = True
+            self.order.progress.finished = True
             engine.close()

@@ -1,21 +1,20 @@
 """The drop-in DataLoader, which picks a route for each epoch."""
 
 import functools
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import torch
 import torch.utils.data
 
 from torchdali._engine.caching import FileCache
 from torchdali._engine.devices import DeviceLike, choose_device
-from torchdali._loader import state
+from torchdali._loader import lightning, state, stateful, subclasses
 from torchdali._loader.bad_samples import OnError, drawable_samples
 from torchdali._loader.caching import CacheMode, cache_for_epoch
 from torchdali._loader.compiled import CompiledEpoch
 from torchdali._loader.compiling import Compiled
-from torchdali._loader.formats import ImageFormat
+from torchdali._loader.epoch import Epoch, NoWorkers, Origin, Run
 from torchdali._loader.options import (
     DEFAULT_ERROR_RUN,
     NAMES,
@@ -24,13 +23,15 @@ from torchdali._loader.options import (
     with_subclass_attributes,
 )
 from torchdali._loader.recipes import Delivery, RecipeWriter
+from torchdali._loader.relay import Relay
 from torchdali._loader.report import Ledger, Report
-from torchdali._loader.routes import Choice, choose_route, write_report
+from torchdali._loader.routes import Choice, check_choice, choose_route, write_report
+from torchdali._loader.samplers import Samplers
 from torchdali._loader.sampling import Sampling
-from torchdali._loader.sharding import Shard, ShardMode, check_sharding
-from torchdali._loader.stock import Relay, StockEpoch, start_torch_iterator
+from torchdali._loader.sharding import Shard, ShardMode, check_sharding, watch_set_epoch
+from torchdali._loader.stock import StockEpoch
 from torchdali._loader.traced import TracedEpoch
-from torchdali._tracing.collating import TracingCollate
+from torchdali._loader.warning import warn
 
 _Sample = TypeVar("_Sample", covariant=True)
 
@@ -62,6 +63,8 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
             compiled route.
         cache_bytes: The most that the cache may hold. By default: a quarter of the GPU's memory,
             or of this rank's share of the host's.
+        max_consecutive_errors: With ``on_error``, more bad files in a row than this are an error.
+            ``None`` allows any number.
 
     The other arguments are torch's.
     """
@@ -87,6 +90,8 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
     _choice: Choice | None = None  # That of the latest epoch.
     _file_cache: FileCache | None = None
     _relay: Relay | None = None  # That of persistent workers.
+    _is_in_iter = False
+    _on_use: ClassVar[list[Callable[[], None]]] = []  # Called as a loader is built or iterated.
 
     def __init__(
         self,
@@ -157,7 +162,23 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         shown = options.as_dict() if self._attributes_are_options else options.given()
         self._shown = frozenset(name for name in shown if not hasattr(self, name))
         vars(self).update({name: shown[name] for name in self._shown})
-        self._check_arguments()
+        self._check_arguments(self._options)
+        if options.shard is not None:
+            watch_set_epoch(Samplers.of(self), only_zero=True)
+        if type(self) is not DataLoader and options.given():
+            lightning.repeat_on_rebuilt(self, DataLoader._adopt_from_original, options)
+
+    def _adopt_from_original(self, options: Options) -> None:
+        if not self._keywords.given():
+            for name in self._shown:
+                if vars(self).get(name) is getattr(self._keywords, name):
+                    del vars(self)[name]
+            self._adopt(options)
+
+    def __init_subclass__(cls, **keywords: object) -> None:
+        super().__init_subclass__(**keywords)
+        if subclasses.is_stateful(cls):
+            stateful.accelerate(cls)
 
     @functools.cached_property
     def _ledger(self) -> Ledger:
@@ -188,39 +209,31 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         return self._choice is not None and self._choice.own_draws
 
     def __len__(self) -> int:
-        options = self._options
-        return super().__len__() if options.shard is None else len(Shard(self, options.shard))
+        shard = self._options.shard
+        return super().__len__() if shard is None else len(Shard(self, shard))
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         """Starts a fresh epoch, or the rest of a loaded one.
 
         The dataset and its transform are examined anew.
         """
-        self._check_arguments()
+        if subclasses.builds_own_iterator(type(self)) and not subclasses.is_stateful(type(self)):
+            self._on_epoch()
+            return Epoch(self, Origin(by_iter=True, build=type(self)._get_iterator))
+        self._is_in_iter = True
+        try:
+            return self._get_iterator()
+        finally:
+            self._is_in_iter = False
+
+    def _get_iterator(self) -> Epoch:  # type: ignore[override]
+        origin, self._is_in_iter = Origin(by_iter=self._is_in_iter), False
         self._on_epoch()
-        options = self._options
-        choice = choose_route(self, options.route)
-        if options.route not in ("auto", choice.route):
-            raise ValueError(f"route={options.route!r} cannot serve this loader: {choice.obstacle}")
-        cache = options.cache
-        if cache is not None and choice.compiled is None:
-            obstacle = choice.obstacle or f"route={options.route!r} was asked for"
-            raise ValueError(f"cache={cache!r} needs the compiled route, but {obstacle}")
-        if (options.route, choice.route) == ("auto", "stock") and not self._ledger.has_warned:
-            self._ledger.has_warned = True
-            warnings.warn(
-                f"torchdali cannot accelerate this loader, and uses torch's: {choice.obstacle}",
-                stacklevel=2,
-            )
-        self._choice = choice._replace(compiled=None)
-        if choice.compiled is not None:
-            return self._compiled_epoch(choice.compiled)
-        self._file_cache = None
-        return self._epoch_on_workers(traces=choice.route == "traced")
+        return Epoch(self, origin)
 
     def report(self) -> Report:
         """The route, what prevented acceleration, and counts of what was delivered."""
-        choice = self._choice or choose_route(self, self._options.route)
+        choice = self._choice or choose_route(self, self._options)
         return write_report(self, choice, self._ledger, self._file_cache)
 
     def state_dict(self) -> dict[str, Any]:
@@ -233,64 +246,109 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         This also sets torch's CPU generator, Python's and numpy's to their stored states, since the
         order of later epochs is drawn from them.
         """
-        self._sampling = state.load(self, self._options.shard, state_dict)
+        # A trainer loads the state unasked, so it must not fail a run that works without it.
+        trainer = lightning.restoring_trainer()
+        strict = self._strict_state and trainer is None
+        rank_check = self._sampling.rank_check
+        try:
+            self._sampling = state.load(self, self._options.shard, state_dict, strict, trainer)
+        except state.StateDoesNotFit as error:
+            if strict:
+                raise
+            warn(f"a new epoch will start: {error}")
+        self._sampling.rank_check = rank_check
 
     def _forget_epochs(self) -> None:
         for name in "_ledger", "_sampling", "_choice", "_file_cache", "_relay":
             vars(self).pop(name, None)
         self._iterator = None
 
-    def _check_arguments(self) -> None:
-        options = self._options
+    def _check_arguments(self, options: Options) -> None:
+        for callback in self._on_use:
+            callback()
         check_sharding(self, options.shard)
-        if options.on_error != "raise" and isinstance(
-            self.dataset, torch.utils.data.IterableDataset
-        ):
+        if options.shard is not None and subclasses.is_stateful(type(self)):
+            raise ValueError("a StatefulDataLoader cannot take shard; give it a DistributedSampler")
+        is_iterable = isinstance(self.dataset, torch.utils.data.IterableDataset)
+        if options.on_error != "raise" and is_iterable:
             raise ValueError(
                 f"on_error={options.on_error!r} needs a map-style dataset: an iterable one cannot "
                 "go on after an error, and must catch its own"
             )
 
-    def _compiled_epoch(self, compiled: Compiled) -> CompiledEpoch:
+    def _start_run(self, origin: Origin, previous: Run | None) -> Run:
+        """`previous` is the run that the same iterator had until now."""
         options = self._options
+        self._check_arguments(options)
+        choice = choose_route(self, options, origin.by_iter)
+        check_choice(options, choice)
+        if (options.route, choice.route) == ("auto", "stock") and not self._ledger.has_warned:
+            self._ledger.has_warned = True
+            warn(f"torchdali cannot accelerate this loader, and uses torch's: {choice.obstacle}")
+        self._choice = choice._replace(compiled=None)
+        if choice.compiled is not None:
+            return self._compiled_run(choice.compiled, options, origin, previous)
+        self._file_cache = None
+        return self._run_on_workers(choice.route == "traced", options, origin, previous)
+
+    def _compiled_run(
+        self, compiled: Compiled, options: Options, origin: Origin, previous: Run | None
+    ) -> CompiledEpoch:
         device = choose_device(options.device)
         self._file_cache = cache_for_epoch(
             options.cache, options.cache_bytes, self._file_cache, device
         )
         delivery = Delivery(
-            ImageFormat(options.dtype, options.memory_format),
+            options.format,
             pin_memory=self.pin_memory and device.type == "cpu" and torch.cuda.is_available(),
             moves_labels=self._moves_labels,
             on_error=options.on_error,
             drawable_samples=drawable_samples(self) if options.on_error == "replace" else 0,
             cache=self._file_cache,
         )
-        order = self._sampling.begin(self, options.shard, True, self.persistent_workers)
-        seed = order.progress.seed_for_this_rank()
-        writer = RecipeWriter(compiled, delivery, seed, order.first_position)
-        return CompiledEpoch(self, order, writer, device, self._ledger)
+        keeps_workers = self.persistent_workers and (origin.by_iter or previous is not None)
+        order = self._sampling.begin(self, options.shard, True, keeps_workers)
+        writer = RecipeWriter(compiled, delivery, order)
+        run = CompiledEpoch(self, order, writer, device, self._ledger)
+        if self.persistent_workers and origin.by_iter:
+            self._relay, self._iterator = None, NoWorkers(run)  # type: ignore[assignment]
+        return run
 
-    def _epoch_on_workers(self, traces: bool) -> StockEpoch:
-        options = self._options
+    def _run_on_workers(
+        self, traces: bool, options: Options, origin: Origin, previous: Run | None
+    ) -> StockEpoch:
         moves_others = self._moves_labels or options.device is not None
         device = choose_device(options.device) if moves_others else torch.device("cpu")
-        had_workers = self._iterator is not None or self._sampling.loaded_at is not None
-        order = self._sampling.begin(
-            self, options.shard, self.num_workers > 0, self.persistent_workers and had_workers
-        )
+        relay, kept = self._kept_workers(origin, previous)
+        resumes_workers = self._sampling.is_loaded and self._sampling.latest is not None
+        keeps_workers = self.persistent_workers and (kept is not None or resumes_workers)
+        own_iterator = origin.build is not None and not origin.keeps_state
+        # A subclass's own iterator may look into batches, so by default it gets them as they are.
+        counts = traces or not own_iterator or options.on_error != "raise"
+        if relay is None or not relay.serves(traces, counts, options):
+            relay, kept = Relay(self, traces, counts, options), None
+        if origin.keeps_state or isinstance(self.dataset, torch.utils.data.IterDataPipe):
+            order = self._sampling.begin_without_draws(self)
+        else:
+            order = self._sampling.begin(self, options.shard, self.num_workers > 0, keeps_workers)
         order.progress.in_order = self.in_order or self.num_workers == 0
-        format = ImageFormat(options.dtype, options.memory_format)
-        relay, settings = self._relay, (traces, options.on_error, format)
-        if relay is None or relay.settings != settings or self._iterator is None:
-            self._iterator = None
-            tracing = TracingCollate(self, options.dtype, options.memory_format) if traces else None
-            relay = Relay(settings, tracing)
-        self._relay = relay if self.persistent_workers else None
-        start = functools.partial(start_torch_iterator, self, order, relay, options.on_error)
-        shared = start, order, format, device, self._ledger
-        if relay.tracing is None:
-            return StockEpoch(*shared)
-        required = options.route == "traced"
-        return TracedEpoch(
-            self, relay.tracing, *shared, required=required, moves_others=moves_others
-        )
+        start = functools.partial(relay.start, self, order, kept, origin.build, keeps_workers)
+        shared = self, relay, start, order, options.format, device, self._ledger
+        if traces:
+            required = options.route == "traced"
+            run: StockEpoch = TracedEpoch(*shared, required=required, moves_others=moves_others)
+        else:
+            run = StockEpoch(*shared)
+        if self.persistent_workers and origin.by_iter:
+            self._relay, self._iterator = relay, run.iterator
+        return run
+
+    def _kept_workers(self, origin: Origin, previous: Run | None) -> tuple[Relay | None, object]:
+        """The relay and torch's iterator of persistent workers."""
+        if not self.persistent_workers:
+            return None, None
+        if origin.by_iter and self._relay is not None and self._iterator is not None:
+            return self._relay, self._iterator
+        if not origin.by_iter and isinstance(previous, StockEpoch):
+            return previous.relay, previous.iterator
+        return None, None

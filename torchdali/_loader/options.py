@@ -1,12 +1,10 @@
 """The loader's own keywords, kept apart from a subclass's attributes of the same names."""
 
+import contextlib
 import dataclasses
 import dis
 import functools
-import inspect
-from collections.abc import Iterator
 from dataclasses import dataclass
-from types import CodeType
 from typing import Literal, get_args
 
 import torch
@@ -16,6 +14,7 @@ from torchdali._loader.bad_samples import OnError
 from torchdali._loader.caching import CacheMode, check_caching
 from torchdali._loader.formats import ImageFormat
 from torchdali._loader.sharding import ShardMode
+from torchdali._loader.subclasses import codes_of, users_classes
 
 RouteName = Literal["auto", "compiled", "traced", "stock"]
 DEFAULT_ERROR_RUN = 200
@@ -81,35 +80,26 @@ def with_subclass_attributes(options: Options, loader: object, shown: frozenset[
     `shown` names those that the loader set itself. A value that the option cannot take is the
     subclass's own, and so is any `device`, `dtype` or `memory_format` that its code assigns.
     """
-    attributes, own = vars(loader), assigned_names(type(loader))
+    kind: type = type(loader)
+    attributes, own = vars(loader), _assigned_names(kind)
     for name in NAMES:
-        if name in _EVERYDAY_NAMES and (name in own or name not in shown):
+        if name not in shown or name in own or name not in attributes:
             continue
-        if name in attributes and attributes[name] is not getattr(options, name):
+        if attributes[name] is not getattr(options, name):
             changes = {name: attributes[name]}
             if name == "cache" and attributes[name] is None:
                 changes["cache_bytes"] = None
-            try:
+            with contextlib.suppress(ValueError):
                 options = options.replace(**changes)
-            except ValueError:
-                continue
     return options
 
 
 @functools.lru_cache(maxsize=256)
-def assigned_names(loader_class: type) -> frozenset[str]:
-    """The option names that the methods of a user's loader class assign as attributes."""
-    theirs = (base for base in loader_class.__mro__ if not _is_ours(base))
-    members = (getattr(member, "fget", member) for base in theirs for member in vars(base).values())
-    codes = (inspect.unwrap(member).__code__ for member in members if inspect.isfunction(member))
-    return frozenset(name for code in codes for name in _stores(code) if name in NAMES)
-
-
-def _is_ours(base: type) -> bool:
-    return base.__module__.startswith("torchdali.")
-
-
-def _stores(code: CodeType) -> Iterator[str]:
-    for instruction in dis.get_instructions(code):
-        if instruction.opname == "STORE_ATTR":
-            yield instruction.argval
+def _assigned_names(loader_class: type) -> frozenset[str]:
+    codes = (code for base in users_classes(loader_class) for code in codes_of(base))
+    return frozenset(
+        instruction.argval
+        for code in codes
+        for instruction in dis.get_instructions(code)
+        if instruction.opname == "STORE_ATTR" and instruction.argval in _EVERYDAY_NAMES
+    )

@@ -1,15 +1,25 @@
-"""Everything that a sampler's order may depend on, as data that loads with weights_only=True."""
+"""The generators that a sampler's order may depend on, and their states as plain data."""
 
 import contextlib
 import random
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from types import ModuleType
 
 import numpy as np
 import torch
+from numpy.random import mtrand
 from torch.utils.data import DataLoader
 
-States = dict[str, Any]
+from torchdali._loader.plain_data import from_plain, to_plain
+from torchdali._loader.samplers import Samplers, members_of
+
+_NumpyGenerator = np.random.RandomState | np.random.Generator | np.random.BitGenerator
+# A module stands for its global generator.
+Generator = torch.Generator | random.Random | _NumpyGenerator | ModuleType
+Generators = Mapping[str, Generator]
+States = dict[str, object]  # By the generator's name.
+# numpy would read memory at any position that it is given.
+_LAST_POSITIONS = {"pos": 624, "buffer_pos": 4}
 
 
 def mix(*numbers: int) -> int:
@@ -17,83 +27,120 @@ def mix(*numbers: int) -> int:
     return int(np.random.SeedSequence(numbers).generate_state(1, np.uint64)[0]) >> 1
 
 
-def samplers_of(loader: DataLoader[Any]) -> list[Any]:
-    """The sampler that the loader iterates, and those that it wraps."""
-    found = [loader.sampler if loader.batch_sampler is None else loader.batch_sampler]
-    for sampler in found:
-        for name in ("batch_sampler", "sampler"):
-            inner = getattr(sampler, name, None)
-            if inner is not None and all(inner is not known for known in found):
-                found.append(inner)
-    return found
-
-
-def _generators(loader: DataLoader[Any]) -> dict[str, torch.Generator]:
-    owners = {f"sampler {depth}": sampler for depth, sampler in enumerate(samplers_of(loader))}
-    found = {"torch": torch.default_generator}
-    for name, owner in {"loader": loader, **owners}.items():
+def common_generators(samplers: Samplers) -> dict[str, Generator]:
+    """The global generators, and the `generator` of the loader and of each sampler."""
+    found: dict[str, Generator] = {
+        "python": random,
+        "numpy": np.random,
+        "torch": torch.default_generator,
+    }
+    owners = {f"sampler {depth}": sampler for depth, sampler in enumerate(samplers.chain)}
+    for name, owner in {"loader": samplers, **owners}.items():
         if isinstance(generator := getattr(owner, "generator", None), torch.Generator):
             found[name] = generator
     return found
 
 
-def capture(loader: DataLoader[Any]) -> States:
-    legacy: Any = np.random.get_state()
+def own_generators(samplers: Samplers) -> dict[str, Generator]:
+    """Any other generators that the samplers hold."""
+    known = set(map(id, common_generators(samplers).values()))
     return {
-        "python": random.getstate(),
-        "numpy": (legacy[0], legacy[1].tolist(), *legacy[2:]),
-        "generators": {name: found.get_state() for name, found in _generators(loader).items()},
+        name: member
+        for path, part in samplers.parts().items()
+        for name, member in members_of(path, part)
+        if isinstance(member, torch.Generator | random.Random | _NumpyGenerator)
+        and not isinstance(member, random.SystemRandom)
+        and id(member) not in known
     }
 
 
-def fingerprint() -> Any:
-    """Changes with any draw from torch's, Python's or numpy's global generator."""
-    legacy: Any = np.random.get_state()
-    of_torch = torch.get_rng_state().numpy().tobytes()
-    return of_torch, random.getstate(), legacy[1].tobytes(), legacy[2:]
+def all_generators(samplers: Samplers) -> dict[str, Generator]:
+    return common_generators(samplers) | own_generators(samplers)
 
 
-def restore(loader: DataLoader[Any], states: States) -> None:
-    version, words, gauss = states["python"]
-    random.setstate((version, tuple(words), gauss))
-    np.random.set_state(tuple(states["numpy"]))
-    for name, generator in _generators(loader).items():
-        if name in states["generators"]:
-            generator.set_state(states["generators"][name].cpu())
+def generators_of(loader: DataLoader[object]) -> dict[str, Generator]:
+    return all_generators(Samplers.of(loader))
 
 
-def seed_all(loader: DataLoader[Any], seed: int) -> None:
+def read(generator: Generator) -> object:
+    """The generator's state, in its library's own form."""
+    if isinstance(generator, torch.Generator):
+        return generator.get_state()
+    if isinstance(generator, np.random.Generator):
+        return generator.bit_generator.state
+    if isinstance(generator, np.random.BitGenerator):
+        return generator.state
+    if isinstance(generator, random.Random) or generator is random:
+        return generator.getstate()
+    return generator.get_state(legacy=False)
+
+
+def write(generator: Generator, state: object) -> None:
+    if isinstance(generator, torch.Generator):
+        generator.set_state(state)  # type: ignore[arg-type]
+    elif isinstance(generator, random.Random) or generator is random:
+        version, words, gauss = state  # type: ignore[misc]
+        generator.setstate((version, tuple(words), gauss))  # type: ignore[has-type]
+    elif isinstance(state, dict):
+        _write_numpy(generator, state)
+    else:
+        raise ValueError(f"a numpy generator's state cannot be a {type(state).__name__}")
+
+
+def _write_numpy(generator: _NumpyGenerator | ModuleType, state: dict[str, object]) -> None:
+    inner = state["state"]
+    for name, value in {**state, **(inner if isinstance(inner, dict) else {})}.items():
+        if name in _LAST_POSITIONS and value not in range(_LAST_POSITIONS[name] + 1):
+            raise ValueError(f"numpy's generator cannot have {name}={value!r:.50}")
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = state
+    elif isinstance(generator, np.random.BitGenerator):
+        generator.state = state
+    else:
+        kind = str(state["bit_generator"])
+        if generator is np.random and type(mtrand.get_bit_generator()).__name__ != kind:
+            if kind not in (known.__name__ for known in np.random.BitGenerator.__subclasses__()):
+                raise ValueError(f"numpy has no bit generator {kind!r:.50}")
+            mtrand.set_bit_generator(getattr(np.random, kind)(0))
+        generator.set_state(state)
+
+
+def comparable(state: object) -> object:
+    """Turns what `read` gives into something that `==` compares."""
+    if isinstance(state, dict):
+        return tuple(map(comparable, state.values()))
+    if isinstance(state, torch.Tensor):
+        state = state.numpy()
+    return state.tobytes() if isinstance(state, np.ndarray) else state
+
+
+def capture(generators: Generators) -> States:
+    return {name: to_plain(read(generator)) for name, generator in generators.items()}
+
+
+def restore(generators: Generators, states: States) -> None:
+    for name, generator in generators.items():
+        if name in states:
+            write(generator, from_plain(states[name]))
+
+
+def seed_common(samplers: Samplers, seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed % 2**32)
-    for generator in _generators(loader).values():
-        generator.manual_seed(seed)
+    for generator in common_generators(samplers).values():
+        if isinstance(generator, torch.Generator):
+            generator.manual_seed(seed)
 
 
 @contextlib.contextmanager
-def preserved(loader: DataLoader[Any]) -> Iterator[None]:
-    states = capture(loader)
+def preserved(generators: Generators) -> Iterator[None]:
+    states = [(generator, read(generator)) for generator in generators.values()]
+    # Seeding or restoring may put another bit generator in the global one's place.
+    bits = mtrand.get_bit_generator()
     try:
         yield
     finally:
-        restore(loader, states)
-
-
-def sampler_epochs(loader: DataLoader[Any]) -> dict[int, int]:
-    """What set_epoch has set, by the sampler's place in samplers_of."""
-    return {
-        depth: sampler.epoch
-        for depth, sampler in enumerate(samplers_of(loader))
-        if hasattr(sampler, "set_epoch") and type(getattr(sampler, "epoch", None)) is int
-    }
-
-
-@contextlib.contextmanager
-def at_sampler_epochs(loader: DataLoader[Any], epochs: dict[int, int]) -> Iterator[None]:
-    samplers, before = samplers_of(loader), sampler_epochs(loader)
-    for depth in before:
-        samplers[depth].set_epoch(epochs.get(depth, before[depth]))
-    try:
-        yield
-    finally:
-        for depth, epoch in before.items():
-            samplers[depth].set_epoch(epoch)
+        if mtrand.get_bit_generator() is not bits:
+            mtrand.set_bit_generator(bits)
+        for generator, state in states:
+            write(generator, state)

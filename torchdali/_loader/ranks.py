@@ -5,16 +5,16 @@ import os
 import torch.distributed as dist
 
 
-def _has_group() -> bool:
+def has_group() -> bool:
     return dist.is_available() and dist.is_initialized()
 
 
 def rank() -> int:
-    return dist.get_rank() if _has_group() else int(os.environ.get("RANK", 0))
+    return dist.get_rank() if has_group() else int(os.environ.get("RANK", 0))
 
 
 def world_size() -> int:
-    if _has_group():
+    if has_group():
         return dist.get_world_size()
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise RuntimeError(

@@ -15,10 +15,12 @@ from torchdali._engine.caching import FileCache
 from torchdali._engine.nested import map_tensors
 from torchdali._engine.outputs import Stacked
 from torchdali._engine.recipe import Program, Programs, Recipe
-from torchdali._loader.bad_samples import MOST_REPLACEMENTS, OnError, replacements
+from torchdali._loader.bad_samples import MOST_REPLACEMENTS, BadSample, OnError, replacements
 from torchdali._loader.compiling import Compiled
+from torchdali._loader.failures import is_outage
 from torchdali._loader.formats import ImageFormat
 from torchdali._loader.randomness import mix
+from torchdali._loader.sampling import Order
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Delivery:
 class RecipeWriter:
     """Turns an epoch's batches of indices into recipes, in order."""
 
-    def __init__(self, compiled: Compiled, delivery: Delivery, seed: int, position: int) -> None:
+    def __init__(self, compiled: Compiled, delivery: Delivery, order: Order) -> None:
         format = delivery.format
         programs = [Program(p.steps, format.cast(p.table)) for p in compiled.dataset.programs]
         self._compiled = compiled
@@ -45,9 +47,9 @@ class RecipeWriter:
         memory_format = format.memory_format or torch.contiguous_format
         self._layout = Stacked(programs[0].table.dtype, memory_format, delivery.pin_memory)
         self._transforms_targets = any(t is not None for t in compiled.dataset.target_transforms)
-        self._seed = seed
-        self._position = position
-        self._previous: Sequence[Any] = ()
+        self._seed = order.progress.seed_for_this_rank()
+        self._position = order.first_position
+        self._previous: Any = order.behind[-1] if order.behind else ()
         self._folders: list[int] = []
         self._rows = self._programs.rows([])
 
@@ -64,14 +66,15 @@ class RecipeWriter:
             neighbours, self._previous = [*self._previous, *indices], indices
             drawable = self._delivery.drawable_samples
             others = replacements(drawable, neighbours, mix(self._seed, position))
-        return self._recipe(indices, position, others, skipped=(), attempt=0)
+        return self._recipe(indices, position, others, range(len(indices)), skipped=(), attempt=0)
 
     def _recipe(
         self,
         indices: Sequence[Any],
         position: int,
         others: Iterator[Any] | None,
-        skipped: tuple[str, ...],
+        places: Sequence[int | None],
+        skipped: tuple[BadSample, ...],
         attempt: int,
     ) -> Recipe:
         """This runs on the training thread, so its loops over samples are all in C."""
@@ -87,14 +90,18 @@ class RecipeWriter:
             labels = map_tensors(labels, torch.Tensor.pin_memory)
 
         def recover(errors: Mapping[int, Exception]) -> Recipe:
-            if others is None:
-                kept = [index for row, index in enumerate(indices) if row not in errors]
-            else:
-                kept = [
-                    next(others) if row in errors else index for row, index in enumerate(indices)
-                ]
-            names = (*skipped, *(paths[row] for row in errors))
-            return self._recipe(kept, position, others, names, attempt + 1)
+            for error in filter(is_outage, errors.values()):
+                raise error
+            lost = (BadSample.of(paths[row], errors[row], places[row]) for row in sorted(errors))
+            kept = [
+                (index, place) if row not in errors else (next(others), None)  # type: ignore[arg-type]
+                for row, (index, place) in enumerate(zip(indices, places, strict=True))
+                if row not in errors or others is not None
+            ]
+            new_indices, new_places = ([pair[field] for pair in kept] for field in (0, 1))
+            return self._recipe(
+                new_indices, position, others, new_places, (*skipped, *lost), attempt + 1
+            )
 
         recovers = self._delivery.on_error != "raise" and attempt < MOST_REPLACEMENTS
         return Recipe(
@@ -133,6 +140,7 @@ class RecipeWriter:
 
 
 def _collate(targets: list[Any]) -> Any:
+    """torch hands each field over as a tuple, and text labels come back in it."""
     if set(map(type, targets)) == {int}:
         return torch.from_numpy(np.array(targets, np.int64))  # The same, but quicker.
-    return default_collate(targets)
+    return default_collate(tuple(targets))  # type: ignore[arg-type]

@@ -1,14 +1,13 @@
 """What a loader has done, and how."""
 
 from collections import Counter, deque
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from torchdali._engine.lanes import ScratchSizes
+from torchdali._tracing.counting import PILLOW
 
 Route = Literal["compiled", "traced", "stock"]
-NO_PILLOW = "the dataset opens no image with Pillow"
 _MOST_SKIPPED_SHOWN = 10
 
 
@@ -72,6 +71,8 @@ class Ledger:
     # The traced route's findings.
     uses_pillow: bool | None = None
     forced: Counter[str] = field(default_factory=Counter)
+    causes: Counter[str] = field(default_factory=Counter)
+    libraries: Counter[str] = field(default_factory=Counter)  # Opened images, by library.
     undeferred: Counter[str] = field(default_factory=Counter)
     has_warned: bool = False
     # Prefetchers such as timm's read a batch on a side stream and drop it. Holding it for two more
@@ -79,12 +80,24 @@ class Ledger:
     recent_batches: deque[Any] = field(default_factory=lambda: deque(maxlen=2))
     scratch_sizes: ScratchSizes = field(default_factory=ScratchSizes)
 
-    def count(self, samples: int, skipped: Iterable[str], pillow_decoded: int = 0) -> None:
-        self.samples += samples
-        self.images += samples
-        self.accelerated += samples - pillow_decoded
-        self.pillow_decoded += pillow_decoded
-        self.skipped.update(dict.fromkeys(skipped))
+    def count_opened(self, libraries: Counter[str] | None) -> None:
+        if libraries:
+            self.libraries.update(libraries)
+            self.images += libraries.total()
+
+    def other_libraries(self) -> list[str]:
+        """The reasons for images that were not opened with Pillow."""
+        return [
+            f"{count:,} images were decoded with {library}, which is not accelerated; open them "
+            "with PIL.Image.open"
+            for library, count in self.libraries.most_common()
+            if library != PILLOW
+        ]
+
+    def why_no_pillow(self) -> str:
+        others = " and ".join(sorted(self.libraries.keys() - {PILLOW}))
+        advice = f"; it uses {others}, so switch to PIL.Image.open" if others else ""
+        return f"the dataset opens no image with Pillow{advice}"
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "recent_batches": deque(maxlen=2)}

@@ -6,9 +6,14 @@ from torch.utils.data import DataLoader
 
 from torchdali._engine.caching import CacheUse, FileCache
 from torchdali._engine.probe import describe_mismatch, pillow_pass_order
+from torchdali._loader import subclasses
 from torchdali._loader.compiling import Compiled, compile_loader
-from torchdali._loader.report import NO_PILLOW, Ledger, Report, Route
+from torchdali._loader.options import Options
+from torchdali._loader.report import Ledger, Report, Route
 from torchdali._loader.transforms import NotCompilable
+from torchdali._tracing.reasons import advice
+
+_UNUSED_IMAGES = "the dataset opens images, but no batch holds a tensor that was made from one"
 
 
 class Choice(NamedTuple):
@@ -18,27 +23,52 @@ class Choice(NamedTuple):
     own_draws: bool = False  # Whether crops and flips are drawn by the engine.
 
 
-def choose_route(loader: DataLoader[Any], wanted: str) -> Choice:
+def choose_route(loader: DataLoader[Any], options: Options, by_iter: bool = True) -> Choice:
     """Whether tracing finds anything to accelerate shows only in the first batch."""
+    wanted, kind = options.route, type(loader)
     if wanted == "stock":
         return Choice("stock", "route='stock' was asked for")
     if pillow_pass_order() is None:
         return Choice("stock", describe_mismatch())
     if wanted == "traced":
         return Choice("traced")
+    if subclasses.is_stateful(kind):
+        return Choice("traced", "a StatefulDataLoader keeps its state in its own workers")
+    if subclasses.builds_own_iterator(kind):
+        return Choice(
+            "stock",
+            f"{kind.__name__}._get_iterator builds an iterator of its own; if that passes "
+            "batches on unread, ask for route='traced'",
+        )
     try:
         compiled = compile_loader(loader)
     except NotCompilable as obstacle:
         return Choice("traced", str(obstacle))
+    if compiled.is_random and not by_iter and wanted == "auto" and options.cache is None:
+        # Seeded programs with such loaders have always had the stock loader's crops.
+        return Choice("traced", "an endless loader's random crops need route='compiled'")
     return Choice("compiled", compiled=compiled, own_draws=compiled.is_random)
+
+
+def check_choice(options: Options, choice: Choice) -> None:
+    if options.route not in ("auto", choice.route):
+        raise ValueError(f"route={options.route!r} cannot serve this loader: {choice.obstacle}")
+    if options.cache is not None and choice.compiled is None:
+        obstacle = choice.obstacle or f"route={options.route!r} was asked for"
+        raise ValueError(f"cache={options.cache!r} needs the compiled route, but {obstacle}")
 
 
 def write_report(
     loader: DataLoader[Any], choice: Choice, ledger: Ledger, cache: FileCache | None
 ) -> Report:
-    route, reasons, notes = choice.route, [], []
+    route = choice.route
+    reasons: list[str] = []
+    notes: list[str] = []
     if route == "compiled":
-        notes = [
+        if ledger.pillow_decoded:
+            slow = f"Pillow decoded {ledger.pillow_decoded:,} files that torchdali's decoders lack"
+            (notes if ledger.accelerated else reasons).append(f"{slow}; save them as JPEG or PNG")
+        notes += [
             f"{name} is not used, as the compiled route has no worker processes"
             for name in ("worker_init_fn", "multiprocessing_context")
             if getattr(loader, name) is not None
@@ -46,17 +76,22 @@ def write_report(
     elif route == "stock":
         reasons = [choice.obstacle]
     elif ledger.uses_pillow is False:
-        route, reasons = "stock", [*filter(None, [choice.obstacle]), NO_PILLOW]
+        route, reasons = "stock", [ledger.why_no_pillow()]
+        notes = [f"not compiled: {choice.obstacle}"] if choice.obstacle else []
     else:
         reasons = [
-            f"{call} needed real pixels {count:,} times"
-            for call, count in ledger.forced.most_common()
+            f"{cause} needed real pixels {count:,} times; {advice(cause)}"
+            for cause, count in ledger.causes.most_common()
         ]
+        reasons += ledger.other_libraries()
         notes = [f"not compiled: {choice.obstacle}"] if choice.obstacle else []
         notes += [
-            f"{count:,} {kind} were left to Pillow, in the workers"
+            f"{count:,} {kind} were left to Pillow, in the workers; {advice(kind)}"
             for kind, count in (+ledger.undeferred).most_common()
         ]
+        # Otherwise the report would have no reason, although nothing was accelerated.
+        if ledger.images and not ledger.accelerated and not reasons:
+            reasons = [note for note in notes if "left to Pillow" in note] or [_UNUSED_IMAGES]
     use = cache.use() if cache else CacheUse()
     if cache and use.was_full:
         notes.append(

@@ -74,7 +74,7 @@ def _line(name: str, group: Sequence[Outcome]) -> str:
 def _main_reason(report: Report) -> str | None:
     if report.reasons:
         # Without images, why the loader is not compiled is beside the point.
-        return report.reasons[0 if report.images else -1]
+        return report.reasons[0]
     if report.accelerated < report.images:
         if report.route == "compiled":
             return "Pillow decoded the others, which `torchdali check` lists"

@@ -2,65 +2,39 @@
 
 import dataclasses
 import itertools
-import warnings
-import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
-from torchdali._loader import randomness, ranks
-from torchdali._loader.randomness import States
+from torchdali._loader import randomness, ranks, sampler_state, sharding
+from torchdali._loader.progress import NotedSampler, Progress, noting_changes
+from torchdali._loader.rank_check import RankCheck
+from torchdali._loader.resuming import replay
+from torchdali._loader.samplers import Samplers, length_of
 from torchdali._loader.sharding import Shard, ShardMode
+from torchdali._loader.undo import Undo
+from torchdali._loader.warning import warn
 
-_END: Any = object()
-
-
-@dataclass
-class Progress:
-    """How far an epoch has come, and what it takes to repeat it. These fields are stored."""
-
-    number: int
-    base_seed: int  # The stock loader's.
-    epochs_kept: int  # For how many epochs persistent workers have kept that seed.
-    sampler_epochs: dict[int, int] = field(default_factory=dict)
-    # Samplers draw at iter(), or at the first next().
-    states_at_iter: States | None = None
-    states_at_first: States | None = None
-    first_checksum: int | None = None
-    sampled: int = 0  # Calls of the sampler's next(), which runs ahead.
-    delivered: int = 0
-    in_order: bool = True  # Otherwise the delivered batches are not simply the first ones.
-    finished: bool = False
-
-    def seed_for_this_rank(self) -> int:
-        return randomness.mix(self.base_seed, self.epochs_kept, ranks.rank())
+_END = object()
 
 
 @dataclass
 class Order:
     """What remains of an epoch."""
 
-    indices: Iterator[Any]
+    indices: Iterator[object] | None  # None if torch's iterator runs the sampler.
     progress: Progress
-    source: Any  # What the whole epoch iterates.
-    first_position: int  # The samples before it.
+    source: Iterable[object]  # What the whole epoch iterates.
     # Gives torch's own iterator its base seed, without a second draw from the user's generator.
-    worker_generator: torch.Generator
-    noting: "_Noting"
+    worker_generator: torch.Generator | None
+    first_position: int = 0  # The samples before it.
+    behind: Sequence[object] = ()  # The last batches before it.
+    rank_check: RankCheck | None = None
 
     def __len__(self) -> int:
-        return len(self.source)
-
-    def draws_as_it_goes(self) -> bool:
-        """Whether the sampler uses a global generator after its first batch.
-
-        Running such a sampler further ahead than the stock loader does would change its draws.
-        """
-        return self.noting.draws_as_it_goes
+        return len(self.source)  # type: ignore[arg-type]
 
 
 @dataclass
@@ -69,143 +43,164 @@ class Sampling:
 
     latest: Progress | None = None
     shard_seed: int | None = None
-    # After load_state_dict: the latest epoch's deliveries then, and whether this rank made them.
-    loaded_at: int | None = None
+    changing: set[str] = field(default_factory=set)  # The attributes that samplers change.
+    # Loops that count their steps never ask for the batch after the last.
+    runs_to_the_end: bool = True
+    is_loaded: bool = False  # From load_state_dict until the next batch.
     loaded_by_same_rank: bool = True
+    rank_check: RankCheck | None = None
+    _length: int | None = None  # Of the latest epoch.
+    _undo: Undo | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "rank_check": None, "_undo": None}
 
     def begin(
-        self, loader: DataLoader[Any], shard: ShardMode | None, workers: bool, keeps_workers: bool
+        self,
+        loader: DataLoader[object],
+        shard: ShardMode | None,
+        workers: bool,
+        keeps_workers: bool,
     ) -> Order:
         """`workers` and `keeps_workers` say which of the stock loader's ways to imitate."""
-        last = self.latest
-        # An iterator that was made and never used, as Lightning's may be, does not end a resume.
-        resuming = last is not None and last.delivered == self.loaded_at and not last.finished
-        if last is not None and resuming:
-            order = self._resume(loader, shard, last)
-            if order is not None:
+        last = self._prepare(loader)
+        if last is not None and self.is_loaded and not last.finished:
+            if (order := self._resume(loader, shard, last)) is not None:
                 return order
-        self.loaded_at = None
+        elif last is not None and not self.is_loaded and last.delivered == self._length:
+            self.runs_to_the_end = last.finished
+        order = self._start(loader, shard, workers, keeps_workers)
+        self._length = length_of(order)
+        return order
+
+    def begin_without_draws(self, loader: DataLoader[object]) -> Order:
+        """For an epoch whose iterator runs the sampler and draws its seeds by itself."""
+        last = self._prepare(loader)
+        self.latest = Progress(0 if last is None else last.number + 1, 0, 0)
+        return Order(None, self.latest, loader._index_sampler, loader.generator)
+
+    def _prepare(self, loader: DataLoader[object]) -> Progress | None:
+        samplers = Samplers.of(loader)
+        if self.is_loaded:
+            # An iterator that was never used, as Lightning's may be, does not use up the state.
+            self.rewind(samplers)
+        self._undo = Undo(self.latest, samplers)
+        return self.latest
+
+    def started(self, samplers: Samplers) -> None:
+        """Call it once the epoch has sampled all that it does at iter()."""
+        if self._undo is not None:
+            self._undo.note_end(samplers)
+
+    def is_stale(self, samplers: Samplers) -> bool:
+        """Whether a sampler was edited, as by `set_epoch`, since the epoch was started."""
+        return self._undo is not None and self._undo.sees_edits(samplers)
+
+    def commit(self) -> None:
+        """Call it when the epoch is first asked for a batch."""
+        self._undo, self.is_loaded = None, False
+
+    def rewind(self, samplers: Samplers) -> None:
+        """Takes back the start of an epoch that was never used."""
+        undo, self._undo = self._undo, None
+        if undo is not None:
+            self.latest = undo.latest
+            undo.apply(samplers)
+
+    def _start(
+        self,
+        loader: DataLoader[object],
+        shard: ShardMode | None,
+        workers: bool,
+        keeps_workers: bool,
+    ) -> Order:
+        samplers, last = Samplers.of(loader), self.latest
         number = 0 if last is None else last.number + 1
-        source = self._source(loader, shard, number)
+        if shard is not None:
+            number = sharding.epoch_set_by_user(samplers, otherwise=number)
+            self._agree_on_seed(loader, shard)
+        progress = self.latest = Progress(number, 0, 0)
+        source: Iterable[object] = loader._index_sampler
 
-        progress = self.latest = Progress(number, 0, 0, randomness.sampler_epochs(loader))
-        generator = torch.Generator()
+        def note_start() -> None:
+            progress.sampler_epochs = sampler_state.epochs(samplers)
+            progress.states_at_iter = randomness.capture(randomness.all_generators(samplers))
+            if not samplers.draw_only_at_the_start():
+                progress.samplers_at_iter = sampler_state.capture(samplers, self.changing, True)
 
-        def start() -> Iterator[Any]:
-            progress.states_at_iter = randomness.capture(loader)
-            return iter(source)
+        def start() -> Iterator[object]:
+            if shard is None:
+                note_start()
+            with noting_changes(samplers, self.changing):
+                return iter(source)
 
-        indices = start()
+        if shard is not None:
+            note_start()
+            with noting_changes(samplers, self.changing, whole_epoch=True):
+                source = self._deal(loader, shard, number)
+        indices, generator = start(), torch.Generator()
         if last is not None and keeps_workers:
             progress.base_seed, progress.epochs_kept = last.base_seed, last.epochs_kept + 1
             generator.manual_seed(progress.seed_for_this_rank())
         else:
             generator.set_state((loader.generator or torch.default_generator).get_state())
-            seed = torch.empty((), dtype=torch.int64).random_(generator=loader.generator)
-            progress.base_seed = int(seed)
+            progress.base_seed = _draw_seed(loader)
             if workers:
                 indices = start()  # The stock loader discards its first iterator.
-        noting = _Noting(indices, progress, loader)
-        return Order(noting, progress, source, 0, generator, noting)
+        noted = NotedSampler(indices, progress, samplers, self.changing)
+        return Order(noted, progress, source, generator, rank_check=self.rank_check)
 
-    def _source(self, loader: DataLoader[Any], mode: ShardMode | None, epoch: int) -> Iterable[Any]:
-        if mode is None:
-            return loader.sampler if loader.batch_sampler is None else loader.batch_sampler
-        shard = Shard(loader, mode)
-        if shard.needs_seed and self.shard_seed is None:
-            # Once, so that later epochs do not make the ranks wait for each other.
-            seed = torch.empty((), dtype=torch.int64).random_(generator=loader.generator)
-            self.shard_seed = ranks.from_first_rank(int(seed))
-        return shard.deal(epoch, self.shard_seed or 0)
+    def _agree_on_seed(self, loader: DataLoader[object], mode: ShardMode) -> None:
+        if self.shard_seed is None and Shard(loader, mode).needs_seed:
+            # Once, so that later epochs need no collective call.
+            self.shard_seed = ranks.from_first_rank(_draw_seed(loader))
+
+    def _deal(self, loader: DataLoader[object], mode: ShardMode, epoch: int) -> Iterable[object]:
+        share = Shard(loader, mode).deal(epoch, self.shard_seed or 0)
+        self.rank_check = self.rank_check or RankCheck.for_new_loader()
+        if self.rank_check is not None:
+            self.rank_check.begin(epoch, share.checksum)
+        return share
 
     def _resume(
-        self, loader: DataLoader[Any], shard: ShardMode | None, stored: Progress
+        self, loader: DataLoader[object], shard: ShardMode | None, stored: Progress
     ) -> Order | None:
         """None if the epoch turns out to be over."""
-        progress = dataclasses.replace(stored)
-        source = self._source(loader, shard, progress.number)
-        # The sampler runs again, from the states it had, to where it had come; nothing is loaded.
-        with (
-            randomness.preserved(loader),
-            randomness.at_sampler_epochs(loader, progress.sampler_epochs),
-        ):
-            if progress.states_at_iter:
-                randomness.restore(loader, progress.states_at_iter)
-            indices = iter(source)
-            if progress.states_at_first:
-                randomness.restore(loader, progress.states_at_first)
-            position, ahead, same_order = _replay(indices, progress, loader)
-        if self.loaded_by_same_rank and not same_order:
-            warnings.warn(
-                "the resumed epoch has another order than the stored one, so it may repeat and "
-                "miss samples: the sampler has random state of its own, which was not restored",
-                stacklevel=4,
+        samplers = Samplers.of(loader)
+        progress = dataclasses.replace(stored, states_at_call=dict(stored.states_at_call))
+        if progress.samplers_at_iter is not None:
+            changing = sorted(self.changing.union(progress.samplers_at_iter["changing"]))
+            progress.samplers_at_iter = {**progress.samplers_at_iter, "changing": changing}
+
+        def make_source() -> Iterable[object]:
+            return (
+                loader._index_sampler if shard is None else self._deal(loader, shard, stored.number)
             )
-        rest = _Noting(indices, progress, loader)
-        if not ahead:
+
+        # Under `shard`, the samplers of all ranks are in one state.
+        is_ours = self.loaded_by_same_rank or shard is not None
+        past = replay(samplers, make_source, progress, max(loader.num_workers, 1), is_ours)
+        if self.loaded_by_same_rank and not past.same_order:
+            warn(
+                "the resumed epoch has another order than the stored one, so it may repeat and "
+                "miss samples: the sampler was changed, or has state that could not be restored. "
+                "Give it state_dict and load_state_dict methods."
+            )
+        rest = NotedSampler(past.indices, progress, samplers, self.changing)
+        if not past.ahead:
             if (upcoming := next(rest, _END)) is _END:
                 return None
-            ahead = [upcoming]
+            past.ahead.append(upcoming)
         self.latest = progress
         # New workers must not repeat the draws that the epoch's first batches had.
         generator = torch.Generator().manual_seed(
             randomness.mix(progress.seed_for_this_rank(), progress.delivered)
         )
-        return Order(itertools.chain(ahead, rest), progress, source, position, generator, rest)
+        indices = itertools.chain(past.ahead, rest)
+        return Order(
+            indices, progress, past.source, generator, past.position, past.behind, self.rank_check
+        )
 
 
-class _Noting:
-    """Passes a sampler's output on, and notes in the progress what a resume will need."""
-
-    def __init__(self, indices: Iterator[Any], progress: Progress, loader: DataLoader[Any]) -> None:
-        self._indices = indices
-        self._progress = progress
-        # Only until the first draw: persistent workers would otherwise keep their loader alive.
-        self._loader = loader if progress.sampled == 0 else None
-        self._drawn = 0
-        self.draws_as_it_goes = False
-
-    def __iter__(self) -> "_Noting":
-        return self
-
-    def __next__(self) -> Any:
-        loader, self._loader = self._loader, None
-        if loader is not None:
-            self._progress.states_at_first = randomness.capture(loader)
-        self._progress.sampled += 1
-        self._drawn += 1
-        before = randomness.fingerprint() if self._drawn == 2 else None
-        item = next(self._indices)
-        if before is not None:
-            self.draws_as_it_goes = randomness.fingerprint() != before
-        if loader is not None:
-            self._progress.first_checksum = _checksum(item)
-        return item
-
-
-def _replay(
-    indices: Iterator[Any], progress: Progress, loader: DataLoader[Any]
-) -> tuple[int, list[Any], bool]:
-    """The count of samples delivered, what was sampled beyond them, and if it began as stored."""
-    batched = loader.batch_sampler is not None
-    position, ahead, same_order = 0, [], True
-    for number, item in enumerate(itertools.islice(indices, progress.sampled)):
-        if number == 0:
-            same_order = _checksum(item) == progress.first_checksum
-        if number < progress.delivered:
-            position += len(item) if batched else 1
-        else:
-            ahead.append(_copy(item))
-    return position, ahead, same_order
-
-
-def _copy(item: Any) -> Any:
-    """Some batch samplers refill one list."""
-    return list(item) if isinstance(item, list) else item
-
-
-def _checksum(item: Any) -> int | None:
-    try:
-        return zlib.crc32(np.asarray(item).astype(np.int64).tobytes())
-    except (TypeError, ValueError, OverflowError):  # A dataset's keys may be anything.
-        return None
+def _draw_seed(loader: DataLoader[object]) -> int:
+    return int(torch.empty((), dtype=torch.int64).random_(generator=loader.generator))

@@ -1,7 +1,8 @@
 """The loader's `shard`: this rank's part of what the sampler gives."""
 
 import itertools
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sized
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from torch.utils.data import (
@@ -13,23 +14,62 @@ from torch.utils.data import (
     SequentialSampler,
 )
 
-from torchdali._loader import randomness, ranks
+from torchdali._loader import randomness, ranks, sampler_state
+from torchdali._loader.progress import checksum_of, copy_of
+from torchdali._loader.samplers import Samplers, length_of, samplers_of
 
 ShardMode = Literal["equal", "exact"]
+_MOST_COMPARED = 256
+_LEAST_DRAWN_AT_ONCE = 16384  # A sampler may never end, so it is drawn in parts.
+
+
+class _Unset(int):
+    """A sampler's `epoch` that the user has not set. `set_epoch` replaces it with a plain int."""
+
+
+def watch_set_epoch(samplers: Samplers, only_zero: bool = False) -> None:
+    """Marks each sampler's epoch, so that a later call of `set_epoch` shows."""
+    for depth, epoch in sampler_state.epochs(samplers).items():
+        attributes = getattr(samplers.chain[depth], "__dict__", {})
+        if "epoch" in attributes and not (only_zero and epoch):
+            attributes["epoch"] = _Unset(epoch)
+
+
+def epoch_set_by_user(samplers: Samplers, otherwise: int) -> int:
+    for depth, epoch in sampler_state.epochs(samplers).items():
+        stored = getattr(samplers.chain[depth], "__dict__", {}).get("epoch")
+        if not isinstance(stored, _Unset) and (epoch > 0 or (epoch == 0 and stored is not None)):
+            return epoch
+    return otherwise
 
 
 def check_sharding(loader: DataLoader[Any], mode: ShardMode | None) -> None:
     if mode is None:
         return
-    if mode not in ("equal", "exact"):
-        raise ValueError(f"shard must be None, 'equal' or 'exact', got {mode!r}")
     if isinstance(loader.dataset, IterableDataset):
         raise ValueError(f"shard={mode!r} needs a map-style dataset; an iterable one shards itself")
-    for sampler in randomness.samplers_of(loader):
+    for sampler in samplers_of(loader):
         if mode == "exact" and getattr(sampler, "drop_last", False):
             raise ValueError("shard='exact' gives every sample once, which drop_last would not")
         if not isinstance(sampler, DistributedSampler) and hasattr(sampler, "num_replicas"):
             raise ValueError(f"shard={mode!r} would shard {type(sampler).__name__} a second time")
+
+
+@dataclass(frozen=True)
+class Share:
+    """What one rank iterates in an epoch."""
+
+    items: Iterable[object]
+    checksum: int | None  # The same on all ranks whose samplers agree.
+    length: int | None
+
+    def __iter__(self) -> Iterator[object]:
+        return iter(self.items)
+
+    def __len__(self) -> int:
+        if self.length is None:
+            raise TypeError("the sampler has no length")
+        return self.length
 
 
 class Shard:
@@ -38,12 +78,13 @@ class Shard:
 
     def __init__(self, loader: DataLoader[Any], mode: ShardMode) -> None:
         check_sharding(loader, mode)
-        self._loader = loader
         self._mode = mode
-        samplers = randomness.samplers_of(loader)
-        self._outer = samplers[0]
+        self._samplers = Samplers.of(loader)
+        samplers = self._samplers.chain
+        outer: Any = samplers[0]
+        self._outer = outer
         self._rebatches = type(loader.batch_sampler) is BatchSampler
-        self._dealt: Any = self._outer.sampler if self._rebatches else self._outer
+        self._dealt: Any = outer.sampler if self._rebatches else outer
         # Lightning puts one in when it rebuilds a loader, and then the dealing is done.
         self._distributed = next((s for s in samplers if isinstance(s, DistributedSampler)), None)
 
@@ -61,24 +102,64 @@ class Shard:
             return len(self._outer)
         return len(self._batched(range(share)))
 
-    def deal(self, epoch: int, seed: int) -> Iterable[Any]:
-        """What the loader iterates in an epoch. All ranks must give the same arguments."""
-        if self._distributed is not None:
-            epochs = dict.fromkeys(randomness.sampler_epochs(self._loader), epoch)
-            with randomness.at_sampler_epochs(self._loader, epochs):
-                if self._dealt is not self._distributed:
-                    return self._without_padding(list(self._outer), self._distributed)
-                items = list(self._dealt)
-            return self._batched(items[:-1] if self._is_padded(self._distributed) else items)
-        with randomness.preserved(self._loader):
-            randomness.seed_all(self._loader, randomness.mix(seed, epoch))
-            # Asked for one sample more, a RandomSampler draws a second permutation, and drops it.
-            count = len(self._dealt) if type(self._dealt) is RandomSampler else None
-            items = list(itertools.islice(self._dealt, count))
+    def deal(self, epoch: int, seed: int) -> Share:
+        """All ranks must give the same arguments."""
+        parts = self._parts(epoch, randomness.mix(seed, epoch))
+        first, is_whole = next(parts)
+        if self._distributed is None:
+            checksum = checksum_of(first[:: len(first) // _MOST_COMPARED + 1], len(first))
+            items = self._take_turns(first, is_whole, parts)
+        else:
+            sampler = self._distributed
+            checksum = checksum_of([len(sampler), sampler.shuffle, sampler.seed % 2**62])
+            items = self._without_padding(first, is_whole, parts, sampler)
+        rebatches = self._distributed is None or self._dealt is self._distributed
+        dealt = self._batched(items) if rebatches else items
+        return Share(dealt, checksum, len(dealt) if is_whole else None)  # type: ignore[arg-type]
+
+    def _parts(self, epoch: int, seed: int) -> Iterator[tuple[list[Any], bool]]:
+        """The whole order in parts, each with whether it is the last. Most orders have one."""
+        samplers, is_dealt_here = self._samplers, self._distributed is None
+        drawn = self._dealt if is_dealt_here or self._dealt is self._distributed else self._outer
+        # Asked for one sample more, a RandomSampler draws a second permutation, and drops it.
+        exact = len(drawn) if type(drawn) is RandomSampler else None
+        size = exact or max(2 * (length_of(drawn) or 0), _LEAST_DRAWN_AT_ONCE)
+        epochs = dict.fromkeys(sampler_state.epochs(samplers), epoch)
+        generators = randomness.common_generators(samplers) if is_dealt_here else {}
+        items: Iterator[Any] | None = None
+        states: randomness.States = {}
+        while True:
+            with randomness.preserved(generators), sampler_state.at_epochs(samplers, epochs):
+                if items is None and is_dealt_here:
+                    randomness.seed_common(samplers, seed)
+                randomness.restore(generators, states)
+                if items is None:
+                    items = iter(drawn) if self._rebatches else map(copy_of, drawn)
+                part = list(itertools.islice(items, size))
+                is_last = exact is not None or len(part) < size
+                states = {} if is_last else randomness.capture(generators)
+            watch_set_epoch(samplers)
+            yield part, is_last
+            if is_last:
+                return
+
+    def _take_turns(
+        self, first: list[Any], is_whole: bool, later: Iterator[tuple[list[Any], bool]]
+    ) -> Iterable[Any]:
         rank, world_size = ranks.rank(), ranks.world_size()
-        if self._mode == "equal" and items:
-            items += (items[:world_size] * world_size)[: -len(items) % world_size]
-        return self._batched(items if world_size == 1 else items[rank::world_size])
+        padding = first[:world_size] * world_size if self._mode == "equal" else []
+        if is_whole:
+            first += padding[: -len(first) % world_size]
+            return first if world_size == 1 else first[rank::world_size]
+
+        def whole_order() -> Iterator[Any]:
+            count = 0
+            for part, _ in itertools.chain([(first, False)], later):
+                count += len(part)
+                yield from part
+            yield from padding[: -count % world_size]
+
+        return itertools.islice(whole_order(), rank, None, world_size)
 
     def _exact_length(self, sampler: DistributedSampler[Any]) -> int:
         if self._dealt is sampler:
@@ -93,15 +174,25 @@ class Shard:
     def _share(self, count: int, rank: int, world_size: int) -> int:
         return len(range(0 if self._mode == "equal" else rank, count, world_size))
 
-    def _batched(self, items: Sequence[Any]) -> Sequence[Any] | BatchSampler:
+    def _batched(self, items: Iterable[Any]) -> Any:
         """Batches are cut as they are needed."""
         if not self._rebatches:
             return items
         return BatchSampler(items, self._outer.batch_size, self._outer.drop_last)
 
-    def _without_padding(self, items: list[Any], sampler: DistributedSampler[Any]) -> list[Any]:
+    def _without_padding(
+        self,
+        items: list[Any],
+        is_whole: bool,
+        later: Iterator[tuple[list[Any], bool]],
+        sampler: DistributedSampler[Any],
+    ) -> Iterable[Any]:
+        if not is_whole:
+            if self._mode == "exact":
+                raise ValueError("shard='exact' cannot remove the padding of an endless sampler")
+            return itertools.chain(items, itertools.chain.from_iterable(p for p, _ in later))
         if not self._is_padded(sampler):
             return items
-        if self._loader.batch_sampler is None or len(items[-1]) == 1:
+        if self._dealt is sampler or not self._samplers.is_batched or len(items[-1]) == 1:
             return items[:-1]
         return [*items[:-1], items[-1][:-1]]

@@ -1,131 +1,218 @@
 """The stored form of a loader's progress.
 
-Version 1 is the dictionary that `save` builds, with the fields of Progress. A change to either
-needs a new version, and a migration in `load` from every released one.
+Version 2 is the dictionary that `save` builds, with the fields of Progress and SamplerState. A
+change to any of them needs a new version, and a migration from every released one.
 """
 
 import copy
 import dataclasses
 import operator
-import warnings
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping
+from numbers import Integral
 from typing import Any
 
 from torch.utils.data import DataLoader, IterableDataset
 
-from torchdali._loader import randomness, ranks
-from torchdali._loader.sampling import Progress, Sampling
+from torchdali._loader import randomness, ranks, sampler_state, sharding
+from torchdali._loader.lightning import TrainerPlace
+from torchdali._loader.plain_data import from_plain, to_plain
+from torchdali._loader.progress import Progress
+from torchdali._loader.sampler_state import SamplerState
+from torchdali._loader.samplers import Samplers, length_of
+from torchdali._loader.sampling import Sampling
 from torchdali._loader.sharding import ShardMode
+from torchdali._loader.warning import warn
 
 _FORMAT = "torchdali.DataLoader"
-_VERSION = 1
+_VERSION = 2
+_DAMAGE = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RuntimeError)
 
 
-def _shape(loader: DataLoader[Any], shard: ShardMode | None) -> dict[str, Any]:
+class StateDoesNotFit(ValueError):
+    """The state is another class's, a later version's, or damaged."""
+
+
+def _shape(loader: DataLoader[object], shard: ShardMode | None) -> dict[str, object]:
     """What must stay the same for a place within an epoch to keep its meaning."""
-    sizes = (getattr(sampler, "batch_size", None) for sampler in randomness.samplers_of(loader))
-    replicas = (
-        getattr(sampler, "num_replicas", None) for sampler in randomness.samplers_of(loader)
-    )
+
+    def first(name: str) -> int | None:
+        values = (getattr(sampler, name, None) for sampler in Samplers.of(loader).chain)
+        return next((int(value) for value in values if isinstance(value, Integral) and value), None)
+
     return {
-        "dataset length": len(loader.dataset) if isinstance(loader.dataset, Sized) else None,
-        "batch_size": next((int(size) for size in sizes if size), None),
+        "dataset length": length_of(loader.dataset),
+        "batch_size": first("batch_size"),
         "shard": shard,
-        "world size": ranks.world_size() if shard else next((int(n) for n in replicas if n), None),
+        "world size": ranks.world_size() if shard else first("num_replicas"),
     }
 
 
-def _length(loader: DataLoader[Any]) -> int | None:
-    try:
-        return len(loader)
-    except (TypeError, NotImplementedError):
-        return None
-
-
-def save(loader: DataLoader[Any], shard: ShardMode | None, sampling: Sampling) -> dict[str, Any]:
-    latest = sampling.latest
+def save(loader: DataLoader[object], shard: ShardMode | None, sampling: Sampling) -> dict[str, Any]:
+    latest, samplers = sampling.latest, Samplers.of(loader)
     iterable = isinstance(loader.dataset, IterableDataset)
-    # A trainer that counts its steps never asks for the batch after the last.
-    if latest is not None and not iterable and latest.delivered == _length(loader):
-        latest = dataclasses.replace(latest, finished=True)
+    all_delivered = False
+    if latest is not None:
+        latest = dataclasses.replace(latest, states_at_call=dict(latest.states_at_call))
+        source = loader._index_sampler if shard is None else sharding.Shard(loader, shard)
+        all_delivered = not iterable and latest.delivered == length_of(source)
+        # A trainer that counts its steps never asks for the batch after the last.
+        latest.finished |= all_delivered and (latest.exhausted or not sampling.runs_to_the_end)
+    is_over = latest is None or latest.finished or all_delivered
     return {
         "format": _FORMAT,
         "version": _VERSION,
         "rank": ranks.rank(),
         "shape": {} if iterable else _shape(loader, shard),
         "shard_seed": sampling.shard_seed,
-        "random_states": randomness.capture(loader),
+        "random_states": randomness.capture(randomness.all_generators(samplers)),
+        "samplers": sampler_state.capture(samplers, sampling.changing, with_containers=is_over),
+        "all_delivered": all_delivered,
         # The states inside are never changed, so a shallow copy is a snapshot.
-        "epoch": None if latest is None else dict(vars(latest)),
+        "epoch": None if latest is None else vars(latest),
     }
 
 
-def load(loader: DataLoader[Any], shard: ShardMode | None, state: Mapping[str, Any]) -> Sampling:
+def load(
+    loader: DataLoader[object],
+    shard: ShardMode | None,
+    state: Mapping[str, Any],
+    strict: bool,
+    trainer: TrainerPlace | None,
+) -> Sampling:
+    """Unless `strict`, a place that has lost its meaning gives a warning and a new epoch."""
     if not isinstance(state, Mapping) or state.get("format") != _FORMAT:
-        raise ValueError("state_dict is not the state of a torchdali.DataLoader")
-    if not isinstance(state.get("version"), int) or state["version"] != _VERSION:
-        raise ValueError(
-            f"state_dict has format version {state.get('version')!r}, and this torchdali reads "
-            f"version {_VERSION}; upgrade torchdali"
+        raise StateDoesNotFit("state_dict is not the state of a torchdali.DataLoader")
+    version = state.get("version")
+    if type(version) is not int or not 1 <= version <= _VERSION:
+        raise StateDoesNotFit(
+            f"state_dict has format version {version!r}, and this torchdali reads versions up to "
+            f"{_VERSION}; upgrade torchdali"
         )
+    samplers = Samplers.of(loader)
     try:
+        state = _from_version_1(state) if version == 1 else state
         latest = None if state["epoch"] is None else Progress(**copy.deepcopy(state["epoch"]))
         same_rank = operator.index(state["rank"]) == ranks.rank()
-        shape, shard_seed, states = state["shape"], state["shard_seed"], state["random_states"]
-        _check_values(loader, latest, shape, shard_seed, states)
-    except (
-        LookupError,
-        TypeError,
-        ValueError,
-        AttributeError,
-        OverflowError,
-        RuntimeError,
-    ) as error:
-        raise ValueError(f"state_dict is incomplete or damaged: {error!r}") from error
+        _check_values(samplers, latest, state)
+    except _DAMAGE as error:
+        raise StateDoesNotFit(f"state_dict is incomplete or damaged: {error!r}") from error
 
     if latest is not None and not latest.finished:
-        latest = _check_resumable(loader, shard, latest, shape)
+        if trainer is not None:
+            _follow_trainer(latest, trainer)
+        if not latest.finished:
+            _check_resumable(loader, shard, latest, state, strict)
     # Often only the first rank's state is stored, and its generators are not the other ranks'.
+    own: SamplerState = state["samplers"]
+    lost = own["lost"] if latest is not None and latest.finished else []
+    if same_rank or shard is not None:
+        if latest is None or latest.finished:  # Otherwise the replay of the epoch does it.
+            sampler_state.restore(samplers, own)
+        randomness.restore(randomness.own_generators(samplers), state["random_states"])
+    elif latest is not None and (randomness.own_generators(samplers) or own["changing"]):
+        lost = [f"this rank's sampler, as it was written by rank {state['rank']}"]
     if same_rank:
-        randomness.restore(loader, states)
-    return Sampling(latest, shard_seed, None if latest is None else latest.delivered, same_rank)
+        randomness.restore(randomness.common_generators(samplers), state["random_states"])
+    if lost:
+        warn(
+            f"the order may differ from an unbroken run's: the state lacks {', '.join(lost)}. Give "
+            "the sampler state_dict and load_state_dict methods, and store each rank's state."
+        )
+    if shard is not None:
+        sharding.watch_set_epoch(samplers, only_zero=True)
+    return Sampling(
+        latest,
+        state["shard_seed"],
+        changing=set(own["changing"]),
+        is_loaded=True,
+        loaded_by_same_rank=same_rank,
+    )
 
 
-def _check_values(
-    loader: DataLoader[Any], latest: Progress | None, shape: Any, shard_seed: Any, states: Any
-) -> None:
+def _from_version_1(state: Mapping[str, Any]) -> dict[str, Any]:
+    """It had nothing of the samplers' own state, and only numpy's Mersenne Twister."""
+
+    def flatten(states: Mapping[str, Any] | None) -> object:
+        if states is None:
+            return None
+        kind, key, pos, has_gauss, gauss = states["numpy"]
+        numpy = {"bit_generator": kind, "state": {"key": key, "pos": pos}}
+        numpy |= {"has_gauss": has_gauss, "gauss": gauss}
+        return to_plain({"python": states["python"], "numpy": numpy, **states["generators"]})
+
+    epoch = state["epoch"]
+    if epoch is not None:
+        epoch = {
+            **epoch,
+            **{key: flatten(epoch[key]) for key in ("states_at_iter", "states_at_first")},
+        }
+    added = {"samplers": sampler_state.empty_state(), "all_delivered": False}
+    return {**state, **added, "random_states": flatten(state["random_states"]), "epoch": epoch}
+
+
+def _check_values(samplers: Samplers, latest: Progress | None, state: Mapping[str, Any]) -> None:
     """Now, so that damage does not show in the middle of an epoch."""
-    counts, all_states = [0 if shard_seed is None else shard_seed], [states]
-    plain = list(shape.values())
+    counts = [0 if state["shard_seed"] is None else state["shard_seed"]]
+    plain = [*state["shape"].values(), state["all_delivered"]]
+    all_states, sampler_states = [state["random_states"]], [state["samplers"]]
     if latest is not None:
         counts += latest.number, latest.base_seed, latest.epochs_kept
-        counts += latest.sampled, latest.delivered
-        plain += latest.first_checksum, latest.in_order, latest.finished
+        counts += latest.sampled, latest.delivered, *latest.states_at_call
+        plain += latest.first_checksum, latest.checksum
+        plain += latest.in_order, latest.finished, latest.exhausted
         plain += map(operator.index, latest.sampler_epochs.values())
-        all_states += filter(None, (latest.states_at_iter, latest.states_at_first))
+        all_states += [found for found in (latest.states_at_iter, latest.states_at_first) if found]
+        all_states += latest.states_at_call.values()
+        sampler_states += [] if latest.samplers_at_iter is None else [latest.samplers_at_iter]
     wrong = [value for value in counts if not (isinstance(value, int) and 0 <= value < 2**63)]
     wrong += [value for value in plain if not isinstance(value, int | str | None)]
+    for found in sampler_states:
+        keys = [*found["scalars"].keys(), *found["containers"].keys(), *found["changing"]]
+        wrong += [key for key in keys if not (isinstance(key, str) and "." in key)]
+        names = [*found["lost"], *found["state_dicts"].keys()]
+        wrong += [name for name in names if not isinstance(name, str)]
+        from_plain(found)
     if wrong:
         raise ValueError(f"it has the value {wrong[0]!r:.200}")
-    with randomness.preserved(loader):
+    if not {"python", "numpy", "torch"} <= state["random_states"].keys():
+        raise ValueError("it lacks the state of a global generator")
+    generators = randomness.all_generators(samplers)
+    with randomness.preserved(generators):
         for found in all_states:
-            # numpy would read memory at any place that it is given.
-            if not 0 <= found["numpy"][2] <= len(found["numpy"][1]) == 624:
-                raise ValueError("it has no state of numpy's generator")
-            randomness.restore(loader, found)
+            randomness.restore(generators, dict(found.items()))
+
+
+def _follow_trainer(latest: Progress, trainer: TrainerPlace) -> None:
+    """The trainer may have ended the epoch early, or have fetched a batch that it never used."""
+    if trainer.epoch_is_over:
+        latest.finished = True
+    elif trainer.batches_done == latest.delivered - 1:
+        latest.delivered -= 1
 
 
 def _check_resumable(
-    loader: DataLoader[Any], shard: ShardMode | None, latest: Progress, stored: Mapping[str, Any]
-) -> Progress:
-    if isinstance(loader.dataset, IterableDataset) or not latest.in_order:
-        cause = "in_order=False" if not latest.in_order else "an iterable dataset"
-        warnings.warn(f"a new epoch will start: {cause} cannot resume within one", stacklevel=4)
-        return dataclasses.replace(latest, finished=True)
-    for name, value in _shape(loader, shard).items():
-        if stored.get(name) != value:
+    loader: DataLoader[object],
+    shard: ShardMode | None,
+    latest: Progress,
+    state: Mapping[str, Any],
+    strict: bool,
+) -> None:
+    """Marks the epoch as finished if it cannot go on."""
+    if isinstance(loader.dataset, IterableDataset):
+        cause = "an iterable dataset cannot resume within one"
+    elif not latest.in_order:
+        cause = "in_order=False cannot resume within one"
+    else:
+        stored, shape = state["shape"], _shape(loader, shard)
+        name = next((name for name, value in shape.items() if stored.get(name) != value), None)
+        if name is None:
+            return
+        cause = f"the state's {name} is {stored.get(name)!r}, and this loader's is {shape[name]!r}"
+        if strict and not state["all_delivered"]:
             raise ValueError(
-                f"cannot resume within an epoch: the state's {name} is {stored.get(name)!r}, and "
-                f"this loader's is {value!r}. Use the same, or a state from between two epochs."
+                f"cannot resume within an epoch: {cause}. Use the same, or a state from between "
+                "two epochs."
             )
-    return latest
+    if not state["all_delivered"]:
+        warn(f"a new epoch will start: {cause}")
+    latest.finished = True

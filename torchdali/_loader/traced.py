@@ -1,43 +1,54 @@
 """The traced route: torch's workers run the dataset's code, and the engine makes the pixels."""
 
-import contextlib
-import warnings
 from collections import deque
 from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, get_worker_info
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from torchdali._engine.devices import choose_device, default_threads
 from torchdali._engine.engine import INTERRUPTED, MOST_IN_FLIGHT, Engine, without_frames
 from torchdali._engine.nested import map_tensors
 from torchdali._engine.probe import pillow_pass_order
 from torchdali._engine.streams import hand_over, on_stream, wait_for
-from torchdali._engine.torch_workers import next_batch
+from torchdali._engine.torch_workers import has_pending, sampler_held
 from torchdali._loader.formats import ImageFormat
-from torchdali._loader.report import NO_PILLOW, Ledger
+from torchdali._loader.relay import Counted, Relay
+from torchdali._loader.report import Ledger
 from torchdali._loader.sampling import Order
-from torchdali._loader.stock import Counted, StockEpoch
-from torchdali._tracing.collating import TracingCollate
+from torchdali._loader.stock import StockEpoch
+from torchdali._loader.warning import warn
+from torchdali._tracing.counting import PILLOW
 from torchdali._tracing.parcels import Manifest, Parcel
 
 # With a GPU the engine's threads only copy files, and the workers need the cores.
 _MOST_COPYING_THREADS = 4
 
 
+@dataclass
+class _Fetched:
+    outcome: Counted | Exception
+    # The sampler's draws that the stock loader would make at this batch's turn.
+    owed: list[Callable[[], None]] = field(default_factory=list)
+    state_before: dict[str, object] | None = None  # That of torchdata's iterator.
+
+
 class TracedEpoch(StockEpoch):
     """Batches that the workers have finished are taken early, so that the engine can work ahead.
 
-    It never waits for more than the batch that is due. Without workers it takes none early, since
-    the dataset then shares its random generators with the training loop.
+    It never waits for more than the batch that is due, and the sampler runs no sooner than the
+    stock loader's. Without workers it takes none early, since the dataset then shares its random
+    generators with the training loop.
     """
 
     def __init__(
         self,
-        loader: DataLoader[Any],
-        collate: TracingCollate,
-        start: Callable[[], Any],
+        loader: DataLoader[object],
+        relay: Relay,
+        start: Callable[[], object],
         order: Order,
         format: ImageFormat,
         device: torch.device,
@@ -46,51 +57,69 @@ class TracedEpoch(StockEpoch):
         required: bool,
         moves_others: bool,
     ) -> None:
-        self._collate = collate
-        self._tracing = contextlib.nullcontext if loader.num_workers else collate.tracing
-        super().__init__(start, order, format, device, ledger)
+        super().__init__(loader, relay, start, order, format, device, ledger)
+        assert relay.tracing is not None
         self._required = required
         self._moves_others = moves_others
         self._pin_memory = loader.pin_memory
         self._in_order = loader.in_order
-        self._takes_early = loader.num_workers > 0
+        self._has_sampler = not isinstance(loader.dataset, IterableDataset)
+        self._has_state = hasattr(self.iterator, "state_dict")
+        self._takes_early = hasattr(self.iterator, "_task_info") and (
+            self._in_order or not self._has_state
+        )
         self._engine: Engine | None = None
-        self._early: deque[Counted | Exception] = deque()
-        self._made = collate.made.numpy()
+        self._early: deque[_Fetched] = deque()
+        self._made = relay.tracing.made.numpy()
         self._taken = self._made.copy()  # Persistent workers have counted earlier epochs too.
         self._due_worker = 0
 
-    def _next_counted(self) -> Counted:
-        if not self._early:
-            self._fetch()
-        # Before taking more: after a worker's death, the next batch may never come.
-        if not isinstance(self._early[0], Exception):
-            self._take_early()
-        turn = self._early.popleft()
-        if isinstance(turn, Exception):
-            try:
-                raise turn
-            finally:
-                del turn
-        return turn
+    def close(self) -> None:
+        if self._engine is not None:
+            self._engine.close()
+        super().close()
 
-    def _fetch(self) -> None:
-        worker, self._due_worker = self._due_worker, (self._due_worker + 1) % len(self._made)
+    def state_dict(self) -> dict[str, object]:
+        if self._early and (state := self._early[0].state_before) is not None:
+            return dict(state)
+        return super().state_dict()
+
+    def _next_counted(self) -> Counted:
         try:
-            with self._tracing():
-                counted: Counted = next_batch(self._batches)
+            if not self._early:
+                self._early.append(_Fetched(self._fetch()))
+            due = self._early[0]
+            if isinstance(due.outcome, StopIteration):
+                raise StopIteration
         except StopIteration:
-            if self._engine is not None and not self._early:
+            self._early.clear()
+            if self._engine is not None:
                 self._engine.close()
             raise
-        if counted.batch is not None:
+        while due.owed:
+            due.owed.pop()()
+        # Before taking more: after a worker's death, the next batch may never come.
+        if not isinstance(due.outcome, Exception):
+            self._take_early()
+        outcome = self._early.popleft().outcome
+        if isinstance(outcome, Exception):
+            try:
+                raise outcome
+            finally:
+                del outcome, due
+        return outcome
+
+    def _fetch(self) -> Counted:
+        worker, self._due_worker = self._due_worker, (self._due_worker + 1) % len(self._made)
+        counted = super()._next_counted()
+        if isinstance(counted.batch, Parcel):
             manifest = counted.batch.manifest
             worker = manifest.worker
             self._taken[worker] = manifest.serial
             if manifest.work is not None:
                 self._queue(manifest.work)
         self._due_worker = (worker + 1) % len(self._made)
-        self._early.append(counted)
+        return counted
 
     def _queue(self, work: Any) -> None:
         if self._engine is None:
@@ -110,35 +139,36 @@ class TracedEpoch(StockEpoch):
         self._engine.add(work.recipe(pass_order, pins))
 
     def _take_early(self) -> None:
-        if not self._takes_early or self._engine is None or self._order.draws_as_it_goes():
+        if not self._takes_early or self._engine is None:
             return
-        while len(self._early) < MOST_IN_FLIGHT:
+        while len(self._early) < MOST_IN_FLIGHT and has_pending(self.iterator):
             waiting = self._made > self._taken
-            if not (waiting[self._due_worker] if self._in_order else waiting.any()):
+            if isinstance(self._early[-1].outcome, Exception) or not (
+                waiting[self._due_worker] if self._in_order else waiting.any()
+            ):
                 return
+            owed: list[Callable[[], None]] = []
+            state = self.iterator.state_dict() if self._has_state else None
             try:
-                self._fetch()
-            except StopIteration:
-                return
+                with sampler_held(self.iterator, owed) if self._has_sampler else nullcontext():
+                    self._early.append(_Fetched(self._fetch(), owed, state))
             except Exception as error:
-                self._early.append(without_frames(error))
-                return
+                self._early.append(_Fetched(without_frames(error), owed, state))
 
     def _bring(self, parcel: Parcel) -> Any:
         batch, manifest = parcel
         work = manifest.work
         if work is None:
-            self._account(parcel)
+            self._account(manifest)
             return self._bring_others(batch)
         assert self._engine is not None
         # Otherwise images and labels would be out of step.
         if len(self._engine) != 1 + sum(map(_has_work, self._early)):
             raise RuntimeError(INTERRUPTED)
         result = self._engine.take()
-        self._account(parcel)
-        self._ledger.pillow_decoded += result.pillow_decoded
+        self._account(manifest, result.pillow_decoded)
         stream = self._copy_stream if work.needs_torch else None
-        with on_stream(stream) if stream else contextlib.nullcontext():
+        with on_stream(stream) if stream else nullcontext():
             batch, gained = work.fill(batch, result.images, self._convert)
         if stream:
             wait_for(stream)
@@ -154,33 +184,32 @@ class TracedEpoch(StockEpoch):
             return super()._bring(batch)
         return map_tensors(batch, self._convert) if self._format.changes_images else batch
 
-    def _account(self, parcel: Parcel) -> None:
-        ledger, tally = self._ledger, parcel.manifest.tally
-        ledger.images += tally.opened
-        ledger.accelerated += parcel.manifest.accelerated
-        ledger.pillow_decoded += tally.pillow_decoded
+    def _account(self, manifest: Manifest, left_to_pillow: int = 0) -> None:
+        ledger, tally = self._ledger, manifest.tally
+        ledger.count_opened(tally.libraries)
+        ledger.accelerated += max(manifest.accelerated - left_to_pillow, 0)
+        ledger.pillow_decoded += tally.pillow_decoded + left_to_pillow
         ledger.forced.update(tally.forced)
+        ledger.causes.update(tally.causes)
         ledger.undeferred.update(tally.undeferred)
-        ledger.uses_pillow = bool(ledger.uses_pillow or tally.opened)
+        ledger.uses_pillow = bool(ledger.uses_pillow or tally.libraries[PILLOW])
         if not ledger.uses_pillow and self._required:
-            raise ValueError(f"route='traced' cannot serve this loader: {NO_PILLOW}")
-        if not ledger.has_warned and (problem := self._slow_path(parcel.manifest)):
+            raise ValueError(f"route='traced' cannot serve this loader: {ledger.why_no_pillow()}")
+        if not ledger.has_warned and (problem := self._slow_path(manifest)):
             ledger.has_warned = True
-            warnings.warn(f"torchdali {problem}. See the loader's report().", stacklevel=4)
+            warn(f"torchdali {problem}. See the loader's report().")
 
     def _slow_path(self, manifest: Manifest) -> str | None:
         if not self._ledger.uses_pillow:
-            return f"cannot accelerate this loader, and uses torch's: {NO_PILLOW}"
-        if call := next(iter(manifest.tally.forced), None):
-            return f"leaves images to Pillow where their pixels are needed, as by {call}"
+            reason = self._ledger.why_no_pillow()
+            return f"cannot accelerate this loader, and uses torch's: {reason}"
+        if cause := next(iter(manifest.tally.causes), None):
+            return f"leaves images to Pillow where their pixels are needed, as by {cause}"
         if self._engine is None and (kind := next(iter(+manifest.tally.undeferred), None)):
             return f"leaves {kind} to Pillow, and the first batch has no others"
         return None
 
 
-def _has_work(turn: Counted | Exception) -> bool:
-    return (
-        isinstance(turn, Counted)
-        and turn.batch is not None
-        and turn.batch.manifest.work is not None
-    )
+def _has_work(fetched: _Fetched) -> bool:
+    batch = getattr(fetched.outcome, "batch", None)
+    return isinstance(batch, Parcel) and batch.manifest.work is not None

@@ -15,13 +15,13 @@ from torch.utils.data import ConcatDataset, IterableDataset, Subset
 from torch.utils.data import DataLoader as StockDataLoader
 
 from torchdali._engine.engine import without_frames
-from torchdali._loader import randomness
 from torchdali._loader.blur import WorkerWithoutBlur, without_blur
 from torchdali._loader.comparing import Difference, Part, first_difference, take_apart
 from torchdali._loader.compiling import compile_loader
 from torchdali._loader.dataloader import DataLoader
 from torchdali._loader.formats import looks_like_images
 from torchdali._loader.replaying import Positioned, Replay, Replayed
+from torchdali._loader.samplers import samplers_of
 from torchdali._loader.sharding import Shard
 from torchdali._loader.snapshot import Snapshot, holds_running_iterator
 from torchdali._loader.transforms import class_name
@@ -246,7 +246,7 @@ class _Trials:
 
     def _owner_of_running_iterator(self) -> object:
         """Workers would use up only their own copies of a dataset's."""
-        owners: list[object] = randomness.samplers_of(self._loader)
+        owners: list[object] = [*samplers_of(self._loader)]
         if not self._loader.num_workers and isinstance(self._loader.dataset, IterableDataset):
             owners.append(self._loader.dataset)
         return next(filter(holds_running_iterator, owners), None)

@@ -1,13 +1,20 @@
 """Accelerates loaders that other libraries build."""
 
+import functools
 import inspect
+from collections.abc import Mapping
 from typing import Any
 
 from torch.utils.data import BatchSampler, IterableDataset
 from torch.utils.data import DataLoader as StockDataLoader
+from torch.utils.data.dataloader import _BaseDataLoaderIter
 
+from torchdali._loader import accelerate_hooks, subclasses
 from torchdali._loader.dataloader import DataLoader
+from torchdali._loader.epoch import Epoch
+from torchdali._loader.options import NAMES, Options
 from torchdali._loader.transforms import class_name
+from torchdali._loader.warning import warn
 
 # Where accelerate's prepared loaders, and timm's PrefetchLoader, keep the real loader.
 _INNER_LOADER = ("base_dataloader", "loader")
@@ -19,34 +26,98 @@ def wrap(loader: Any, **options: Any) -> Any:
     """Returns a loader to use in place of one that something else built.
 
     Args:
-        loader: A ``torch.utils.data.DataLoader``, or an object around one, such as the results of
-            accelerate's ``prepare`` and timm's ``create_loader``. It is left unchanged.
+        loader: A ``torch.utils.data.DataLoader``, an instance of a subclass such as torchdata's
+            ``StatefulDataLoader``, or an object around one, such as a ``WebLoader`` and the
+            results of accelerate's ``prepare`` and timm's ``create_loader``. It is left unchanged.
         **options: The extra keywords of :class:`DataLoader`.
 
     Returns:
         A :class:`DataLoader`, or a copy of the object around one. Either has ``report()``.
     """
+    if unknown := options.keys() - set(NAMES):
+        raise TypeError(f"wrap() got an unexpected keyword argument {min(unknown)!r}")
+    attributes = getattr(loader, "__dict__", {})
     for name in _INNER_LOADER:
-        if name in getattr(loader, "__dict__", {}):
-            # Not copy.copy: accelerate's wrapper passes for the class of the loader inside.
-            outer = object.__new__(type(loader))
-            inner = wrap(vars(loader)[name], **options)
-            vars(outer).update(vars(loader), **{name: inner}, report=inner.report)
-            return outer
+        if name in attributes and not _is_a_loader_with_a_field(loader, attributes[name]):
+            inner = wrap(attributes[name], **options)
+            return _copy(loader, type(loader), {name: inner, "report": inner.report})
+    stages = attributes.get("pipeline")  # A WebLoader's.
+    if isinstance(stages, list) and stages and isinstance(stages[0], StockDataLoader):
+        inner = wrap(stages[0], **options)
+        changes = {"pipeline": [inner, *stages[1:]], "report": inner.report}
+        return _copy(loader, type(loader), changes)
+    if not isinstance(loader, StockDataLoader):
+        raise TypeError(f"cannot wrap {class_name(loader)}: it neither is nor holds a DataLoader")
     if isinstance(loader, DataLoader):
         if not options:
             return loader
         options = loader._options.as_dict() | options
-    if not isinstance(loader, StockDataLoader):
-        raise TypeError(f"cannot wrap {class_name(loader)}: it neither is nor holds a DataLoader")
-    plain = DataLoader if isinstance(loader, DataLoader) else StockDataLoader
-    for method in ("__iter__", "__len__", "_get_iterator"):
-        if getattr(type(loader), method) is not getattr(plain, method):
-            raise TypeError(
-                f"cannot wrap {class_name(loader)}: it has a {method} of its own, which would be "
-                "lost. Derive it from torchdali.DataLoader instead."
-            )
-    return DataLoader(**arguments_of(loader), **options)
+    if not any(subclasses.users_classes(type(loader))):
+        return DataLoader(**arguments_of(loader), **options)
+    return _wrap_subclass(loader, Options(**options))
+
+
+def _is_a_loader_with_a_field(outer: object, field: object) -> bool:
+    """A subclass may have a `loader` that is something else, such as a function."""
+    return issubclass(type(outer), StockDataLoader) and not hasattr(field, "__iter__")
+
+
+def _copy(source: object, kind: type, changes: Mapping[str, object]) -> Any:
+    # Not copy.copy: accelerate's wrapper passes for the class of the loader inside.
+    result: object = object.__new__(kind)
+    vars(result).update(vars(source), **changes)
+    return result
+
+
+def _wrap_subclass(loader: StockDataLoader[object], options: Options) -> DataLoader[object]:
+    """The result's class has ours between the subclass and torch's."""
+    kind: type = type(loader)
+    is_stateful = subclasses.is_stateful(kind)
+    if not is_stateful:
+        for method, is_lost in (
+            ("__iter__", subclasses.iterates_by_itself(kind)),
+            ("_get_iterator", subclasses.builds_own_iterator(kind)),
+        ):
+            if is_lost:
+                raise TypeError(
+                    f"cannot wrap {class_name(loader)}: it has a {method} of its own that does not "
+                    "call its base class's, so torchdali would never run"
+                )
+    wrapped: DataLoader[object] = _copy(loader, _with_ours(kind), {})
+    attributes = vars(wrapped)
+    for name in wrapped._shown:
+        if name in attributes and attributes[name] is getattr(wrapped._options, name):
+            del attributes[name]
+    wrapped._forget_epochs()
+    wrapped._adopt(options)
+    if is_stateful:
+        if attributes["_initial_iter_for_state_dict"]:  # Its next epoch has already been started.
+            attributes["next_iter_state"] = loader.state_dict()  # type: ignore[attr-defined]
+        attributes["_initial_iter_for_state_dict"] = False
+    # Endless loaders keep an iterator, which some of them start in __init__.
+    for name, value in list(attributes.items()):
+        if isinstance(value, _BaseDataLoaderIter | Epoch):
+            attributes[name] = DataLoader._get_iterator(wrapped)
+    return wrapped
+
+
+@functools.cache
+def _with_ours(kind: type) -> type:
+    if issubclass(kind, DataLoader):
+        return kind
+
+    def reduce(loader: object) -> tuple[object, ...]:
+        return _new_with_ours, (kind,), vars(loader)
+
+    # Ours must also come between torchdata's class and a subclass of it.
+    stateful = [base for base in kind.__mro__[1:] if subclasses.is_stateful(base)]
+    ours = _with_ours(stateful[-1]) if stateful else DataLoader
+    namespace = {"__module__": __name__, "__doc__": kind.__doc__, "__reduce__": reduce}
+    return type(kind)(kind.__name__, (kind, ours), namespace)  # type: ignore[misc,no-any-return]
+
+
+def _new_with_ours(kind: type) -> object:
+    return object.__new__(_with_ours(kind))
 
 
 def arguments_of(loader: StockDataLoader[Any]) -> dict[str, Any]:
@@ -63,3 +134,38 @@ def arguments_of(loader: StockDataLoader[Any]) -> dict[str, Any]:
             | {"sampler": getattr(loader.batch_sampler, "sampler", loader.sampler)}
         )
     return arguments | {"batch_sampler": loader.batch_sampler}
+
+
+def _ours_in(loader: object) -> DataLoader[object] | None:
+    inner = getattr(loader, "__dict__", {}).get("base_dataloader", loader)
+    return inner if isinstance(inner, DataLoader) else None
+
+
+def _keep_ours(old: object, new: object) -> object:
+    if (ours := _ours_in(old)) is None:
+        return new
+    if ours._options.shard is not None:
+        raise ValueError(
+            "skip_first_batches would skip batches before shard= deals them; resume with the "
+            "loader's load_state_dict instead"
+        )
+    # Under `torchdali run` the new one is ours already.
+    return wrap(new, **ours._options.given()) if ours._attributes_are_options else new
+
+
+def _warn_of_lost_options(old: object, new: object) -> object:
+    ours = _ours_in(old)
+    if ours is not None and (given := ours._keywords.given()):
+        warn(
+            f"accelerate's prepare builds a new loader, without {', '.join(given)}. Pass its "
+            "result to torchdali.wrap, with those keywords."
+        )
+    return new
+
+
+def _hook_accelerate() -> None:
+    accelerate_hooks.after_rebuilding("skip_first_batches", _keep_ours)
+    accelerate_hooks.after_rebuilding("prepare_data_loader", _warn_of_lost_options)
+
+
+DataLoader._on_use.append(_hook_accelerate)
