@@ -1,7 +1,6 @@
 """Every image that a dataset opens is counted once, and each slow path has a cause and a cure."""
 
 import pickle
-import sys
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -127,9 +126,13 @@ def test_opencv_is_counted_from_its_import_and_never_imported(folder):
             from cv2 import imread
             imread(sys.argv[1])
         print(dict(counter.take()), type(sys.modules["cv2"].imread) is type(len))
+        OpenCounter(), OpenCounter()
+        from cv2 import imread as bound_later
+        with (counter := OpenCounter()).counting():
+            bound_later(sys.argv[1])
+        assert counter.take() == {"OpenCV": 1}
     """
     assert run_script(script, next(folder.rglob("*.jpg"))).strip() == "{'OpenCV': 1} True"
-    assert "cv2" in sys.modules
 
 
 def blurred(image):

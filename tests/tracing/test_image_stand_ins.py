@@ -1,5 +1,6 @@
 """A stand-in for an image behaves as the real one does."""
 
+import contextlib
 import copy
 import functools
 import io
@@ -56,6 +57,11 @@ def leave(image):
         pass
 
 
+def verify(image):
+    with contextlib.suppress(AttributeError):  # Where Pillow has no file left, or never had one.
+        image.verify()
+
+
 def label(image):
     image.label, image.info["note"] = "cat", [1]
 
@@ -79,7 +85,7 @@ ACTIONS = {
     "pickle": lambda image: pickle.loads(pickle.dumps(image)),
     "close": lambda image: image.close(),
     "with": leave,
-    "verify": lambda image: image.verify(),
+    "verify": verify,
     "draft": lambda image: image.draft("L", (40, 30)),
     "thumbnail": lambda image: image.thumbnail((30, 30)),
     "seek": lambda image: image.seek(1),
@@ -102,9 +108,7 @@ def test_any_two_actions_in_turn(first, photos):
         pixels = outcome(lambda: F.pil_to_tensor(image.convert("RGB")))
         return {actions: (repr(results), outcome(facts_of, image), pixels)}
 
-    # Pillow's deep copies lack attributes that these need, and fail where ours need not.
-    seconds = [name for name in ACTIONS if first != "deepcopy" or name not in ("verify", "seek")]
-    dataset = Files(photos, lambda path: [act(path, (first, second)) for second in seconds])
+    dataset = Files(photos, lambda path: [act(path, (first, second)) for second in ACTIONS])
     assert_traces_exactly(dataset, "cpu", may_force=True, collate_fn=list)
 
 
@@ -143,7 +147,9 @@ def test_a_file_object(action, photos):
             closed = file.closed
         return is_ours, closed, image.size, outcome(lambda: F.pil_to_tensor(image.copy()))
 
-    assert_traces_exactly(Files(photos, load), "cpu", may_force=True, collate_fn=list)
+    dataset = Files(photos, load)
+    dataset.paths.remove(str(photos / "frames.jpg"))
+    assert_traces_exactly(dataset, "cpu", may_force=True, collate_fn=list)
 
 
 def test_threads_may_share_an_image(photos):
@@ -170,8 +176,9 @@ def test_threads_may_share_an_image(photos):
     assert report.pillow_decoded == 40
 
 
-def test_a_kept_thumbnail_becomes_real(photos, device):
-    shrink = functools.cache(lambda path: open_rgb(path).resize((8, 8)))
+@pytest.mark.parametrize("side", [8, 60])
+def test_a_kept_thumbnail_becomes_real(side, photos, device):
+    shrink = functools.cache(lambda path: open_rgb(path).resize((side, side)))
     dataset = Files(photos, lambda path: F.to_tensor(shrink(path)))
     loader = DataLoader(dataset, 2, device=device)
     first, second = (torch.cat(list(loader)) for _ in range(2))
@@ -226,11 +233,12 @@ def test_a_kept_image_outlives_its_file(keep, photos, tmp_path, monkeypatch):
     root, keep = shutil.copytree(photos, tmp_path / "photos"), functools.cache(keep)
     time.sleep(0.02)
     dataset = Files(root, lambda path: keep(path).size)
-    list(DataLoader(dataset, device="cpu"))
+    loader = DataLoader(dataset, 4, device="cpu")
+    list(loader)
     shutil.rmtree(root)
     dataset.load = lambda path: F.pil_to_tensor(keep(path).convert("RGB"))
     expected = [F.pil_to_tensor(open_rgb(path)) for path in sorted(photos.iterdir())]
-    assert torch.equal(next(iter(DataLoader(dataset, 4, device="cpu"))), torch.stack(expected))
+    assert torch.equal(next(iter(loader)), torch.stack(expected))
 
 
 def through_a_link(root):

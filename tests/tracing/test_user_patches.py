@@ -36,6 +36,14 @@ def darker(result, *_):
     return result.point(lambda level: level // 2)
 
 
+def widen(_, blur, radius):
+    blur.radius = radius + 1
+
+
+def draft(_, image):
+    image.draft("L", (9, 9))
+
+
 def mirror_pixels(result, image):
     image.im = image.im.transpose(0)
     return result
@@ -49,7 +57,7 @@ REPLACEMENTS = {
     "PIL.ImageOps.autocontrast": (darker, True),
     "PIL.ImageOps.expand": (darker, True),
     "PIL.ImageEnhance._Enhance.enhance": (darker, True),
-    "PIL.ImageFilter.GaussianBlur.__init__": (lambda _, self, r: setattr(self, "radius", r + 1), True),
+    "PIL.ImageFilter.GaussianBlur.__init__": (widen, True),
     "torchvision.transforms.functional.to_tensor": (darker, True),
     "torchvision.transforms.functional.normalize": (darker, True),
     "torchvision.transforms.RandomResizedCrop.get_params": (lambda box, *_: (0, 0, *box[2:]), True),
@@ -60,10 +68,10 @@ REPLACEMENTS = {
     "PIL.Image.Image.histogram": (lambda counts, *_: [n + 9 for n in counts], False),
     "PIL.ImageOps._lut": (darker, False),
     "PIL.ImageFilter.GaussianBlur.filter": (lambda core, *_: core.transpose(0), False),
-    "PIL.JpegImagePlugin.JpegImageFile._open": (lambda _, self: self.draft("L", (9, 9)) and None, False),
+    "PIL.JpegImagePlugin.JpegImageFile._open": (draft, False),
     "PIL.JpegImagePlugin.JpegImageFile.load_end": (mirror_pixels, False),
     "torchvision.transforms._functional_tensor.normalize": (darker, True),
-}  # fmt: skip
+}
 
 
 def replace(name, setattr):
@@ -119,7 +127,7 @@ def test_acceleration_comes_back_with_the_original(folder, monkeypatch):
     assert_traces_exactly(dataset, "cpu")
 
 
-def test_nothing_counts_as_replaced_in_the_libraries_as_they_come(folder):
+def test_nothing_counts_as_replaced(folder):
     assert_traces_exactly(Transformed(folder, augment), "cpu")
     assert not patching.passes_anything_on()
 
@@ -234,7 +242,7 @@ def test_changes_from_before_the_import(folder):
         Image.open = lambda path: ImageOps.mirror(own_open(path))
         ImageOps.equalize = lambda image: ImageOps.invert(own_equalize(image))
         for owner, names in [
-            (Image.Image, "getdata"), (v2.functional, "to_tensor"),
+            (Image.Image, "getdata"), (v2, "ToTensor"), (v2.functional, "to_tensor"),
             (torchvision.io.image, "read_image decode_image decode_jpeg decode_png"),
             (v1.RandAugment, "_augmentation_space"),
         ]:

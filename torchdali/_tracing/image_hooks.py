@@ -8,7 +8,7 @@ from PIL import ExifTags, Image
 from torchdali._engine.pillow import upright_turn
 from torchdali._engine.steps import PadMode
 from torchdali._tracing import colours, geometry
-from torchdali._tracing.images import DeferredImage, derive, recording_of
+from torchdali._tracing.images import DeferredImage, derive, force, recording_of
 from torchdali._tracing.patching import Purpose, intercepts
 from torchdali._tracing.reasons import because_of, with_arguments
 
@@ -100,8 +100,8 @@ def _exif_transpose(original: Any, image: Any, *, in_place: bool = False) -> Any
 @intercepts(_V1, "pil_to_tensor", Purpose.WATCHING)
 def _load_first(original: Any, pic: Any) -> Any:
     """As the real conversion does: a closed image fails, and a later draft has no effect."""
-    if isinstance(pic, DeferredImage):
-        pic.load()
+    if isinstance(pic, DeferredImage) and recording_of(pic) is None:
+        force(pic)
     return original(pic)
 
 

@@ -7,12 +7,13 @@ reach their state through the instance's dictionary, and their helpers are plain
 import abc
 import copy
 import io
+import math
 import weakref
 from collections.abc import Callable
 from typing import Any
 
 from PIL import Image
-from PIL.JpegImagePlugin import JpegImageFile
+from PIL.ImageFile import ImageFile
 
 from torchdali._tracing import colours, geometry, keeping, patching
 from torchdali._tracing.disguise import Disguise
@@ -30,7 +31,16 @@ _set_class = vars(object)["__class__"].__set__
 #   _stream          Until an opened image is loaded: the caller's file object, or None for a path.
 #   _handle          The file at that path, once code has asked for `fp`.
 #   _ending          The method that made it unusable: "close" or, before loading, another.
-_OWN = "_recording", "_inherited_info", "_header", "_stream", "_handle", "_ending"
+#   _deep_copy       Set on a deep copy, which has lost most of the header's attributes.
+OWN_ENTRIES = (
+    "_recording",
+    "_deep_copy",
+    "_inherited_info",
+    "_header",
+    "_stream",
+    "_handle",
+    "_ending",
+)
 # Setting one of these changes what the pixels are.
 _STRUCTURE = {"im", "_im", "_size", "_mode", "palette", "tile", "decoderconfig", "fp", "__class__"}
 
@@ -45,24 +55,18 @@ def recording_of(image: object, method: str | None = None) -> Recording | None:
     if "_stream" in own:
         if getattr(own.get("_stream"), "closed", False):
             return None
-        _let_go_of_file(own)
+        let_go_of_file(own)
         keeping.recent.append(weakref.ref(image))  # It may have been settled while it was unloaded.
     return own.get("_recording")
 
 
-def _let_go_of_file(own: dict[str, Any]) -> None:
+def let_go_of_file(own: dict[str, Any]) -> None:
     own.pop("_stream", None)
     if (handle := own.pop("_handle", None)) is not None:
         handle.close()
 
 
-def _end_if_unloaded(own: dict[str, Any], method: str) -> None:
-    if "_stream" in own:
-        _let_go_of_file(own)
-        own["_ending"] = method
-
-
-def _stand_in(kind: type["DeferredImage"], recording: Recording) -> Any:
+def stand_in(kind: type["DeferredImage"], recording: Recording) -> Any:
     image = object.__new__(kind)
     own = image.__dict__
     own["_recording"], own["_size"], own["_mode"] = recording, recording.size, recording.mode
@@ -70,17 +74,11 @@ def _stand_in(kind: type["DeferredImage"], recording: Recording) -> Any:
     return image
 
 
-def opened(recording: Recording, filename: str | bytes, stream: object) -> "DeferredJpeg":
-    image: DeferredJpeg = _stand_in(DeferredJpeg, recording)
-    image.__dict__["filename"], image.__dict__["_stream"] = filename, stream
-    return image
-
-
 def derive(source: object, recording: Recording | None, keeps_info: bool = True) -> Any:
     """A stand-in for an image made from `source`, or None without a recording."""
     if recording is None:
         return None
-    image, own = _stand_in(DeferredImage, recording), source.__dict__
+    image, own = stand_in(DeferredImage, recording), source.__dict__
     info = own.get("info", own.get("_inherited_info")) if keeps_info else {}
     if info is not None:
         image.__dict__["_inherited_info"] = _copy_of(info) if info else {}
@@ -101,52 +99,26 @@ def become_real(image: Image.Image) -> None:
     with recording.file.lock:
         if "_recording" not in own:
             return
-        real = (_real_file if type(image) is DeferredJpeg else _real_image)(image, recording)
+        real = image._make_real(recording)  # type: ignore[attr-defined]
         if "_recording" in own:
             for name, value in vars(real).items():
                 own.setdefault(name, value)
             _set_class(image, type(real))
-            for name in _OWN:
+            for name in OWN_ENTRIES:
                 own.pop(name, None)
 
 
-def _real_image(image: Image.Image, recording: Recording) -> Image.Image:
-    own = vars(image)
-    if "_ending" in own:
-        real = Image.Image()
-        real.info = image.info
-        real.close()
-    else:
-        real = recording.realise()
-        real.info = own.get("_inherited_info", real.info)
-    return real
+def _is_cheaper_real(recording: Recording) -> bool:
+    """Its pixels take less memory than its file, or far less work than a decode for each use."""
+    root, pixels = recording, math.prod(recording.size)
+    while root.parent is not None:
+        root = root.parent
+    real_bytes = pixels * (1 if recording.mode == "L" else 4)
+    return real_bytes < recording.file.size or 4 * pixels < math.prod(root.size)
 
 
-def _real_file(image: Any, recording: Recording) -> Image.Image:
-    own, real = vars(image), _header_of(image)
-    if "_ending" in own:
-        real._exclusive_fp = bool(own.get("filename"))
-        getattr(real, own["_ending"])()
-        return real  # type: ignore[no-any-return]
-    if not getattr(own.get("_stream"), "closed", False):
-        recording.file.count_decode()
-    if "_stream" in own:
-        real.fp, real._exclusive_fp = image.fp, own["_stream"] is None
-        if hasattr(real, "_fp"):  # A file of several images.
-            real._fp = real.fp
-    else:
-        real.load()
-        if recording.parent is not None:  # It was turned upright in place.
-            real.im = recording.realise().im
-    return real  # type: ignore[no-any-return]
-
-
-def _header_of(image: Any) -> Any:
-    own = vars(image)
-    return own.get("_header") or own.setdefault("_header", own["_recording"].file.open())
-
-
-def _force(image: Image.Image, operation: str | None = None) -> None:
+def force(image: Image.Image, operation: str | None = None) -> None:
+    """Makes the image real, and counts the call that needed that."""
     own = vars(image)
     if "_recording" in own and "_ending" not in own:
         if name := patching.replaced_in_pillow():
@@ -157,7 +129,7 @@ def _force(image: Image.Image, operation: str | None = None) -> None:
     become_real(image)
 
 
-def _lazily(image: Any, name: str, find: Callable[[Any], object]) -> Any:
+def lazily(image: Any, name: str, find: Callable[[Any], object]) -> Any:
     """Finds an attribute of a stand-in, which stays one meanwhile."""
     own = vars(image)
     if (recording := own.get("_recording")) is not None:
@@ -167,7 +139,7 @@ def _lazily(image: Any, name: str, find: Callable[[Any], object]) -> Any:
     return getattr(image, name)
 
 
-class _Lazy:
+class Lazy:
     """An attribute that is worked out on demand, unless the instance has its own."""
 
     def __init__(self, find: Callable[[Any], object]) -> None:
@@ -177,7 +149,7 @@ class _Lazy:
         self._name = name
 
     def __get__(self, image: object, owner: type | None = None) -> Any:
-        return self if image is None else _lazily(image, self._name, self._find)
+        return self if image is None else lazily(image, self._name, self._find)
 
 
 class _ImageDisguise(Disguise, abc.ABCMeta):
@@ -194,7 +166,7 @@ class _PixelAccess:
 
     def _real(self) -> Any:
         if self._access is None:
-            _force(self._image)
+            force(self._image)
             self._access = self._image.load()
         return self._access
 
@@ -214,7 +186,19 @@ class DeferredImage(Image.Image, metaclass=_ImageDisguise):
 
     become_real = become_real
 
-    @_Lazy
+    def _make_real(self, recording: Recording) -> Image.Image:
+        """An image whose attributes fill in those that this one lacks."""
+        own = vars(self)
+        if "_ending" in own:
+            real = Image.Image()
+            real.info = self.info
+            real.close()
+        else:
+            real = recording.realise()
+            real.info = own.get("_inherited_info", real.info)
+        return real
+
+    @Lazy
     def info(self) -> Any:  # type: ignore[override]
         own = vars(self)
         inherited = own.get("_inherited_info")
@@ -223,20 +207,20 @@ class DeferredImage(Image.Image, metaclass=_ImageDisguise):
 
     @property
     def im(self) -> Any:  # type: ignore[misc]
-        _force(self)
+        force(self)
         self.load()
         return self.im
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in _STRUCTURE:
-            _force(self, "setting an image's attributes" if name != "im" else None)
+            force(self, "setting an image's attributes" if name != "im" else None)
         object.__setattr__(self, name, value)
 
     def settle(self) -> None:
         own = vars(self)
         if (recording := own.get("_recording")) is None:
             return
-        file, (width, height) = recording.file, recording.size
+        file = recording.file
         if "_ending" in own:
             become_real(self)
         elif "_stream" in own:
@@ -247,7 +231,7 @@ class DeferredImage(Image.Image, metaclass=_ImageDisguise):
                 file.release()
             elif type(stream) is io.BufferedReader or getattr(stream, "closed", False):
                 become_real(self)
-        elif file.size > width * height * (1 if recording.mode == "L" else 4):
+        elif _is_cheaper_real(recording):
             note_cause(KEPT)
             become_real(self)
         else:
@@ -257,15 +241,11 @@ class DeferredImage(Image.Image, metaclass=_ImageDisguise):
     def load(self) -> Any:
         if recording_of(self):
             return _PixelAccess(self)
-        _force(self)
+        force(self)
         return self.load()
 
     def close(self) -> None:
-        own = vars(self)
-        if (stream := own.get("_stream")) is not None:
-            stream.close()
-        _let_go_of_file(own)
-        own["_ending"] = "close"
+        vars(self)["_ending"] = "close"
 
     def copy(self) -> Any:
         return derive(self, recording_of(self, "copy")) or _Plain.copy(self)
@@ -277,23 +257,25 @@ class DeferredImage(Image.Image, metaclass=_ImageDisguise):
         """Like Pillow's, it has the class and the file's name, and no attributes of the user's."""
         kind, own = type(self), vars(self)
         if (recording := recording_of(self)) is None or not issubclass(kind, DeferredImage):
-            _force(self, "copy.deepcopy")
+            force(self, "copy.deepcopy")
             return copy.deepcopy(self, memo)
-        image = _stand_in(kind, recording)
-        vars(image).update({name: own[name] for name in ("filename",) if name in own})
+        image = stand_in(kind, recording)
+        vars(image)["_deep_copy"] = True
+        if "filename" in own and "__getstate__" in vars(ImageFile):  # Older versions drop it.
+            image.filename = own["filename"]
         if (info := own.get("info", own.get("_inherited_info"))) is not None:
             image.info = copy.deepcopy(info, memo)
         image._exif = None
         return image
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        _force(self, "pickle")
+        force(self, "pickle")
         return self.__reduce_ex__(protocol)
 
     def __eq__(self, other: object) -> bool:
         for image in (self, other):
             if isinstance(image, DeferredImage):
-                _force(image, "comparing images")
+                force(image, "comparing images")
         return self == other
 
     def convert(self, mode: Any = None, *args: Any, **kwargs: Any) -> Any:
@@ -371,67 +353,11 @@ def _by_pillow(image: Image.Image, method: str, cause: str, *args: Any, **kwargs
         return getattr(_Plain, method)(image, *args, **kwargs)
 
 
-class DeferredJpeg(DeferredImage, JpegImageFile):
-    """What Image.open gives. Pillow parses the header only for code that asks about it."""
-
-    _stands_in_for = JpegImageFile
-    __class__ = JpegImageFile
-
-    info = _Lazy(lambda image: vars(image).setdefault("info", _header_of(image).info))
-    # Pillow may read the EXIF data on opening, and then ignores changes to `info`.
-    _exif = _Lazy(lambda image: _header_of(image)._exif)  # type: ignore[assignment]
-    format = _Lazy(lambda image: _header_of(image).format)  # type: ignore[assignment]
-    format_description = _Lazy(lambda image: _header_of(image).format_description)  # type: ignore[assignment]
-    readonly = _readonly = _Lazy(lambda image: int("_stream" in vars(image)))  # type: ignore[assignment]
-
-    @_Lazy
-    def fp(self) -> Any:  # type: ignore[override]
-        own = vars(self)
-        if own.get("_stream", False) is not None:
-            return own.get("_stream")
-        if "_handle" not in own:
-            file = own["_recording"].file
-            own["_handle"] = file.reopen() or io.BytesIO(file.hold())
-        return own["_handle"]
-
-    @_Lazy
-    def tile(self) -> Any:  # type: ignore[override]
-        if "_stream" not in vars(self):
-            return []
-        _force(self, "reading an image's tile")  # The caller may change the list.
-        return self.tile
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") or name in (*_OWN, "tag_v2"):
-            raise AttributeError(name)
-        return _lazily(self, name, lambda image: getattr(_header_of(image), name))
-
-    def __exit__(self, *exception: object) -> None:
-        _end_if_unloaded(vars(self), "__exit__")
-
-    def verify(self) -> None:
-        """Pillow has no checks for JPEG, but lets go of the file."""
-        _end_if_unloaded(vars(self), "verify")
-
-    def draft(self, mode: Any, size: Any) -> Any:
-        own = vars(self)
-        if "_recording" in own and "_stream" not in own and "_ending" not in own:
-            return None  # It is loaded.
-        _force(self, "PIL.Image.Image.draft or thumbnail")
-        return self.draft(mode, size)
-
-    def seek(self, frame: int) -> None:
-        if frame != 0:
-            _force(self, "PIL.Image.Image.seek")
-            self.seek(frame)
-
-
 # What this version's __init__ would set.
 for _name, _value in vars(Image.Image()).items():
     if _name not in vars(DeferredImage):
         setattr(DeferredImage, _name, _value)
-for _kind in (DeferredImage, DeferredJpeg):
-    _kind.__name__ = _kind._stands_in_for.__name__
+DeferredImage.__name__ = "Image"
 patching.stand_ins_for_methods.update(
     (name, getattr(DeferredImage, name))
     for name in ("copy", "convert", "crop", "resize", "transpose", "transform", "filter", "point")

@@ -72,6 +72,10 @@ class Alias(NamedTuple):
         return found
 
 
+def _is_opencvs(alias: Alias) -> bool:
+    return isinstance(alias.holder, dict) and alias.holder.get("__name__") == "cv2"
+
+
 class Rebinder(importlib.abc.MetaPathFinder):
     """While it is on, it also waits for a dataset that imports OpenCV only when it needs it."""
 
@@ -79,14 +83,23 @@ class Rebinder(importlib.abc.MetaPathFinder):
         self._count = count
         self._decoders: dict[int, _Decoder] = {}  # By the id of the compiled function.
         self._own_names: list[Alias] = []
+        self._own_references: list[int] = []
         self._rebound: list[Alias] = []
 
     def find_aliases(self) -> list[Alias]:
-        """If OpenCV is imported, this searches all objects once."""
+        """This searches all objects, unless OpenCV's own names are known to be the only ones."""
         if not self._knows_opencv():
             return []
+        if self._count_references() == self._own_references:
+            return self._own_names
         holders = gc.get_referrers(*(decoder.function for decoder in self._decoders.values()))
-        return [alias for holder in holders for alias in self._aliases_in(holder)]
+        aliases = [alias for holder in holders for alias in self._aliases_in(holder)]
+        if aliases and not self._rebound and all(map(_is_opencvs, aliases)):
+            self._own_references = self._count_references()
+        return aliases
+
+    def _count_references(self) -> list[int]:
+        return [sys.getrefcount(decoder.function) for decoder in self._decoders.values()]
 
     def turn_on(self, aliases: Sequence[Alias] = ()) -> None:
         if not self._knows_opencv() and self not in sys.meta_path:

@@ -16,9 +16,10 @@ from PIL import Image
 from torchdali._engine.native import screen_jpeg
 from torchdali._engine.user_patches import is_original, open_is_replaced
 from torchdali._engine.whole_files import read_whole
-from torchdali._tracing import images, patching
+from torchdali._tracing import patching
 from torchdali._tracing.error_notes import name_the_file
 from torchdali._tracing.files import File, has_spare_descriptors
+from torchdali._tracing.opened_images import opened
 from torchdali._tracing.patching import Purpose, intercepts
 from torchdali._tracing.reasons import LARGE_JPEGS, ODD_JPEGS
 from torchdali._tracing.recording import Recording
@@ -120,7 +121,7 @@ def _open_path(path: str | bytes, formats: Sequence[str], tracer: Tracer) -> Any
     if open_is_replaced() and data.startswith(_SIGNATURE):
         raise _left_because_of("builtins.open")
     recording = _screen(data, os.fsdecode(path), status, formats, tracer)
-    return recording and images.opened(recording, path, None)
+    return recording and opened(recording, path, None)
 
 
 def _rewound(stream: Any) -> Any:
@@ -144,7 +145,7 @@ def _open_stream(stream: Any, formats: Sequence[str], tracer: Tracer) -> Any:
     if not isinstance(name := getattr(stream, "name", None), str):
         name, status = "an image in memory", None
     recording = _screen(data, name, status, formats, tracer)
-    return recording and images.opened(recording, "", stream)
+    return recording and opened(recording, "", stream)
 
 
 def _screen(
