@@ -82,6 +82,12 @@ def test_each_image_is_counted_once(opener, folder):
     assert dataset.load is load
 
 
+def test_images_that_a_datasets_threads_open_have_a_reason(folder):
+    ((kind, count),) = tally_of(Files(folder, in_a_thread)).undeferred.items()
+    assert ("other threads" in kind, count) == (True, 23)
+    assert "in the thread" in advice(kind)
+
+
 def test_workers_count(folder):
     dataset = Files(folder, lambda path: (imread(path), open_rgb(path), read_image(path)))
     expected = dict.fromkeys(("OpenCV", "Pillow", "torchvision"), 23)

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import gc
 import io
 import os
 import pickle
@@ -185,6 +186,16 @@ def test_a_kept_thumbnail_becomes_real(side, photos, device):
     assert torch.equal(first, second)
     assert [type(shrink(path)) is Image.Image for path in dataset.paths] == [True] * 4
     assert "keeping an image" in str(loader.report())
+
+
+def test_an_image_in_a_cycle_of_garbage_does_not_count_as_kept(photos):
+    def load(path):
+        cycle = [open_rgb(path).resize((8, 8))]
+        cycle.append(cycle)
+        return F.to_tensor(cycle[0])
+
+    gc.collect()
+    assert_traces_exactly(Files(photos, load), "cpu", batch_size=2)
 
 
 def open_and_close(path):

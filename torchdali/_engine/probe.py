@@ -87,11 +87,6 @@ def _find_pass_order() -> PassOrder | None:
     return next((order for order in reversed(PassOrder) if _matches(_RESIZES, order)), None)
 
 
-decoder_matches_pillow = _Probe(lambda: _matches(_DECODES, PassOrder.NEVER), False)
-# None if no order gives Pillow's pixels.
-pillow_pass_order = _Probe(_find_pass_order, None)
-
-
 def noise_jpeg(size: _Size, sampling: str) -> bytes:
     noise = np.random.default_rng(0).integers(0, 256, (size[1], size[0], 3), np.uint8)
     file = io.BytesIO()
@@ -116,3 +111,8 @@ def _matches(cases: list[_Case], order: PassOrder) -> bool:
         if decoded.resize(size, Image.Resampling[filter.name]).tobytes() != image.numpy().tobytes():
             return False
     return True
+
+
+decoder_matches_pillow: _Probe[bool] = _Probe(lambda: _matches(_DECODES, PassOrder.NEVER), False)
+# None if no order gives Pillow's pixels.
+pillow_pass_order = _Probe(_find_pass_order, None)

@@ -28,7 +28,7 @@ _FOLLOWED = ("PIL", "torchvision")
 _IRRELEVANT = "PIL.ImagePalette", "PIL._deprecate", "torchvision.tv_tensors", "torchvision.utils"
 _TRUSTED = {*_FOLLOWED, "torch", "numpy", "typing_extensions", *sys.stdlib_module_names}
 _IMAGE_CLASSES = JpegImagePlugin.JpegImageFile, ImageFile.ImageFile, Image.Image
-_COMPILED = (
+_COMPILED: tuple[type, ...] = (
     types.BuiltinFunctionType,
     types.MethodDescriptorType,
     types.WrapperDescriptorType,

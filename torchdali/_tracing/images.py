@@ -181,7 +181,7 @@ class DeferredImage(Image.Image, metaclass=_ImageDisguise):
     """Each method records its work or falls back on Pillow's, which comes to `im` for pixels."""
 
     _stands_in_for: type = Image.Image
-    __class__ = Image.Image
+    __class__ = Image.Image  # type: ignore[assignment]
     _recording: Recording
 
     become_real = become_real
@@ -199,14 +199,14 @@ class DeferredImage(Image.Image, metaclass=_ImageDisguise):
         return real
 
     @Lazy
-    def info(self) -> Any:  # type: ignore[override]
+    def info(self) -> Any:
         own = vars(self)
         inherited = own.get("_inherited_info")
         info = own["_recording"].file.open().info if inherited is None else inherited
         return own.setdefault("info", info)
 
-    @property
-    def im(self) -> Any:  # type: ignore[misc]
+    @property  # type: ignore[misc]
+    def im(self) -> Any:
         force(self)
         self.load()
         return self.im

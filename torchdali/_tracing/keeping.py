@@ -1,5 +1,6 @@
 """Finds the deferred images that outlive their batch, such as those in a dataset's cache."""
 
+import gc
 import weakref
 from typing import Protocol
 
@@ -19,10 +20,17 @@ def end_batch() -> None:
     due, count = _earlier[:], len(recent)
     _earlier[:] = recent[:count]
     del recent[:count]
-    for reference in due:
-        # An image that has become real has changed its class.
-        if (image := reference()) is not None and hasattr(type(image), "settle"):
-            image.settle()
+    due = [reference for reference in due if reference() is not None]
+    if gc.isenabled() and any(map(_deferred, due)):
+        gc.collect(1)  # They may be garbage, in cycles.
+    for image in filter(None, map(_deferred, due)):
+        image.settle()
+
+
+def _deferred(reference: weakref.ref[Keepable]) -> Keepable | None:
+    """An image that has become real has changed its class."""
+    image = reference()
+    return image if hasattr(type(image), "settle") else None
 
 
 def settle_all() -> None:

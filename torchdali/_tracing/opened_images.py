@@ -51,17 +51,17 @@ class DeferredJpeg(DeferredImage, JpegImageFile):
     """Pillow parses the header only for code that asks about it."""
 
     _stands_in_for = JpegImageFile
-    __class__ = JpegImageFile
+    __class__ = JpegImageFile  # type: ignore[assignment]
 
     info = Lazy(lambda image: vars(image).setdefault("info", _header_of(image).info))
     # Pillow may read the EXIF data on opening, and then ignores changes to `info`.
-    _exif = Lazy(lambda image: _header_of(image)._exif)  # type: ignore[assignment]
-    format = Lazy(lambda image: _header_of(image).format)  # type: ignore[assignment]
-    format_description = Lazy(lambda image: _header_of(image).format_description)  # type: ignore[assignment]
-    readonly = _readonly = Lazy(lambda image: int("_stream" in vars(image)))  # type: ignore[assignment]
+    _exif = Lazy(lambda image: _header_of(image)._exif)
+    format = Lazy(lambda image: _header_of(image).format)
+    format_description = Lazy(lambda image: _header_of(image).format_description)
+    readonly = _readonly = Lazy(lambda image: int("_stream" in vars(image)))
 
     @Lazy
-    def fp(self) -> Any:  # type: ignore[override]
+    def fp(self) -> Any:
         own = vars(self)
         if own.get("_stream", False) is not None:
             return own.get("_stream")
@@ -71,7 +71,7 @@ class DeferredJpeg(DeferredImage, JpegImageFile):
         return own["_handle"]
 
     @Lazy
-    def tile(self) -> Any:  # type: ignore[override]
+    def tile(self) -> Any:
         if "_stream" not in vars(self):
             return []
         force(self, "reading an image's tile")  # The caller may change the list.

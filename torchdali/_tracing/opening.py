@@ -21,9 +21,9 @@ from torchdali._tracing.error_notes import name_the_file
 from torchdali._tracing.files import File, has_spare_descriptors
 from torchdali._tracing.opened_images import opened
 from torchdali._tracing.patching import Purpose, intercepts
-from torchdali._tracing.reasons import LARGE_JPEGS, ODD_JPEGS
+from torchdali._tracing.reasons import LARGE_JPEGS, ODD_JPEGS, OTHER_THREADS
 from torchdali._tracing.recording import Recording
-from torchdali._tracing.tracer import Tracer, state
+from torchdali._tracing.tracer import Tracer, current_tracer, state
 
 _SIGNATURE = b"\xff\xd8\xff"
 # For a smaller file, a look at the signature costs more than it saves.
@@ -72,7 +72,11 @@ class _LeftToPillow(Exception):
 def _open(original: Any, fp: Any, mode: Any = "r", formats: Any = None) -> Any:
     tracer = state.tracer
     if tracer is None:
-        return original(fp, mode, formats)
+        image = original(fp, mode, formats)
+        if (tracer := current_tracer()) is not None:
+            _count_undeferred(image, OTHER_THREADS, tracer)
+            tracer.tally.opened += 1
+        return image
     try:
         return _open_traced(original, fp, mode, formats, tracer)
     except Exception as error:

@@ -8,42 +8,45 @@ from types import FrameType
 
 KEPT = "keeping an image that is smaller than its file"
 ODD_JPEGS = "progressive, CMYK or damaged JPEG files"
+OTHER_THREADS = "files that other threads opened"
 LARGE_JPEGS = "JPEG files above the main process's MAX_IMAGE_PIXELS"
 
 _TRANSFORM_LIBRARIES = "torchvision.transforms", "timm.data"
 _ON_THE_BATCH = "apply it to the batch, on the GPU"
-# The first pattern that is found counts.
+# Patterns for the call or the kind of file, and for the caller. The first pair that fits counts.
 _ADVICE = [
-    (r"replaced", "remove the replacement, or make that change in a transform of your own"),
-    (r"MAX_IMAGE_PIXELS$", "set that limit in the main process too"),
-    (r"^progressive, ", "save them again as baseline RGB JPEGs; `torchdali check` lists them"),
-    (r"^\w+ masks$", "nothing: masks are quick to decode, and their images are accelerated"),
-    (r"^\w+ files$", "save them as baseline JPEGs"),
-    (r"^keeping a tensor", "keep the opened image, and convert it for each batch"),
-    (r"^keeping an image", "drop the cache, or keep the whole image or the file's bytes"),
-    (r"resample=", "use BICUBIC, BILINEAR or NEAREST"),
-    (r"box=|ImageOps\.fit ", "crop to whole pixels, and then resize"),
-    (r"reducing_gap=|draft|thumbnail|Image\.reduce ", "call resize, without reducing_gap"),
-    (r"^Image\.convert ", 'convert only to "RGB" or "L", with no other argument'),
-    (r"^Image\.filter ", f"use GaussianBlur, BoxBlur or a 3x3 kernel, or {_ON_THE_BATCH}"),
-    (r"^Image\.transform ", "use the method AFFINE or PERSPECTIVE"),
-    (r"^Image\.crop ", "keep part of the image inside the box"),
-    (r"^ImageOps\.\w+ with ", "leave that argument out"),
-    (r"^a batch that holds", "convert the images to tensors in the dataset or the collate_fn"),
-    (r"FastCollateMixup", "mix after default_collate, or in the training loop"),
-    (r"^numpy\.|^torch's (numpy|__array__) ", f"use Pillow's operations, or {_ON_THE_BATCH}"),
-    (r"^pickle ", "copy with copy() or clone(), or store the file's bytes"),
-    (r"^(repr|comparing images) ", "leave that call out"),
-    (r"earlier batch", "keep the opened image, and convert it for each batch"),
-    (r"^torch's (copy_|__setitem__|pad) .*collate", "return a list, and pad on the GPU"),
-    (r"AugMix|Noise|Elastic", _ON_THE_BATCH),
-    (r"^torch's .* in torchvision\.", "move it before the conversion to a tensor"),
+    ("replaced", "", "remove the replacement, or make that change in a transform of your own"),
+    ("MAX_IMAGE_PIXELS", "", "set that limit in the main process too"),
+    ("other threads", "", "open them in the thread that calls the dataset"),
+    ("^progressive, ", "", "save them again as baseline RGB JPEGs; `torchdali check` lists them"),
+    (r"^\w+ masks$", "", "masks are quick to decode, so nothing needs to change"),
+    (r"^\w+ files$", "", "save them as baseline JPEGs"),
+    ("^keeping an image", "", "drop the cache, or keep the whole image or the file's bytes"),
+    ("earlier batch", "", "keep the opened image, and convert it for each batch"),
+    ("resample=", "", "use BICUBIC, BILINEAR or NEAREST"),
+    ("reducing_gap=|draft|thumbnail|reduce$", "", "call resize, without reducing_gap"),
+    ("box=", "", "crop to whole pixels, and then resize"),
+    (r"^Image\.convert ", "", 'convert only to "RGB" or "L", with no other argument'),
+    (r"^Image\.filter ", "", f"use GaussianBlur, BoxBlur or a 3x3 kernel, or {_ON_THE_BATCH}"),
+    (r"^Image\.transform with method", "", "use the method AFFINE or PERSPECTIVE"),
+    (r"^Image\.crop ", "", "keep part of the image inside the box"),
+    (r"^ImageOps\.\w+ with ", "", "leave that argument out"),
+    ("^a batch that holds", "", "convert the images to tensors in the dataset or the collate_fn"),
+    ("", "FastCollateMixup", "mix after default_collate, or in the training loop"),
+    (r"^numpy\.|^torch's (numpy|__array__)$", "", f"use Pillow's operations, or {_ON_THE_BATCH}"),
+    ("^pickle$", "", "copy with copy() or clone(), or store the file's bytes"),
+    ("^(repr|comparing images)$", "", "leave that call out"),
+    ("^torch's (copy_|__setitem__|pad)$", "(?i)collat", "return a list, and pad on the GPU"),
+    ("", "AugMix|Noise|Elastic", _ON_THE_BATCH),
+    ("^torch's ", r"^torchvision\.", "move it before the conversion to a tensor"),
 ]
 
 
 def advice(cause: str) -> str:
     """What to change, as a clause, for a key of a tally's `causes`, `forced` or `undeferred`."""
-    return next((text for pattern, text in _ADVICE if re.search(pattern, cause)), _ON_THE_BATCH)
+    call, _, caller = cause.partition(" in ")
+    fitting = (text for a, b, text in _ADVICE if re.search(a, call) and re.search(b, caller))
+    return next(fitting, _ON_THE_BATCH)
 
 
 class _Blame(threading.local):

@@ -25,7 +25,7 @@ _PUBLIC_NAMES = {"__array_interface__": "numpy.asarray or numpy.array"}
 
 @dataclass
 class Tally:
-    opened: int = 0  # Calls of Image.open in the tracing thread that gave an image.
+    opened: int = 0  # Calls of Image.open that gave an image.
     pillow_decoded: int = 0
     forced: Counter[str] = field(default_factory=Counter)  # By call.
     # The same events, by the argument at fault and the transform, where these are known.
@@ -49,6 +49,9 @@ class Tracer(OpenCounter):
         self._made_batch = False
         self._surveyed_in = os.getpid()
         self._module_count = self._close_looks = 0
+        self._has_looked = False  # In this batch.
+        # Several views of one file, forced in turn, share a decode.
+        self.last_decoded: tuple[object, Image.Image | None] = (None, None)
         patching.look_for_replacements()
         self._clear()
 
@@ -93,8 +96,7 @@ class Tracer(OpenCounter):
         self.tape: Any = None
         self.held_bytes = 0
         self.masks: dict[int, str] = {}  # The formats of opened images that look like masks, by id.
-        # Several views of one file, forced in turn, share a decode.
-        self.last_decoded: tuple[Any, Any] = (None, None)
+        self.last_decoded = (None, None)
 
 
 class _State(threading.local):
