@@ -165,7 +165,7 @@ CAUSES = [
         "Image.resize with resample=BOX in torchvision.transforms.v2.RandomResizedCrop",
         "BICUBIC",
     ),
-    (fitted, f"Image.resize with box=... in {__name__}.fitted", "crop"),
+    (fitted, f"Image.resize with box=... through PIL.ImageOps.fit in {__name__}.fitted", "crop"),
     (in_hsv, f"Image.convert with mode='HSV' in {__name__}.in_hsv", '"RGB"'),
     (blurred, f"Image.filter with filter=MedianFilter in {__name__}.blurred", "GaussianBlur"),
     (

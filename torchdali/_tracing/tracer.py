@@ -139,7 +139,10 @@ def note_forcing(operation: str | None = None) -> None:
     call, caller = operation or pillow_call, name_of(frame)
     tracer.tally.forced[f"{call} in {caller}"] += 1
     transform = transform_at(frame, _LIBRARY_RELAYS) or caller
-    tracer.tally.causes[f"{blame.cause or call} in {transform}"] += 1
+    cause = blame.cause or call
+    if call.rpartition(".")[2] not in cause:  # The caller knows it by another name.
+        cause = f"{cause} through {call}"
+    tracer.tally.causes[f"{cause} in {transform}"] += 1
 
 
 def note_cause(cause: str) -> None:
