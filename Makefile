@@ -3,7 +3,7 @@ VENV ?= .venv
 PYTHON ?= $(if $(wildcard $(VENV)/bin/python),$(VENV)/bin/python,python3)
 NATIVE_SOURCES = $(shell find csrc -type f) $(wildcard fuzz/*.cpp fuzz/*.h)
 
-.PHONY: setup build demo test test-gpu sanitize memcheck racecheck lint format docs
+.PHONY: setup build demo test test-gpu gpu-check sanitize memcheck racecheck lint format docs
 
 setup:
 	test -x $(VENV)/bin/python || python3 -m venv $(VENV)
@@ -20,8 +20,23 @@ demo:
 test:
 	$(PYTHON) -m pytest --numprocesses 2 --dist worksteal
 
+GPU_TESTS = $(PYTHON) -m pytest -m gpu --require-gpu
+
 test-gpu:
-	$(PYTHON) -m pytest -m gpu --require-gpu
+	$(GPU_TESTS)
+
+# A process that waits for the GPU spins on a core, and tests start workers besides.
+GPU_JOBS ?= $(shell $(PYTHON) -c "import os; print(min(12, len(os.sched_getaffinity(0)) * 3 // 4 or 1))")
+# These race the loader against kernels that run for seconds. Other processes would make them lose,
+# and would have to share the GPU with those kernels.
+RUN_ALONE = tests/engine/test_streams.py
+GATE = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(GPU_TESTS) --quiet --tb short -rfEs
+
+# The second part runs even if the first fails.
+gpu-check:
+	$(GATE) $(addprefix --ignore ,$(RUN_ALONE)) --numprocesses $(GPU_JOBS) --dist load \
+		--maxschedchunk 1 --large-first --durations 10; \
+	status=$$?; $(GATE) $(RUN_ALONE) && exit $$status
 
 # For a host backtrace it takes the GIL while it holds a lock of the driver's. That deadlocks with a
 # thread that frees a tensor.

@@ -19,6 +19,9 @@ def pytest_addoption(parser):
         "--require-gpu", action="store_true", help="fail GPU tests, not skip them, without a GPU"
     )
     parser.addoption(
+        "--large-first", action="store_true", help="so that no slow test ends a parallel run"
+    )
+    parser.addoption(
         "--one-batch-at-a-time", action="store_true", help="for racecheck; see support/serial.py"
     )
 
@@ -28,6 +31,12 @@ def pytest_configure(config):
     multiprocessing.set_start_method("fork", force=True)
     if config.getoption("--one-batch-at-a-time"):
         run_one_batch_at_a_time()
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--large-first"):
+        items.sort(key=lambda item: not item.get_closest_marker("large"))
 
 
 def pytest_runtest_setup(item):
