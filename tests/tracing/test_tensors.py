@@ -159,6 +159,24 @@ def test_a_write_that_torch_refuses_is_refused_in_the_collate_fn(folder, device)
     assert_traces_exactly(Transformed(folder, FINISH), device, True, collate_fn=collate)
 
 
+def as_data_of_another(tensor):
+    other = torch.empty(0)
+    other.data = tensor
+    return other + 1
+
+
+def through_a_capsule(tensor):
+    return torch.from_dlpack(torch.utils.dlpack.to_dlpack(tensor)) + 1
+
+
+@pytest.mark.parametrize("call", [as_data_of_another, through_a_capsule])
+def test_a_call_that_cannot_be_intercepted_says_what_to_do(call, folder):
+    with pytest.raises(RuntimeError, match=r"`tensor\.data` in place of `tensor`"):
+        list(DataLoader(Transformed(folder, v1.Compose([FINISH, call])), 4))
+    mended = Transformed(folder, v1.Compose([FINISH, lambda tensor: call(tensor.data)]))
+    assert_traces_exactly(mended, "cpu", may_force=True)
+
+
 def test_threads_share_one_tensor(folder):
     def load(path):
         tensor, ready = FINISH(open_rgb(path)), threading.Barrier(6)

@@ -104,6 +104,8 @@ class Tape:
             result = _call(entry, self.shapes, lambda constant: constant.to("meta"))
         except Exception:  # The real call will raise it.
             return None
+        if result is NotImplemented:
+            return None
         if _writes(function.__name__) and self._reads_what_it_writes(entry):
             return None
         # Devices round 16-bit arithmetic at different points.

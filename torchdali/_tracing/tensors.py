@@ -24,6 +24,13 @@ handlers: dict[Any, list[Handler]] = {}
 lock = threading.RLock()
 os.register_at_fork(after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
 
+# A few native calls take a tensor's memory without asking its class, and would crash.
+_guard_memory = getattr(torch._C, "_set_storage_access_error_msg", lambda tensor, message: None)
+_NO_MEMORY = (
+    "this call takes the memory of an image tensor whose values torchdali has not made yet. Give "
+    "it `tensor.data` in place of `tensor`, or give the loader route='stock'."
+)
+
 
 def _tensor_functions(*names: str) -> set[object]:
     """The methods and property getters of those names, as __torch_function__ is given them."""
@@ -172,6 +179,7 @@ def stand_in(cell: Cell, as_tv_image: bool = False) -> Any:
     tensor = kind._make_wrapper_subclass(
         kind, value.shape, value.stride(), dtype=value.dtype, device="cpu"
     )
+    _guard_memory(tensor, _NO_MEMORY)
     tensor._cell = cell
     made.stand_ins.append(weakref.ref(tensor))
     return tensor
