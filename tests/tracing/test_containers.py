@@ -125,6 +125,6 @@ def test_a_batchs_own_pinning_meets_real_tensors(folder, images, monkeypatch):
     pinned = []
     monkeypatch.setattr(torch.Tensor, "pin_memory", lambda self: pinned.append(type(self)) or self)
     batches = iter(DataLoader(Transformed(folder, SMALL), 23, collate_fn=Pinning, device="cpu"))
-    batches._batches._pin_memory = True
+    batches._run.iterator._pin_memory = True
     assert_identical(next(batches).images, images.flip(0))
     assert pinned == [torch.Tensor] * 2
