@@ -101,10 +101,10 @@ class Comparison:
             runs=options.runs,
             beyond_any_rate=scenario.beyond_any_rate,
         )
-        entries = [(scenario.ours, dataclasses.replace(job, cores=scenario.our_cores))]
+        entries = [(dataclasses.replace(scenario.ours, cores=scenario.our_cores), job)]
         for peer in () if options.no_peers else scenario.peers:
             if peer.name != DALI.name or dali_is_installed():
-                entries.append((peer, dataclasses.replace(job, cores=scenario.peer_cores)))
+                entries.append((dataclasses.replace(peer, cores=scenario.peer_cores), job))
         for entry in entries:
             if entry not in self._measured:
                 self._measured[entry] = measure_at_best(*entry)
@@ -114,7 +114,7 @@ class Comparison:
         folder = self._scratch / scenario.write_files.__name__
         if not folder.exists():
             folder.mkdir()
-            scenario.write_files(self._options.folder, self._options.copies, folder)
+            scenario.write_files(folder, self._options.folder, self._options.copies)
         if (folder, scenario.device) not in self._checked:
             print(check_pixels(Workload(folder / "0", device=scenario.device)))
             self._checked.add((folder, scenario.device))

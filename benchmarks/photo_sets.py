@@ -9,7 +9,7 @@ from PIL import Image
 from torchdali._bench.workload import find_images
 
 
-def copy_images(folder: Path, copies: int, target: Path) -> None:
+def copy_images(target: Path, folder: Path, copies: int) -> None:
     """Real copies, so that the files overflow the processor's caches but sit in the page cache."""
     files = find_images(folder)
     for copy in range(copies):
@@ -18,7 +18,7 @@ def copy_images(folder: Path, copies: int, target: Path) -> None:
             shutil.copyfile(file, target / str(copy) / f"{number}{Path(file).suffix}")
 
 
-def web_mix(folder: Path, copies: int, target: Path) -> None:
+def web_mix(target: Path, folder: Path, copies: int) -> None:
     """Of every 20 photos, four become progressive, with their own quantisers, and one a PNG."""
     with tempfile.TemporaryDirectory() as mixed:
         for number, file in enumerate(find_images(folder)):
@@ -29,10 +29,10 @@ def web_mix(folder: Path, copies: int, target: Path) -> None:
                 image.convert("RGB").save(f"{stem}.png")
             else:
                 shutil.copyfile(file, f"{stem}.jpg")
-        copy_images(Path(mixed), copies, target)
+        copy_images(target, Path(mixed), copies)
 
 
-def twelve_megapixels(folder: Path, copies: int, target: Path) -> None:
+def twelve_megapixels(target: Path, folder: Path, copies: int) -> None:
     """Eight files in 4:2:0 stand for the photos, and are about as large as 200 of them."""
     photos = find_images(folder)
     with tempfile.TemporaryDirectory() as large:
@@ -41,7 +41,7 @@ def twelve_megapixels(folder: Path, copies: int, target: Path) -> None:
             start = number * len(photos) // 8
             image = mosaic(photos[start:] + photos[:start], *size)
             image.save(f"{large}/{number}.jpg", quality=90, subsampling="4:2:0")
-        copy_images(Path(large), copies, target)
+        copy_images(target, Path(large), copies)
 
 
 def mosaic(photos: list[str], width: int, height: int) -> Image.Image:

@@ -104,7 +104,7 @@ def main() -> None:
     else:
         print("DALI is not installed, so it is left out, and the pixels are not checked.")
     with tempfile.TemporaryDirectory() as scratch:
-        copy_images(options.folder, options.copies, Path(scratch))
+        copy_images(Path(scratch), options.folder, options.copies)
         workload, figures = Workload(Path(scratch), device=device, seconds=options.seconds), {}
         for job in options.jobs:
             contenders = [

@@ -28,6 +28,9 @@ class Job:
     zipped: bool = False
 
 
+TRACED = dataclasses.replace(
+    TORCHDALI, batches=functools.partial(TORCHDALI.batches, route="traced")
+)
 JOBS = {
     "standard": Job(jobs.standard, task_for_dali="train"),
     "archive": Job(jobs.standard, zipped=True),
@@ -69,7 +72,7 @@ def main() -> None:
     device = "cuda" if torch.cuda.device_count() else "cpu"
     with tempfile.TemporaryDirectory() as scratch:
         folder, archive, figures = Path(scratch), Path(scratch) / "all.zip", {}
-        copy_images(options.folder, options.copies, folder)
+        copy_images(folder, options.folder, options.copies)
         if "archive" in options.jobs:
             jobs.write_archive(find_images(folder), archive)
         workloads = {
@@ -90,7 +93,7 @@ def main() -> None:
             peers = [] if options.no_peers else [STOCK]
             if peers and JOBS[name].task_for_dali and version == "v1" and dali_is_installed():
                 peers.append(DALI)
-            results = [measure_at_best(contender, workload) for contender in (TORCHDALI, *peers)]
+            results = [measure_at_best(contender, workload) for contender in (TRACED, *peers)]
             print(f"\n{name}, {version}\n{format_table(results)}", flush=True)
             figures[f"{name}, {version}"] = list(map(dataclasses.asdict, results))
             if options.json:

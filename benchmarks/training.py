@@ -82,7 +82,7 @@ def main() -> None:
     device = "cuda" if torch.cuda.device_count() else "cpu"
     print(check_pixels(Workload(options.folder, device=device)), flush=True)
     with tempfile.TemporaryDirectory() as scratch:
-        copy_images(options.folder, options.copies, Path(scratch))
+        copy_images(Path(scratch), options.folder, options.copies)
         workload = Workload(
             Path(scratch),
             device=device,

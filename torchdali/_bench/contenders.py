@@ -13,6 +13,7 @@ from torchdali._bench.workload import MEAN, STD, Workload
 from torchdali._engine.nested import map_tensors
 from torchdali._loader.caching import CacheMode
 from torchdali._loader.dataloader import DataLoader
+from torchdali._loader.options import RouteName
 
 Settings = dict[str, Any]
 
@@ -23,10 +24,14 @@ class Contender:
     batches: Callable[..., Iterator[Any]]
     # The settings worth trying on a device with so many cores.
     choices: Callable[[str, int], list[Settings]]
+    cores: int | None = None  # Holds the process to this many.
 
 
 def _torchdali_batches(
-    workload: Workload, num_workers: int, cache: CacheMode | None = None
+    workload: Workload,
+    num_workers: int,
+    cache: CacheMode | None = None,
+    route: RouteName = "compiled",
 ) -> Iterator[Any]:
     dataset = workload.make_dataset(workload.files())
     loader: DataLoader[Any] = DataLoader(
@@ -36,7 +41,7 @@ def _torchdali_batches(
         num_workers=num_workers,
         multiprocessing_context="fork" if num_workers else None,
         device=workload.device,
-        route="traced" if workload.dataset else "compiled",
+        route=route,
         cache=cache,
     )
     if cache:  # What is timed is a later epoch.

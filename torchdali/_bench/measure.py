@@ -31,7 +31,8 @@ class Measurement:
 
 def measure_at_best(contender: Contender, workload: Workload) -> Measurement:
     """Tries each of the contender's settings briefly, then measures the best one afresh."""
-    choices = contender.choices(workload.device, workload.cores or usable_cores())
+    cores = min(contender.cores or usable_cores(), usable_cores())
+    choices = contender.choices(workload.device, cores)
     if len(choices) > 1:
         trial = dataclasses.replace(
             workload,
@@ -64,8 +65,8 @@ def format_table(measurements: Sequence[Measurement]) -> str:
 def _measure_each(
     contender: Contender, workload: Workload, choices: list[Settings]
 ) -> list[Measurement]:
-    if workload.cores:
-        cores = sorted(os.sched_getaffinity(0))[: workload.cores]
+    if contender.cores:
+        cores = sorted(os.sched_getaffinity(0))[: contender.cores]
         for thread in os.listdir("/proc/self/task"):
             os.sched_setaffinity(int(thread), cores)
     return [_measure(contender, workload, settings) for settings in choices]

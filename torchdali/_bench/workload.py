@@ -22,7 +22,6 @@ class Workload:
     task: Task = "train"
     device: str = "cuda"
     batch_size: int = 256
-    cores: int | None = None  # Holds the process to this many.
     seconds: float = 5.0
     runs: int = 1  # The median counts.
     beyond_any_rate: int | None = None  # In images a second. By default: for the standard job.

@@ -9,6 +9,7 @@ import torch
 from tqdm import tqdm
 
 from torchdali._bench.contenders import DALI, STOCK, TORCHDALI, dali_is_installed
+from torchdali._bench.isolation import in_new_process
 from torchdali._bench.measure import format_table, measure_at_best
 from torchdali._bench.pixels import check_pixels
 from torchdali._bench.workload import Workload, find_images, generate_folder
@@ -44,7 +45,8 @@ def _run(options: argparse.Namespace) -> None:
         print(
             f"{len(find_images(folder)):,} images {origin}; batch {options.batch_size}; {device}."
         )
-        print(check_pixels(workload), flush=True)
+        # A CUDA context in this process would count towards every contender's memory.
+        print(in_new_process(check_pixels, workload), flush=True)
         contenders = [TORCHDALI, STOCK, *([DALI] if dali_is_installed() else [])]
         progress = tqdm(contenders, "timing", unit="loader", leave=False, disable=None)
         print(format_table([measure_at_best(contender, workload) for contender in progress]))

@@ -1,0 +1,1 @@
+"""The benchmark suites, and the command that runs them: `python -m benchmarks`."""

@@ -1,0 +1,85 @@
+"""The results file: for each suite, its figures and where they come from."""
+
+import datetime
+import importlib.metadata
+import json
+import platform
+import re
+import subprocess
+from pathlib import Path
+from typing import TypedDict
+
+import torch
+
+from torchdali._bench.isolation import in_new_process
+from torchdali._engine.devices import usable_cores
+
+ROOT = Path(__file__).parents[1]
+COMMITTED = ROOT / "benchmarks" / "results.json"
+VERSION = 1
+
+Value = float | str | None
+Row = dict[str, Value]
+
+
+class JobResult(TypedDict):
+    title: str
+    rows: list[Row]
+
+
+class Origin(TypedDict):
+    commit: str
+    date: str | None  # None if the figures were measured at or before the commit, on any day.
+    hardware: dict[str, Value]
+    versions: dict[str, str]
+
+
+class SuiteResult(Origin):
+    method: str
+    settings: dict[str, Value]
+    notes: list[str]  # What the checks found, and which peers were missing.
+    failures: list[str]
+    jobs: dict[str, JobResult]
+
+
+Results = dict[str, SuiteResult]
+
+
+def read(path: Path) -> Results:
+    stored = json.loads(path.read_text())
+    if not isinstance(stored, dict) or stored.get("version") != VERSION:
+        raise ValueError(f"{path} is not a results file of version {VERSION}")
+    return stored["suites"]
+
+
+def write(path: Path, results: Results) -> None:
+    text = json.dumps({"version": VERSION, "suites": results}, indent=1, ensure_ascii=False)
+    # A row to a line keeps the file and its diffs short.
+    text = re.sub(r"\{\n[^{}\[\]]*\}", lambda row: re.sub(r"\n *", " ", row[0]), text)
+    path.write_text(text + "\n")
+
+
+def current_commit() -> str:
+    command = ["git", "-C", str(ROOT), "describe", "--always", "--dirty", "--exclude=*"]
+    try:
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise ValueError("git does not know this checkout's commit; pass --commit") from error
+
+
+def origin(commit: str, device: str) -> Origin:
+    models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    hardware: dict[str, Value] = {
+        # A CUDA context in this process would count towards every loader's memory.
+        "gpu": in_new_process(torch.cuda.get_device_name) if device == "cuda" else None,
+        "cpu": models[0] if models and models[0] != "unknown" else platform.machine(),
+        "cores": usable_cores(),
+    }
+    versions = {"Python": platform.python_version()}
+    packages = {name: name for name in ("torch", "torchvision", "Pillow")}
+    packages |= {f"nvidia-dali-cuda{cuda}": "DALI" for cuda in (120, 130)}
+    for package, name in packages.items():
+        for found in importlib.metadata.distributions(name=package):
+            versions.setdefault(name, found.version)
+    date = datetime.datetime.now(datetime.timezone.utc).date().isoformat()
+    return {"commit": commit, "date": date, "hardware": hardware, "versions": versions}

@@ -1,0 +1,120 @@
+"""What a suite is given: its settings, its data, and the means to check and to compare."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Hashable, Sequence
+from pathlib import Path
+from types import SimpleNamespace
+
+from benchmarks.photo_sets import copy_images
+from benchmarks.results import Row, Value
+from torchdali._bench.contenders import DALI, Contender, Settings, dali_is_installed
+from torchdali._bench.isolation import in_new_process
+from torchdali._bench.measure import measure_at_best
+from torchdali._bench.pixels import check_pixels
+from torchdali._bench.workload import Workload
+from torchdali._engine.devices import usable_cores
+
+# The settings of a suite that compares loaders on photos.
+ON_PHOTOS = {"seconds": 5.0, "runs": 1, "copies": 128, "batch_size": 256}
+
+
+@dataclasses.dataclass
+class Run:
+    """One run of one suite. The suites of a command share `scratch`."""
+
+    photos: Path
+    scratch: Path
+    device: str
+    settings: SimpleNamespace
+    with_peers: bool = True
+    baseline: Path | None = None
+    notes: list[str] = dataclasses.field(default_factory=list)
+    failures: list[str] = dataclasses.field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+            print(text, flush=True)
+
+    def require(self, holds: bool, failure: str) -> None:
+        """Fails the command unless the condition holds, but keeps the job's figures."""
+        if not holds:
+            self.failures.append(failure)
+
+    def check(self, check: Callable[..., str], *arguments: Hashable) -> None:
+        """Runs a check once, in a process of its own. It raises, or says what it found."""
+        self.note(_in_new_process_once(check, *arguments))
+
+    def folder(self, write: Callable[..., object], *arguments: Hashable) -> Path:
+        """The folder that `write(folder, *arguments)` fills, once for all suites."""
+        return _write_once(self.scratch, write, *arguments)
+
+    def copies(self, write: Callable[[Path, Path, int], None] = copy_images) -> Path:
+        return self.folder(write, self.photos, self.settings.copies)
+
+    def workload(self, folder: Path, **changes: object) -> Workload:
+        timing = {name: getattr(self.settings, name) for name in ("batch_size", "seconds", "runs")}
+        return Workload(folder, device=self.device, **{**timing, **changes})
+
+    def check_pixels(self, folder: Path) -> None:
+        self.check(check_pixels, Workload(folder, device=self.device))
+
+    def present(self, peers: Sequence[Contender]) -> list[Contender]:
+        """The peers that can run. A missing one is noted."""
+        if self.with_peers and not dali_is_installed() and DALI.name in (p.name for p in peers):
+            self.note("DALI is not installed, and is left out.")
+            return [peer for peer in peers if peer.name != DALI.name]
+        return list(peers) if self.with_peers else []
+
+    def compare(
+        self, workload: Workload, ours: Sequence[Contender], peers: Sequence[Contender]
+    ) -> list[Row]:
+        """Times each contender at its best settings. Our rows have a ratio to each peer."""
+        rows, peers = [], self.present(peers)
+        for contender in (*ours, *peers):
+            result = measure_at_best(contender, workload)
+            print(f"  {contender.name}: {result.images_per_second:,.0f} a second", flush=True)
+            settings = (f"`{name}={value!r}`" for name, value in result.settings.items())
+            rows.append(
+                {
+                    "loader": contender.name,
+                    "cores": min(contender.cores or usable_cores(), usable_cores()),
+                    "rate": round(result.images_per_second, 1),
+                    **dict.fromkeys(("times_dali", "times_stock")),
+                    "cores_busy": round(result.cores_busy, 2),
+                    "gpu_memory_gb": result.gpu_bytes and round(result.gpu_bytes / 1e9, 3),
+                    "settings": ", ".join(settings),
+                }
+            )
+        for own, peer in itertools.product(rows[: len(ours)], rows[len(ours) :]):
+            own[f"times_{peer['loader'].lower()}"] = round(own["rate"] / peer["rate"], 3)
+        return rows
+
+
+def trying(contender: Contender, cores: int | None = None, **choices: Sequence[Value]) -> Contender:
+    """The contender, held to so many cores, at the best combination of these settings."""
+    combinations = functools.partial(_combinations, choices) if choices else contender.choices
+    return dataclasses.replace(contender, cores=cores, choices=combinations)
+
+
+def _combinations(choices: dict[str, Sequence[Value]], device: str, cores: int) -> list[Settings]:
+    """Threads beyond the cores are cut to those."""
+    options = {
+        name: sorted({min(n, cores) for n in values}) if name.startswith("num_") else values
+        for name, values in choices.items()
+    }
+    return [dict(zip(options, row, strict=True)) for row in itertools.product(*options.values())]
+
+
+_in_new_process_once = functools.cache(in_new_process)
+_folder_numbers = itertools.count()
+
+
+@functools.cache
+def _write_once(scratch: Path, write: Callable[..., object], *arguments: Hashable) -> Path:
+    folder = scratch / str(next(_folder_numbers))
+    folder.mkdir()
+    write(folder, *arguments)
+    return folder

@@ -1,0 +1,61 @@
+"""Formats rows of figures as Markdown, for the terminal and the docs alike."""
+
+from collections.abc import Iterable
+
+from benchmarks.results import JobResult, Value
+
+# Any other column is titled by its key, whose last word may be one of the units.
+COLUMNS = {
+    "rate": ("Samples a second", ""),
+    "times_dali": ("Against DALI", "{:.1f}×"),  # noqa: RUF001
+    "times_stock": ("Against stock", "{:.1f}×"),  # noqa: RUF001
+    "times_baseline": ("Against the baseline", "{:.3f}×"),  # noqa: RUF001
+    "cores_busy": ("Cores busy", "{:.1f}"),
+}
+UNITS = {
+    "s": (", s", "{:.1f}"),
+    "ms": (", ms", ""),
+    "us": (", µs", "{:.2f}"),
+    "gb": (", GB", "{:.2f}"),
+    "mb": (", MB", "{:,.0f}"),
+    "mib": (", MiB", "{:,.0f}"),
+    "share": ("", "{:.1%}"),
+    "loss": (" loss", "{:.3f}"),
+    "count": ("", "{:,}"),
+}
+
+
+def column(key: str) -> tuple[str, str]:
+    """The title, and the format of its numbers."""
+    if key in COLUMNS:
+        return COLUMNS[key]
+    name, _, unit = key.rpartition("_")
+    suffix, pattern = UNITS.get(unit, ("", ""))
+    title = (name if unit in UNITS else key).replace("_", " ").capitalize()
+    return title.replace("Gpu", "GPU").replace("Cpu", "CPU") + suffix, pattern
+
+
+def cell(key: str, value: Value) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    pattern = column(key)[1]
+    return pattern.format(value) if pattern else f"{float(f'{value:.4g}'):,.10g}"
+
+
+def markdown(lines: list[list[str]], aligned: bool = False) -> str:
+    widths = [max(map(len, cells)) if aligned else 0 for cells in zip(*lines, strict=True)]
+    head, *body = ("| " + " | ".join(map(str.ljust, cells, widths)) + " |" for cells in lines)
+    rule = "|" + "|".join("-" * max(width + 2, 3) for width in widths) + "|"
+    return "\n".join([head, rule, *body])
+
+
+def table(jobs: Iterable[JobResult], aligned: bool = False) -> str:
+    rows = [
+        {"job": "" if number else job["title"], **row}
+        for job in jobs
+        for number, row in enumerate(job["rows"])
+    ]
+    keys = dict.fromkeys(key for row in rows for key in row)
+    shown = [key for key in keys if any(row.get(key) is not None for row in rows)]
+    body = [[cell(key, row.get(key)) for key in shown] for row in rows]
+    return markdown([[column(key)[0] for key in shown], *body], aligned)
