@@ -8,8 +8,8 @@ from PIL import ExifTags, Image
 from torchdali._engine.pillow import upright_turn
 from torchdali._engine.steps import PadMode
 from torchdali._tracing import colours, geometry
-from torchdali._tracing.images import DeferredImage, derive, force, recording_of
-from torchdali._tracing.patching import Purpose, intercepts
+from torchdali._tracing.images import derive, recording_of
+from torchdali._tracing.patching import intercepts
 from torchdali._tracing.reasons import because_of, with_arguments
 
 _PIL_BACK_END = "torchvision.transforms._functional_pil"
@@ -94,15 +94,6 @@ def _exif_transpose(original: Any, image: Any, *, in_place: bool = False) -> Any
     pixel = Image.new("L", (1, 1))  # For Pillow to take the orientation out of the metadata.
     pixel.info, pixel._exif = image.info, exif
     return original(pixel, in_place=True)
-
-
-@intercepts(_V1, "to_tensor", Purpose.WATCHING)
-@intercepts(_V1, "pil_to_tensor", Purpose.WATCHING)
-def _load_first(original: Any, pic: Any) -> Any:
-    """As the real conversion does: a closed image fails, and a later draft has no effect."""
-    if isinstance(pic, DeferredImage) and recording_of(pic) is None:
-        force(pic)
-    return original(pic)
 
 
 @intercepts(_PIL_BACK_END, "adjust_hue")

@@ -162,7 +162,8 @@ def _screen(
     if replaced := patching.replaced_in_pillow() or _plugins.rival(formats, data):
         raise _left_because_of(replaced)
     width, height, channels = header
-    if _engine_would_object(width * height, tracer.engine_pixel_limit):
+    pixels, limit = width * height, tracer.engine_pixel_limit
+    if limit is not None and pixels > limit and _engine_would_object(pixels, limit):
         raise _LeftToPillow(LARGE_JPEGS)
     Image._decompression_bomb_check((width, height))
     file = File(data, name, status)
@@ -178,10 +179,8 @@ def _left_because_of(replaced: str) -> _LeftToPillow:
     return _LeftToPillow(f"JPEG files, for which {replaced} is replaced,")
 
 
-def _engine_would_object(pixels: int, limit: float | None) -> bool:
-    """By the main process's limit, it would refuse the image, or warn where Pillow would not."""
-    if limit is None or pixels <= limit:
-        return False
+def _engine_would_object(pixels: int, limit: float) -> bool:
+    """Above the main process's limit, it may refuse the image, or warn where Pillow would not."""
     return pixels > 2 * limit or pixels <= (Image.MAX_IMAGE_PIXELS or pixels)
 
 
