@@ -80,7 +80,7 @@ def check(mode, call, dataset, route, device, workers=0):
         dataset, 2, num_workers=workers, route=route, device="cpu" if on_meta else device
     )
     stock = torch.utils.data.DataLoader(dataset, 2, num_workers=workers)
-    first = call if on_meta or route == "compiled" else 0
+    first = call if on_meta or workers or route == "compiled" else 0
     assert_same_batches(*(batches_with(MODES[mode], call, each)[first:] for each in (ours, stock)))
 
 
@@ -91,12 +91,19 @@ def test_without_workers(mode, route, call, folder, device):
     check(mode, call, ImageFolder(folder, TRANSFORM, smoothed), route, device)
 
 
-@pytest.mark.parametrize("call", [0, 1, 5])
-def test_inference_mode_on_the_compiled_route(call, folder, device):
-    dataset = ImageFolder(folder, TRANSFORM)
-    loaders = DataLoader(dataset, 2, device=device), torch.utils.data.DataLoader(dataset, 2)
-    ours, stock = (batches_with(torch.inference_mode, call, loader) for loader in loaders)
-    assert_same_batches([batch[:1] for batch in ours], [batch[:1] for batch in stock])
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("call", [0, 1, 3])
+def test_the_compiled_route(mode, call, folder, device):
+    if (mode, call) == ("default device", 0):
+        pytest.skip("torch's iterator cannot draw its seed on the meta device")
+    route = "auto" if call == 0 and mode in ("function mode", "dispatch mode") else "compiled"
+    check(mode, call, ImageFolder(folder, TRANSFORM, smoothed), route, device)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("route", ["compiled", "traced"])
+def test_with_workers(mode, route, folder, device):
+    check(mode, 2, ImageFolder(folder, TRANSFORM, smoothed), route, device, workers=1)
 
 
 @pytest.mark.parametrize("keeps_device", [False, True])

@@ -1,5 +1,6 @@
 """The compiled route: an epoch runs on the engine, with no worker processes."""
 
+import functools
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -11,6 +12,8 @@ from torch.utils.data import DataLoader
 from torchdali._engine.devices import default_threads
 from torchdali._engine.engine import INTERRUPTED, Engine
 from torchdali._engine.job import Result
+from torchdali._engine.modes import default_device, default_dtype, default_modes
+from torchdali._loader.compiling import compile_loader
 from torchdali._loader.epoch import SHUT_DOWN, Turn
 from torchdali._loader.recipes import RecipeWriter
 from torchdali._loader.report import Ledger
@@ -42,7 +45,12 @@ class CompiledEpoch:
         self._stopped: str | None = None  # Why it cannot go on.
         self._timeout = loader.timeout or None
         threads = loader.num_workers or default_threads(device)
-        self._engine = Engine(device, threads, scratch_sizes=ledger.scratch_sizes)
+        self._new_engine = functools.partial(Engine, device, threads, None, ledger.scratch_sizes)
+        self._engine = self._new_engine()
+        self._fed: deque[tuple[Any, Any]] = deque()  # The engine's batches: indices and place.
+        # torch's workers would keep the default dtype that they start with.
+        self._dtype = torch.get_default_dtype()
+        self._loader_without_workers = None if loader.num_workers else loader
         self._may_widen = threads > _MOST_THREADS_FOR_LEAN or writer.reads_from_device
         self._last_review = time.perf_counter(), ledger.wait_seconds
         # The sampler runs as far ahead as the stock loader's would, in case it shares a generator
@@ -61,6 +69,8 @@ class CompiledEpoch:
             self.order.progress.finished = True
             raise StopIteration
         try:
+            if self._dtype != torch.get_default_dtype():
+                self._follow_default_dtype()
             result = self._take_turn()
         except KeyboardInterrupt:
             self._stopped = INTERRUPTED  # It may have lost a batch.
@@ -71,6 +81,19 @@ class CompiledEpoch:
         if len(self._engine):
             self._stopped = SHUT_DOWN
         self._engine.close()
+
+    def _follow_default_dtype(self) -> None:
+        """Makes the queued batches again."""
+        if self._loader_without_workers is None:
+            return
+        with default_modes():
+            self._writer.rewind(self._fed[0][1], compile_loader(self._loader_without_workers))
+        self._dtype = torch.get_default_dtype()
+        self._engine.close()
+        self._engine = self._new_engine()
+        while self._fed:
+            self._sampled.appendleft(self._fed.pop()[0])
+        self._feed()
 
     def _take_turn(self) -> Result:
         queued = len(self._engine)
@@ -84,6 +107,7 @@ class CompiledEpoch:
             return result
         finally:
             if len(self._engine) < queued:
+                self._fed.popleft()
                 self.order.progress.delivered += 1
                 if self._may_widen and self.order.progress.delivered % _BATCHES_PER_REVIEW == 0:
                     self._review_pace()
@@ -113,10 +137,14 @@ class CompiledEpoch:
         engine.run_ahead()
         while self._sampled and len(engine) < engine.depth:
             indices = self._sampled.popleft()
+            self._fed.append((indices, self._writer.place))
             try:
                 if isinstance(indices, Exception):
                     raise indices
-                engine.add(self._writer.write(indices))
+                # Labels may be made on the default device only if they go there anyway.
+                keeps_device = self._on_gpu and getattr(default_device(), "type", "") == "cuda"
+                with default_modes(keeps_device=keeps_device), default_dtype(self._dtype):
+                    engine.add(self._writer.write(indices))
             except Exception as error:
                 engine.add_failure(error)
         if len(engine) == 0:

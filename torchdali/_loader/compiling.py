@@ -5,6 +5,7 @@ from typing import Any
 
 from torch.utils.data import DataLoader, _utils
 
+from torchdali._engine.modes import has_custom_modes
 from torchdali._engine.probe import describe_mismatch, pillow_pass_order
 from torchdali._engine.steps import PassOrder
 from torchdali._loader.datasets import CompiledDataset
@@ -21,6 +22,8 @@ class Compiled:
 
 def compile_loader(loader: DataLoader[Any]) -> Compiled:
     """Raises NotCompilable. It draws no random numbers."""
+    if has_custom_modes():
+        raise NotCompilable("a torch function or dispatch mode may change what the transform gives")
     dataset = CompiledDataset(loader.dataset, copies=loader.num_workers > 0)
     if loader.batch_sampler is None:
         raise NotCompilable("batch_size=None turns batching off; give a batch size")

@@ -39,19 +39,31 @@ class RecipeWriter:
     """Turns an epoch's batches of indices into recipes, in order."""
 
     def __init__(self, compiled: Compiled, delivery: Delivery, order: Order) -> None:
-        format = delivery.format
-        programs = [Program(p.steps, format.cast(p.table)) for p in compiled.dataset.programs]
-        self._compiled = compiled
         self._delivery = delivery
-        self._programs = Programs(programs)
-        memory_format = format.memory_format or torch.contiguous_format
-        self._layout = Stacked(programs[0].table.dtype, memory_format, delivery.pin_memory)
-        self._transforms_targets = any(t is not None for t in compiled.dataset.target_transforms)
         self._seed = order.progress.seed_for_this_rank()
         self._position = order.first_position
         self._previous: Any = order.behind[-1] if order.behind else ()
+        self._use(compiled)
+
+    def _use(self, compiled: Compiled) -> None:
+        format = self._delivery.format
+        programs = [Program(p.steps, format.cast(p.table)) for p in compiled.dataset.programs]
+        self._compiled = compiled
+        self._programs = Programs(programs)
+        memory_format = format.memory_format or torch.contiguous_format
+        self._layout = Stacked(programs[0].table.dtype, memory_format, self._delivery.pin_memory)
+        self._transforms_targets = any(t is not None for t in compiled.dataset.target_transforms)
         self._folders: list[int] = []
         self._rows = self._programs.rows([])
+
+    @property
+    def place(self) -> tuple[int, Sequence[Any]]:
+        """The next batch's position in the epoch, and the indices of the batch before it."""
+        return self._position, self._previous
+
+    def rewind(self, place: tuple[int, Sequence[Any]], compiled: Compiled) -> None:
+        self._use(compiled)
+        self._position, self._previous = place
 
     @property
     def reads_from_device(self) -> bool:

@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from torchdali._engine.devices import choose_device, default_threads
 from torchdali._engine.engine import INTERRUPTED, MOST_IN_FLIGHT, Engine, without_frames
+from torchdali._engine.modes import default_modes
 from torchdali._engine.nested import map_tensors
 from torchdali._engine.probe import pillow_pass_order
 from torchdali._engine.streams import hand_over, on_stream, wait_for
@@ -150,7 +151,8 @@ class TracedEpoch(StockEpoch):
             owed: list[Callable[[], None]] = []
             state = self.iterator.state_dict() if self._has_state else None
             try:
-                with sampler_held(self.iterator, owed) if self._has_sampler else nullcontext():
+                held = sampler_held(self.iterator, owed) if self._has_sampler else nullcontext()
+                with held, default_modes(keeps_device=True):
                     self._early.append(_Fetched(self._fetch(), owed, state))
             except Exception as error:
                 self._early.append(_Fetched(without_frames(error), owed, state))
