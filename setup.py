@@ -13,6 +13,8 @@ import shlex
 import shutil
 import subprocess
 import sys
+import types
+import unittest.mock
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import ClassVar
@@ -22,6 +24,7 @@ from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
 SOURCES = Path("csrc")
+SCHEMA_HEADER = SOURCES / "generated" / "schema.h"
 OLDEST_TORCH_ABI = "0x020a000000000000"  # 2.10
 OLDEST_CUDA = (12, 4)
 ARCHITECTURES = {  # With the first toolkit that knows each.
@@ -193,11 +196,26 @@ def compile_if_stale(command: list[str], target: Path) -> None:
     record.write_text(shlex.join(command))
 
 
+def write_schema_header() -> None:
+    """From the declarations in torchdali/_program, without running the package's __init__."""
+    package = types.ModuleType("torchdali")
+    package.__path__ = ["torchdali"]
+    with unittest.mock.patch.dict(sys.modules, torchdali=package):
+        text = importlib.import_module("torchdali._program.header").header()
+    if not SCHEMA_HEADER.exists() or SCHEMA_HEADER.read_text() != text:
+        SCHEMA_HEADER.parent.mkdir(exist_ok=True)
+        # Another build may be reading it.
+        draft = SCHEMA_HEADER.with_suffix(f".{os.getpid()}")
+        draft.write_text(text)
+        draft.replace(SCHEMA_HEADER)
+
+
 class BuildLibrary(build_ext):
     def get_ext_filename(self, fullname: str) -> str:
         return fullname.replace(".", os.sep) + ".so"
 
     def build_extension(self, ext: Extension) -> None:
+        write_schema_header()
         toolchain = Toolchain()
         commands = [toolchain.compile_command(source) for source in toolchain.sources()]
         objects = [Path(self.build_temp, f"{source}.o") for source in toolchain.sources()]

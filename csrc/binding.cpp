@@ -5,6 +5,7 @@
 #include <torch/csrc/stable/tensor.h>
 
 #include <algorithm>
+#include <climits>
 #include <cstring>
 #include <functional>
 #include <future>
@@ -14,7 +15,6 @@
 #include "batch/crew.h"
 #include "batch/device_gpu.h"
 #include "batch/engine.h"
-#include "image/dali_steps.h"
 #include "io/boxes.h"
 #include "jpeg/screen.h"
 #include "records/crc32c.h"
@@ -38,6 +38,8 @@ std::span<T> span_of(const Tensor& tensor) {
 }
 
 Engine& engine_at(int64_t handle) { return *reinterpret_cast<Engine*>(handle); }
+
+std::string schema_hash() { return kSchemaHash; }
 
 bool has_cuda() { return kHasCuda; }
 
@@ -96,24 +98,22 @@ std::vector<Origin> origins_of(std::span<const char> paths, std::span<const Exte
 }
 
 // `sizes` has room for each source, and then for each row. `cache` may be zero.
-int64_t submit(int64_t engine, Tensor paths, Tensor extents, Tensor rows, Tensor steps,
+int64_t submit(int64_t engine, Tensor paths, Tensor extents, Tensor rows, Tensor nodes,
                Tensor tables, int64_t pass_order, int64_t seed, int64_t first_position,
                int64_t max_pixels, int64_t cache, Tensor staging, Tensor sizes) {
-  Request request{origins_of(span_of<const char>(paths), span_of<const Extent>(extents)),
-                  uint64_t(max_pixels),
-                  {span_of<const Row>(rows), span_of<const image::Step>(steps),
-                   image::PassOrder(pass_order), uint64_t(seed), uint64_t(first_position)},
-                  span_of<const uint8_t>(tables),
-                  {},
-                  {},
-                  reinterpret_cast<FileCache*>(cache)};
+  expect(uint64_t(pass_order) < kCount<PassOrder>, "there is no such pass order");
+  Request request{
+      origins_of(span_of<const char>(paths), span_of<const Extent>(extents)),
+      uint64_t(max_pixels),
+      {span_of<const Row>(rows), span_of<const std::byte>(nodes), span_of<const uint8_t>(tables),
+       PassOrder(pass_order), uint64_t(seed), uint64_t(first_position)},
+      {},
+      {},
+      reinterpret_cast<FileCache*>(cache)};
   const std::span<Size> room = span_of<Size>(sizes);
-  expect(room.size() == request.origins.size() + request.geometry.rows.size(), "sizes lack room");
+  expect(room.size() == request.origins.size() + request.programs.rows.size(), "sizes lack room");
   request.source_sizes = room.first(request.origins.size());
-  request.output_sizes = room.last(request.geometry.rows.size());
-  for (const Row& row : request.geometry.rows) {
-    expect(row.table * kTableBytes < request.tables.size(), "a row lacks its table");
-  }
+  request.output_sizes = room.last(request.programs.rows.size());
   return engine_at(engine).submit(std::move(request), span_of<uint8_t>(staging));
 }
 
@@ -147,10 +147,10 @@ std::string discard(int64_t engine, int64_t ticket) { return engine_at(engine).d
 std::vector<int64_t> poll(int64_t engine, int64_t patience) {
   std::vector<int64_t> fields;
   for (const Event& event : engine_at(engine).poll(milliseconds(patience))) {
-    fields.insert(fields.end(),
-                  {event.ticket, event.kind, event.staging_bytes, event.largest_source_pixels,
-                   event.output_pixels, event.failed_row, int64_t(event.needs.least_scratch),
-                   int64_t(event.needs.full_scratch), int64_t(event.needs.pinned)});
+    fields.insert(fields.end(), {event.ticket, int64_t(event.kind), event.staging_bytes,
+                                 event.largest_source_pixels, event.output_pixels, event.failed_row,
+                                 int64_t(event.needs.least_scratch),
+                                 int64_t(event.needs.full_scratch), int64_t(event.needs.pinned)});
   }
   return fields;
 }
@@ -215,14 +215,26 @@ void peek_images(int64_t crew, Tensor memory, Tensor slots, int64_t max_pixels, 
                      span_of<Header>(headers));
 }
 
-// Gives each image's window, from its height and width and its step.
-void random_windows(Tensor sizes, Tensor steps, Tensor windows) {
-  const std::span<const int64_t> extents = span_of<const int64_t>(sizes);
-  const std::span<const image::Step> given = span_of<const image::Step>(steps);
-  const std::span<Rect> rects = span_of<Rect>(windows);
-  expect(extents.size() == 2 * rects.size() && given.size() == rects.size(), "a window is amiss");
-  for (size_t row = 0; row < rects.size(); ++row) {
-    rects[row] = image::random_window(extents[2 * row + 1], extents[2 * row], given[row].arguments);
+// Runs a row of nodes on each width and height. Each row of results gets the width and height after
+// them, and then the numbers that they leave.
+void evaluate(Tensor sizes, Tensor nodes, Tensor results) {
+  const std::span<const Size> inputs = span_of<const Size>(sizes);
+  const program::Nodes all = span_of<const std::byte>(nodes);
+  const std::span<double> room = span_of<double>(results);
+  if (inputs.empty()) return;
+  expect(all.size() % inputs.size() == 0 && room.size() % inputs.size() == 0, "rows are amiss");
+  const size_t length = all.size() / inputs.size(), width = room.size() / inputs.size();
+  program::SourceInfo source{};
+  program::Lowering lowering({&source, 1}, PassOrder::kNever, 0);
+  for (size_t row = 0; row < inputs.size(); ++row) {
+    expect(std::max(inputs[row].width, inputs[row].height) <= INT_MAX, "a size is too large");
+    source = {int(inputs[row].width), int(inputs[row].height), 1};
+    program::Plan plan;
+    lowering.run_program(all.subspan(row * length, length), 0, {0, row}, plan);
+    expect(width == 2 + lowering.numbers().size(), "the results lack room");
+    room[row * width] = lowering.top().width();
+    room[row * width + 1] = lowering.top().height();
+    std::ranges::copy(lowering.numbers(), &room[row * width] + 2);
   }
 }
 
@@ -373,6 +385,7 @@ torchdali_screen_jpeg(const uint8_t* file, size_t size) {
 }
 
 STABLE_TORCH_LIBRARY(torchdali, library) {
+  library.def("schema_hash() -> str");
   library.def("has_cuda() -> bool");
   library.def("check_device(int device) -> str");
   library.def("pin(int device, Tensor memory) -> bool");
@@ -381,7 +394,7 @@ STABLE_TORCH_LIBRARY(torchdali, library) {
   library.def("create_engine(int threads, int device, int lanes, bool decode_like_gpu) -> int");
   library.def("destroy_engine(int engine, int patience) -> bool");
   library.def(
-      "submit(int engine, Tensor paths, Tensor extents, Tensor rows, Tensor steps, Tensor tables,"
+      "submit(int engine, Tensor paths, Tensor extents, Tensor rows, Tensor nodes, Tensor tables,"
       " int pass_order, int seed, int first_position, int max_pixels, int cache,"
       " Tensor(a!) staging, Tensor(b!) sizes) -> int");
   library.def("read_again(int engine, int ticket, Tensor(a!) staging) -> ()");
@@ -393,7 +406,7 @@ STABLE_TORCH_LIBRARY(torchdali, library) {
       " int stream, int allocation_stream) -> ()");
   library.def("discard(int engine, int ticket) -> str");
   library.def("poll(int engine, int patience) -> int[]");
-  library.def("random_windows(Tensor sizes, Tensor steps, Tensor(a!) windows) -> ()");
+  library.def("evaluate(Tensor sizes, Tensor nodes, Tensor(a!) results) -> ()");
   library.def("create_crew(int threads) -> int");
   library.def("destroy_crew(int crew) -> ()");
   library.def("read_files(int crew, Tensor paths, Tensor(a!) memory, Tensor(b!) slots) -> int");
@@ -425,6 +438,7 @@ STABLE_TORCH_LIBRARY(torchdali, library) {
 }
 
 STABLE_TORCH_LIBRARY_IMPL(torchdali, CompositeExplicitAutograd, library) {
+  library.impl("schema_hash", TORCH_BOX(&schema_hash));
   library.impl("has_cuda", TORCH_BOX(&has_cuda));
   library.impl("check_device", TORCH_BOX(&check_device));
   library.impl("pin", TORCH_BOX(&pin));
@@ -440,7 +454,7 @@ STABLE_TORCH_LIBRARY_IMPL(torchdali, CompositeExplicitAutograd, library) {
   library.impl("start", TORCH_BOX(&start));
   library.impl("discard", TORCH_BOX(&discard));
   library.impl("poll", TORCH_BOX(&poll));
-  library.impl("random_windows", TORCH_BOX(&random_windows));
+  library.impl("evaluate", TORCH_BOX(&evaluate));
   library.impl("create_crew", TORCH_BOX(&create_crew));
   library.impl("destroy_crew", TORCH_BOX(&destroy_crew));
   library.impl("read_files", TORCH_BOX(&read_files));

@@ -37,13 +37,14 @@ $(OUT)/records: $(call objects,asan,records,records) $(OUT)/asan/csrc/io/staging
 		$(OUT)/asan/csrc/io/file_set.o
 	$(CLANG) $(ASAN) $^ -o $@
 
-$(OUT)/threads: $(call objects,tsan,threads,array batch image io jpeg png records)
+$(OUT)/threads: $(call objects,tsan,threads,array batch image io jpeg png program records)
 	$(CXX) -fsanitize=thread $^ -ldl -o $@
 
 $(OUT)/asan/%.o: %.cpp $(HEADERS)
 	@mkdir -p $(@D)
 	$(CLANG) $(FLAGS) $(ASAN) -c $< -o $@
 
-$(OUT)/tsan/%.o: %.cpp $(HEADERS)
+# The build writes the header of declarations.
+$(OUT)/tsan/%.o: %.cpp $(HEADERS) | build
 	@mkdir -p $(@D)
 	$(CXX) $(FLAGS) -O1 -fsanitize=thread -c $< -o $@

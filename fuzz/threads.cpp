@@ -105,13 +105,14 @@ class Client {
     std::vector<Origin> origins;
     for (size_t row = 0; row < rows_.size(); ++row) {
       origins.push_back(kinds[random() % std::size(kinds)]);
-      rows_[row] = {int64_t(row), 0, 0, 0};
+      rows_[row] = {int64_t(row), 0, sizeof program_};
       destinations_.push_back({int64_t(&output_[3 * supplied_.size() * row]), 1, 0});
     }
-    if (fails_) rows_.back().step_count = 1;  // There is no such step.
-    const Geometry geometry{rows_, {}, image::PassOrder::kHorizontalFirst, 0, 0};
+    if (fails_) rows_.back().size = 1;  // It ends within a node.
+    const Programs programs{
+        rows_, std::as_bytes(std::span(&program_, 1)), tables_, PassOrder::kNever, 0, 0};
     const std::span sizes(sizes_);
-    ticket_ = engine.submit({origins, UINT64_MAX, geometry, tables_, sizes.first(rows_.size()),
+    ticket_ = engine.submit({origins, UINT64_MAX, programs, sizes.first(rows_.size()),
                              sizes.last(rows_.size()), random() % 2 ? &cache : nullptr},
                             staging_);
   }
@@ -119,21 +120,23 @@ class Client {
   // Returns whether the job has ended.
   bool answer(const Event& event) {
     switch (event.kind) {
-      case Event::kNeedsStaging:
+      case EventKind::kNeedsStaging:
         staging_.resize(event.staging_bytes);
         engine_.read_again(ticket_, staging_);
         return false;
-      case Event::kNeedsPillow:
-        for (const int source : engine_.sources_for_pillow(ticket_)) {
-          engine_.supply(ticket_, source, supplied_.data(), width_, height_);
+      case EventKind::kNeedsPillow: {
+        const std::vector<int64_t> fields = engine_.sources_for_pillow(ticket_);
+        for (size_t at = 0; at < fields.size(); at += 2) {
+          engine_.supply(ticket_, fields[at], supplied_.data(), width_, height_);
         }
         engine_.resume(ticket_);
         return false;
-      case Event::kPlanned:
+      }
+      case EventKind::kPlanned:
         expect(sizes_.back().width == width_, "the sizes are known");
         engine_.start(ticket_, destinations_, {});
         return false;
-      case Event::kFailed:
+      case EventKind::kFailed:
         expect(fails_ && !engine_.discard(ticket_).empty(), "only a bad job fails");
         return true;
       default:
@@ -145,6 +148,10 @@ class Client {
  private:
   Engine& engine_;
   const int width_, height_;
+  const struct {
+    op::Header header{uint16_t(op::Code::kConvert), 0, 0};
+    op::Convert node{0, 1, false};
+  } program_{};
   std::vector<Row> rows_;
   std::vector<Size> sizes_;
   std::vector<uint8_t> staging_, tables_;

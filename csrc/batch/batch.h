@@ -7,52 +7,56 @@
 #include <vector>
 
 #include "batch/source.h"
-#include "image/steps.h"
+#include "program/lowering.h"
 
 namespace torchdali {
 
-// One output image, as the recipe describes it.
-struct Row {
-  int64_t source, first_step, step_count, table;
-};
+// A table has room for three channels of the widest element; narrower ones fill its start.
+constexpr size_t kTableBytes = 3 * 256 * 8;
 
-struct Geometry {
+struct Programs {
   std::span<const Row> rows;
-  std::span<const image::Step> steps;
-  image::PassOrder pass_order;
+  program::Nodes nodes;
+  Bytes tables;
+  PassOrder pass_order;
   uint64_t seed, first_position;
 };
 
-// A row whose steps do not fit its image.
+// A row whose program does not fit its images.
 struct Misfit {
   int row;
   std::string reason;
 };
 
-struct View {
-  image::Chain chain;
-  int table;
+// Rows that share sources, with all the sources that they read. A back end runs a group whole.
+struct Group {
+  std::span<const int> sources, rows;
+  bool is_done = false;
 };
-
-// Where one output image goes.
-struct Destination {
-  int64_t address, element_size, arrangement;
-};
-
-// A table has room for three channels of the widest element; narrower ones fill its start.
-constexpr size_t kTableBytes = 3 * 256 * 8;
 
 struct Outputs {
-  std::span<const Destination> destinations;  // For each view.
+  std::span<const Destination> destinations;  // For each row.
   Bytes tables;
 };
 
-struct Batch {
+class Batch {
+ public:
   std::vector<Source> sources;
-  std::vector<View> views;
+  std::vector<program::Plan> plans;  // For each row.
+  std::vector<Group> groups;
 
   // Draws each row's parameters and works out its stages; every source's size must be known.
-  std::optional<Misfit> plan(const Geometry& geometry);
+  std::optional<Misfit> plan(const Programs& programs);
+
+  // Whether the GPU can run the group now.
+  bool is_ready(const Group& group) const;
+  void finish(Group& group);
+
+  // Throws std::invalid_argument unless each is of the kind that its row's program writes.
+  void check(std::span<const Destination> destinations) const;
+
+ private:
+  std::vector<int> grouped_sources_, grouped_rows_;
 };
 
 // `tables` is the back end's own copy of them.

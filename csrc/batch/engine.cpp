@@ -116,24 +116,30 @@ void Engine::read(Job& job) {
 
 void Engine::after_reading(Job& job) {
   job.status.staging_bytes = job.staging->needed();
-  if (job.staging->overflowed()) return post(job, Event::kNeedsStaging);
+  if (job.staging->overflowed()) return post(job, EventKind::kNeedsStaging);
   std::ranges::transform(job.batch.sources, job.request.source_sizes.begin(),
                          [](const Source& source) { return Size{source.width, source.height}; });
   for (const Size& size : job.request.source_sizes) {
     job.status.largest_source_pixels =
         std::max(job.status.largest_source_pixels, size.width * size.height);
   }
-  if (std::ranges::any_of(job.batch.sources, needs_pillow)) return post(job, Event::kNeedsPillow);
+  if (std::ranges::any_of(job.batch.sources, needs_pillow))
+    return post(job, EventKind::kNeedsPillow);
   plan(job);
 }
 
 std::vector<int64_t> Engine::sources_for_pillow(int64_t ticket) {
-  const std::vector<Source>& sources = job_at(ticket).batch.sources;
-  std::vector<int64_t> indices;
+  std::vector<Source>& sources = job_at(ticket).batch.sources;
+  std::vector<int64_t> fields;
   for (size_t index = 0; index < sources.size(); ++index) {
-    if (needs_pillow(sources[index])) indices.push_back(index);
+    Source& source = sources[index];
+    // Python is about to drop the pixels of a group that was still waiting for another source.
+    if (source.state == Source::State::kSupplied && !source.own_pixels) {
+      source.supply(nullptr, source.width, source.height);
+    }
+    if (needs_pillow(source)) fields.insert(fields.end(), {int64_t(index), source.group});
   }
-  return indices;
+  return fields;
 }
 
 void Engine::supply(int64_t ticket, int source, const Pixel* pixels, int width, int height) {
@@ -147,13 +153,13 @@ void Engine::resume(int64_t ticket) {
 
 void Engine::plan(Job& job) {
   Batch& batch = job.batch;
-  if (batch.views.empty()) {
-    if (const std::optional<Misfit> misfit = batch.plan(job.request.geometry)) {
+  if (batch.plans.empty()) {
+    if (const std::optional<Misfit> misfit = batch.plan(job.request.programs)) {
       job.status.failed_row = misfit->row;
       throw std::invalid_argument(misfit->reason);
     }
-    std::ranges::transform(batch.views, job.request.output_sizes.begin(), [](const View& view) {
-      return Size{view.chain.width(), view.chain.height()};
+    std::ranges::transform(batch.plans, job.request.output_sizes.begin(), [](const auto& plan) {
+      return Size{plan.output().width, plan.output().height};
     });
     for (const Size& size : job.request.output_sizes) {
       job.status.output_pixels += size.width * size.height;
@@ -173,9 +179,9 @@ void Engine::prepare(Job& job) {
 
 void Engine::offer(Job& job) {
   if constexpr (kHasCuda) {
-    if (device_ >= 0) job.status.needs = gpu_needs(job.batch, job.request.tables.size());
+    if (device_ >= 0) job.status.needs = gpu_needs(job.batch, job.request.programs.tables.size());
   }
-  post(job, Event::kPlanned);
+  post(job, EventKind::kPlanned);
 }
 
 std::vector<Range> Engine::admit_to_cache(int64_t ticket) {
@@ -195,10 +201,8 @@ void Engine::place_in_cache(int64_t ticket, Bytes copies) {
 void Engine::start(int64_t ticket, std::span<const Destination> destinations,
                    GpuResources resources) {
   Job& job = job_at(ticket);
-  if (destinations.size() != job.batch.views.size()) {
-    throw std::logic_error("torchdali bug: a row lacks its destination");
-  }
-  job.outputs = {destinations, job.request.tables};
+  job.batch.check(destinations);
+  job.outputs = {destinations, job.request.programs.tables};
   job.resources = resources;
   run(job);
 }
@@ -206,8 +210,10 @@ void Engine::start(int64_t ticket, std::span<const Destination> destinations,
 void Engine::run(Job& job) {
   if (device_ < 0) {
     workers_.submit(
-        job.batch.sources.size(),
-        [this, &job](int source) { run_on_cpu(job.batch, source, job.outputs, decode_like_gpu_); },
+        job.batch.groups.size(),
+        [this, &job](int group) {
+          run_on_cpu(job.batch, job.batch.groups[group], job.outputs, decode_like_gpu_);
+        },
         then(job, &Engine::after_running));
   } else if constexpr (kHasCuda) {
     lanes_.submit(
@@ -217,10 +223,11 @@ void Engine::run(Job& job) {
 }
 
 void Engine::after_running(Job& job) {
-  if (std::ranges::any_of(job.batch.sources, needs_host)) return prepare(job);
-  if (std::ranges::any_of(job.batch.sources, needs_pillow)) return post(job, Event::kNeedsPillow);
+  if (device_ >= 0 && std::ranges::any_of(job.batch.sources, needs_host)) return prepare(job);
+  if (std::ranges::any_of(job.batch.sources, needs_pillow))
+    return post(job, EventKind::kNeedsPillow);
   job.batch = {};  // Here, not on the training thread.
-  post(job, Event::kDone);
+  post(job, EventKind::kDone);
 }
 
 ThreadPool::Done Engine::then(Job& job, void (Engine::*next)(Job&)) {
@@ -230,12 +237,12 @@ ThreadPool::Done Engine::then(Job& job, void (Engine::*next)(Job&)) {
       (this->*next)(job);
     } catch (const std::exception& failure) {
       job.error = failure.what();
-      post(job, Event::kFailed);
+      post(job, EventKind::kFailed);
     }
   };
 }
 
-void Engine::post(const Job& job, Event::Kind kind) {
+void Engine::post(const Job& job, EventKind kind) {
   {
     std::lock_guard lock(mutex_);
     events_.emplace_back(job.status).kind = kind;
@@ -256,7 +263,7 @@ std::vector<Event> Engine::poll(std::chrono::milliseconds patience) {
   const std::vector<Event> events = std::exchange(events_, {});
   lock.unlock();
   for (const Event& event : events) {
-    if (event.kind == Event::kDone) jobs_.erase(event.ticket);
+    if (event.kind == EventKind::kDone) jobs_.erase(event.ticket);
   }
   return events;
 }

@@ -35,8 +35,7 @@ struct Size {
 struct Request {
   std::vector<Origin> origins;
   uint64_t max_pixels;
-  Geometry geometry;
-  Bytes tables;
+  Programs programs;
   // Filled in for Python. A source that needs Pillow has a size of zero until it is supplied.
   std::span<Size> source_sizes, output_sizes;
   FileCache* cache = nullptr;  // For the origins that have a path.
@@ -44,10 +43,8 @@ struct Request {
 
 // Mirrored by torchdali/_engine/native.py.
 struct Event {
-  enum Kind : int64_t { kNeedsStaging, kNeedsPillow, kPlanned, kDone, kFailed };
-
   int64_t ticket;
-  Kind kind;
+  EventKind kind;
   int64_t staging_bytes;
   int64_t largest_source_pixels;
   int64_t output_pixels;
@@ -63,6 +60,8 @@ class Engine {
 
   int64_t submit(Request request, std::span<uint8_t> staging);
   void read_again(int64_t ticket, std::span<uint8_t> staging);
+  // Each index with its group, which is negative before planning. A group runs only once it has
+  // all of its sources, and pixels that were supplied earlier are no longer used.
   std::vector<int64_t> sources_for_pillow(int64_t ticket);
   void supply(int64_t ticket, int source, const Pixel* pixels, int width, int height);
   void resume(int64_t ticket);
@@ -91,7 +90,7 @@ class Engine {
   void run(Job& job);
   void after_running(Job& job);
   ThreadPool::Done then(Job& job, void (Engine::*next)(Job&));
-  void post(const Job& job, Event::Kind kind);
+  void post(const Job& job, EventKind kind);
 
   const int device_;
   const bool decode_like_gpu_;

@@ -4,7 +4,8 @@
 
 namespace torchdali {
 
-// Writes the views of a source if it is ready, and marks it done or, if damaged, for Pillow.
-void run_on_cpu(Batch& batch, int source_index, const Outputs& outputs, bool decode_like_gpu);
+// Decodes a group's sources and writes its rows, on this thread. If a source turns out to be one
+// for Pillow, it is marked so, and the group is left for later.
+void run_on_cpu(Batch& batch, Group& group, const Outputs& outputs, bool decode_like_gpu);
 
 }  // namespace torchdali

@@ -16,25 +16,31 @@ struct Copy {
   size_t size;
 };
 
-// The sources that share the scratch memory at one time. Footprint describes the layout.
+// The groups that share the scratch memory at one time. Footprint describes the layout.
 class Part {
  public:
-  Part(const Batch& batch, std::span<Source* const> sources, const Footprint& footprint,
+  Part(Batch& batch, std::span<Group* const> groups, const Footprint& footprint,
        const GpuResources& resources)
       : batch_(batch),
-        sources_(sources),
+        groups_(groups),
         stream_(static_cast<cudaStream_t>(resources.stream)),
         scratch_(resources.scratch.data()),
         areas_{scratch_.take<uint8_t>(footprint.even_area()),
                scratch_.take<uint8_t>(footprint.odd_area())},
-        weights_(scratch_.take<uint8_t>(footprint.weights)),
-        mirror_({resources.pinned.data(), scratch_.take<uint8_t>(footprint.descriptors)}) {}
+        lasting_(scratch_.take<uint8_t>(footprint.lasting)),
+        mirror_({resources.pinned.data(), scratch_.take<uint8_t>(footprint.descriptors)}) {
+    for (const Group* group : groups) {
+      for (const int index : group->sources) sources_.push_back(&batch.sources[index]);
+      rows_.insert(rows_.end(), group->rows.begin(), group->rows.end());
+    }
+    std::ranges::sort(sources_, {}, [](const Source* source) { return source->file.data(); });
+  }
 
   void enqueue(const Outputs& outputs) {
     upload_files();
     place_pixels();
     describe_decoding();
-    const GpuStages stages(batch_, view_inputs(), outputs, areas_, weights_, mirror_);
+    const GpuStages stages(batch_, rows_, source_images(), outputs, areas_, lasting_, mirror_);
     upload({mirror_.base().device, mirror_.base().host, mirror_.used()});
     launch_decoding();
     // Only now: until the planes are made, the streams lie where these go.
@@ -45,13 +51,15 @@ class Part {
 
   // Once the stream has finished.
   void read_verdicts() const {
-    for (Source* source : sources_) source->finish();
     for (size_t task = 0; task < encoded_.size(); ++task) {
       if (verdicts_.host[task] == jpeg::Verdict::kSound) continue;
       Source& source = *sources_[encoded_[task]];
       // Only Python fetches files back from the device.
       const bool ours = verdicts_.host[task] == jpeg::Verdict::kOutOfStep && !source.file_on_device;
       source.state = ours ? Source::State::kNeedsHost : Source::State::kNeedsPillow;
+    }
+    for (Group* group : groups_) {
+      if (batch_.is_ready(*group)) batch_.finish(*group);
     }
   }
 
@@ -139,14 +147,13 @@ class Part {
     }
   }
 
-  std::vector<ViewInput> view_inputs() const {
-    std::vector<ViewInput> inputs;
+  std::vector<DeviceImage> source_images() const {
+    std::vector<DeviceImage> images(batch_.sources.size());
     for (size_t index = 0; index < sources_.size(); ++index) {
-      for (const int row : sources_[index]->views) {
-        inputs.push_back({row, pixels_[index], held_on_device(*sources_[index])});
-      }
+      images[sources_[index] - batch_.sources.data()] = {pixels_[index],
+                                                         held_on_device(*sources_[index])};
     }
-    return inputs;
+    return images;
   }
 
   void launch_decoding() const {
@@ -165,12 +172,14 @@ class Part {
         "copy from the GPU");
   }
 
-  const Batch& batch_;
-  std::span<Source* const> sources_;
+  Batch& batch_;
+  std::span<Group* const> groups_;
   cudaStream_t stream_;
   Arena scratch_;
-  uint8_t *areas_[2], *weights_;
+  uint8_t *areas_[2], *lasting_;
   Mirror mirror_;
+  std::vector<Source*> sources_;  // In the order of their files in memory.
+  std::vector<int> rows_;
 
   std::vector<const uint8_t*> files_;  // By source, as is pixels_.
   std::vector<Pixel*> pixels_;
@@ -215,9 +224,9 @@ GpuNeeds gpu_needs(const Batch& batch, size_t table_bytes) {
   const Footprint base = Footprint::without_sources(table_bytes);
   Footprint all = base;
   size_t least = 0;
-  for (const Source& source : batch.sources) {
-    if (!source.is_ready()) continue;
-    const Footprint own = Footprint::of(batch, source);
+  for (const Group& group : batch.groups) {
+    if (!batch.is_ready(group)) continue;
+    const Footprint own = Footprint::of(batch, group);
     least = std::max(least, (base + own).total());
     all = all + own;
   }
@@ -229,11 +238,13 @@ void run_on_gpu(Batch& batch, const Outputs& outputs, const GpuResources& resour
   const Marker allocated(static_cast<cudaStream_t>(resources.allocation_stream));
   check_cuda(cudaStreamWaitEvent(stream, allocated.event), "order two streams");
 
-  std::vector<Source*> ready;
-  for (Source& source : batch.sources) {
-    if (source.is_ready()) ready.push_back(&source);
+  std::vector<Group*> ready;
+  for (Group& group : batch.groups) {
+    if (batch.is_ready(group)) ready.push_back(&group);
   }
-  std::ranges::sort(ready, {}, [](const Source* source) { return source->file.data(); });
+  std::ranges::sort(ready, {}, [&](const Group* group) {
+    return group->sources.empty() ? nullptr : batch.sources[group->sources[0]].file.data();
+  });
 
   for (size_t first = 0, end = 0; first < ready.size(); first = end) {
     Footprint footprint = Footprint::without_sources(outputs.tables.size());

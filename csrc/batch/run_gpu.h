@@ -4,9 +4,9 @@
 
 namespace torchdali {
 
-// In bytes, for the sources that are ready.
+// In bytes, for the groups that are ready.
 struct GpuNeeds {
-  size_t least_scratch;  // With a source at a time.
+  size_t least_scratch;  // With a group at a time.
   size_t full_scratch;   // With all at once.
   size_t pinned;
 };
@@ -20,7 +20,7 @@ struct GpuResources {
 
 GpuNeeds gpu_needs(const Batch& batch, size_t table_bytes);
 
-// As run_on_cpu, for all sources. Works in as many parts as the scratch memory demands, and sleeps
+// As run_on_cpu, for all groups. Works in as many parts as the scratch memory demands, and sleeps
 // until the GPU has finished.
 void run_on_gpu(Batch& batch, const Outputs& outputs, const GpuResources& resources);
 

@@ -34,7 +34,7 @@ void Source::open(Bytes encoded, uint64_t max_pixels) {
 }
 
 void Source::supply(const Pixel* pixels, int image_width, int image_height) {
-  if (!views.empty() && (image_width != width || image_height != height)) {
+  if (group >= 0 && (image_width != width || image_height != height)) {
     throw std::logic_error("torchdali bug: an image's size changed after planning");
   }
   state = pixels ? State::kSupplied : State::kNeedsPillow;

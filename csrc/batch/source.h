@@ -2,7 +2,6 @@
 #pragma once
 
 #include <memory>
-#include <vector>
 
 #include "common/arena.h"
 #include "io/staging.h"
@@ -32,8 +31,8 @@ struct Source {
   const Pixel* supplied = nullptr;
   Rect held{};  // The part that is supplied.
   std::unique_ptr<Pixel[]> own_pixels;
-  std::vector<int> views;
-  Rect region{};  // What its views read.
+  int group = -1;  // Set by planning, as is the region.
+  Rect region{};   // What its rows read.
 
   void open(Bytes encoded, uint64_t max_pixels);
   // The pixels must outlive the run. Without any, this only gives the size, for planning.

@@ -1,4 +1,4 @@
-// The chains of a group of views, as launches. Level n holds stage n of every view that has one.
+// The plans of some rows, as launches. Each level of stages shares one launch of each kernel.
 #pragma once
 
 #include "batch/batch.h"
@@ -7,18 +7,18 @@
 
 namespace torchdali {
 
-// A view on its way, and the image that its next stage reads.
-struct ViewInput {
-  int row;
-  const Pixel* pixels;
-  Rect held;
+// The part of an image that is on the device.
+struct DeviceImage {
+  const void* pixels = nullptr;
+  Rect held{};
 };
 
 class GpuStages {
  public:
-  // Levels write to the two areas in turn; Footprint describes the memory.
-  GpuStages(const Batch& batch, std::vector<ViewInput> views, const Outputs& outputs,
-            uint8_t* const (&areas)[2], uint8_t* weights, Mirror& mirror);
+  // `sources` is indexed as the batch's. Levels write to the two areas in turn; Footprint describes
+  // the memory.
+  GpuStages(const Batch& batch, std::span<const int> rows, std::span<const DeviceImage> sources,
+            const Outputs& outputs, uint8_t* const (&areas)[2], uint8_t* lasting, Mirror& mirror);
 
   // Once the mirror and the inputs are on the device.
   void launch(cudaStream_t stream) const;
@@ -29,13 +29,12 @@ class GpuStages {
     bool measures = false;
   };
 
-  void describe(const image::Pass& pass, const ViewInput& input, const image::Output& output);
-  void describe(const image::EffectStage& stage, const ViewInput& input,
-                const image::Output& output);
-  void describe_patches(const image::Chain& chain, const image::Output& output);
+  void describe(const image::Pass& pass, DeviceImage input, const image::Output& output);
+  void describe(const program::Stage& effect, DeviceImage first, DeviceImage second, void* output);
+  void describe_patches(const program::Plan& plan, const image::Output& output);
 
   Mirror& mirror_;
-  Arena weights_;
+  Arena lasting_;
   std::vector<Level> levels_;
   MirroredList<image::PassTask> passes_;
   MirroredList<image::EffectTask> effects_;

@@ -8,9 +8,12 @@
 #ifdef __CUDACC__
 #define TD_PORTABLE __device__ __forceinline__
 #define TD_UNROLL _Pragma("unroll")
+#define TD_ALWAYS_INLINE
 #else
 #define TD_PORTABLE inline __attribute__((always_inline))
 #define TD_UNROLL _Pragma("GCC unroll 64")
+// For a large lambda, which would otherwise miss the instruction set of its caller.
+#define TD_ALWAYS_INLINE __attribute__((always_inline))
 #endif
 
 namespace torchdali {

@@ -6,10 +6,10 @@
 namespace torchdali::image {
 
 // Pillow's 3x3 filter, as the base of an enhancement. It starts from the row below.
-TD_PORTABLE Pixel convolve(const EffectTask& task, int x, int y) {
+TD_PORTABLE Pixel make_pixel(const op::Convolve& node, const EffectTask& task, int x, int y) {
   const Effect& effect = task.effect;
   if (x == 0 || y == 0 || x == effect.width - 1 || y == effect.height - 1) return task.at(x, y);
-  const float* weights = static_cast<const float*>(task.data);
+  const float* weights = node.weights_and_offset;
   const Pixel filtered = by_channel([&](int c) {
     float sum = weights[9] + 0.5f;
     TD_UNROLL
@@ -21,12 +21,11 @@ TD_PORTABLE Pixel convolve(const EffectTask& task, int x, int y) {
     }
     return saturate(sum);
   });
-  return enhance(filtered, task.at(x, y), effect.factor);
+  return enhance(filtered, task.at(x, y), node.factor);
 }
 
 // One of the six passes of Pillow's Gaussian blur. Edge pixels repeat outwards.
-TD_PORTABLE Pixel box_blur(const EffectTask& task, int x, int y) {
-  const BoxBlur box = task.effect.box;
+TD_PORTABLE Pixel make_pixel(const op::BoxBlurPass& box, const EffectTask& task, int x, int y) {
   const bool across = box.axis == kX;
   const int centre = across ? x : y, last = (across ? task.effect.width : task.effect.height) - 1;
   uint32_t sums[3] = {1 << 23, 1 << 23, 1 << 23};
@@ -49,9 +48,10 @@ TD_PORTABLE int reflect(int index, int size) {
 // torchvision's Gaussian blur, for a few rows of one column, which share their sums across. torch
 // adds in an order of its own, so a sum very near a half may round the other way.
 template <int kRows, class Store>
-TD_PORTABLE void gaussian_blur(const EffectTask& task, int x, int top, Store store) {
+TD_PORTABLE void make_column(const op::SeparableBlur& node, const EffectTask& task, int x, int top,
+                             Store store) {
   const Effect& effect = task.effect;
-  const int radius_x = effect.radii[kX], radius_y = effect.radii[kY];
+  const int radius_x = node.radius_x, radius_y = node.radius_y;
   const float* across = static_cast<const float*>(task.data) + radius_x;
   const float* down = across + radius_x + 1 + radius_y;
   float sums[kRows][3] = {};

@@ -26,11 +26,40 @@ TD_PORTABLE Pixel look_up(const uint8_t* table, Pixel pixel) {
   return by_channel([&](int c) { return table[256 * c + channel_of(pixel, c)]; });
 }
 
+TD_PORTABLE Pixel recolour(const op::LookUp&, const EffectTask& task, Pixel pixel) {
+  return look_up(static_cast<const uint8_t*>(task.data), pixel);
+}
+
+// measure.h makes the tables of these three.
+TD_PORTABLE Pixel recolour(const op::Contrast&, const EffectTask& task, Pixel pixel) {
+  return look_up(task.measured, pixel);
+}
+
+TD_PORTABLE Pixel recolour(const op::Autocontrast&, const EffectTask& task, Pixel pixel) {
+  return look_up(task.measured, pixel);
+}
+
+TD_PORTABLE Pixel recolour(const op::Equalize&, const EffectTask& task, Pixel pixel) {
+  return look_up(task.measured, pixel);
+}
+
+TD_PORTABLE Pixel recolour(const op::Grey&, const EffectTask&, Pixel pixel) {
+  return grey_pixel(grey_of(pixel));
+}
+
+TD_PORTABLE Pixel recolour(const op::Brightness& node, const EffectTask&, Pixel pixel) {
+  return enhance(0, pixel, node.factor);
+}
+
+TD_PORTABLE Pixel recolour(const op::Saturation& node, const EffectTask&, Pixel pixel) {
+  return enhance(grey_pixel(grey_of(pixel)), pixel, node.factor);
+}
+
 // DALI's colour operators. The sums are those of array::Mix, so that fusing changes no byte.
-TD_PORTABLE Pixel mix(const float (&matrix)[3][4], Pixel pixel) {
+TD_PORTABLE Pixel recolour(const op::Mix& node, const EffectTask&, Pixel pixel) {
   const float red = channel_of(pixel, 0), green = channel_of(pixel, 1), blue = channel_of(pixel, 2);
   return by_channel([&](int c) {
-    const float* row = matrix[c];
+    const float* row = node.matrix + 4 * c;
     const float mixed = row[0] * red + row[1] * green + row[2] * blue + row[3];
     return int(lesser(greater(mixed, 0.f), 255.f) + 0.5f);
   });
@@ -48,12 +77,12 @@ TD_PORTABLE int hue_of(int red, int green, int blue, int most, float spread) {
 }
 
 // A round trip through bytes of hue, saturation and value, which loses colours even with no shift.
-TD_PORTABLE Pixel shift_hue(Pixel pixel, int shift) {
+TD_PORTABLE Pixel recolour(const op::Hue& node, const EffectTask&, Pixel pixel) {
   const int red = channel_of(pixel, 0), green = channel_of(pixel, 1), blue = channel_of(pixel, 2);
   const int value = greater(red, greater(green, blue));
   const float spread = value - lesser(red, lesser(green, blue));
   if (spread == 0) return pixel;
-  const int hue = (hue_of(red, green, blue, value, spread) + shift) & 255;
+  const int hue = (hue_of(red, green, blue, value, spread) + node.shift) & 255;
   const float saturation = int(spread / value * 255.0) / 255.0;
 
   const int sector = hue * 6 / 255;

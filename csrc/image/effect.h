@@ -1,72 +1,47 @@
-// An effect makes one image from the whole of another: colours, blurs and warps. A grey image is
-// one whose three channels are equal.
+// An effect makes one image from the whole of its inputs: colours, blurs, warps and mixes. Its
+// arithmetic is one function of its node, which effect_rows.h finds. A grey image is one whose
+// three channels are equal.
 #pragma once
 
 #include "image/pass.h"
 
 namespace torchdali::image {
 
-enum class EffectKind {
-  kLookUp,  // Data: [3][256] bytes.
-  kGrey,
-  kBrightness,
-  kSaturation,
-  kHue,
-  kMix,
-  // These three measure the image first, which gives them a table to look up.
-  kContrast,
-  kAutocontrast,
-  kEqualize,
-  kConvolve,  // Data: nine weights and an offset, as floats.
-  kBoxBlur,
-  kGaussianBlur,  // Data: the weights across, and then down, as floats.
-  kSwapAxes,
-  kWarp,
-  kWarpFixed,
-  kWarpByIndex,  // Data: an input column for each column, and then rows; -1 is outside.
+constexpr int kMostInputs = 2;
+constexpr int kLookUpBytes = 3 * 256;
+
+struct FloatPixel {
+  float channels[3];
 };
 
-struct BoxBlur {
-  Axis axis;
-  int radius;
-  uint32_t weight, rim_weight;  // The rim is the pixel just beyond the radius, on either side.
-};
-
-struct Warp {
-  double matrix[8];  // From output to input, row by row; the ninth entry is one.
-  Filter filter;
+struct Extent {
+  int width, height;
 };
 
 struct Effect {
-  EffectKind kind;
-  int input_width, input_height, width, height;
-  Pixel fill;
-  union {
-    float factor;  // Zero gives an enhancement's base, and one the image itself.
-    int hue_shift;
-    float matrix[3][4];  // The last column is added.
-    int radii[2];
-    uint32_t cuts[2];  // The darkest and the lightest pixels that autocontrast ignores.
-    BoxBlur box;
-    Warp warp;
-    uint32_t fixed_matrix[6];  // With 16 bits of fraction.
-  };
+  op::Code code;
+  Extent inputs[kMostInputs];
+  int width, height;
+  op::AnyEffect node;
 };
-
-constexpr int kLookUpBytes = 3 * 256;
 
 struct EffectTask {
   Effect effect;
-  const Pixel* input;
-  Pixel* output;
+  const void* inputs[kMostInputs];
+  void* output;
   const void* data;
-  uint8_t* measured;  // [3][256], for the kinds that measure.
+  uint8_t* measured;  // [3][256], for the effects that measure.
 
-  TD_PORTABLE Pixel at(int x, int y) const { return input[uint32_t(y) * effect.input_width + x]; }
+  template <class T = Pixel>
+  TD_PORTABLE T at(int x, int y, int input = 0) const {
+    return static_cast<const T*>(inputs[input])[uint32_t(y) * effect.inputs[input].width + x];
+  }
 };
 
+// These measure the image first, which gives them a table to look up.
 TD_PORTABLE bool measures(const Effect& effect) {
-  return effect.kind >= EffectKind::kContrast && effect.kind <= EffectKind::kEqualize;
+  return effect.code == op::Code::kContrast || effect.code == op::Code::kAutocontrast ||
+         effect.code == op::Code::kEqualize;
 }
 
 TD_PORTABLE int channel_of(Pixel pixel, int channel) { return pixel >> 8 * channel & 255; }

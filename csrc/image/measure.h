@@ -11,7 +11,7 @@ TD_PORTABLE void contrast_table(const uint32_t* greys, const Effect& effect, uin
   for (int level = 0; level < 256; ++level) sum += uint64_t(greys[level]) * level;
   const int mean = int(double(sum) / (effect.width * effect.height) + 0.5);
   for (int level = 0; level < 256; ++level) {
-    table[level] = enhance_level(mean, level, effect.factor);
+    table[level] = enhance_level(mean, level, effect.node.contrast.factor);
   }
 }
 
@@ -22,8 +22,10 @@ TD_PORTABLE int level_beyond(const uint32_t* counts, uint32_t cut, int level, in
 }
 
 TD_PORTABLE void autocontrast_table(const uint32_t* counts, const Effect& effect, uint8_t* table) {
-  const int darkest = level_beyond(counts, effect.cuts[0], 0, 1);
-  const int lightest = level_beyond(counts, effect.cuts[1], 255, -1);
+  const double area = double(effect.width) * effect.height;
+  const auto cut = [&](double percent) { return uint32_t(uint64_t(area * percent) / 100); };
+  const int darkest = level_beyond(counts, cut(effect.node.autocontrast.dark_percent), 0, 1);
+  const int lightest = level_beyond(counts, cut(effect.node.autocontrast.light_percent), 255, -1);
   const bool stretches = darkest < lightest;
   const double scale = stretches ? 255.0 / (lightest - darkest) : 1;
   const double offset = stretches ? -darkest * scale : 0;
@@ -42,10 +44,10 @@ TD_PORTABLE void equalize_table(const uint32_t* counts, const Effect& effect, ui
 // `counts` is [3][256], and shared by the team.
 TD_PORTABLE void measure(Team& team, const EffectTask& task, uint32_t* counts) {
   const Effect& effect = task.effect;
-  const bool of_greys = effect.kind == EffectKind::kContrast;
+  const bool of_greys = effect.code == op::Code::kContrast;
   team.each(kLookUpBytes, [&](int bin) { counts[bin] = 0; });
   team.each(effect.width * effect.height, [&](int index) {
-    const Pixel pixel = task.input[index];
+    const Pixel pixel = static_cast<const Pixel*>(task.inputs[0])[index];
     if (of_greys) return team.increment(counts[grey_of(pixel)]);
     for (int c = 0; c < 3; ++c) team.increment(counts[256 * c + channel_of(pixel, c)]);
   });
@@ -53,7 +55,7 @@ TD_PORTABLE void measure(Team& team, const EffectTask& task, uint32_t* counts) {
     uint8_t* table = task.measured + 256 * c;
     if (of_greys) {
       contrast_table(counts, effect, table);
-    } else if (effect.kind == EffectKind::kAutocontrast) {
+    } else if (effect.code == op::Code::kAutocontrast) {
       autocontrast_table(counts + 256 * c, effect, table);
     } else {
       equalize_table(counts + 256 * c, effect, table);

@@ -2,15 +2,11 @@
 // Every chain of geometry becomes a list of passes; Pillow too rounds to bytes between two axes.
 #pragma once
 
-#include "common/portable.h"
+#include "generated/schema.h"
 
 namespace torchdali::image {
 
-enum Axis { kX, kY, kNoAxis };
-
-// The values of these two are part of the recipe: see torchdali/_engine/steps.py.
-enum class Filter { kNearest, kBilinear, kBicubic, kWindow };
-enum class PadMode { kConstant, kEdge, kReflect, kSymmetric };
+constexpr Axis kNoAxis = Axis(2);
 
 // Output index i shows position origin + step * i. A position is a resampled pixel if the pass
 // resamples this axis, and an input pixel otherwise.
@@ -21,19 +17,23 @@ struct AxisMap {
   int input_offset;  // Where input pixel zero lies in the input buffer; it may lie outside.
 };
 
-// DALI's resampling: a triangle over any fractional window, with the edge pixels repeated outwards.
+// The part of the input that a resampling shows. It may be fractional.
 struct Window {
-  float origin, scale;
-  float radius;  // Zero takes the nearest pixel.
+  float origin = 0;
+  float extent = 0;  // Pillow's rule takes this.
+  // DALI's takes these: a triangle, with the edge pixels repeated outwards.
+  float scale = 0;
+  float radius = 0;  // Zero takes the nearest pixel.
 };
 
 struct Resampling {
-  Axis axis;
-  Filter filter;
-  int input_size, output_size;
-  int first, count;  // The positions that the output shows.
-  int max_taps;
-  Window window;  // For that filter.
+  Axis axis = kNoAxis;
+  Rule rule = Rule::kPillow;
+  Filter filter = Filter::kNearest;
+  int input_size = 0, output_size = 0;
+  int first = 0, count = 0;  // The positions that the output shows.
+  int max_taps = 0;
+  Window window{};
 };
 
 struct Pass {
@@ -48,9 +48,6 @@ struct Pass {
 struct alignas(8) Span {
   int first, count;
 };
-
-// These values are part of the recipe too: see torchdali/_engine/outputs.py.
-enum class Arrangement { kPlanar, kInterleaved, kGrey };
 
 // Where a pass writes: pixels for the next pass, or channels through a table.
 struct Output {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "common/simd.h"
-#include "image/chain.h"
+#include "image/pass_geometry.h"
 #include "image/weights.h"
 
 namespace torchdali::image {

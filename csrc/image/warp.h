@@ -5,22 +5,26 @@
 
 namespace torchdali::image {
 
-TD_PORTABLE Pixel pixel_or_fill(const EffectTask& task, int x, int y) {
-  const Effect& effect = task.effect;
-  const bool inside = x >= 0 && x < effect.input_width && y >= 0 && y < effect.input_height;
-  return inside ? task.at(x, y) : effect.fill;
+TD_PORTABLE Pixel make_pixel(const op::SwapAxes&, const EffectTask& task, int x, int y) {
+  return task.at(y, x);
+}
+
+TD_PORTABLE Pixel pixel_or_fill(const EffectTask& task, int x, int y, Pixel fill) {
+  const Extent input = task.effect.inputs[0];
+  return x >= 0 && x < input.width && y >= 0 && y < input.height ? task.at(x, y) : fill;
 }
 
 // The nearest filter has two short cuts in Pillow, and each picks its own pixels.
-TD_PORTABLE Pixel warp_fixed(const EffectTask& task, int x, int y) {
-  const uint32_t* m = task.effect.fixed_matrix;
+TD_PORTABLE Pixel make_pixel(const op::WarpInFixedPoint& node, const EffectTask& task, int x,
+                             int y) {
+  const uint32_t* m = node.matrix;
   return pixel_or_fill(task, int32_t(m[0] * x + m[1] * y + m[2]) >> 16,
-                       int32_t(m[3] * x + m[4] * y + m[5]) >> 16);
+                       int32_t(m[3] * x + m[4] * y + m[5]) >> 16, node.fill);
 }
 
-TD_PORTABLE Pixel warp_by_index(const EffectTask& task, int x, int y) {
+TD_PORTABLE Pixel make_pixel(const op::WarpByIndex& node, const EffectTask& task, int x, int y) {
   const int32_t* indices = static_cast<const int32_t*>(task.data);
-  return pixel_or_fill(task, indices[x], indices[task.effect.width + y]);
+  return pixel_or_fill(task, indices[x], indices[node.width + y], node.fill);
 }
 
 // T is int across and double down; whole numbers convert exactly either way.
@@ -45,8 +49,8 @@ TD_PORTABLE Pixel sample(const EffectTask& task, double x, double y) {
   for (int tap = 0; tap < kTaps * kTaps; ++tap) {
     const int row = tap / kTaps, column = tap % kTaps;
     window[row][column] =
-        task.at(clamp(left + column + 1 - kTaps / 2, 0, task.effect.input_width - 1),
-                clamp(top + row + 1 - kTaps / 2, 0, task.effect.input_height - 1));
+        task.at(clamp(left + column + 1 - kTaps / 2, 0, task.effect.inputs[0].width - 1),
+                clamp(top + row + 1 - kTaps / 2, 0, task.effect.inputs[0].height - 1));
   }
   return by_channel([&](int c) {
     double lines[kTaps];
@@ -61,9 +65,10 @@ TD_PORTABLE Pixel sample(const EffectTask& task, double x, double y) {
   });
 }
 
-TD_PORTABLE Pixel warp(const EffectTask& task, int column, int row) {
-  const Effect& effect = task.effect;
-  const double* m = effect.warp.matrix;
+TD_PORTABLE Pixel make_pixel(const op::WarpInDoubles& node, const EffectTask& task, int column,
+                             int row) {
+  const Extent input = task.effect.inputs[0];
+  const double* m = node.matrix;
   const double u = column + 0.5, v = row + 0.5;
   double x = m[0] * u + m[1] * v + m[2], y = m[3] * u + m[4] * v + m[5];
   if (m[6] != 0 || m[7] != 0) {
@@ -71,10 +76,10 @@ TD_PORTABLE Pixel warp(const EffectTask& task, int column, int row) {
     x /= depth;
     y /= depth;
   }
-  if (!(x >= 0 && x < effect.input_width && y >= 0 && y < effect.input_height)) return effect.fill;
-  if (effect.warp.filter == Filter::kNearest) return task.at(int(x), int(y));
-  return effect.warp.filter == Filter::kBilinear ? sample<2>(task, x - 0.5, y - 0.5)
-                                                 : sample<4>(task, x - 0.5, y - 0.5);
+  if (!(x >= 0 && x < input.width && y >= 0 && y < input.height)) return node.fill;
+  if (node.filter == Filter::kNearest) return task.at(int(x), int(y));
+  return node.filter == Filter::kBilinear ? sample<2>(task, x - 0.5, y - 0.5)
+                                          : sample<4>(task, x - 0.5, y - 0.5);
 }
 
 }  // namespace torchdali::image

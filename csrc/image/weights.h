@@ -13,33 +13,49 @@ constexpr int kWeightBits = 22;
 class Kernel {
  public:
   TD_PORTABLE explicit Kernel(const Resampling& resampling)
-      : bicubic_(resampling.filter == Filter::kBicubic),
+      : filter_(resampling.filter),
         input_size_(resampling.input_size),
-        scale_(double(resampling.input_size) / resampling.output_size),
+        origin_(resampling.window.origin),
+        scale_(double(resampling.window.extent) / resampling.output_size),
         inverse_width_(1.0 / greater(scale_, 1.0)),
-        support_((bicubic_ ? 2.0 : 1.0) * greater(scale_, 1.0)) {}
+        support_(support_of(filter_) * greater(scale_, 1.0)) {}
 
   TD_PORTABLE int max_taps() const { return lesser(2 * int(support_) + 3, input_size_); }
 
   TD_PORTABLE Span span(int position) const {
-    const int first = greater(int(centre(position) - support_ + 0.5), 0);
+    const int first = clamp(int(centre(position) - support_ + 0.5), 0, input_size_ - 1);
     return {first, lesser(int(centre(position) + support_ + 0.5), input_size_) - first};
   }
 
   TD_PORTABLE double weight(int position, int input) const {
     const double offset = (input - centre(position) + 0.5) * inverse_width_;
     const double d = offset < 0 ? -offset : offset;
-    if (!bicubic_) return d < 1 ? 1 - d : 0;
-    if (d < 1) return (1.5 * d - 2.5) * d * d + 1;
-    return d < 2 ? (((d - 5) * d + 8) * d - 4) * -0.5 : 0;
+    switch (filter_) {
+      case Filter::kBicubic:
+        if (d < 1) return (1.5 * d - 2.5) * d * d + 1;
+        return d < 2 ? (((d - 5) * d + 8) * d - 4) * -0.5 : 0;
+      case Filter::kLanczos:
+        return offset >= -3 && offset < 3 ? sinc(offset) * sinc(offset / 3) : 0;
+      case Filter::kBox:
+        return offset > -0.5 && offset <= 0.5;
+      case Filter::kHamming:
+        return d == 0 ? 1 : d < 1 ? sinc(d) * (0.54f + 0.46f * cos(d * M_PI)) : 0;
+      default:
+        return d < 1 ? 1 - d : 0;
+    }
   }
 
  private:
-  TD_PORTABLE double centre(int position) const { return (position + 0.5) * scale_; }
+  TD_PORTABLE static double support_of(Filter filter) {
+    if (filter == Filter::kBox) return 0.5;
+    return filter == Filter::kLanczos ? 3 : filter == Filter::kBicubic ? 2 : 1;
+  }
+  TD_PORTABLE static double sinc(double x) { return x == 0 ? 1 : sin(x * M_PI) / (x * M_PI); }
+  TD_PORTABLE double centre(int position) const { return origin_ + (position + 0.5) * scale_; }
 
-  bool bicubic_;
+  Filter filter_;
   int input_size_;
-  double scale_, inverse_width_, support_;
+  double origin_, scale_, inverse_width_, support_;
 };
 
 class WindowKernel {
@@ -80,10 +96,14 @@ class WindowKernel {
   int last_;
 };
 
-// For any filter but the nearest.
+TD_PORTABLE bool walks_to_nearest(const Resampling& resampling) {
+  return resampling.rule == Rule::kPillow && resampling.filter == Filter::kNearest;
+}
+
+// Unless it walks to the nearest.
 template <class Work>
 TD_PORTABLE auto with_kernel(const Resampling& resampling, Work work) {
-  if (resampling.filter == Filter::kWindow) return work(WindowKernel(resampling));
+  if (resampling.rule == Rule::kDali) return work(WindowKernel(resampling));
   return work(Kernel(resampling));
 }
 
@@ -91,8 +111,8 @@ TD_PORTABLE auto with_kernel(const Resampling& resampling, Work work) {
 // would choose other pixels.
 template <class Visit>
 TD_PORTABLE void walk_nearest(const Resampling& resampling, Visit visit) {
-  const double scale = double(resampling.input_size) / resampling.output_size;
-  double at = scale * 0.5;
+  const double scale = double(resampling.window.extent) / resampling.output_size;
+  double at = resampling.window.origin + scale * 0.5;
   for (int i = -resampling.first; i < resampling.count; ++i, at += scale) {
     if (i >= 0) visit(i, lesser(int(at), resampling.input_size - 1));
   }
@@ -101,7 +121,7 @@ TD_PORTABLE void walk_nearest(const Resampling& resampling, Visit visit) {
 // Fills a task's spans and weights. The work is shared by `workers`, of which this is one.
 TD_PORTABLE void compute_weights(const PassTask& task, int worker, int workers) {
   const Resampling resampling = task.pass.resampling;
-  if (resampling.filter == Filter::kNearest) {
+  if (walks_to_nearest(resampling)) {
     if (worker != 0) return;
     walk_nearest(resampling, [&](int i, int input) {
       task.spans[i] = {input, 1};
@@ -116,7 +136,7 @@ TD_PORTABLE void compute_weights(const PassTask& task, int worker, int workers) 
       double total = 0;
       for (int tap = 0; tap < span.count; ++tap) total += kernel.weight(position, span.first + tap);
       for (int tap = 0; tap < span.count; ++tap) {
-        const double weight = kernel.weight(position, span.first + tap) / total;
+        const double weight = kernel.weight(position, span.first + tap) / (total ? total : 1);
         task.weights[size_t(tap) * resampling.count + i] =
             int32_t(weight * (1 << kWeightBits) + (weight < 0 ? -0.5 : 0.5));
       }

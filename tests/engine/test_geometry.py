@@ -10,13 +10,16 @@ from support.images import assert_identical, encode, picture, pillow_pixels
 from support.jpeg_writer import write_jpeg
 from torchvision.transforms import functional
 
-from torchdali._engine import lanes, steps
+from torchdali._engine import lanes
 from torchdali._engine.engine import Engine
 from torchdali._engine.outputs import SeparateBytes
 from torchdali._engine.probe import pillow_pass_order
-from torchdali._engine.recipe import Program, Programs, Recipe, identity_table
+from torchdali._engine.recipe import Recipe
 from torchdali._engine.sources import InMemory
-from torchdali._engine.steps import Axis, Filter, PadMode, PassOrder
+from torchdali._program import operations as ops
+from torchdali._program.programs import Program, Programs, identity_table
+from torchdali._program.schema import colour
+from torchdali._program.types import Axis, Filter, PadMode, PassOrder, Rule
 
 FILES = [
     encode(picture(150, 110), quality=95, subsampling=0),
@@ -60,15 +63,19 @@ def random_step(rng, image):
     )
     if kind == "resize":
         filter = rng.choice(list(Filter))
-        return steps.resize(*size, filter), image.resize(size, Image.Resampling[filter.name])
+        return ops.resize(*size, filter, Rule.PILLOW), image.resize(
+            size, Image.Resampling[filter.name]
+        )
     if kind == "crop":
-        return steps.center_crop(*size), functional.center_crop(image, size[::-1])
+        return ops.center_crop(*size), functional.center_crop(image, size[::-1])
     if kind == "pad":
         sides = [rng.choice([0, 1, 5, 70]) for _ in range(4)]
         mode, fill = rng.choice(list(PadMode)), tuple(rng.randbytes(3))
-        return steps.pad(sides, mode, fill), functional.pad(image, sides, fill, mode.name.lower())
+        return ops.pad(*sides, 0, 0, mode, colour(fill)), functional.pad(
+            image, sides, fill, mode.name.lower()
+        )
     axis = rng.choice(list(Axis))
-    return steps.flip(axis, 1), (functional.hflip if axis == Axis.X else functional.vflip)(image)
+    return ops.flip(axis), (functional.hflip if axis == Axis.X else functional.vflip)(image)
 
 
 def random_chains(seed, files):
@@ -109,9 +116,9 @@ def test_crops_at_every_phase_of_the_blocks(decoder, sent_to_pillow):
         right, bottom = rng.randint(left + 1, width), rng.randint(top + 1, height)
         # Padding moves the wanted rectangle to the centre.
         sides = [width - right, height - bottom, left, top]
-        crop = steps.center_crop(right - left, bottom - top)
+        crop = ops.center_crop(right - left, bottom - top)
         files.append(file)
-        chains.append([steps.pad(sides, PadMode.EDGE, (0, 0, 0)), crop])
+        chains.append([ops.pad(*sides, 0, 0, PadMode.EDGE, 0), crop])
         expected.append(whole[top:bottom, left:right])
     assert_all_identical(run(files, chains, decoder), expected, chains)
     assert sent_to_pillow == []
@@ -126,7 +133,7 @@ def test_extreme_scales(filter, device):
         ((2500, 4), (1, 1)),
     ]
     files = [encode(picture(*size)) for size, _ in cases]
-    chains = [[steps.resize(*size, filter)] for _, size in cases]
+    chains = [[ops.resize(*size, filter, Rule.PILLOW)] for _, size in cases]
     expected = [
         pixels_of(opened(file).resize(size, Image.Resampling[filter.name]))
         for file, (_, size) in zip(files, cases, strict=True)
@@ -151,7 +158,9 @@ def test_the_pass_order_of_each_pillow_version(size, new_size, vertical_first, d
     for order in PassOrder:
         between = (size[0], new_size[1]) if order in vertical_first else (new_size[0], size[1])
         expected = opened(file).resize(between, Image.BICUBIC).resize(new_size, Image.BICUBIC)
-        (image,) = run([file], [[steps.resize(*new_size, Filter.BICUBIC)]], device, order)
+        (image,) = run(
+            [file], [[ops.resize(*new_size, Filter.BICUBIC, Rule.PILLOW)]], device, order
+        )
         assert_identical(image, pixels_of(expected), order.name)
 
 

@@ -17,10 +17,11 @@ from torchvision.transforms import v2
 
 import torchdali
 from torchdali import DataLoader, verify
-from torchdali._engine import steps
 from torchdali._loader import ranks, transforms
 from torchdali._loader.comparing import first_difference, take_apart
 from torchdali._loader.datasets import CompiledDataset
+from torchdali._program import operations as ops
+from torchdali._program.types import Filter
 
 FIXED = v1.Compose([v1.Resize((20, 24)), v1.ToTensor()])
 RANDOM = v1.Compose([v1.RandomResizedCrop(16), v1.RandomHorizontalFlip(), v1.ToTensor()])
@@ -230,23 +231,17 @@ def test_one_wrong_file_is_found(transform, folder, monkeypatch):
 
 
 def test_a_wrong_filter_is_found_under_random_crops(folder, monkeypatch):
-    monkeypatch.setattr(transforms, "_filter", lambda _: steps.Filter.BICUBIC)
+    monkeypatch.setattr(transforms, "_filter", lambda _: Filter.BICUBIC)
     result = verify(DataLoader(ImageFolder(folder, RANDOM), 4))
     assert (result.equal, result.batch, result.sample) == (False, 0, 0)
 
 
 def test_a_small_fault_in_tracing_is_not_taken_for_the_blur(folder, monkeypatch):
-    encode = steps._step
-
-    def slightly_brighter(kind, *arguments, **data):
-        if kind == steps.Kind.BRIGHTNESS:
-            arguments = [arguments[0] + 2e-5]
-        return encode(kind, *arguments, **data)
-
     chain = [v1.Resize((99, 99)), v1.GaussianBlur(3), v1.PILToTensor()]
     dataset = ImageFolder(folder, v1.Compose([v1.ColorJitter(0.4), *chain]))
     assert verify(DataLoader(dataset, 12))
-    monkeypatch.setattr(steps, "_step", slightly_brighter)
+    encode = ops.brightness._encode
+    monkeypatch.setattr(ops.brightness, "_encode", lambda factor: encode(factor + 2e-5))
     torch.manual_seed(0)
     result = verify(DataLoader(dataset, 12))
     assert (result.equal, result.route, result.repeatable) == (False, "traced", True)

@@ -13,8 +13,9 @@ from torchdali import fn, pipeline_def
 from torchdali._engine.devices import choose_device
 from torchdali._engine.engine import Engine
 from torchdali._engine.outputs import SeparateBytes
-from torchdali._engine.recipe import Program, Programs, Recipe, identity_table
+from torchdali._engine.recipe import Recipe
 from torchdali._engine.sources import Bundle
+from torchdali._program.programs import Program, Programs, identity_table
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 MEAN, STD = [124, 116, 104], [58, 57, 57]

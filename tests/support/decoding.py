@@ -8,12 +8,13 @@ from PIL import Image
 
 from support.images import assert_identical, pillow_pixels
 from torchdali import decode_images
-from torchdali._engine import steps
 from torchdali._engine.devices import choose_device
 from torchdali._engine.engine import Engine
 from torchdali._engine.outputs import SeparateBytes
-from torchdali._engine.recipe import Program, Programs, Recipe, identity_table
+from torchdali._engine.recipe import Recipe
 from torchdali._engine.sources import InMemory
+from torchdali._program import operations as ops
+from torchdali._program.programs import Program, Programs, identity_table
 
 
 def check(device, files):
@@ -23,7 +24,7 @@ def check(device, files):
 
 def check_crops(device, file, boxes):
     """Each box is decoded by itself."""
-    programs = Programs([Program([steps.crop(*box)], identity_table()) for box in boxes])
+    programs = Programs([Program([ops.crop(*box)], identity_table()) for box in boxes])
     sources = [InMemory(np.frombuffer(file, np.uint8), "the file")] * len(boxes)
     engine = Engine(choose_device(device), 1)
     engine.add(Recipe(sources, programs, programs.rows(range(len(boxes))), SeparateBytes()))

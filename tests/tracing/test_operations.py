@@ -14,11 +14,12 @@ from support.tracing import Files, Transformed, assert_traces_exactly, seed_ever
 from torchvision.transforms import v2
 
 from torchdali import DataLoader
-from torchdali._engine import steps
 from torchdali._engine.engine import Engine
 from torchdali._engine.outputs import SeparateBytes
-from torchdali._engine.recipe import Program, Programs, Recipe, identity_table
+from torchdali._engine.recipe import Recipe
 from torchdali._engine.sources import InMemory
+from torchdali._program import operations as ops
+from torchdali._program.programs import Program, Programs, identity_table
 from torchdali._tracing import probe, recording
 
 FILTERS = [Image.Resampling.NEAREST, Image.Resampling.BILINEAR, Image.Resampling.BICUBIC]
@@ -143,7 +144,7 @@ def test_hue_of_every_colour(turn, device):
     colours = np.arange(2**24, dtype="<u4").view(np.uint8).reshape(4096, 4096, 4)[..., :3]
     image = Image.fromarray(colours)
     source = InMemory(np.frombuffer(encode(image, "BMP"), np.uint8), "all colours")
-    programs = Programs([Program([steps.hue(int(turn * 255))], identity_table())])
+    programs = Programs([Program([ops.hue(int(turn * 255))], identity_table())])
     engine = Engine(torch.device(device, 0 if device == "cuda" else None), threads=1)
     engine.add(Recipe([source], programs, programs.rows([0]), SeparateBytes()))
     assert np.array_equal(engine.take().images[0].cpu(), np.asarray(F.adjust_hue(image, turn)))
@@ -211,7 +212,7 @@ def test_random_erasing(version, value, scale, folder, device):
 
 def test_a_step_that_differs_from_pillows_is_left_to_pillow(folder, monkeypatch):
     monkeypatch.setattr(recording, "distrusted", set())
-    monkeypatch.setattr(steps, "equalize", lambda: steps.autocontrast(0, 0))
+    monkeypatch.setattr(ops, "equalize", lambda: ops.autocontrast(0, 0))
     probe.distrusted_steps.cache_clear()
     chain = v1.Compose([v1.Resize((40, 40)), ImageOps.equalize, v1.ToTensor()])
     try:

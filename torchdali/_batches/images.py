@@ -3,6 +3,7 @@
 The same steps run on images that exist already, so a chain gives the same wherever it is cut.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,14 +13,16 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from torchdali._batches.batch import Batch, Shapes
-from torchdali._batches.columns import Column, join, pick, spread
 from torchdali._batches.remembering import remembering
 from torchdali._batches.workbench import bench
-from torchdali._engine import steps
-from torchdali._engine.outputs import Arrangement, EndToEnd
-from torchdali._engine.recipe import PackedPrograms, Recipe, identity_table, pack_table
+from torchdali._engine.outputs import EndToEnd
+from torchdali._engine.recipe import Recipe
 from torchdali._engine.sources import Bundle, Names, Resident
-from torchdali._engine.steps import Axis, Kind
+from torchdali._program import operations as ops
+from torchdali._program.columns import Column, Words, column, join, only_where, pick, spread
+from torchdali._program.programs import PackedPrograms, identity_table, pack_table
+from torchdali._program.schema import Operation
+from torchdali._program.types import Arrangement, Axis
 
 
 class Table:
@@ -35,7 +38,7 @@ _IDENTITY = Table(identity_table())
 
 class Encoded(NamedTuple):
     files: Bundle | list[str]
-    upright: bool = False  # Whether the steps begin with UPRIGHT.
+    upright: bool = False  # Whether the steps begin with a turn by the file's orientation.
 
     def picked(self, rows: NDArray[np.int64]) -> "Encoded":
         if isinstance(self.files, Bundle):
@@ -71,34 +74,34 @@ class Images(Batch):
     def is_pending(self) -> bool:
         return self._data is None
 
-    def then(self, column: Column, sizes: Any = None, channels: int | None = None) -> "Images":
+    def then(self, nodes: Column, sizes: Any = None, channels: int | None = None) -> "Images":
         shapes = self.shapes if sizes is None and channels is None else self.shapes.copy("F")
         if sizes is not None:
             shapes[:, :2] = sizes
         if channels is not None:
             shapes[:, 2] = channels
-        images = Images(self._sources, shapes, self.device, (*self._columns, column))
+        images = Images(self._sources, shapes, self.device, (*self._columns, nodes))
         images.source_info = self.source_info
         return images
 
-    def step(self, kind: Kind, *arguments: Any, sizes: Any = None) -> "Images":
-        return self.then(steps.column(len(self), kind, *arguments), sizes)
+    def step(self, operation: "Operation[...]", *arguments: Any, sizes: Any = None) -> "Images":
+        return self.then(column(len(self), operation, *arguments), sizes)
 
     def cropped(self, starts: Shapes, sizes: Shapes) -> "Images":
         """Both are in (y, x) order, and within the images."""
-        return self.step(Kind.CROP, *starts.T[::-1], *sizes.T[::-1], sizes=sizes)
+        return self.step(ops.crop, *starts.T[::-1], *sizes.T[::-1], sizes=sizes)
 
     def flipped(self, down: Any, across: Any) -> "Images":
         images = self
         for axis, chosen in ((Axis.Y, down), (Axis.X, across)):
             if np.count_nonzero(chosen):
-                images = images.step(Kind.FLIP, axis, np.not_equal(chosen, 0))
+                images = images.then(only_where(_flips(len(self), axis), chosen))
         return images
 
     def picked(self, rows: NDArray[np.int64]) -> "Images":
         if isinstance(self._sources, _Picked):
             sources = _Picked(self._sources.whole, self._sources.rows[rows])
-            columns = tuple(pick(column, rows) for column in self._columns)
+            columns = tuple(pick(nodes, rows) for nodes in self._columns)
         else:
             sources, columns = _Picked(self, rows), ()
         images = Images(sources, self.shapes[rows], self.device, columns)
@@ -119,7 +122,7 @@ class Images(Batch):
             if (whole := whole or source.whole) is not source.whole:
                 return None
             shapes[rows], origins[rows] = images.shapes, source.rows
-            columns += (spread(column, rows, count) for column in images._columns)
+            columns += (spread(nodes, rows, count) for nodes in images._columns)
         if whole is None or np.count_nonzero(shapes[:, 2] != shapes[0, 2]):
             return None
         merged = Images(_Picked(whole, origins), shapes, whole.device, tuple(columns))
@@ -131,7 +134,7 @@ class Images(Batch):
             return self._sources, self._columns
         (sources, earlier), rows = self._sources.whole._recipe(), self._sources.rows
         if len(rows) < len(self._sources.whole):  # Rows stay in order, so otherwise they are all.
-            sources, earlier = sources.picked(rows), [pick(column, rows) for column in earlier]
+            sources, earlier = sources.picked(rows), [pick(nodes, rows) for nodes in earlier]
         return sources, [*earlier, *self._columns]
 
     def rendering(self, table: Table = _IDENTITY, layout: str = "HWC") -> "Rendering":
@@ -145,11 +148,12 @@ class Rendering(Batch):
         shapes, self._placing = _arranged(images.shapes, table.dtype, layout)
         self._describe(shapes, layout, table.dtype, images.device)
         self.source_info = images.source_info
-        self._table = table
+        self._table, self._is_grey = table, bool(images.shapes[0, 2] == 1)
         self._sources, self._columns = images._recipe()
 
     def recipe(self, labels: Any = None) -> Recipe:
-        packed, rows = join(self._columns, len(self))
+        convert = _conversions(len(self), self.dtype.itemsize, self._is_grey)
+        packed, rows = join([*self._columns, convert], len(self))
         programs = PackedPrograms(torch.from_numpy(packed), self._table.packed)
         given = self._sources
         sources, upright = given if isinstance(given, Encoded) else (given, False)
@@ -168,6 +172,16 @@ class Rendering(Batch):
         engine.add(self.recipe())
         with bench().waiting():
             return engine.take().images  # type: ignore[no-any-return]
+
+
+@functools.lru_cache(maxsize=16)
+def _flips(count: int, axis: Axis) -> Words:
+    return column(count, ops.flip, axis)
+
+
+@functools.lru_cache(maxsize=16)
+def _conversions(count: int, element_size: int, is_grey: bool) -> Words:
+    return column(count, ops.convert, 0, element_size, is_grey)
 
 
 @remembering

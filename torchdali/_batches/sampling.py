@@ -9,8 +9,9 @@ from torchdali._batches.batch import Batch, Shapes
 from torchdali._batches.images import Images, pending
 from torchdali._batches.numbers import saturate
 from torchdali._batches.workbench import bench
-from torchdali._engine.steps import mix_column
 from torchdali._engine.tasks import FILTER, MIX, WARP, Border
+from torchdali._program import operations as ops
+from torchdali._program.columns import column
 
 
 def _run(tasks: Any, source: Batch, shapes: Shapes, dtype: torch.dtype) -> Batch:
@@ -98,9 +99,9 @@ def _mix_in_recipe(images: Images, matrices: Any, offsets: Any) -> Images:
     whole = np.zeros((len(images), 3, 4), np.float32)
     if (outputs, inputs) == (1, 1):
         whole[:, :, :3], whole[:, :, 3] = matrices * np.eye(3), offsets
-        return images.then(mix_column(whole))
+        return images.step(ops.mix, whole.reshape(-1, 12))
     whole[:, :, :inputs], whole[:, :, 3] = matrices, offsets
-    return images.then(mix_column(whole), channels=outputs)
+    return images.then(column(len(images), ops.mix, whole.reshape(-1, 12)), channels=outputs)
 
 
 def warp(

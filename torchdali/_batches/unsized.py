@@ -4,17 +4,18 @@ Asking one for its shapes or its data raises NeedsData, so only operators that l
 classes need know of them.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
 import torch
 
 from torchdali._batches.batch import Batch
-from torchdali._batches.columns import Column
 from torchdali._batches.images import Encoded, Images
 from torchdali._batches.remembering import remembering
 from torchdali._batches.workbench import CPU, NeedsData
-from torchdali._engine.steps import Kind, column
+from torchdali._program.columns import Column, column
+from torchdali._program.schema import Operation
 
 
 def check_is_small(elements: int, samples: int) -> None:
@@ -61,8 +62,8 @@ class Unsized(_Unopened):
     def then(self, steps: Column) -> "Unsized":
         return Unsized(self._encoded, self._names, self._channels, (*self._columns, steps))
 
-    def step(self, kind: Kind) -> "Unsized":
-        return self.then(_constant_column(len(self), kind))
+    def step(self, operation: "Operation[...]", *arguments: int) -> "Unsized":
+        return self.then(_constant_column(len(self), operation, *arguments))
 
     def sized_by(self, steps: Column, sizes: Any) -> Batch:
         """`sizes` has the heights and widths after the steps, or is None."""
@@ -73,7 +74,7 @@ class Unsized(_Unopened):
         return images
 
 
-_constant_column = remembering(column)
+_constant_column = functools.lru_cache(maxsize=64)(column)
 
 
 @remembering

@@ -64,7 +64,7 @@ class Workbench:
         return self._random
 
     def native_key(self) -> int:
-        """Stands for the random key in a step, where a number has 53 bits."""
+        """Stands for the random key in a program."""
         seed, iteration = self.random_key
         return (seed * 0x9E3779B97F4A7C15 % 2**64 // 2**11 + iteration) % 2**53
 

@@ -11,7 +11,7 @@ import torch
 from torchdali._engine.context import Context
 from torchdali._engine.lanes import LEAST_RUNNING, Lane
 from torchdali._engine.memory import NOTHING, PixelAllowance
-from torchdali._engine.native import Event, EventKind, ops
+from torchdali._engine.native import Event, ops
 from torchdali._engine.nested import map_tensors
 from torchdali._engine.outputs import UnequalSizes
 from torchdali._engine.pillow import (
@@ -23,6 +23,7 @@ from torchdali._engine.recipe import Recipe
 from torchdali._engine.sources import Bundle, Resident, pack_sources
 from torchdali._engine.streams import on_stream
 from torchdali._engine.threads import Task
+from torchdali._program.types import EventKind
 
 _NO_RESOURCES = NOTHING, NOTHING, 0, 0  # What the CPU back end takes in place of a lane's.
 
@@ -54,8 +55,8 @@ class Job:
         own = self._lent is None
         self._staging = context.staging.take(len(recipe.sources)) if own else self._lent
         self._supplied: list[torch.Tensor] = []
-        self._pillow_decoded = 0
-        self._put_off: dict[int, tuple[int, int]] = {}  # The sizes of sources that had no room.
+        self._pillow_decoded: set[int] = set()
+        self._pillow_sizes: dict[int, tuple[int, int]] = {}  # Of the sources that it has opened.
         self.planned: Event | None = None  # While it waits for its start.
         self._outputs: tuple[Any, Any] | None = None  # Images and labels.
         self._destinations = NOTHING
@@ -68,7 +69,7 @@ class Job:
             self._paths,
             extents,
             torch.from_numpy(recipe.rows),
-            recipe.programs.steps,
+            recipe.programs.nodes,
             recipe.programs.tables,
             int(recipe.pass_order),
             recipe.seed,
@@ -85,7 +86,7 @@ class Job:
         self._leave_lane()
         if event.kind == EventKind.DONE:
             assert self._outputs is not None
-            counts = len(self._recipe.rows), self._pillow_decoded
+            counts = len(self._recipe.rows), len(self._pillow_decoded)
             self.result = Result(*self._outputs, *counts, self._recipe.skipped)
             self._release(context)
         elif event.kind == EventKind.PLANNED:
@@ -140,26 +141,29 @@ class Job:
         if self._lane is not None:
             self._lane.is_busy, self._lane = False, None
 
-    def _start_decodes(self, indices: Sequence[int], context: Context) -> None:
+    def _start_decodes(self, fields: Sequence[int], context: Context) -> None:
         """Of as many as there is room for. The native job runs with those, and then asks again."""
         self._supplied.clear()
         recipe, room = self._recipe, PixelAllowance()
         decode: Callable[..., torch.Tensor] = decode_with_pillow
         if recipe.cache:
             decode = functools.partial(recipe.cache.decode, decode)
-        for index in indices:
+        admitted = set()  # The groups that have room. Each needs all its sources at once.
+        for index, group in zip(fields[::2], fields[1::2], strict=True):
             how: tuple[Any, ...] = (recipe.upright and not self._sizes[index].any(),)
             width, height = self._known_size(index)
             if width == 0:
                 how += (room.claim,)
-            elif not room.claim(width * height):
+            elif not room.claim(width * height) and group not in admitted:
                 continue
+            elif group >= 0:
+                admitted.add(group)
             self.decodes[index] = context.pillow.submit(
                 decode, recipe.sources[index], recipe.to_rgb, *how
             )
 
     def _known_size(self, index: int) -> tuple[int, ...]:
-        return self._put_off.get(index) or tuple(self._sizes[index].tolist())
+        return self._pillow_sizes.get(index) or tuple(self._sizes[index].tolist())
 
     def _supply(self, context: Context) -> None:
         decodes, self.decodes = self.decodes, {}
@@ -177,11 +181,10 @@ class Job:
             if self._known_size(index) not in ((0, 0), size):
                 source = self._recipe.sources[index]
                 raise OSError(f"cannot decode {source}: the file changed while it was being read")
+            self._pillow_sizes[index] = size
             if pixels.numel():
                 self._supplied.append(pixels)
-                self._pillow_decoded += 1
-            else:
-                self._put_off[index] = size
+                self._pillow_decoded.add(index)
             ops().supply(context.engine, self.ticket, index, pixels)
         ops().resume(context.engine, self.ticket)
 

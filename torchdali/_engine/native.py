@@ -3,12 +3,15 @@
 import ctypes
 import functools
 import importlib.metadata
-from enum import IntEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike, NDArray
+
+from torchdali._program.columns import Words
+from torchdali._program.header import schema_hash
 
 _LIBRARY = "torchdali/_engine/libtorchdali.so"
 
@@ -30,7 +33,14 @@ def _find_library() -> Path:
 @functools.cache
 def ops() -> Any:
     """The operators of csrc/binding.cpp. They release the GIL."""
-    torch.ops.load_library(str(_find_library()))
+    torch.ops.load_library(str(library := _find_library()))
+    if not hasattr(torch.ops.torchdali, "schema_hash") or (
+        torch.ops.torchdali.schema_hash() != schema_hash()
+    ):
+        raise ImportError(
+            f"torchdali's native library {library} was built from another version of the package. "
+            "Build it again with `pip install .` or `make build` in the checkout."
+        )
     return torch.ops.torchdali
 
 
@@ -48,19 +58,15 @@ def screen_jpeg(file: bytes) -> tuple[int, int, int] | None:
     return (fields & 0xFFFF, fields >> 16 & 0xFFFF, fields >> 32) if fields else None
 
 
-def random_windows(sizes: Any, steps: Any) -> Any:
-    """The x, y, width and height that RANDOM_WINDOW steps choose, for these heights and widths."""
-    windows = np.empty((len(sizes), 4), np.int32)
-    ops().random_windows(*map(torch.from_numpy, (np.ascontiguousarray(sizes), steps, windows)))
-    return windows.astype(np.int64)
+def evaluate(sizes: ArrayLike, *columns: Words, numbers: int = 0) -> NDArray[np.float64]:
+    """Runs nodes on widths and heights alone, so that no rule needs a copy in Python.
 
-
-class EventKind(IntEnum):
-    NEEDS_STAGING = 0
-    NEEDS_PILLOW = 1
-    PLANNED = 2
-    DONE = 3
-    FAILED = 4
+    Each row has the width and height after them, and then the `numbers` that they leave.
+    """
+    given, nodes = np.ascontiguousarray(sizes, np.int64), np.concatenate(columns, 1)
+    results = np.empty((len(given), 2 + numbers))
+    ops().evaluate(*map(torch.from_numpy, (given, nodes.view(np.uint8), results)))
+    return results
 
 
 class Event(NamedTuple):

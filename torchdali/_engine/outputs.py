@@ -3,21 +3,16 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import Any, Protocol
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-# For each image: its address, its element size, and its Arrangement.
+from torchdali._program.types import Arrangement
+
+# A Destination for each image.
 Destinations = NDArray[np.int64]
-
-
-class Arrangement(IntEnum):
-    PLANAR = 0
-    INTERLEAVED = 1
-    GREY = 2  # The first channel alone.
 
 
 class UnequalSizes(Exception):

@@ -10,14 +10,16 @@ import PIL
 import torch
 from PIL import Image, JpegImagePlugin
 
-from torchdali._engine import steps
 from torchdali._engine.engine import Engine
 from torchdali._engine.outputs import SeparateBytes
 from torchdali._engine.pillow import without_pixel_limit
-from torchdali._engine.recipe import Program, Programs, Recipe, identity_table
+from torchdali._engine.recipe import Recipe
 from torchdali._engine.sources import InMemory
-from torchdali._engine.steps import Filter, PassOrder
 from torchdali._engine.user_patches import Survey, replaced_in_pillow
+from torchdali._program import examples
+from torchdali._program import operations as ops
+from torchdali._program.programs import Program, Programs, identity_table
+from torchdali._program.types import Filter, PassOrder, Rule
 
 _Answer = TypeVar("_Answer")
 _Size = tuple[int, int]
@@ -99,7 +101,10 @@ def _matches(cases: list[_Case], order: PassOrder) -> bool:
     files = [noise_jpeg(size, sampling) for size, sampling, _, _ in cases]
     sources = [InMemory(np.frombuffer(file, np.uint8), "the probe image") for file in files]
     programs = Programs(
-        [Program([steps.resize(*size, filter)], identity_table()) for _, _, size, filter in cases]
+        [
+            Program([ops.resize(*size, filter, Rule.PILLOW)], identity_table())
+            for _, _, size, filter in cases
+        ]
     )
     # The GPU runs the same arithmetic, and asking it would start CUDA.
     engine = Engine(torch.device("cpu"), threads=1)
@@ -113,6 +118,32 @@ def _matches(cases: list[_Case], order: PassOrder) -> bool:
     return True
 
 
+@without_pixel_limit()
+def _find_differing_examples() -> frozenset[str]:
+    file, cases = noise_jpeg(examples.SIZE, "4:4:4"), _examples_of_pillow()
+    sources = [InMemory(np.frombuffer(file, np.uint8), "the probe image")] * len(cases)
+    programs = Programs([Program([case.nodes()], identity_table()) for case in cases])
+    rows, order = programs.rows(range(len(cases))), pillow_pass_order() or PassOrder.NEVER
+    engine = Engine(torch.device("cpu"), threads=1)
+    engine.add(Recipe(sources, programs, rows, SeparateBytes(), order))
+    images = engine.take().images
+    engine.close()
+    decoded = JpegImagePlugin.jpeg_factory(io.BytesIO(file)).convert("RGB")
+    return frozenset(
+        case.operation.name
+        for case, image in zip(cases, images, strict=True)
+        if case.by_pillow(decoded).tobytes() != image.numpy().tobytes()
+    )
+
+
+def _examples_of_pillow() -> list[examples.Case]:
+    return [case for case in examples.cases() if case.example.pillow is not None]
+
+
+# The operations whose declared examples do not give the installed Pillow's pixels.
+differing_examples = _Probe(
+    _find_differing_examples, frozenset(case.operation.name for case in _examples_of_pillow())
+)
 decoder_matches_pillow: _Probe[bool] = _Probe(lambda: _matches(_DECODES, PassOrder.NEVER), False)
 # None if no order gives Pillow's pixels.
 pillow_pass_order = _Probe(_find_pass_order, None)

@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from PIL import Image
 
-from torchdali._engine import steps
 from torchdali._engine.engine import MOST_IN_FLIGHT, Engine
 from torchdali._engine.outputs import Stacked
 from torchdali._engine.pillow import as_rgb
-from torchdali._engine.recipe import Program, Programs, Recipe, identity_table
-from torchdali._engine.steps import Axis
+from torchdali._engine.recipe import Recipe
+from torchdali._program import operations as ops
+from torchdali._program.programs import Program, Programs, identity_table
+from torchdali._program.types import Axis
 
 # Given the image that Pillow has decoded, and the file's contents, says why it came to that.
 Explain = Callable[[Image.Image, bytes], str]
@@ -58,7 +59,7 @@ class _Writer:
     def __init__(self, explain: Explain) -> None:
         self._explain = explain
         # The engine decodes the rectangle around all that is read: for opposite corners, the whole.
-        corner, turn = steps.crop(0, 0, 1, 1), [steps.flip(axis, 1.0) for axis in Axis]
+        corner, turn = ops.crop(0, 0, 1, 1), [ops.flip(axis) for axis in Axis]
         chains = [corner], [*turn, corner]
         self._programs = Programs([Program(chain, identity_table()) for chain in chains])
 

@@ -6,11 +6,12 @@ from typing import Any
 from torch.utils.data import DataLoader, _utils
 
 from torchdali._engine.modes import has_custom_modes
-from torchdali._engine.probe import describe_mismatch, pillow_pass_order
-from torchdali._engine.steps import PassOrder
+from torchdali._engine.probe import describe_mismatch, differing_examples, pillow_pass_order
 from torchdali._loader.datasets import CompiledDataset
 from torchdali._loader.transforms import NotCompilable, class_name
 from torchdali._loader.worker_init import check_worker_init
+from torchdali._program import operations as ops
+from torchdali._program.types import PassOrder
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class Compiled:
     dataset: CompiledDataset
     pass_order: PassOrder
     is_random: bool  # The engine draws crops or flips, which are not the stock loader's draws.
+    # Seeded programs keep their batches, so some chains are compiled only on request.
+    why_not_by_default: str | None = None
 
 
 def compile_loader(loader: DataLoader[Any]) -> Compiled:
@@ -33,4 +36,11 @@ def compile_loader(loader: DataLoader[Any]) -> Compiled:
     pass_order = pillow_pass_order()
     if pass_order is None:
         raise NotCompilable(describe_mismatch())
-    return Compiled(dataset, pass_order, any(chain.is_random for chain in dataset.chains))
+    is_random = any(chain.is_random for chain in dataset.chains)
+    later = next(filter(None, (chain.later_filter for chain in dataset.chains)), None)
+    if later is not None and ops.resize.name in differing_examples():
+        raise NotCompilable(f"the {later.name.lower()} filter differs from the installed Pillow's")
+    if later is None or not is_random:
+        return Compiled(dataset, pass_order, is_random)
+    why = f"a random chain with the {later.name.lower()} filter keeps the stock loader's draws"
+    return Compiled(dataset, pass_order, is_random, why)

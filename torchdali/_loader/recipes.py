@@ -14,13 +14,14 @@ from torch.utils.data import default_collate
 from torchdali._engine.caching import FileCache
 from torchdali._engine.nested import map_tensors
 from torchdali._engine.outputs import Stacked
-from torchdali._engine.recipe import Program, Programs, Recipe
+from torchdali._engine.recipe import Recipe
 from torchdali._loader.bad_samples import MOST_REPLACEMENTS, BadSample, OnError, replacements
 from torchdali._loader.compiling import Compiled
 from torchdali._loader.failures import is_outage
 from torchdali._loader.formats import ImageFormat
 from torchdali._loader.randomness import mix
 from torchdali._loader.sampling import Order
+from torchdali._program.programs import Program, Programs
 
 
 @dataclass(frozen=True)

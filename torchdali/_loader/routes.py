@@ -47,6 +47,8 @@ def choose_route(loader: DataLoader[Any], options: Options, by_iter: bool = True
     if compiled.is_random and not by_iter and wanted == "auto" and options.cache is None:
         # Seeded programs with such loaders have always had the stock loader's crops.
         return Choice("traced", "an endless loader's random crops need route='compiled'")
+    if compiled.why_not_by_default and wanted == "auto" and options.cache is None:
+        return Choice("traced", f"{compiled.why_not_by_default}; route='compiled' is faster")
     return Choice("compiled", compiled=compiled, own_draws=compiled.is_random)
 
 

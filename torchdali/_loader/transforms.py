@@ -11,10 +11,12 @@ import torch
 import torchvision.transforms as v1
 from PIL import Image
 
-from torchdali._engine import steps
-from torchdali._engine.recipe import Program
-from torchdali._engine.steps import Axis, Filter, PadMode, Step
 from torchdali._loader.originals import library_class_name
+from torchdali._program import chains
+from torchdali._program import operations as ops
+from torchdali._program.programs import Program
+from torchdali._program.schema import Node, colour
+from torchdali._program.types import Axis, Filter, PadMode, Rule
 
 
 class NotCompilable(Exception):
@@ -43,6 +45,12 @@ class Chain(NamedTuple):
             for item in self.geometry
         )
 
+    @property
+    def later_filter(self) -> Filter | None:
+        """A filter that the first release left to the traced route."""
+        used = (_filter(item) for item in self.geometry if hasattr(item, "interpolation"))
+        return next((filter for filter in used if filter > Filter.BICUBIC), None)
+
 
 def read_chain(transform: object) -> Chain:
     """Runs none of the transform's code."""
@@ -67,7 +75,7 @@ def read_chain(transform: object) -> Chain:
 
 
 def compile_chain(chain: Chain) -> Program:
-    geometry: list[Step] = []
+    geometry: list[Node] = []
     for item in chain.geometry:
         try:
             if Image.Image not in getattr(item, "_transformed_types", [Image.Image]):
@@ -188,25 +196,25 @@ def _filter(item: Any) -> Filter:
     chosen = (Image.Resampling(pil).name.lower() for key, pil in table.items() if key.value == name)
     name = next(chosen, name)
     if name not in _FILTERS:
-        raise ValueError(f"the {name} filter is not compiled; use nearest, bilinear or bicubic")
+        raise ValueError(f"the {name} filter is unknown")
     return _FILTERS[name]
 
 
-def _resize(item: Any) -> list[Step]:
+def _resize(item: Any) -> list[Node]:
     filter = _filter(item)
     sizes = item.size if isinstance(item.size, Sequence) else [item.size]
     if len(sizes) == 2 and item.max_size is None:
-        return [steps.resize(*_width_height(sizes), filter)]
+        return [ops.resize(*_width_height(sizes), filter, Rule.PILLOW)]
     if len(sizes) != 1:
         raise ValueError(f"max_size={item.max_size!r} needs a single size, not {item.size!r}")
     size = None if sizes[0] is None else _whole(sizes[0], "size")
     if size is not None and item.max_size is None:
-        return [steps.resize_short_side(size, None, filter)]
+        return [ops.resize_short_side(size, 0, filter, Rule.PILLOW)]
     max_size = _whole(item.max_size, "max_size", least=(size or 0) + 1)
-    return [steps.resize_short_side(size, max_size, filter)]
+    return [ops.resize_short_side(size or 0, max_size, filter, Rule.PILLOW)]
 
 
-def _random_resized_crop(item: Any) -> list[Step]:
+def _random_resized_crop(item: Any) -> list[Node]:
     scale, ratio = _interval(item.scale, "scale"), _interval(item.ratio, "ratio")
     drawn_from = getattr(item, "_log_ratio", None)
     if drawn_from is not None and not np.allclose(drawn_from.tolist(), np.log(ratio), atol=1e-6):
@@ -215,42 +223,42 @@ def _random_resized_crop(item: Any) -> list[Step]:
             "make a new transform"
         )
     return [
-        steps.random_area(scale, ratio),
-        steps.resize(*_width_height(item.size), _filter(item)),
+        chains.random_area(scale, ratio),
+        ops.resize(*_width_height(item.size), _filter(item), Rule.PILLOW),
     ]
 
 
-def _padding_style(item: Any, fill: Any) -> tuple[PadMode, Sequence[int]]:
+def _padding_style(item: Any, fill: Any) -> tuple[PadMode, int]:
     # torchvision checks the mode, and knows how a fill becomes a colour.
     padded = v1.functional.pad(Image.new("RGB", (2, 2)), 1, fill, item.padding_mode)
-    return PadMode[item.padding_mode.upper()], padded.getpixel((0, 0))
+    return PadMode[item.padding_mode.upper()], colour(padded.getpixel((0, 0)))
 
 
-def _random_crop_v1(item: Any) -> list[Step]:
+def _random_crop_v1(item: Any) -> list[Node]:
     size = _crop_size(item)
     pads = []
     if item.padding is not None:
         given = list(item.padding) if isinstance(item.padding, Sequence) else [item.padding]
         if len(given) not in (1, 2, 4):
             raise ValueError(f"padding={item.padding!r} does not have 1, 2 or 4 values")
-        sides = [_whole(side, "padding", least=0) for side in (given * 4)[:4]]
-        pads.append(steps.pad(sides, *_padding_style(item, item.fill)))
+        left, top, right, bottom = (_whole(side, "padding", 0) for side in (given * 4)[:4])
+        pads.append(ops.pad(left, top, right, bottom, 0, 0, *_padding_style(item, item.fill)))
     if item.pad_if_needed:
-        pads.append(steps.pad([0] * 4, *_padding_style(item, item.fill), least_size=size))
-    return [*pads, steps.random_crop(*size)]
+        pads.append(ops.pad(0, 0, 0, 0, *size, *_padding_style(item, item.fill)))
+    return [*pads, chains.random_crop(*size)]
 
 
-def _random_crop_v2(item: Any) -> list[Step]:
+def _random_crop_v2(item: Any) -> list[Node]:
     """Unlike v1 it pads once, which shows when it reflects."""
     size = _crop_size(item)
     if item.padding is None and not item.pad_if_needed:
-        return [steps.random_crop(*size)]
+        return [chains.random_crop(*size)]
     fill = getattr(item, "_fill", item.fill)  # An edit of `fill` has no effect.
     fills = fill if isinstance(fill, dict) else {"others": fill}
     style = _padding_style(item, fills.get(Image.Image, fills.get("others")))
     left, right, top, bottom = (_whole(side, "padding", 0) for side in item.padding or [0] * 4)
     least_size = size if item.pad_if_needed else (0, 0)
-    return [steps.pad([left, top, right, bottom], *style, least_size), steps.random_crop(*size)]
+    return [ops.pad(left, top, right, bottom, *least_size, *style), chains.random_crop(*size)]
 
 
 _FILTERS = {
@@ -258,16 +266,19 @@ _FILTERS = {
     "nearest-exact": Filter.NEAREST,
     "bilinear": Filter.BILINEAR,
     "bicubic": Filter.BICUBIC,
+    "lanczos": Filter.LANCZOS,
+    "box": Filter.BOX,
+    "hamming": Filter.HAMMING,
 }
 
 # By name, for v1 and v2 alike, so that a version may drop any of them.
-_GEOMETRY: dict[str, Callable[[Any], list[Step]]] = {
+_GEOMETRY: dict[str, Callable[[Any], list[Node]]] = {
     "Resize": _resize,
     "RandomResizedCrop": _random_resized_crop,
     "RandomCrop": lambda item: (_random_crop_v2 if _is_v2(item) else _random_crop_v1)(item),
-    "CenterCrop": lambda item: [steps.center_crop(*_crop_size(item))],
-    "RandomHorizontalFlip": lambda item: [steps.flip(Axis.X, float(item.p))],
-    "RandomVerticalFlip": lambda item: [steps.flip(Axis.Y, float(item.p))],
+    "CenterCrop": lambda item: [ops.center_crop(*_crop_size(item))],
+    "RandomHorizontalFlip": lambda item: [chains.random_flip(Axis.X, float(item.p))],
+    "RandomVerticalFlip": lambda item: [chains.random_flip(Axis.Y, float(item.p))],
 }
 _CONVERSIONS = {"ToTensor", "PILToTensor", "ToImage"}
 _POINTWISE = _CONVERSIONS | {"ConvertImageDtype", "ToDtype", "ToPureTensor", "Normalize"}

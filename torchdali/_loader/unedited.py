@@ -39,7 +39,7 @@ class DataLoader(dataloader.DataLoader[_Sample]):
             return
         # What does not compile is traced anyway, and asking for that would refuse other data.
         if settings.route in ("traced", "compiled"):
-            compiles = choose_route(self, Options()).route == "compiled"
+            compiles = choose_route(self, Options(route="compiled")).route == "compiled"
             self._route_of_run = settings.route if compiles else "auto"
         elif settings.route == "stock":
             self._route_of_run = "stock"

@@ -8,20 +8,21 @@ from typing import Any
 import numpy as np
 
 from torchdali._batches.batch import Batch
-from torchdali._batches.columns import Choice
 from torchdali._batches.images import as_images
 from torchdali._batches.layouts import as_picture, join_frames, split_frames
-from torchdali._engine import steps
-from torchdali._engine.steps import Filter, Step
 from torchdali._operators.arguments import Floats, FloatsEach, Int, IntEach, Interp, Texts
 from torchdali._operators.declaring import operator
+from torchdali._program import operations as ops
+from torchdali._program.columns import Choice
+from torchdali._program.schema import Node, colour
+from torchdali._program.types import Filter, Rule
 
 _LEVELS = np.arange(256)
-_SMOOTH = (np.array([1, 1, 1, 1, 5, 1, 1, 1, 1, 0], np.float32) / np.float32(13)).tobytes()
+_SMOOTH = (np.array([1, 1, 1, 1, 5, 1, 1, 1, 1, 0], np.float32) / np.float32(13)).tolist()
 
 
-def _table(levels: Any) -> Step:
-    return steps.look_up(np.clip(levels, 0, 255).astype(np.uint8).tobytes() * 3)
+def _table(levels: Any) -> Node:
+    return ops.look_up(np.clip(levels, 0, 255).astype(np.uint8).tobytes() * 3)
 
 
 def _rotation(degrees: float, width: int, height: int) -> tuple[float, ...]:
@@ -30,18 +31,18 @@ def _rotation(degrees: float, width: int, height: int) -> tuple[float, ...]:
     return cos, -sin, x - cos * x + sin * y, sin, cos, y - sin * x - cos * y
 
 
-_RECOLOURINGS: dict[str, Callable[[float], Step]] = {
+_RECOLOURINGS: dict[str, Callable[[float], Node]] = {
     "identity": lambda _: b"",
     "brightness": lambda factor: _table(np.floor(_LEVELS * factor + 0.5)),
-    "contrast": steps.contrast,
-    "color": steps.saturation,
-    "sharpness": lambda factor: steps.convolve(_SMOOTH, factor),
+    "contrast": ops.contrast,
+    "color": ops.saturation,
+    "sharpness": lambda factor: ops.convolve(_SMOOTH, factor),
     "posterize": lambda mask: _table(_LEVELS & int(mask)),
     "solarize": lambda threshold: _table(np.where(threshold > _LEVELS, _LEVELS, 255 - _LEVELS)),
     "solarize_add": lambda shift: _table(_LEVELS + int(shift) * (_LEVELS < 128)),
     "invert": lambda _: _table(255 - _LEVELS),
-    "equalize": lambda _: steps.equalize(),
-    "auto_contrast": lambda _: steps.autocontrast(0, 0),
+    "equalize": lambda _: ops.equalize(),
+    "auto_contrast": lambda _: ops.autocontrast(0, 0),
 }
 # From the parameter, width and height, to a map from output to input.
 _WARPS: dict[str, Callable[[float, int, int], tuple[float, ...]]] = {
@@ -57,9 +58,17 @@ _WARPS |= {f"translate_{axis}": _WARPS[f"translate_{axis}_no_shape"] for axis in
 @functools.lru_cache(4096)
 def _program(
     name: str, parameter: float, height: int, width: int, filter: Filter, fill: int
-) -> Step:
+) -> Node:
     if name in _WARPS:
-        return steps.warp(width, height, _WARPS[name](parameter, width, height), filter, [fill] * 3)
+        return ops.warp(
+            width,
+            height,
+            (*_WARPS[name](parameter, width, height), 0, 0),
+            False,
+            filter,
+            Rule.PILLOW,
+            colour([fill] * 3),
+        )
     return _RECOLOURINGS[name](parameter)
 
 

@@ -6,9 +6,9 @@ import torch
 from torchdali._batches.batch import Batch, Shapes
 from torchdali._batches.images import Images, as_images
 from torchdali._batches.sampling import filter_axes
-from torchdali._engine.steps import Kind
 from torchdali._operators.arguments import DType, FloatsEach, IntsEach, require, widen
 from torchdali._operators.declaring import operator
+from torchdali._program import operations as ops
 
 # The engine's kernel does both axes at once, which wastes more the wider the window is.
 _WIDEST_FUSED_RADIUS = 16
@@ -35,7 +35,7 @@ def gaussian_blur(
     radii = np.where(windows > 0, windows // 2, np.ceil(3 * sigmas)).astype(np.int64)
     sigmas = np.where(sigmas > 0, sigmas, (radii - 1) * 0.3 + 0.8)
     if dtype != torch.float32 and (images := _for_the_engine(data, radii)):
-        return images.step(Kind.TORCH_GAUSSIAN_BLUR, *radii.T[::-1], *sigmas.T[::-1])
+        return images.step(ops.torch_gaussian_blur, *radii.T[::-1], *sigmas.T[::-1])
     offsets = np.arange(2 * radii.max(initial=0) + 1) - radii.T[:, :, None]
     bells = np.exp(-0.5 * (offsets / sigmas.T[:, :, None]) ** 2) * (offsets <= radii.T[:, :, None])
     weights = data.constant((bells / bells.sum(2, keepdims=True)).astype(np.float32))

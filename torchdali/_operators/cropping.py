@@ -15,11 +15,12 @@ from torchdali._batches.remembering import remembering
 from torchdali._batches.signals import Signals, Trimmed
 from torchdali._batches.unsized import Unsized
 from torchdali._batches.workbench import NeedsData
-from torchdali._engine import steps
 from torchdali._engine.tasks import Border
 from torchdali._operators.arguments import DType, Floats, IntEach, Kind
 from torchdali._operators.declaring import OLD_DTYPE, operator
 from torchdali._operators.windows import Crop, Slice, Window
+from torchdali._program import operations as ops
+from torchdali._program.columns import column
 
 _BORDERS = {
     "pad": Border.FILL,
@@ -103,7 +104,7 @@ def _placed_crop(where: Crop, count: int) -> tuple[Any, Shapes]:
     if np.count_nonzero(sizes <= 0):
         raise NeedsData
     rounds = where.rounding == "round"
-    return steps.column(count, steps.Kind.PLACED_CROP, *sizes.T, *places.T, rounds), sizes
+    return column(count, ops.placed_crop, *sizes.T[::-1], *places.T[::-1], rounds), sizes
 
 
 def flipped(data: Batch, choices: dict[str, Any]) -> Batch:

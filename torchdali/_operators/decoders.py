@@ -17,12 +17,14 @@ from torchdali._batches.unsized import Unread, Unsized
 from torchdali._batches.workbench import NeedsData, bench
 from torchdali._engine.pillow import orientation_of, with_pillow
 from torchdali._engine.sources import Bundle
-from torchdali._engine.steps import Kind
 from torchdali._operators.arguments import Bool, DType, ImageType
 from torchdali._operators.colour import convert_colours
 from torchdali._operators.cropping import Bounds, spatial_window, with_size
 from torchdali._operators.declaring import Declarer, operator
 from torchdali._operators.windows import Crop, RandomArea, Slice
+from torchdali._program import operations as ops
+from torchdali._program.chains import BOX
+from torchdali._program.columns import Words, column, only_where
 
 _HINTS = (
     *("affine", "cache_batch_copy", "cache_debug", "cache_size", "cache_threshold", "cache_type"),
@@ -108,9 +110,10 @@ class Decoding:
         images = Images(Encoded(bundle), shapes, bench().device)
         images.source_info = bundle.names
         if np.count_nonzero(turns[:, 0]):
-            images = images.step(Kind.SWAP_AXES, turns[:, 0], sizes=_upright(shapes, turns)[:, :2])
+            swaps = only_where(column(len(images), ops.swap_axes), turns[:, 0])
+            images = images.then(swaps, sizes=_upright(shapes, turns)[:, :2])
         images = images.flipped(turns[:, 1], turns[:, 2])
-        return images.step(Kind.GREY) if self.output_type == DALIImageType.GRAY else images
+        return images.step(ops.grey) if self.output_type == DALIImageType.GRAY else images
 
     def _in_advance(self, encoded: Batch) -> Unsized:
         if self.output_type == DALIImageType.ANY_DATA or self.dtype not in (None, torch.uint8):
@@ -119,8 +122,8 @@ class Decoding:
         names = files if isinstance(files, list) else files.names
         is_grey = self.output_type == DALIImageType.GRAY
         images = Unsized(Encoded(files, self.adjust_orientation), names, 1 if is_grey else 3)
-        images = images.step(Kind.UPRIGHT) if self.adjust_orientation else images
-        return images.step(Kind.GREY) if is_grey else images
+        images = images.step(ops.turn, 0) if self.adjust_orientation else images
+        return images.step(ops.grey) if is_grey else images
 
     def finish(self, images: Batch) -> Batch:
         if self.output_type in (DALIImageType.BGR, DALIImageType.YCbCr):
@@ -161,12 +164,17 @@ def image_crop(encoded: Batch, *, how: Decoding, where: Crop) -> Batch:
     return how.finish(Bounds().cut(images, spatial_window(images, where)))
 
 
+@functools.lru_cache(maxsize=16)
+def _drawn_crop(count: int) -> Words:
+    return column(count, ops.crop, 0, 0, 0, 0, drawn=BOX)
+
+
 @_decoder("image_random_crop", "image_decoder_random_crop", random=True)
 def image_random_crop(encoded: Batch, *, how: Decoding, where: RandomArea) -> Batch:
     """Decodes a window of random area, aspect and position."""
     images = how.open(encoded)
     if isinstance(images, Unsized):
-        return how.finish(images.then(where.column(len(images), crops=True)))
+        return how.finish(images.then(where.drawing(len(images))).then(_drawn_crop(len(images))))
     return how.finish(Bounds().cut(images, spatial_window(images, where)))
 
 

@@ -17,9 +17,11 @@ from torchdali._batches.remembering import remembering
 from torchdali._batches.sampling import filter_axes
 from torchdali._batches.workbench import CPU, NeedsData
 from torchdali._engine.crew import upload
-from torchdali._engine.steps import Axis, Kind, column
 from torchdali._operators.arguments import Bool, DType, InterpEach, require
 from torchdali._operators.cropping import flipped
+from torchdali._program import operations as ops
+from torchdali._program.columns import column
+from torchdali._program.types import Axis, Fit
 
 RESAMPLING_HINTS = ("minibatch_size", "temp_buffer_hint")
 RESAMPLING_DIFFERENCES = (
@@ -46,7 +48,7 @@ _SHAPES: dict[int, tuple[Callable[[torch.Tensor], torch.Tensor], int, int]] = {
 }
 _RADII = np.array([radius for _, radius, _ in _SHAPES.values()], np.float32)
 _FUSED = Filter.INTERP_NN, Filter.INTERP_LINEAR, Filter.INTERP_TRIANGULAR
-_NATIVE_MODES = {"default": 0, "stretch": 0, "not_smaller": 1, "not_larger": 2}
+_NATIVE_MODES = {"default": Fit.STRETCH} | {fit.name.lower(): fit for fit in Fit}
 _FEW_WEIGHTS = 1 << 13  # The host makes these in less time than it takes to launch the kernels.
 _IS_FUSED = np.array([filter in _FUSED for filter in _SHAPES])
 
@@ -84,7 +86,7 @@ class Resampling:
             for k, axis in ((1, Axis.X), (0, Axis.Y)):
                 window = origins[:, k], scales[:, k], radii[:, k]
                 data = images = images.step(
-                    Kind.WINDOW, axis, sizes[:, k], *window, sizes=None if k else sizes
+                    ops.resample_window, axis, sizes[:, k], *window, sizes=None if k else sizes
                 )
         if not np.count_nonzero(high < low):
             return converted(data, dtype)
@@ -92,15 +94,20 @@ class Resampling:
         return flipped(converted(data, dtype), dict(zip(names, (high < low).T, strict=True)))
 
     @remembering
-    def in_advance(self, wanted: Any, mode: str) -> tuple[Any, Any]:
+    def in_advance(self, wanted: Any, mode: str, drawn: tuple[str, ...] = ()) -> tuple[Any, Any]:
         """The steps that do the same to images of unknown sizes, and the new sizes if known."""
         filters = self._filter(self.min_filter), self._filter(self.mag_filter)
         if self.dtype not in (None, torch.uint8) or not all(_IS_FUSED[f].all() for f in filters):
             raise NeedsData
         number = _NATIVE_MODES[mode]
-        arguments = *wanted.T, number, *(_RADII[f].reshape(-1) for f in filters), self.antialias
-        steps = column(len(wanted), Kind.RESIZE_WINDOW, *arguments)
-        return steps, None if number else round_away(wanted)
+        arguments = (
+            *wanted.T[::-1],
+            number,
+            *(_RADII[f].reshape(-1) for f in filters),
+            self.antialias,
+        )
+        steps = column(len(wanted), ops.resize_window, *arguments, 0, 0, 0, 0, drawn=drawn)
+        return steps, round_away(wanted) if number == Fit.STRETCH else None
 
     def _filter(self, own: Any) -> Any:
         chosen = self.interp_type if own is None else own

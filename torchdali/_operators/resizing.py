@@ -26,6 +26,7 @@ from torchdali._operators.arguments import (
 from torchdali._operators.declaring import exclusive, operator
 from torchdali._operators.resampling import RESAMPLING_DIFFERENCES, RESAMPLING_HINTS, Resampling
 from torchdali._operators.windows import Crop, RandomArea
+from torchdali._program.chains import BOX
 
 _MODES = ("default", "stretch", "not_larger", "not_smaller")
 _ONE_SIZE = exclusive(
@@ -181,7 +182,7 @@ def random_resized_crop(data: Batch, *, size: Ints, where: RandomArea, how: Resa
         raise ValueError(f"it takes images and sequences, got the layout {data.layout!r}")
     sizes = _for_each(size, len(data))
     if isinstance(data, Unsized):
-        chosen = data.then(where.column(len(data), crops=False))
-        return chosen.sized_by(*how.in_advance(sizes, "stretch"))
+        chosen = data.then(where.drawing(len(data)))
+        return chosen.sized_by(*how.in_advance(sizes, "stretch", BOX))
     starts, spans = where.window(data.shapes[:, axes])
     return how.apply(data, sizes, starts, starts + spans)

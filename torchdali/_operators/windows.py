@@ -10,8 +10,7 @@ from torchdali._batches.layouts import axes_of
 from torchdali._batches.numbers import round_away
 from torchdali._batches.remembering import remembering
 from torchdali._batches.workbench import bench
-from torchdali._engine import steps
-from torchdali._engine.native import random_windows
+from torchdali._engine.native import evaluate
 from torchdali._operators.arguments import (
     Bool,
     FloatEach,
@@ -23,6 +22,8 @@ from torchdali._operators.arguments import (
     Text,
     require,
 )
+from torchdali._program import operations as ops
+from torchdali._program.columns import Words, column, fields_of
 
 Window = tuple[Shapes, Shapes]  # Starts and sizes.
 
@@ -75,20 +76,22 @@ class RandomArea:
     random_aspect_ratio: Floats = (3 / 4, 4 / 3)
     num_attempts: Int = 10
 
-    def column(self, count: int, crops: bool) -> Any:
-        column = self._column_without_key(count, crops).copy()
-        column[:, 6] = bench().native_key()
-        return column
+    def drawing(self, count: int) -> Words:
+        """Nodes that leave each image's window on the stack."""
+        nodes = self._drawing_without_key(count).copy()
+        fields_of(nodes, ops.draw_window)["key"] = bench().native_key()
+        return nodes
 
     @remembering
-    def _column_without_key(self, count: int, crops: bool) -> Any:
+    def _drawing_without_key(self, count: int) -> Words:
         limits = *self._range("random_area"), *self._range("random_aspect_ratio"), self.num_attempts
-        return steps.column(count, steps.Kind.RANDOM_WINDOW, *limits, 0, np.arange(count), crops)
+        return column(count, ops.draw_window, *limits, 0, np.arange(count))
 
     def window(self, extents: Shapes) -> Window:
         """Within heights and widths."""
         require(extents > 0, "the input's shape", extents, "free of zeros")
-        windows = random_windows(extents, self.column(len(extents), crops=True))
+        found = evaluate(extents[:, ::-1], self.drawing(len(extents)), numbers=4)
+        windows = found[:, 2:].astype(np.int64)
         return windows[:, 1::-1], windows[:, :1:-1]
 
     def _range(self, name: str) -> tuple[float, float]:

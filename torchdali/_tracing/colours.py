@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageFilter
 
-from torchdali._engine import steps
-from torchdali._engine.steps import Step
 from torchdali._engine.user_patches import is_original
+from torchdali._program import operations as ops
+from torchdali._program.schema import Node
 from torchdali._tracing.reasons import replaced, with_arguments
 from torchdali._tracing.recording import Recording
 
-_GREY = steps.grey()
+_GREY = ops.grey()
 _LARGEST_RADIUS = 10_000
 
 
@@ -41,15 +41,15 @@ def point(image: Recording, values: list[Any]) -> Recording | None:
         if not all(is_finite(value) and abs(value) < 2**31 for value in values):
             return None
         table = bytes(min(max(round(value), 0), 255) for value in values)
-    return image.then(steps.look_up(table * (3 // len(image.mode))), (Image.Image.point, table))
+    return image.then(ops.look_up(table * (3 // len(image.mode))), (Image.Image.point, table))
 
 
 @functools.lru_cache(64)
-def _weights(size: Any, scale: float, offset: float, kernel: Any) -> bytes | None:
+def _weights(size: Any, scale: float, offset: float, kernel: Any) -> list[float] | None:
     if size != (3, 3) or len(kernel) != 9 or not scale:
         return None
     weights = np.append(np.array(kernel, np.float32) / np.float32(scale), np.float32(offset))
-    return weights.tobytes() if (abs(weights) < 1e30).all() else None
+    return weights.tolist() if (abs(weights) < 1e30).all() else None
 
 
 def filter(image: Recording, chosen: Any) -> Recording | None:
@@ -62,13 +62,13 @@ def filter(image: Recording, chosen: Any) -> Recording | None:
         radii = radius if isinstance(radius, tuple) else (radius, radius)
         if not all(isinstance(r, (int, float)) and 0 <= r <= _LARGEST_RADIUS for r in radii):
             return None
-        blur = steps.box_blur if kind.__name__ == "BoxBlur" else steps.pillow_gaussian_blur
+        blur = ops.box_blur if kind.__name__ == "BoxBlur" else ops.pillow_gaussian_blur
         return image.then(blur(*radii), (Image.Image.filter, snapshot))
     if issubclass(kind, ImageFilter.BuiltinFilter) and hasattr(chosen, "filterargs"):
         size, scale, offset, kernel = chosen.filterargs
         arguments = snapshot.filterargs = tuple(size), scale, offset, tuple(kernel)
         if all(map(is_finite, (scale, offset, *kernel))) and (weights := _weights(*arguments)):
-            return image.then(steps.convolve(weights, 0), (Image.Image.filter, snapshot))
+            return image.then(ops.convolve(weights, 0), (Image.Image.filter, snapshot))
     return None
 
 
@@ -85,15 +85,15 @@ def filter_cause(chosen: object) -> str:
     return with_arguments("Image.filter", filter=kind.__name__)
 
 
-def _sharpness(factor: float) -> Step:
-    return steps.convolve(_weights(*ImageFilter.SMOOTH.filterargs) or b"", factor)
+def _sharpness(factor: float) -> Node:
+    return ops.convolve(_weights(*ImageFilter.SMOOTH.filterargs) or [], factor)
 
 
 # By the name of the class in ImageEnhance.
-ENHANCEMENTS: dict[str, Callable[[float], Step]] = {
-    "Brightness": steps.brightness,
-    "Color": steps.saturation,
-    "Contrast": steps.contrast,
+ENHANCEMENTS: dict[str, Callable[[float], Node]] = {
+    "Brightness": ops.brightness,
+    "Color": ops.saturation,
+    "Contrast": ops.contrast,
     "Sharpness": _sharpness,
 }
 
@@ -129,17 +129,17 @@ def autocontrast(image: Recording, original: _Original, cutoff: Any) -> Recordin
     cutoffs = cutoff if isinstance(cutoff, tuple) else (cutoff, cutoff)
     if len(cutoffs) != 2 or not all(type(c) in (int, float) and 0 <= c <= 100 for c in cutoffs):
         return None
-    return image.then(steps.autocontrast(*cutoffs), (original, cutoff))
+    return image.then(ops.autocontrast(*cutoffs), (original, cutoff))
 
 
 def equalize(image: Recording, original: _Original) -> Recording | None:
-    return image.then(steps.equalize(), (original,))
+    return image.then(ops.equalize(), (original,))
 
 
 def hue(image: Recording, adjust_hue: Any, factor: Any) -> Recording | None:
     if not is_finite(factor) or not -0.5 <= factor <= 0.5 or image.mode != "RGB":
         return None
-    return image.then(steps.hue(math.trunc(float(factor * 255))), (adjust_hue, factor))
+    return image.then(ops.hue(math.trunc(float(factor * 255))), (adjust_hue, factor))
 
 
 def gaussian_blur(image: Recording, blur: Any, size: Any, sigma: Any) -> Recording | None:
@@ -155,4 +155,4 @@ def gaussian_blur(image: Recording, blur: Any, size: Any, sigma: Any) -> Recordi
     radii = [taps // 2 for taps in sizes]
     if not sigmas or radii[0] >= image.size[0] or radii[1] >= image.size[1]:
         return None
-    return image.then(steps.torch_gaussian_blur(radii, (sigmas * 2)[:2]), (blur, sizes, sigmas))
+    return image.then(ops.torch_gaussian_blur(*radii, *(sigmas * 2)[:2]), (blur, sizes, sigmas))

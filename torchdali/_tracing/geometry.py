@@ -10,8 +10,9 @@ from typing import Any
 
 from PIL import Image
 
-from torchdali._engine import steps
-from torchdali._engine.steps import Axis, Filter, PadMode
+from torchdali._program import operations as ops
+from torchdali._program.schema import colour
+from torchdali._program.types import Filter, PadMode, Rule
 from torchdali._tracing.reasons import with_arguments
 from torchdali._tracing.recording import Call, Recording, Size
 
@@ -20,16 +21,19 @@ _FILTERS = {
     Image.Resampling.NEAREST: Filter.NEAREST,
     Image.Resampling.BILINEAR: Filter.BILINEAR,
     Image.Resampling.BICUBIC: Filter.BICUBIC,
+    Image.Resampling.LANCZOS: Filter.LANCZOS,
+    Image.Resampling.BOX: Filter.BOX,
+    Image.Resampling.HAMMING: Filter.HAMMING,
 }
-_FLIP_X, _FLIP_Y = steps.flip(Axis.X, 1), steps.flip(Axis.Y, 1)
-_TRANSPOSITIONS = {  # The steps, and whether they swap the axes.
-    Image.Transpose.FLIP_LEFT_RIGHT: (_FLIP_X, False),
-    Image.Transpose.FLIP_TOP_BOTTOM: (_FLIP_Y, False),
-    Image.Transpose.ROTATE_180: (_FLIP_X + _FLIP_Y, False),
-    Image.Transpose.TRANSPOSE: (steps.swap_axes(), True),
-    Image.Transpose.ROTATE_90: (steps.swap_axes() + _FLIP_Y, True),
-    Image.Transpose.ROTATE_270: (steps.swap_axes() + _FLIP_X, True),
-    Image.Transpose.TRANSVERSE: (steps.swap_axes() + _FLIP_X + _FLIP_Y, True),
+# Each is the turn for one EXIF orientation. From the fifth on, they swap the axes.
+_ORIENTATIONS = {
+    Image.Transpose.FLIP_LEFT_RIGHT: 2,
+    Image.Transpose.ROTATE_180: 3,
+    Image.Transpose.FLIP_TOP_BOTTOM: 4,
+    Image.Transpose.TRANSPOSE: 5,
+    Image.Transpose.ROTATE_270: 6,
+    Image.Transpose.TRANSVERSE: 7,
+    Image.Transpose.ROTATE_90: 8,
 }
 _BLACK = (0, 0, 0)
 
@@ -84,13 +88,15 @@ def reframe(
     width, height = image.size
     size = width + left + right, height + top + bottom
     if left <= 0 and top <= 0 and right <= 0 and bottom <= 0:
-        return image.then(steps.crop(-left, -top, *size), call, size) if min(size) > 0 else None
+        return image.then(ops.crop(-left, -top, *size), call, size) if min(size) > 0 else None
     cuts = [max(-side, 0) for side in sides]
     kept = width - cuts[0] - cuts[2], height - cuts[1] - cuts[3]
     if min(kept) <= 0 or size[0] * size[1] > _MOST_PIXELS:
         return None
-    padding = steps.pad([max(side, 0) for side in sides], mode, fill)
-    return image.then(steps.crop(cuts[0], cuts[1], *kept) + padding, call, size)
+    padding = ops.pad(
+        max(left, 0), max(top, 0), max(right, 0), max(bottom, 0), 0, 0, mode, colour(fill)
+    )
+    return image.then(ops.crop(cuts[0], cuts[1], *kept) + padding, call, size)
 
 
 def four_sides(border: Any) -> tuple[int, ...] | None:
@@ -105,7 +111,9 @@ def resize(image: Recording, size: Any, resample: Any) -> Recording | None:
     if size is None or filter is None:
         return None
     return image.then(
-        steps.resize(size[0], size[1], filter), (Image.Image.resize, size, resample), size
+        ops.resize(size[0], size[1], filter, Rule.PILLOW),
+        (Image.Image.resize, size, resample),
+        size,
     )
 
 
@@ -133,17 +141,20 @@ def _member_name(members: type[enum.IntEnum], value: object) -> str:
 
 
 def transpose(image: Recording, method: Any) -> Recording | None:
-    if not isinstance(method, int) or method not in _TRANSPOSITIONS:
+    if not isinstance(method, int) or method not in _ORIENTATIONS:
         return None
-    step, swaps = _TRANSPOSITIONS[method]  # type: ignore[index]
+    orientation = _ORIENTATIONS[method]  # type: ignore[index]
+    step, swaps = ops.turn(orientation), orientation >= 5
     return image.then(step, (Image.Image.transpose, method), image.size[::-1] if swaps else None)
 
 
 def transform(
     image: Recording, size: Any, method: Any, data: Any, resample: Any, fill: Any
 ) -> Recording | None:
-    size, filter, colour = _size(size), _filter(resample), colour_of(image.mode, fill)
-    if size is None or filter is None or colour is None or not isinstance(method, int):
+    size, filter, levels = _size(size), _filter(resample), colour_of(image.mode, fill)
+    if size is None or filter is None or levels is None or not isinstance(method, int):
+        return None
+    if filter > Filter.BICUBIC:  # Pillow refuses these.
         return None
     count = {Image.Transform.AFFINE: 6, Image.Transform.PERSPECTIVE: 8}.get(method, 0)  # type: ignore[call-overload]
     try:
@@ -156,7 +167,8 @@ def transform(
     if count == 6 and filter == Filter.NEAREST and not _fits_fixed_point(matrix, size):
         return None
     call = (Image.Image.transform, size, method, matrix, resample, 1, fill)
-    return image.then(steps.warp(size[0], size[1], matrix, filter, colour), call, size)
+    node = ops.warp(*size, (*matrix, 0, 0)[:8], count == 8, filter, Rule.PILLOW, colour(levels))
+    return image.then(node, call, size)
 
 
 def _fits_fixed_point(matrix: Sequence[float], size: Size) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 from PIL import ExifTags, Image
 
 from torchdali._engine.pillow import upright_turn
-from torchdali._engine.steps import PadMode
+from torchdali._program.types import PadMode
 from torchdali._tracing import colours, geometry
 from torchdali._tracing.images import derive, recording_of
 from torchdali._tracing.patching import intercepts

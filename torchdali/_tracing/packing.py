@@ -5,10 +5,10 @@ import math
 import numpy as np
 import torch
 
-from torchdali._engine import steps
 from torchdali._engine.outputs import Block
-from torchdali._engine.recipe import bytes_of
-from torchdali._engine.steps import STEP_BYTES
+from torchdali._program import operations as ops
+from torchdali._program.columns import rows_in_turn
+from torchdali._program.programs import bytes_of
 from torchdali._tracing.files import File
 from torchdali._tracing.parcels import RealImages, Work
 from torchdali._tracing.slabs import SlabPool
@@ -31,7 +31,7 @@ class Packer:
         self.files: dict[File, int] = {}
         self._tables: dict[bytes, int] = {}
         self._steps: list[bytes] = []
-        self._rows: list[tuple[int, ...]] = []  # File, table, width, height.
+        self._rows: list[tuple[int, ...]] = []  # File, width, height.
         self._blocks: list[Block] = []
         self._block_numbers: dict[Cell, int] = {}
         self._real_images: list[RealImages] = []
@@ -61,16 +61,17 @@ class Packer:
             return None
         contents = [file.data or b"" for file in self.files]
         sizes = np.array(list(map(len, contents)), np.int64)
-        step_counts = np.array(list(map(len, self._steps)), np.int64) // STEP_BYTES
-        first_steps, rows = step_counts.cumsum() - step_counts, np.array(self._rows, np.int64)
+        sources, *sizes_after = np.array(self._rows, np.int64).T
+        rows = rows_in_turn(np.array(list(map(len, self._steps)), np.int64))
+        rows[:, 0] = sources
         return Work(
             lease=slabs.fill([*self._steps, *self._tables, *contents]),
-            step_bytes=int(step_counts.sum()) * STEP_BYTES,
+            step_bytes=sum(map(len, self._steps)),
             table_bytes=sum(map(len, self._tables)),
             extents=np.stack([sizes.cumsum() - sizes, np.where(sizes, sizes, -1)], 1),
             names=[file.name for file in self.files],
-            rows=np.stack([rows[:, 0], first_steps, step_counts, rows[:, 1]], 1),
-            sizes=rows[:, 2:].copy(),
+            rows=rows,
+            sizes=np.stack(sizes_after, 1),
             blocks=self._blocks,
             real_images=self._real_images,
             tape=list(tape.entries),
@@ -90,7 +91,7 @@ class Packer:
         for place, image in enumerate(images):
             if isinstance(image, Picture):
                 places.append(place)
-                self._add_row(image, dtype)
+                self._add_row(image, dtype, is_grey=value.shape[-3] == 1)
             else:
                 real[place] = image
         if real:
@@ -98,13 +99,13 @@ class Packer:
         self._blocks.append(Block(value.shape, dtype, channels_last, places if real else None))
         return number
 
-    def _add_row(self, picture: Picture, dtype: torch.dtype) -> None:
+    def _add_row(self, picture: Picture, dtype: torch.dtype, is_grey: bool) -> None:
         recording, table, patches = picture
-        chain = recording.steps
+        table_number = self._tables.setdefault(table.packed(dtype), len(self._tables))
+        chain = recording.steps + ops.convert(table_number, dtype.itemsize, is_grey)
         for rect, values in patches:
             uniform = math.prod(values.shape[1:]) == 1
-            chain += steps.patch(rect, uniform, bytes_of(values.to(dtype)))
+            chain += ops.erase(*rect, uniform, bytes_of(values.to(dtype)))
         self._steps.append(chain)
         file_number = self.files.setdefault(recording.file, len(self.files))
-        table_number = self._tables.setdefault(table.packed(dtype), len(self._tables))
-        self._rows.append((file_number, table_number, *recording.size))
+        self._rows.append((file_number, *recording.size))

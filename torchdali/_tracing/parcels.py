@@ -11,9 +11,10 @@ from torchvision import tv_tensors
 
 from torchdali._engine.modes import default_modes
 from torchdali._engine.outputs import Block, Blocks
-from torchdali._engine.recipe import PackedPrograms, Recipe
+from torchdali._engine.recipe import Recipe
 from torchdali._engine.sources import Bundle
-from torchdali._engine.steps import PassOrder
+from torchdali._program.programs import PackedPrograms
+from torchdali._program.types import PassOrder
 from torchdali._tracing.tape import Entry, play
 from torchdali._tracing.tracer import Tally
 from torchdali._tracing.transport import Slot, WaitingBatch

@@ -9,16 +9,17 @@ from PIL import Image, ImageEnhance, ImageFilter
 from torchdali._engine.engine import Engine
 from torchdali._engine.outputs import SeparateBytes
 from torchdali._engine.pillow import without_pixel_limit
-from torchdali._engine.probe import noise_jpeg
-from torchdali._engine.recipe import Program, Programs, Recipe, identity_table
+from torchdali._engine.probe import differing_examples, noise_jpeg
+from torchdali._engine.recipe import Recipe
 from torchdali._engine.sources import InMemory
-from torchdali._engine.steps import kind_of
 from torchdali._engine.user_patches import find_original
+from torchdali._program.programs import Program, Programs, identity_table
+from torchdali._program.schema import operation_of
 from torchdali._tracing import colours, geometry, patching
 from torchdali._tracing.recording import File, Recording
 
 _SIZE = (97, 61)
-_found: list[frozenset[bytes]] = []
+_found: list[frozenset[str]] = []
 
 
 def _cases(image: Recording) -> Iterator[Recording | None]:
@@ -47,7 +48,7 @@ def _cases(image: Recording) -> Iterator[Recording | None]:
             yield geometry.transform(image, _SIZE, method, matrix, resample, (9, 99, 199))
 
 
-def distrusted_steps() -> frozenset[bytes]:
+def distrusted_steps() -> frozenset[str]:
     """While a user's code is in the way, the probe waits: it would call that code."""
     patching.patch_new_modules()
     patching.look_for_replacements()
@@ -60,7 +61,7 @@ def distrusted_steps() -> frozenset[bytes]:
 distrusted_steps.cache_clear = _found.clear  # type: ignore[attr-defined]
 
 
-def _differing_steps() -> frozenset[bytes]:
+def _differing_steps() -> frozenset[str]:
     file = noise_jpeg(_SIZE, "4:4:4")
     image = Recording(File(file, "the probe image"), _SIZE, "RGB")
     cases = list(filter(None, _cases(image)))
@@ -70,8 +71,8 @@ def _differing_steps() -> frozenset[bytes]:
     engine.add(Recipe(sources, programs, programs.rows(range(len(cases))), SeparateBytes()))
     results = engine.take().images
     engine.close()
-    return frozenset(
-        kind_of(case.steps)
+    return differing_examples() | frozenset(
+        operation_of(case.steps).name
         for case, result in zip(cases, results, strict=True)
         if case.realise().convert("RGB").tobytes() != result.numpy().tobytes()
     )

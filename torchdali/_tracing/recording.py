@@ -4,7 +4,7 @@ from typing import Any
 
 from PIL import Image
 
-from torchdali._engine.steps import Step, kind_of
+from torchdali._program.schema import Node, operation_of
 from torchdali._tracing.files import File
 
 __all__ = ["Call", "File", "Recording", "Size", "distrusted"]
@@ -12,8 +12,8 @@ __all__ = ["Call", "File", "Recording", "Size", "distrusted"]
 Size = tuple[int, int]
 Call = tuple[Any, ...]  # A function, and its arguments after the image.
 
-# The kinds of step that do not give the installed Pillow's pixels.
-distrusted: set[bytes] = set()
+# The operations that do not give the installed Pillow's pixels.
+distrusted: set[str] = set()
 
 
 class Recording:
@@ -26,7 +26,7 @@ class Recording:
         file: File,
         size: Size,
         mode: str,
-        steps: Step = b"",
+        steps: Node = b"",
         parent: "Recording | None" = None,
         call: Call = (),
     ) -> None:
@@ -38,10 +38,10 @@ class Recording:
         self.call = call
 
     def then(
-        self, step: Step, call: Call, size: Size | None = None, mode: str | None = None
+        self, step: Node, call: Call, size: Size | None = None, mode: str | None = None
     ) -> "Recording | None":
         """`call` must make a new image."""
-        if distrusted and kind_of(step) in distrusted:
+        if distrusted and step and operation_of(step).name in distrusted:
             return None
         steps = self.steps + step
         return Recording(self.file, size or self.size, mode or self.mode, steps, self, call)

@@ -9,7 +9,7 @@ from PIL import Image
 from torchvision import tv_tensors
 
 from torchdali._engine.modes import default_device, default_dtype
-from torchdali._engine.recipe import pack_table
+from torchdali._program.programs import pack_table
 
 _MOST_REMEMBERED = 64
 _PLAIN_ARGUMENTS = (

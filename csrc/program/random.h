@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace torchdali::image {
+namespace torchdali::program {
 
 // SplitMix64, keyed by a sample's position in the epoch, so threads and prefetching cannot change
 // what the sample draws.
@@ -30,4 +30,4 @@ class Random {
   uint64_t state_;
 };
 
-}  // namespace torchdali::image
+}  // namespace torchdali::program

@@ -1,0 +1,57 @@
+// Effects that fill, combine or average images.
+#pragma once
+
+#include "image/colour.h"
+
+namespace torchdali::image {
+
+TD_PORTABLE Pixel make_pixel(const op::Blank& node, const EffectTask&, int, int) {
+  return node.fill;
+}
+
+TD_PORTABLE Pixel make_pixel(const op::Paste& node, const EffectTask& task, int x, int y) {
+  const Extent piece = task.effect.inputs[1];
+  const int u = x - node.left, v = y - node.top;
+  const bool covered = u >= 0 && u < piece.width && v >= 0 && v < piece.height;
+  return covered ? task.at(u, v, 1) : task.at(x, y);
+}
+
+TD_PORTABLE Pixel make_pixel(const op::Blend& node, const EffectTask& task, int x, int y) {
+  return enhance(task.at(x, y), task.at(x, y, 1), node.alpha);
+}
+
+// Cells at the right and bottom edges are smaller. Pillow divides by a truncated reciprocal.
+TD_PORTABLE Pixel make_pixel(const op::Reduce& node, const EffectTask& task, int x, int y) {
+  const Extent input = task.effect.inputs[0];
+  const int left = x * node.across, right = lesser(left + node.across, input.width);
+  const int top = y * node.down, bottom = lesser(top + node.down, input.height);
+  const uint32_t count = (right - left) * (bottom - top);
+  uint32_t sums[3] = {count / 2, count / 2, count / 2};
+  for (int v = top; v < bottom; ++v) {
+    for (int u = left; u < right; ++u) {
+      for (int c = 0; c < 3; ++c) sums[c] += channel_of(task.at(u, v), c);
+    }
+  }
+  const uint32_t reciprocal = 0x1p32f / float(256 * count);
+  return by_channel([&](int c) { return int(sums[c] * reciprocal >> 24); });
+}
+
+TD_PORTABLE FloatPixel make_pixel(const op::Weigh& node, const EffectTask& task, int x, int y) {
+  FloatPixel made;
+  for (int c = 0; c < 3; ++c) made.channels[c] = node.weight * channel_of(task.at(x, y), c);
+  return made;
+}
+
+TD_PORTABLE FloatPixel make_pixel(const op::AddWeighted& node, const EffectTask& task, int x,
+                                  int y) {
+  FloatPixel sum = task.at<FloatPixel>(x, y);
+  for (int c = 0; c < 3; ++c) sum.channels[c] += node.weight * channel_of(task.at(x, y, 1), c);
+  return sum;
+}
+
+TD_PORTABLE Pixel make_pixel(const op::Truncate&, const EffectTask& task, int x, int y) {
+  const FloatPixel pixel = task.at<FloatPixel>(x, y);
+  return by_channel([&](int c) { return saturate(pixel.channels[c]); });
+}
+
+}  // namespace torchdali::image

@@ -1,0 +1,107 @@
+#include "program/plan.h"
+
+#include <algorithm>
+#include <climits>
+#include <stdexcept>
+
+#include "image/pass_geometry.h"
+
+namespace torchdali::program {
+namespace {
+
+void check_indexable(Rect image) {
+  if (area_of(image) > INT_MAX - kTeamSize) {
+    throw std::invalid_argument("it would take an image of more than 2^31 pixels");
+  }
+}
+
+void drop_unread(std::vector<Stage>& stages, std::span<const Rect> needed) {
+  std::vector<int> numbers(stages.size());
+  size_t kept = 0;
+  for (size_t index = 0; index < stages.size(); ++index) {
+    if (needed[index].width == 0) continue;
+    for (Input& input : stages[index].inputs) {
+      if (input.stage >= 0) input.stage = numbers[input.stage];
+    }
+    numbers[index] = kept;
+    if (kept != index) stages[kept] = std::move(stages[index]);
+    ++kept;
+  }
+  stages.resize(kept);
+}
+
+void assign_levels(std::vector<Stage>& stages) {
+  for (size_t index = 0; index < stages.size(); ++index) {
+    Stage& stage = stages[index];
+    for (const Input input : stage.inputs) {
+      if (input.stage >= 0) stage.level = std::max(stage.level, stages[input.stage].level + 1);
+    }
+    for (const Input input : stage.inputs) {
+      if (input.stage < 0) continue;
+      Stage& earlier = stages[input.stage];
+      earlier.last_reader = index;
+      earlier.last_reading_level = std::max(earlier.last_reading_level, stage.level);
+    }
+  }
+}
+
+}  // namespace
+
+Rect bounding_box(Rect a, Rect b) {
+  if (a.width == 0) return b;
+  const int x = std::min(a.x, b.x), y = std::min(a.y, b.y);
+  return {x, y, std::max(a.x + a.width, b.x + b.width) - x,
+          std::max(a.y + a.height, b.y + b.height) - y};
+}
+
+Rect Stage::output() const {
+  if (const auto* pass = std::get_if<image::Pass>(&work)) {
+    return {0, 0, pass->maps[kX].size, pass->maps[kY].size};
+  }
+  const auto& effect = std::get<image::Effect>(work);
+  return {0, 0, effect.width, effect.height};
+}
+
+size_t Stage::output_bytes() const {
+  return area_of(output()) * (dtype == DType::kFloats ? sizeof(image::FloatPixel) : sizeof(Pixel));
+}
+
+Input Plan::add(Stage stage) {
+  if (stages.empty()) stages.reserve(2);
+  stages.push_back(std::move(stage));
+  return {.stage = int(stages.size()) - 1};
+}
+
+void Plan::finish(std::vector<Read>& reads) {
+  thread_local std::vector<Rect> needed;  // Of each stage's output.
+  needed.assign(stages.size(), {});
+  needed.back() = output();
+  for (size_t index = stages.size(); index-- > 0;) {
+    if (needed[index].width == 0) continue;
+    Stage& stage = stages[index];
+    auto* pass = std::get_if<image::Pass>(&stage.work);
+    if (pass) image::crop_pass(*pass, needed[index]);
+    check_indexable(stage.output());
+    if (!pass) needed[index] = stage.output();
+    for (const Input input : stage.inputs) {
+      if (input.stage < 0 && input.source < 0) continue;
+      const Rect read = pass ? image::narrow(*pass) : stages[input.stage].output();
+      check_indexable(read);
+      if (input.source >= 0) {
+        reads.push_back({input.source, read});
+      } else {
+        needed[input.stage] = bounding_box(needed[input.stage], read);
+      }
+    }
+  }
+  for (Stage& stage : stages) {
+    auto* pass = std::get_if<image::Pass>(&stage.work);
+    if (pass && stage.inputs[0].stage >= 0) image::read_from(needed[stage.inputs[0].stage], *pass);
+  }
+  if (std::ranges::any_of(needed, [](Rect rect) { return rect.width == 0; })) {
+    drop_unread(stages, needed);
+  }
+  assign_levels(stages);
+}
+
+}  // namespace torchdali::program

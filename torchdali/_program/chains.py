@@ -1,0 +1,25 @@
+"""The nodes of torchvision's random transforms, which are a draw and then its use."""
+
+from torchdali._program import operations as ops
+from torchdali._program.schema import Node
+from torchdali._program.types import Axis
+
+BOX = "left", "top", "width", "height"
+
+
+def sometimes(probability: float, nodes: Node) -> Node:
+    return ops.draw_uniform(0, 1) + ops.when_below(probability, nodes)
+
+
+def random_flip(axis: Axis, probability: float) -> Node:
+    return sometimes(probability, ops.flip(axis))
+
+
+def random_crop(width: int, height: int) -> Node:
+    return ops.draw_place(width, height) + ops.crop.with_drawn(ops.crop(0, 0, 0, 0), *BOX)
+
+
+def random_area(scale: tuple[float, float], ratio: tuple[float, float]) -> Node:
+    """The crop of RandomResizedCrop, which a resize must follow."""
+    crop = ops.crop_for_resize
+    return ops.draw_area(*scale, *ratio) + crop.with_drawn(crop(0, 0, 0, 0), *BOX)
