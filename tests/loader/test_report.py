@@ -59,10 +59,11 @@ def test_a_reason_names_the_argument(folder):
     assert "HSV" in report_after_an_epoch(ImageFolder(folder, quantize), 4).reasons[0]
 
 
-def test_nothing_accelerated_always_has_a_reason(folder):
+def test_nothing_accelerated_is_always_explained(folder):
     sizes = ImageFolder(folder, lambda image: image.width)
     report = report_after_an_epoch(sizes, 4)
-    assert (report.images, report.accelerated, len(report.reasons)) == (23, 0, 1)
+    assert (report.images, report.accelerated) == (23, 0)
+    assert "no batch holds a tensor" in report.notes[-1]
 
 
 def test_samples_are_counted_without_batching(folder):

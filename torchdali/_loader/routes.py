@@ -91,9 +91,9 @@ def write_report(
             f"{count:,} {kind} were left to Pillow, in the workers; {advice(kind)}"
             for kind, count in (+ledger.undeferred).most_common()
         ]
-        # Otherwise the report would have no reason, although nothing was accelerated.
         if ledger.images and not ledger.accelerated and not reasons:
-            reasons = [note for note in notes if "left to Pillow" in note] or [_UNUSED_IMAGES]
+            reasons = [note for note in notes if "left to Pillow" in note]
+            notes += [] if reasons else [_UNUSED_IMAGES]
     use = cache.use() if cache else CacheUse()
     if cache and use.was_full:
         notes.append(
