@@ -79,8 +79,9 @@ def test_a_damaged_checkpoint(change):
 @pytest.mark.parametrize("place", [-(2**31), 625, 2**31 - 1])
 def test_a_loader_state_with_a_place_outside_numpys_generator(place, tmp_path):
     """numpy does not check it, and reads memory there."""
-    state = json.loads(next(PARSERS["loader state"].seeds(tmp_path)))
-    state["random_states"]["numpy"][2] = place
-    (tmp_path / "state").write_text(json.dumps(state))
-    with pytest.raises(ValueError, match="damaged"):
-        PARSERS["loader state"].use(tmp_path / "state")
+    current, *_, older = map(json.loads, PARSERS["loader state"].seeds(tmp_path))
+    current["random_states"]["numpy"]["state"]["pos"] = older["random_states"]["numpy"][2] = place
+    for state in current, older:
+        (tmp_path / "state").write_text(json.dumps(state))
+        with pytest.raises(ValueError, match="damaged"):
+            PARSERS["loader state"].use(tmp_path / "state")

@@ -8,6 +8,7 @@ import functools
 import io
 import json
 import wave
+from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -217,12 +218,31 @@ def _loader():
     return DataLoader(range(6), 2, shuffle=True, generator=generator, device="cpu")
 
 
+class _Remembering:
+    """It has each kind of state that is stored, and works with any value of its own."""
+
+    def __init__(self):
+        self.calls, self.pool, self.draws = 0, deque(), np.random.default_rng(0)
+
+    def __iter__(self):
+        self.calls = len(repr(self.calls)) + 1
+        if isinstance(self.pool, deque):
+            self.pool.append(self.calls)
+        return (int(torch.randint(3, ()) + self.draws.integers(3)) for _ in range(6))
+
+
+def _remembering_loader():
+    return DataLoader(range(6), 2, sampler=_Remembering(), device="cpu")
+
+
 @functools.cache
 def _bulky_values():
     return {
         "$tensor": torch.Generator().get_state(),
         "$python": [*range(624), 9],
         "$numpy": [*range(624)],
+        "$python tensor": torch.tensor([*range(624), 9]),
+        "$numpy tensor": torch.arange(624, dtype=torch.int32).view(torch.uint8),
     }
 
 
@@ -231,32 +251,59 @@ def _as_json(value):
     if isinstance(value, dict):
         return {key: _as_json(item) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
-        return {625: "$python", 624: "$numpy"}.get(len(value)) or list(map(_as_json, value))
-    return "$tensor" if isinstance(value, torch.Tensor) else value
+        return list(map(_as_json, value))
+    if isinstance(value, torch.Tensor):
+        return {625: "$python tensor", 2496: "$numpy tensor"}.get(len(value), "$tensor")
+    return value
 
 
 def _from_json(value):
     if isinstance(value, dict):
-        return {key: _from_json(item) for key, item in value.items()}
+        return {int(k) if k.isdecimal() else k: _from_json(item) for k, item in value.items()}
     if isinstance(value, list):
         return list(map(_from_json, value))
     return _bulky_values().get(value, value)
 
 
-def _state_seeds(folder):
-    loader = _loader()
-    yield json.dumps(_as_json(loader.state_dict())).encode()
-    next(iter(loader))
-    yield json.dumps(_as_json(loader.state_dict())).encode()
+def _version_1_states():
+    generators = {
+        "python": [3, "$python", None],
+        "numpy": ["MT19937", "$numpy", 623, 0, 0.0],
+        "generators": dict.fromkeys(["torch", "loader", "sampler 1"], "$tensor"),
+    }
+    state = {"format": "torchdali.DataLoader", "version": 1, "rank": 0, "shard_seed": None}
+    state["shape"] = {"dataset length": 6, "batch_size": 2, "shard": None, "world size": None}
+    epoch = {"number": 0, "base_seed": 900450186894289455, "epochs_kept": 0, "sampler_epochs": {}}
+    epoch |= {"states_at_iter": generators, "states_at_first": generators}
+    epoch |= {"first_checksum": 1514706653, "sampled": 1, "delivered": 1}
+    epoch |= {"in_order": True, "finished": False}
+    return [state | {"random_states": generators, "epoch": found} for found in (None, epoch)]
 
 
-def _use_state(path):
-    state, loader = None, _loader()
-    with contextlib.suppress(ValueError, RecursionError):
-        state = _from_json(json.loads(path.read_bytes()))
-    loader.load_state_dict(state)
-    list(loader)
-    list(loader)
+def _states_of(loader):
+    """Before, within and after epochs, in which training draws from the sampler's generator."""
+    yield _as_json(loader.state_dict())
+    for _ in range(2):
+        for step, _ in enumerate(loader):
+            torch.rand(1)
+            if step == 1:
+                yield _as_json(loader.state_dict())
+        yield _as_json(loader.state_dict())
+
+
+def _loader_states(build, older=()):
+    def seeds(folder):
+        return (json.dumps(state).encode() for state in (*_states_of(build()), *older))
+
+    def use(path):
+        state, loader = None, build()
+        with contextlib.suppress(ValueError, RecursionError):
+            state = _from_json(json.loads(path.read_bytes()))
+        loader.load_state_dict(state)
+        list(loader)
+        list(loader)
+
+    return Parser(seeds, use, ("state",))
 
 
 PARSERS = {
@@ -277,5 +324,6 @@ PARSERS = {
         ("torchdali.Pipeline", "stored", "batch_size", "no outputs", "have the name"),
     ),
     "checkpoint": Parser(_checkpoint_seeds, _use_checkpoint, ("checkpoint",)),
-    "loader state": Parser(_state_seeds, _use_state, ("state",)),
+    "loader state": _loader_states(_loader, _version_1_states()),
+    "sampler state": _loader_states(_remembering_loader),
 }
