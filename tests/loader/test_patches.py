@@ -167,7 +167,7 @@ PATCHES = {
         _functional_pil.hflip, "__code__", _functional_pil.vflip.__code__
     ),
     "functional.center_crop": lambda: with_constant(v1.functional.center_crop, 2.0, 3.0),
-    "Image.resize": lambda: assigned(Image.Image.resize, "__defaults__", (None, None, 99.0)),
+    "Image.resize": lambda: assigned(Image.Image.resize, "__defaults__", (None, None, 1.0)),
     "horizontal_flip kernel for PIL": lambda: mock.patch.dict(
         _KERNEL_REGISTRY[v2.functional.horizontal_flip], {Image.Image: vertical_kernel()}
     ),

@@ -222,3 +222,16 @@ def test_a_pillow_that_decodes_differently_is_noticed(monkeypatch, probe_again):
     monkeypatch.setattr(Image.Image, "convert", lambda *args: convert(*args).rotate(180))
     with pytest.warns(UserWarning, match="installed Pillow"):
         assert_identical(decode_images([file])[0], pillow_pixels(file))
+
+
+@pytest.mark.parametrize("shape", [(), (3, 4, 4)])
+def test_a_stream_of_plain_numbers_gives_no_warning(shape, recwarn):
+    class Stream(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            return iter(torch.zeros(3, *shape))
+
+    warnings.simplefilter("always")
+    loader = DataLoader(Stream(), 2)
+    assert len(list(loader)) == 2
+    assert sum("cannot accelerate" in str(found.message) for found in recwarn) == bool(shape)
+    assert loader.report().route == "stock"

@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 from torchdali._engine.devices import choose_device, default_threads
 from torchdali._engine.engine import INTERRUPTED, MOST_IN_FLIGHT, Engine, without_frames
 from torchdali._engine.modes import default_modes
-from torchdali._engine.nested import map_tensors
+from torchdali._engine.nested import Walk, map_tensors
 from torchdali._engine.probe import pillow_pass_order
 from torchdali._engine.streams import hand_over, on_stream, wait_for
 from torchdali._engine.torch_workers import has_pending, sampler_held
@@ -161,7 +161,7 @@ class TracedEpoch(StockEpoch):
         batch, manifest = parcel
         work = manifest.work
         if work is None:
-            self._account(manifest)
+            self._account(manifest, is_quiet=self._is_plain_stream(batch, manifest))
             return self._bring_others(batch)
         assert self._engine is not None
         # Otherwise images and labels would be out of step.
@@ -186,7 +186,16 @@ class TracedEpoch(StockEpoch):
             return super()._bring(batch)
         return map_tensors(batch, self._convert) if self._format.changes_images else batch
 
-    def _account(self, manifest: Manifest, left_to_pillow: int = 0) -> None:
+    def _is_plain_stream(self, batch: object, manifest: Manifest) -> bool:
+        """Whether an iterable dataset has given only numbers or text: nothing slow to warn of."""
+        if self._has_sampler or self._ledger.has_warned or self._ledger.images:
+            return False
+        if any(manifest.tally.libraries.values()):
+            return False
+        tensors = Walk(batch, lambda kind: issubclass(kind, torch.Tensor)).leaves
+        return all(tensor.ndim < 2 for tensor in tensors)
+
+    def _account(self, manifest: Manifest, left_to_pillow: int = 0, is_quiet: bool = False) -> None:
         ledger, tally = self._ledger, manifest.tally
         ledger.count_opened(tally.libraries)
         ledger.accelerated += max(manifest.accelerated - left_to_pillow, 0)
@@ -197,7 +206,7 @@ class TracedEpoch(StockEpoch):
         ledger.uses_pillow = bool(ledger.uses_pillow or tally.libraries[PILLOW])
         if not ledger.uses_pillow and self._required:
             raise ValueError(f"route='traced' cannot serve this loader: {ledger.why_no_pillow()}")
-        if not ledger.has_warned and (problem := self._slow_path(manifest)):
+        if not (ledger.has_warned or is_quiet) and (problem := self._slow_path(manifest)):
             ledger.has_warned = True
             warn(f"torchdali {problem}. See the loader's report().")
 
