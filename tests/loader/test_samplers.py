@@ -1,5 +1,6 @@
 """The user's own samplers: their order is the stock loader's, and it survives a resume."""
 
+import collections
 import io
 import itertools
 import random
@@ -82,6 +83,47 @@ class PreparingTheNext(Sized):
         self.order = np.random.permutation(self.order)
 
 
+class Permuting(Sized):
+    def __init__(self):
+        self.order = np.arange(COUNT)
+
+    def __iter__(self):
+        self.order = np.random.permutation(self.order)
+        return iter(self.order.tolist())
+
+
+class Tallying(Sized):
+    def __init__(self):
+        self.tally = collections.defaultdict(int)
+        self.queue = collections.deque(range(COUNT))
+        self.from_yaml = type("ScalarFloat", (float,), {})(0.5)
+
+    def __iter__(self):
+        self.tally[len(self.tally)] += 1
+        self.queue.rotate(len(self.tally))
+        return iter(list(self.queue))
+
+
+class MakingItsGenerator(Sized):
+    draws = None
+
+    def __iter__(self):
+        self.draws = self.draws or np.random.default_rng(3)
+        return iter(self.draws.permutation(COUNT).tolist())
+
+
+class Slotted:
+    __slots__ = ("epoch",)
+    __len__ = Sized.__len__
+
+    def __init__(self):
+        self.epoch = 0
+
+    def __iter__(self):
+        self.epoch += 1
+        return iter(random.Random(self.epoch).sample(range(COUNT), COUNT))
+
+
 def hidden(with_state_dict):
     generator = np.random.default_rng()
 
@@ -125,6 +167,7 @@ SAMPLERS = {
     "lazy torch": lambda: Lazy(lambda n: torch.randint(n, ())),
     "lazy python": lambda: Lazy(random.randrange),
     "lazy numpy": lambda: Lazy(np.random.randint),
+    "lazy normal": lambda: Lazy(lambda n: abs(np.random.randn()) * 1000 % n),
     "own Generator": lambda: Owning(np.random.default_rng()),
     "own RandomState": lambda: Owning(np.random.RandomState()),
     "own Random": lambda: Owning(random.Random()),
@@ -133,6 +176,10 @@ SAMPLERS = {
     "counter": Counting,
     "in place": ShufflingInPlace,
     "prepared": PreparingTheNext,
+    "permuting": Permuting,
+    "collections": Tallying,
+    "late generator": MakingItsGenerator,
+    "slots": Slotted,
     "state_dict": lambda: hidden(True),
     "wrapped": Wrapping,
     "torchdata random": lambda: torchdata_sampler("random"),
@@ -255,11 +302,53 @@ def test_state_that_cannot_be_stored_is_named(dataset):
         def load_state_dict(self, state):
             raise AssertionError
 
-    for sampler, name in (Opaque(), "Opaque.state_dict"), (iter(range(COUNT)), "range_iterator"):
+    class Cycling(Sized):
+        def __init__(self):
+            self.cycle = itertools.cycle(range(7))
+
+        def __iter__(self):
+            return itertools.islice(self.cycle, COUNT)
+
+    samplers = {"Opaque.state_dict": Opaque(), "Cycling.cycle": Cycling()}
+    for name, sampler in (samplers | {"range_iterator": iter(range(COUNT))}).items():
         loader = DataLoader(dataset, 4, sampler=sampler)
         assert len(labels_of(loader)) == COUNT
         with pytest.warns(UserWarning, match=f"the state lacks .*{name}"):
             loader.load_state_dict(through_a_file(loader.state_dict()))
+
+
+def test_a_sampler_that_draws_now_and_then_resumes(dataset):
+    class Chunked(Sized):
+        def __iter__(self):
+            for start in range(0, COUNT, 10):
+                yield from (start + np.random.permutation(10)).tolist()
+
+    def build():
+        return DataLoader(dataset, 2, sampler=Chunked(), route="stock", device="cpu")
+
+    check_resumes(build, (3, 7), 14)
+
+
+def test_a_stored_order_does_not_hide_new_samples(dataset):
+    grown = DataLoader(dataset, 4, sampler=ShufflingInPlace())
+    sampler = ShufflingInPlace()
+    del sampler.order[8:]
+    small = DataLoader(torch.utils.data.Subset(dataset, range(8)), 4, sampler=sampler)
+    labels_of(small)
+    with pytest.warns(UserWarning, match="order for this loader's sizes"):
+        grown.load_state_dict(small.state_dict())
+    assert sorted(labels_of(grown)) == list(range(COUNT))
+
+
+@pytest.mark.parametrize("stop", [7, 10])
+def test_another_ranks_count_of_epochs_is_taken(stop, dataset, monkeypatch):
+    loader, resumed = (DataLoader(dataset, 4, sampler=Slotted()) for _ in range(2))
+    steps = train(loader, 16)
+    list(itertools.islice(steps, stop))
+    state, rest = loader.state_dict(), list(steps)
+    monkeypatch.setenv("RANK", "1")
+    resumed.load_state_dict(state)
+    assert list(train(resumed, 16 - stop)) == rest
 
 
 def test_another_ranks_generator_is_not_taken(dataset, monkeypatch):

@@ -218,8 +218,23 @@ def peek():
     dist.barrier()
     next(batches)
 
+def peek_at_one_order():
+    rank_check._WAIT_SECONDS = 0.2
+    loader = build()
+    if rank == 0:
+        next(iter(loader))
+    list(build(shuffle=True))
+    for _ in loader:
+        dist.barrier()
+
+def uneven_cycle():
+    loader = torchdali.DataLoader(range(5), 1, True, shard="exact", route="stock", device="cpu")
+    for _ in zip(range(6), (batch for _ in range(3) for batch in loader)):
+        dist.barrier()
+
 found = {}
-for case in own_seeds, later_epoch, sampler_seeds, epochs, breaks, peek:
+harmless = breaks, peek_at_one_order, uneven_cycle
+for case in own_seeds, later_epoch, sampler_seeds, epochs, *harmless, peek:
     try:
         found[case.__name__] = case()
     except RuntimeError as error:
@@ -239,5 +254,6 @@ def test_ranks_that_disagree_get_an_error(tmp_path, free_port):
         for case in "own_seeds", "later_epoch", "sampler_seeds":
             assert "give different orders" in found[case]
         assert "is in epoch" in found["epochs"]
-        assert found["breaks"] is None
+        for case in "breaks", "peek_at_one_order", "uneven_cycle":
+            assert found[case] is None
     assert "rank 0 has started more epochs than rank 1" in both[1]["peek"]

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from torchdali._loader import randomness, ranks, sampler_state
+from torchdali._loader.draw_watch import DrawWatch
 from torchdali._loader.plain_data import NotPlain, to_plain
 from torchdali._loader.randomness import States
 from torchdali._loader.sampler_state import SamplerState
-from torchdali._loader.samplers import Samplers
+from torchdali._loader.samplers import Samplers, attributes_of
 
 MOST_NOTED_DRAWS = 8192  # Each takes about 5 KB of the stored state.
 
@@ -48,7 +49,7 @@ def noting_changes(
 ) -> Iterator[None]:
     """Adds the attributes that a sampler changes as it starts an epoch, or runs a whole one.
 
-    A container that it builds anew at the start is left out, since the old one had no effect.
+    A container that it builds anew at the start is left out, unless it may be the old one shuffled.
     """
     parts = samplers.parts()
     before = _glimpses(parts)
@@ -69,7 +70,10 @@ def _changed(
     for key, (value, glimpse) in _glimpses(parts).items():
         old_value, old_glimpse = before.get(key, (None, None))
         if glimpse != old_glimpse and (
-            sampler_state.is_scalar(value) or value is old_value or rebuilt_counts
+            sampler_state.is_scalar(value)
+            or value is old_value
+            or rebuilt_counts
+            or sampler_state.is_permutation(value, old_value)
         ):
             yield key
 
@@ -85,10 +89,14 @@ class NotedSampler:
         self._samplers = samplers
         self._changing = changing
         self._is_watched = not samplers.draw_only_at_the_start()
-        self._generators: list[tuple[str, randomness.Generator]] = []
+        self._draws: DrawWatch | None = None
         self._parts: dict[str, object] = {}
-        self._left_at: dict[str, object] = {}  # Each generator's state after the sampler's draw.
+        self._held: dict[str, object] = {}
         self._at_first: dict[str, tuple[object, object]] = {}
+
+    def watch_iterators(self, held: dict[str, object]) -> None:
+        """Those of the samplers' iterators that outlast the epoch's start carry state over."""
+        self._held = held
 
     def __iter__(self) -> "NotedSampler":
         return self
@@ -113,11 +121,11 @@ class NotedSampler:
         return item
 
     def _watch(self, call: int) -> object:
-        if not self._generators:
-            self._generators = list(randomness.all_generators(self._samplers).items())
+        if self._draws is None:
+            self._draws = DrawWatch(randomness.all_generators(self._samplers))
             self._parts = self._samplers.parts()
-        states = [randomness.read(generator) for _, generator in self._generators]
-        values = [dict(vars(part)) for part in self._parts.values()]
+        self._draws.start()
+        values = list(map(attributes_of, self._parts.values()))
         try:
             if call > 0:
                 return next(self._indices)
@@ -129,25 +137,18 @@ class NotedSampler:
                 self._changing.update(_changed(self._at_first, self._parts, rebuilt_counts=True))
             raise
         finally:
-            self._note_draws(call, states)
+            noted = self._progress.states_at_call
+            if states := self._draws.stop(call > 0 and len(noted) < MOST_NOTED_DRAWS):
+                noted[call] = states
             self._note_counters(values)
             if not self._at_first:
                 self._at_first = _glimpses(self._parts)
-
-    def _note_draws(self, call: int, states: list[object]) -> None:
-        noted = self._progress.states_at_call
-        for (name, generator), state in zip(self._generators, states, strict=True):
-            before = randomness.comparable(state)
-            after = randomness.comparable(randomness.read(generator))
-            if after == before:
-                continue
-            if call > 0 and before != self._left_at.get(name) and len(noted) < MOST_NOTED_DRAWS:
-                noted[call] = {**noted.get(call, {}), name: to_plain(state)}
-            self._left_at[name] = after
+                now = sampler_state.attributes(self._parts)
+                self._changing.update(key for key, old in self._held.items() if now.get(key) is old)
 
     def _note_counters(self, values: list[dict[str, object]]) -> None:
         for (path, part), before in zip(self._parts.items(), values, strict=True):
-            for name, value in vars(part).items():
+            for name, value in attributes_of(part).items():
                 if value is not before.get(name) and sampler_state.is_scalar(value):
                     self._changing.add(f"{path}.{name}")
 
@@ -155,7 +156,11 @@ class NotedSampler:
 def checksum_of(item: object, previous: int = 0) -> int | None:
     """None for keys that have no stable form."""
     try:
-        return zlib.crc32(np.asarray(item).astype(np.int64).tobytes(), previous)
+        keys = np.asarray(item)
+        if keys.dtype != np.int64:
+            with np.errstate(invalid="ignore"):
+                keys = keys.astype(np.int64)
+        return zlib.crc32(keys.tobytes(), previous)
     except (TypeError, ValueError, OverflowError, RuntimeError):  # Keys may be anything.
         pass
     try:

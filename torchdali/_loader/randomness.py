@@ -2,7 +2,7 @@
 
 import contextlib
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import ModuleType
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.random import mtrand
 from torch.utils.data import DataLoader
 
 from torchdali._loader.plain_data import from_plain, to_plain
-from torchdali._loader.samplers import Samplers, members_of
+from torchdali._loader.samplers import Samplers, members_of, set_attribute
 
 _NumpyGenerator = np.random.RandomState | np.random.Generator | np.random.BitGenerator
 # A module stands for its global generator.
@@ -20,6 +20,7 @@ Generators = Mapping[str, Generator]
 States = dict[str, object]  # By the generator's name.
 # numpy would read memory at any position that it is given.
 _LAST_POSITIONS = {"pos": 624, "buffer_pos": 4}
+_BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 
 def mix(*numbers: int) -> int:
@@ -99,9 +100,7 @@ def _write_numpy(generator: _NumpyGenerator | ModuleType, state: dict[str, objec
     else:
         kind = str(state["bit_generator"])
         if generator is np.random and type(mtrand.get_bit_generator()).__name__ != kind:
-            if kind not in (known.__name__ for known in np.random.BitGenerator.__subclasses__()):
-                raise ValueError(f"numpy has no bit generator {kind!r:.50}")
-            mtrand.set_bit_generator(getattr(np.random, kind)(0))
+            mtrand.set_bit_generator(_bit_generator(state))
         generator.set_state(state)
 
 
@@ -122,6 +121,53 @@ def restore(generators: Generators, states: States) -> None:
     for name, generator in generators.items():
         if name in states:
             write(generator, from_plain(states[name]))
+
+
+def create_missing(samplers: Samplers, states: States) -> None:
+    """Gives a sampler the generators that it would make when it first runs, and then keep."""
+    for part, name, key in _missing(samplers, states):
+        set_attribute(part, name, _generator_from(from_plain(states[key])))
+
+
+def check_states(samplers: Samplers, all_states: Iterable[States]) -> None:
+    """Raises for a damaged state, and changes nothing."""
+    generators = all_generators(samplers)
+    with preserved(generators):
+        for states in all_states:
+            restore(generators, states)
+            if not states.keys() <= generators.keys():
+                for _, _, key in _missing(samplers, states):
+                    _generator_from(from_plain(states[key]))
+
+
+def _missing(samplers: Samplers, states: States) -> Iterator[tuple[object, str, str]]:
+    parts = samplers.parts()
+    for key in states.keys() - all_generators(samplers).keys():
+        path, name = key.rsplit(".", 1) if "." in key else (key, "generator")
+        part = parts.get(path)
+        if part is None or not name.isidentifier() or type(part).__module__.startswith("torch."):
+            continue
+        if getattr(part, name, None) is None:
+            yield part, name, key
+
+
+def _generator_from(state: object) -> Generator:
+    generator: Generator
+    if not isinstance(state, dict):
+        generator = torch.Generator() if isinstance(state, torch.Tensor) else random.Random()
+    elif "has_gauss" in state:
+        generator = np.random.RandomState(_bit_generator(state))
+    else:
+        generator = np.random.Generator(_bit_generator(state))
+    write(generator, state)
+    return generator
+
+
+def _bit_generator(state: Mapping[str, object]) -> np.random.BitGenerator:
+    kind = str(state["bit_generator"])
+    if kind not in _BIT_GENERATORS:
+        raise ValueError(f"numpy has no bit generator {kind!r:.50}")
+    return getattr(np.random, kind)(0)  # type: ignore[no-any-return]
 
 
 def seed_common(samplers: Samplers, seed: int) -> None:

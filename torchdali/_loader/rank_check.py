@@ -23,7 +23,8 @@ _WAIT_SECONDS = 3.0  # A rank that comes later is compared during the epoch.
 _POLL_SECONDS = 0.002
 _SECONDS_BETWEEN_LOOKS = 0.5
 _ADVICE = "All ranks must call iter(), set_epoch and load_state_dict alike."
-_loader_numbers = itertools.count()
+# By whether they reshuffle. One rank alone may look into a loader that does not, at any time.
+_loader_numbers = {True: itertools.count(), False: itertools.count()}
 
 
 class _Start(NamedTuple):
@@ -33,11 +34,15 @@ class _Start(NamedTuple):
 
 
 class RankCheck:
-    """One loader's. Its `count` numbers the calls of iter(), which all ranks must share."""
+    """One loader's. Its `count` numbers the calls of iter(), which all ranks must share.
 
-    def __init__(self) -> None:
+    If all epochs have one order, their count does not matter, and only the first is compared.
+    """
+
+    def __init__(self, reshuffles: bool) -> None:
+        self._reshuffles = reshuffles
         restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")  # The store may outlive one.
-        self._prefix = f"torchdali/{restarts}/{next(_loader_numbers)}"
+        self._prefix = f"torchdali/{restarts}/{reshuffles}/{next(_loader_numbers[reshuffles])}"
         self._rank, size = dist.get_rank(), dist.get_world_size()
         self._neighbours = {(self._rank - 1) % size, (self._rank + 1) % size}
         self._count = 0
@@ -47,13 +52,15 @@ class RankCheck:
         self._next_look = 0.0
 
     @classmethod
-    def for_new_loader(cls) -> "RankCheck | None":
-        return cls() if ranks.has_group() and dist.get_world_size() > 1 else None
+    def for_new_loader(cls, reshuffles: bool) -> "RankCheck | None":
+        return cls(reshuffles) if ranks.has_group() and dist.get_world_size() > 1 else None
 
     def begin(self, epoch: int, checksum: int | None) -> None:
+        if self._count and not self._reshuffles:
+            return
         self._left_last_early = self._count > 0 and not self._ended
         self._count, self._ended = self._count + 1, False
-        self._start = _Start(epoch, checksum, _collectives())
+        self._start = _Start(epoch if self._reshuffles else 0, checksum, _collectives())
         self._unseen = set(self._neighbours)
         self._write("start", json.dumps(self._start))
         self._compare(_WAIT_SECONDS)
@@ -71,7 +78,7 @@ class RankCheck:
         if not self._left_last_early:
             return
         for rank in self._unseen:
-            if self._read("end", self._count - 1, rank) is not None:
+            if self._has_ended(rank, self._count - 1):
                 self._compare(_WAIT_SECONDS)
                 if rank in self._unseen:
                     raise self._out_of_step(ahead=self._rank, behind=rank)
@@ -80,9 +87,13 @@ class RankCheck:
         self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
         self._compare(0)
         for rank in self._neighbours:
-            later = self._read("start", self._count + 1, rank)
+            if not (note := self._read("start", self._count + 1, rank)):
+                continue
+            later = _Start(*json.loads(note)).collectives
+            # In a loop that counts steps, a rank with a shorter share rightly goes on sooner.
+            shared_epoch = later > self._start.collectives and self._has_ended(rank, self._count)
             # This rank has joined a step that the other took in its next epoch.
-            if later and _Start(*json.loads(later)).collectives < _collectives():
+            if later < _collectives() and not shared_epoch:
                 raise self._out_of_step(ahead=rank, behind=self._rank)
 
     def _compare(self, patience: float) -> None:
@@ -114,6 +125,9 @@ class RankCheck:
             f"shard would repeat and miss samples: rank {ahead} has started more epochs than rank "
             f"{behind}. {_ADVICE}"
         )
+
+    def _has_ended(self, rank: int, count: int) -> bool:
+        return self._read("end", count, rank) is not None
 
     def _write(self, kind: str, note: str) -> None:
         with contextlib.suppress(dist.DistError):

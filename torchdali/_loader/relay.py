@@ -29,12 +29,15 @@ _READ_BY_TORCH = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Counted:
     batch: Any
     samples: int
     lost: tuple[BadSample, ...] = ()
     opened: Counter[str] | None = None  # Images by library. A traced batch has its own count.
+
+    def __reduce__(self) -> tuple[type["Counted"], tuple[object, ...]]:
+        return Counted, (self.batch, self.samples, self.lost, self.opened or None)
 
     def pin_memory(self) -> "Counted":
         """Keeps torch's pinning thread out of the other fields."""

@@ -28,16 +28,20 @@ def replay(
 ) -> Replay:
     """The generators end as they are now, and the samplers' other state as the replay leaves it.
 
-    Without `with_own_state`, the samplers' own generators and counters start as they are now.
+    Without `with_own_state`, the samplers' own state starts as it is now, but for its epoch.
     """
     find = randomness.all_generators if with_own_state else randomness.common_generators
-    if with_own_state and progress.samplers_at_iter:
-        sampler_state.restore(samplers, progress.samplers_at_iter)
+    if (own := progress.samplers_at_iter) is not None:
+        sampler_state.restore(
+            samplers, own if with_own_state else sampler_state.epoch_counters(own)
+        )
     generators = find(samplers)
     with (
         randomness.preserved(generators),
         sampler_state.at_epochs(samplers, progress.sampler_epochs, undo=False),
     ):
+        if with_own_state:
+            randomness.create_missing(samplers, progress.states_at_iter or {})
         # Found anew each time, since loading or starting a sampler may replace its generator.
         randomness.restore(find(samplers), progress.states_at_iter or {})
         source = make_source()

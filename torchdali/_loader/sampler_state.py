@@ -13,7 +13,7 @@ import torch
 
 from torchdali._loader.plain_data import NotPlain, from_plain, to_plain
 from torchdali._loader.randomness import all_generators
-from torchdali._loader.samplers import Samplers
+from torchdali._loader.samplers import Samplers, attributes_of, set_attribute
 
 _SCALARS = (type(None), bool, int, float, str, np.number, np.bool_)
 _GLIMPSED_ITEMS = 16
@@ -37,7 +37,7 @@ def attributes(parts: Mapping[str, object]) -> dict[str, object]:
     return {
         f"{path}.{name}": value
         for path, part in parts.items()
-        for name, value in vars(part).items()
+        for name, value in attributes_of(part).items()
         if not name.startswith("__")
     }
 
@@ -73,7 +73,8 @@ def capture(samplers: Samplers, changing: Collection[str], with_containers: bool
     for key, value in attributes(parts).items():
         path, name = key.rsplit(".", 1)
         if is_scalar(value):
-            state["scalars"][key] = to_plain(value if not isinstance(value, str) else str(value))
+            with contextlib.suppress(NotPlain):  # Such as a complex number.
+                state["scalars"][key] = to_plain(str(value) if isinstance(value, str) else value)
         elif key in changing and path not in state["state_dicts"] and id(value) not in generators:
             with contextlib.suppress(NotPlain):
                 if with_containers:
@@ -98,7 +99,40 @@ def restore(samplers: Samplers, state: SamplerState) -> None:
     for key, stored in {**state["scalars"], **state["containers"]}.items():
         path, name = key.rsplit(".", 1)
         if key in wanted and path in parts:
-            vars(parts[path])[name] = from_plain(stored)
+            set_attribute(parts[path], name, from_plain(stored))
+
+
+def epoch_counters(state: SamplerState) -> SamplerState:
+    """The part of one rank's state that holds for all. Without it, their shards would overlap."""
+    counters = empty_state()
+    for key, value in state["scalars"].items():
+        if key in state["changing"] and "epoch" in key.rsplit(".", 1)[1] and type(value) is int:
+            counters["scalars"][key] = value
+            counters["changing"].append(key)
+    return counters
+
+
+def is_permutation(value: object, old: object) -> bool:
+    """Whether two flat runs of integers have one length and one sum."""
+    if type(value) is not type(old) or not isinstance(value, list | np.ndarray | torch.Tensor):
+        return False
+    if isinstance(value, list):
+        assert isinstance(old, list)
+        is_flat = len(value) == len(old) and set(map(type, itertools.chain(value, old))) == {int}
+        return is_flat and sum(value) == sum(old)
+    assert isinstance(old, np.ndarray | torch.Tensor)
+    is_flat = value.ndim == 1 and value.shape == old.shape
+    are_integers = "int" in str(value.dtype) and value.dtype == old.dtype
+    return is_flat and are_integers and int(value.sum()) == int(old.sum())
+
+
+def held_iterators(samplers: Samplers) -> dict[str, object]:
+    """The attributes that are Python's own iterators, whose places cannot be stored."""
+    return {
+        key: value
+        for key, value in attributes(samplers.parts()).items()
+        if isinstance(value, Iterator) and type(value).__module__ in ("builtins", "itertools")
+    }
 
 
 def _has_state_dict(part: object) -> bool:

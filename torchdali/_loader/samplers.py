@@ -1,11 +1,14 @@
 """Finds the samplers behind a loader, and the objects that they are made of."""
 
+import contextlib
+import functools
 import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator, Sized
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch.utils import data
 from torch.utils.data import DataLoader
@@ -13,6 +16,8 @@ from torch.utils.data import DataLoader
 _MOST_PARTS = 64
 _DEEPEST_PART = 4
 _NOT_PARTS = (type, ModuleType, FunctionType, MethodType, DataLoader, torch.nn.Module, torch.Tensor)
+# A path's slots are caches, and a generator's state is read by other means.
+_PACKAGES_WITHOUT_PARTS = ("random", "numpy", "logging", "pathlib", "weakref")
 _DRAW_AT_THE_START = (
     data.BatchSampler,
     data.SequentialSampler,
@@ -22,6 +27,8 @@ _DRAW_AT_THE_START = (
     list,
     tuple,
     range,
+    np.ndarray,
+    torch.Tensor,
 )
 
 
@@ -45,7 +52,7 @@ class Samplers(NamedTuple):
         )
         while queue and len(found) < _MOST_PARTS:
             path, part, depth = queue.popleft()
-            if id(part) in seen or not hasattr(part, "__dict__"):
+            if id(part) in seen or not (hasattr(part, "__dict__") or _slots(type(part))):
                 continue
             seen.add(id(part))
             found[path] = part
@@ -77,9 +84,33 @@ def length_of(source: object) -> int | None:
         return None
 
 
+def attributes_of(part: object) -> dict[str, object]:
+    """A copy of `vars`, with the slots too."""
+    found = dict(getattr(part, "__dict__", ()))
+    for name, slot in _slots(type(part)).items():
+        with contextlib.suppress(AttributeError):  # It is empty.
+            found[name] = slot.__get__(part)
+    return found
+
+
+def set_attribute(part: object, name: str, value: object) -> None:
+    """Passes over any `__setattr__`, such as a frozen class's."""
+    if (slot := _slots(type(part)).get(name)) is not None:
+        slot.__set__(part, value)
+    else:
+        getattr(part, "__dict__", {})[name] = value
+
+
+@functools.lru_cache(maxsize=256)
+def _slots(kind: type) -> dict[str, MemberDescriptorType]:
+    members = (vars(base).items() for base in kind.__mro__ if "__slots__" in vars(base))
+    found = itertools.chain.from_iterable(members)
+    return {name: slot for name, slot in found if isinstance(slot, MemberDescriptorType)}
+
+
 def members_of(path: str, part: object) -> Iterator[tuple[str, object]]:
     """An object's attributes, and the items of those that are short lists or dictionaries."""
-    for name, value in vars(part).items():
+    for name, value in attributes_of(part).items():
         if name.startswith("__"):  # Lightning's notes on how it was built.
             continue
         yield f"{path}.{name}", value
@@ -92,11 +123,10 @@ def members_of(path: str, part: object) -> Iterator[tuple[str, object]]:
 
 def _is_part(value: object) -> bool:
     """Datasets are left out: their state is not the order's."""
-    if isinstance(value, (*_NOT_PARTS, data.Dataset)) or hasattr(type(value), "__getitem__"):
+    kind = type(value)
+    if issubclass(kind, (*_NOT_PARTS, data.Dataset)) or hasattr(kind, "__getitem__"):
         return False
-    return hasattr(type(value), "__dict__") and not type(value).__module__.startswith(
-        ("random", "numpy.", "logging")
-    )
+    return str(kind.__module__).partition(".")[0] not in _PACKAGES_WITHOUT_PARTS
 
 
 def _draws_only_at_the_start(sampler: object) -> bool:

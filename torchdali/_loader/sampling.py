@@ -121,6 +121,7 @@ class Sampling:
             self._agree_on_seed(loader, shard)
         progress = self.latest = Progress(number, 0, 0)
         source: Iterable[object] = loader._index_sampler
+        held = {} if samplers.draw_only_at_the_start() else sampler_state.held_iterators(samplers)
 
         def note_start() -> None:
             progress.sampler_epochs = sampler_state.epochs(samplers)
@@ -148,6 +149,7 @@ class Sampling:
             if workers:
                 indices = start()  # The stock loader discards its first iterator.
         noted = NotedSampler(indices, progress, samplers, self.changing)
+        noted.watch_iterators(held)
         return Order(noted, progress, source, generator, rank_check=self.rank_check)
 
     def _agree_on_seed(self, loader: DataLoader[object], mode: ShardMode) -> None:
@@ -156,8 +158,9 @@ class Sampling:
             self.shard_seed = ranks.from_first_rank(_draw_seed(loader))
 
     def _deal(self, loader: DataLoader[object], mode: ShardMode, epoch: int) -> Iterable[object]:
-        share = Shard(loader, mode).deal(epoch, self.shard_seed or 0)
-        self.rank_check = self.rank_check or RankCheck.for_new_loader()
+        shard = Shard(loader, mode)
+        share = shard.deal(epoch, self.shard_seed or 0)
+        self.rank_check = self.rank_check or RankCheck.for_new_loader(shard.reshuffles)
         if self.rank_check is not None:
             self.rank_check.begin(epoch, share.checksum)
         return share

@@ -93,6 +93,13 @@ class Shard:
         in_order = type(self._dealt) in (SequentialSampler, list, tuple, range)
         return self._distributed is None and not in_order
 
+    @property
+    def reshuffles(self) -> bool:
+        """Whether the order may depend on the epoch."""
+        if type(self._dealt) is DistributedSampler:
+            return self._dealt.shuffle
+        return self.needs_seed or self._distributed is not None
+
     def __len__(self) -> int:
         if self._distributed is None:
             share = self._share(len(self._dealt), ranks.rank(), ranks.world_size())

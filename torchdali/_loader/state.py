@@ -102,18 +102,15 @@ def load(
             _follow_trainer(latest, trainer)
         if not latest.finished:
             _check_resumable(loader, shard, latest, state, strict)
+    is_over = latest is None or latest.finished
     # Often only the first rank's state is stored, and its generators are not the other ranks'.
-    own: SamplerState = state["samplers"]
-    lost = own["lost"] if latest is not None and latest.finished else []
     if same_rank or shard is not None:
-        if latest is None or latest.finished:  # Otherwise the replay of the epoch does it.
-            sampler_state.restore(samplers, own)
-        randomness.restore(randomness.own_generators(samplers), state["random_states"])
-    elif latest is not None and (randomness.own_generators(samplers) or own["changing"]):
-        lost = [f"this rank's sampler, as it was written by rank {state['rank']}"]
+        lost = _restore_samplers(loader, shard, state, is_over)
+    else:
+        lost = _restore_from_other_rank(samplers, state, is_over)
     if same_rank:
         randomness.restore(randomness.common_generators(samplers), state["random_states"])
-    if lost:
+    if lost and latest is not None:
         warn(
             f"the order may differ from an unbroken run's: the state lacks {', '.join(lost)}. Give "
             "the sampler state_dict and load_state_dict methods, and store each rank's state."
@@ -123,10 +120,40 @@ def load(
     return Sampling(
         latest,
         state["shard_seed"],
-        changing=set(own["changing"]),
+        changing=set(state["samplers"]["changing"]),
         is_loaded=True,
         loaded_by_same_rank=same_rank,
     )
+
+
+def _restore_samplers(
+    loader: DataLoader[object], shard: ShardMode | None, state: Mapping[str, Any], is_over: bool
+) -> list[str]:
+    """Returns what could not be restored. Within an epoch, its replay does most of this."""
+    samplers = Samplers.of(loader)
+    own: SamplerState = state["samplers"]
+    lost = list(own["lost"]) if is_over else []
+    if is_over:
+        if own["containers"] and state["shape"] not in ({}, _shape(loader, shard)):
+            # A list of the old indices would leave the new samples out.
+            lost += [f"{key} for this loader's sizes" for key in own["containers"]]
+            own = {**own, "containers": {}}
+        sampler_state.restore(samplers, own)
+        randomness.create_missing(samplers, state["random_states"])
+    randomness.restore(randomness.own_generators(samplers), state["random_states"])
+    return lost
+
+
+def _restore_from_other_rank(
+    samplers: Samplers, state: Mapping[str, Any], is_over: bool
+) -> list[str]:
+    counters = sampler_state.epoch_counters(state["samplers"])
+    if is_over:
+        sampler_state.restore(samplers, counters)
+    has_more = set(state["samplers"]["changing"]) != set(counters["changing"])
+    if has_more or randomness.own_generators(samplers):
+        return [f"this rank's sampler, as it was written by rank {state['rank']}"]
+    return []
 
 
 def _from_version_1(state: Mapping[str, Any]) -> dict[str, Any]:
@@ -176,10 +203,7 @@ def _check_values(samplers: Samplers, latest: Progress | None, state: Mapping[st
         raise ValueError(f"it has the value {wrong[0]!r:.200}")
     if not {"python", "numpy", "torch"} <= state["random_states"].keys():
         raise ValueError("it lacks the state of a global generator")
-    generators = randomness.all_generators(samplers)
-    with randomness.preserved(generators):
-        for found in all_states:
-            randomness.restore(generators, dict(found.items()))
+    randomness.check_states(samplers, (dict(found.items()) for found in all_states))
 
 
 def _follow_trainer(latest: Progress, trainer: TrainerPlace) -> None:

@@ -34,7 +34,7 @@ class StockEpoch:
     ) -> None:
         self.order = order
         self.relay = relay
-        self._hooked = contextlib.nullcontext if loader.num_workers else relay.hooked
+        self._has_workers = loader.num_workers > 0
         self._format = format
         self._ledger = ledger
         self._unused_format = format.changes_images
@@ -91,8 +91,11 @@ class StockEpoch:
         return counted
 
     def _next_counted(self) -> Counted:
-        with self._hooked():
+        if self._has_workers:
             batch = next_batch(self.iterator)
+        else:
+            with self.relay.hooked():
+                batch = next_batch(self.iterator)
         return batch if self.relay.counts else Counted(batch, samples_in(batch))
 
     def _bring(self, batch: Any) -> Any:

@@ -5,7 +5,7 @@ Trainers call iter() early, and set the sampler's epoch or call iter() again bef
 
 from torchdali._loader import randomness, sampler_state
 from torchdali._loader.progress import Progress
-from torchdali._loader.samplers import Samplers
+from torchdali._loader.samplers import Samplers, set_attribute
 
 
 class _Moment:
@@ -39,4 +39,4 @@ class Undo:
         for key, value in sampler_state.attributes(parts).items():
             if key in before.attributes and value is after.attributes.get(key):
                 path, name = key.rsplit(".", 1)
-                vars(parts[path])[name] = before.attributes[key]
+                set_attribute(parts[path], name, before.attributes[key])
