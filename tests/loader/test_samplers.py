@@ -351,6 +351,23 @@ def test_another_ranks_count_of_epochs_is_taken(stop, dataset, monkeypatch):
     assert list(train(resumed, 16 - stop)) == rest
 
 
+def test_ranks_that_lightning_deals_one_order_to_stay_in_step(dataset, monkeypatch):
+    wrapper = pytest.importorskip("lightning.fabric.utilities.distributed")
+
+    def build(rank):
+        monkeypatch.setenv("RANK", str(rank))
+        torch.manual_seed(0)
+        sampler = wrapper.DistributedSamplerWrapper(RandomSampler(dataset), 2, rank)
+        return DataLoader(dataset, 5, sampler=sampler)
+
+    labels_of(first := build(0))
+    state, seen = first.state_dict(), []
+    for rank in range(2):
+        (resumed := build(rank)).load_state_dict(state)
+        seen += labels_of(resumed)
+    assert sorted(seen) == list(range(COUNT))
+
+
 def test_another_ranks_generator_is_not_taken(dataset, monkeypatch):
     first, second = (DataLoader(dataset, 4, sampler=Owning(random.Random(s))) for s in (0, 1))
     list(first)

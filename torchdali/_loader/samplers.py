@@ -52,7 +52,7 @@ class Samplers(NamedTuple):
         )
         while queue and len(found) < _MOST_PARTS:
             path, part, depth = queue.popleft()
-            if id(part) in seen or not (hasattr(part, "__dict__") or _slots(type(part))):
+            if id(part) in seen or not (hasattr(part, "__dict__") or _slots(part)):
                 continue
             seen.add(id(part))
             found[path] = part
@@ -87,7 +87,7 @@ def length_of(source: object) -> int | None:
 def attributes_of(part: object) -> dict[str, object]:
     """A copy of `vars`, with the slots too."""
     found = dict(getattr(part, "__dict__", ()))
-    for name, slot in _slots(type(part)).items():
+    for name, slot in _slots(part).items():
         with contextlib.suppress(AttributeError):  # It is empty.
             found[name] = slot.__get__(part)
     return found
@@ -95,14 +95,19 @@ def attributes_of(part: object) -> dict[str, object]:
 
 def set_attribute(part: object, name: str, value: object) -> None:
     """Passes over any `__setattr__`, such as a frozen class's."""
-    if (slot := _slots(type(part)).get(name)) is not None:
+    if (slot := _slots(part).get(name)) is not None:
         slot.__set__(part, value)
     else:
         getattr(part, "__dict__", {})[name] = value
 
 
+def _slots(part: object) -> dict[str, MemberDescriptorType]:
+    kind: type = type(part)
+    return _slots_of_class(kind)
+
+
 @functools.lru_cache(maxsize=256)
-def _slots(kind: type) -> dict[str, MemberDescriptorType]:
+def _slots_of_class(kind: type) -> dict[str, MemberDescriptorType]:
     members = (vars(base).items() for base in kind.__mro__ if "__slots__" in vars(base))
     found = itertools.chain.from_iterable(members)
     return {name: slot for name, slot in found if isinstance(slot, MemberDescriptorType)}

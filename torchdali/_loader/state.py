@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
+import torch
 from torch.utils.data import DataLoader, IterableDataset
 
 from torchdali._loader import randomness, ranks, sampler_state, sharding
@@ -108,7 +109,7 @@ def load(
         lost = _restore_samplers(loader, shard, state, is_over)
     else:
         lost = _restore_from_other_rank(samplers, state, is_over)
-    if same_rank:
+    if same_rank or _ranks_draw_one_order(samplers, state):
         randomness.restore(randomness.common_generators(samplers), state["random_states"])
     if lost and latest is not None:
         warn(
@@ -154,6 +155,15 @@ def _restore_from_other_rank(
     if has_more or randomness.own_generators(samplers):
         return [f"this rank's sampler, as it was written by rank {state['rank']}"]
     return []
+
+
+def _ranks_draw_one_order(samplers: Samplers, state: Mapping[str, Any]) -> bool:
+    """Lightning deals out a sampler that each rank runs, so ranks seeded alike must stay alike."""
+    if all(type(sampler).__name__ != "DistributedSamplerWrapper" for sampler in samplers.chain):
+        return False
+    stored = torch.Generator()
+    randomness.restore({"torch": stored}, state["random_states"])
+    return stored.initial_seed() == torch.initial_seed()
 
 
 def _from_version_1(state: Mapping[str, Any]) -> dict[str, Any]:
