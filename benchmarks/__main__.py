@@ -1,6 +1,7 @@
 """Runs benchmark suites beside their peers, and keeps their results."""
 
 import argparse
+import math
 import sys
 import tempfile
 import time
@@ -10,10 +11,12 @@ from types import ModuleType, SimpleNamespace
 
 import torch
 
-from benchmarks import results, suites
+from benchmarks import docs, results, suites
 from benchmarks.run import Run
 from benchmarks.tables import table
 from torchdali._bench.workload import find_images, generate_folder
+
+FLAGS = {"true": True, "1": True, "false": False, "0": False}
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -29,6 +32,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--baseline", type=Path, help="another built checkout, for the regression suite")
     add("--commit", help="of this checkout (default: ask git)")
     add("--output", type=Path, help="write the results to this JSON file, after each job")
+    add("--merge", type=Path, metavar="FILE", help="put such a file into benchmarks/results.json")
+    add("--write-docs", action="store_true", help="regenerate the docs' figures; --merge does too")
     return parser
 
 
@@ -45,10 +50,11 @@ def settings_of(suite: ModuleType, changes: dict[str, str]) -> dict[str, results
     for name in settings.keys() & changes.keys():
         kind = type(settings[name])
         try:
-            settings[name] = kind(changes[name])
-        except ValueError:
+            settings[name] = FLAGS[changes[name].lower()] if kind is bool else kind(changes[name])
+        except (KeyError, ValueError):
             raise ValueError(f"{name} takes {kind.__name__}, not {changes[name]!r}") from None
-        if kind is not str and not (settings[name] > 0 or suite.SETTINGS[name] == settings[name]):
+        is_changed = settings[name] != suite.SETTINGS[name]
+        if kind in (int, float) and is_changed and not 0 < settings[name] < math.inf:
             raise ValueError(f"{name} must be positive, not {changes[name]}")
     return settings
 
@@ -66,25 +72,28 @@ def run_suites(options: argparse.Namespace, scratch: Path) -> list[str]:
     refuse_unknown("job", options.jobs, [job for s in chosen.values() for job in s.JOBS])
     refuse_unknown("setting", list(changes), [key for s in chosen.values() for key in s.SETTINGS])
     settings = {name: settings_of(suite, changes) for name, suite in chosen.items()}
+    usual = options.device or ("cuda" if torch.cuda.device_count() else "cpu")
+    devices = {name: getattr(suite, "DEVICE", usual) for name, suite in chosen.items()}
+    if "cuda" in devices.values() and not torch.cuda.device_count():
+        raise ValueError("this run needs a GPU, and there is none")
     commit = options.commit or results.current_commit()
     photos = options.photos or scratch / "photos"
     if not options.photos:
         generate_folder(photos, classes=4, images_per_class=25)
-    data = f"The photos are {len(find_images(photos)):,} {'' if options.photos else 'generated '}"
-    usual_device = options.device or ("cuda" if torch.cuda.device_count() else "cpu")
+    data = f"There are {len(find_images(photos)):,} {'' if options.photos else 'generated '}photos"
     found: results.Results = {}
     for name, suite in chosen.items():
         print(f"\n# {name}", flush=True)
-        started, device = time.monotonic(), getattr(suite, "DEVICE", usual_device)
-        if device == "cuda" and not torch.cuda.device_count():
-            raise ValueError(f"the suite {name} needs a GPU, and there is none")
+        started, device = time.monotonic(), devices[name]
         own = SimpleNamespace(**settings[name])
         run = Run(photos, scratch, device, own, not options.no_peers, options.baseline)
         if "copies" in suite.SETTINGS:
-            run.note(f"{data}files.")
+            run.note(f"{data}, copied {own.copies} times.")
+        summary, method = suites.summary_and_method(suite)
         found[name] = result = {
             **results.origin(commit, device),
-            "method": suites.summary_and_method(suite)[1].format(**settings[name]),
+            "summary": summary,
+            "method": method.format(**settings[name]),
             "settings": settings[name],
             "notes": run.notes,
             "failures": run.failures,
@@ -104,6 +113,14 @@ def run_suites(options: argparse.Namespace, scratch: Path) -> list[str]:
     return [f"{name}, {text}" for name, result in found.items() for text in result["failures"]]
 
 
+def publish(run_file: Path | None) -> None:
+    committed = results.read(results.COMMITTED)
+    merged = results.merge(committed, results.read(run_file)) if run_file else committed
+    for path, text in docs.pages(merged).items():
+        path.write_text(text)
+    results.write(results.COMMITTED, merged)
+
+
 def main(arguments: list[str] | None = None) -> int:
     parser = make_parser()
     options, failures = parser.parse_args(arguments), []
@@ -111,6 +128,10 @@ def main(arguments: list[str] | None = None) -> int:
         refuse_unknown("suite", options.suites, suites.names())
         if options.list:
             list_suites(options.suites or suites.names())
+        elif options.merge or options.write_docs:
+            if options.suites:
+                parser.error("run the suites with --output first, and then merge that file")
+            publish(options.merge)
         elif options.suites:
             if options.output:
                 options.output.touch()  # A bad path fails now, and not after the first job.

@@ -1,55 +1,29 @@
-"""Draws docs/speed.svg, the README's chart, from the figures in docs/performance.md."""
+"""Draws the README's bar chart. The SVG is written here so that equal figures give equal bytes."""
 
-import re
-from pathlib import Path
+from html import escape
 
-DOCS = Path(__file__).parents[1] / "docs"
-RATE = r" \| ([\d,]+)"
-PEERS_RATE = r" \| [\d,]+; ([\d,]+)"
-OURS, DALI, STOCK = "#d1491f", "#5b7f95", "#a3a9ad"
-# Each bar's label, colour, and where its figure stands.
-BARS = [
-    ('torchdali, cache="gpu", 2 cores', OURS, r'\| With `cache="gpu"`[^|]*' + RATE),
-    ("torchdali, 16 cores", OURS, r"\| Training" + RATE),
-    ("torchdali, 8 cores", OURS, r"\| Training, torchdali held to 8 cores" + RATE),
-    ("torchdali, own Dataset, 16 cores", OURS, r"\| The training chain \| v1" + RATE),
-    ("torchdali, 2 cores", OURS, r"\| Training, both held to 2 cores" + RATE),
-    ("DALI, 16 cores", DALI, r"\| Training" + PEERS_RATE),
-    ("DALI, 2 cores", DALI, r"\| Training, both held to 2 cores" + PEERS_RATE),
-    ("Stock DataLoader, 16 cores", STOCK, r"\| The training chain \| v1 \| [\d,]+" + RATE),
-]
+from benchmarks.results import Row
+from benchmarks.tables import cell
+
+COLOURS = {"torchdali": "#d1491f", "DALI": "#5b7f95", "stock": "#a3a9ad"}
+WIDTH, LEFT, LONGEST, TOP, PITCH = 760, 250, 430, 44, 32
 
 
-def read_figures() -> list[str]:
-    page, figures = (DOCS / "performance.md").read_text(), []
-    for label, _, pattern in BARS:
-        found = re.findall(pattern, page)
-        if len(found) != 1:
-            raise ValueError(f"performance.md has {len(found)} figures for {label!r}")
-        figures += found
-    return figures
-
-
-def main() -> None:
-    import matplotlib
-    from matplotlib.figure import Figure
-
-    # Text stays text, and a second run writes the same file.
-    matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "torchdali"})
-    figures = read_figures()
-    labels, colours, _ = zip(*BARS, strict=True)
-    chart = Figure((8, 3.4), layout="constrained")
-    axes = chart.subplots()
-    bars = axes.barh(labels, [int(text.replace(",", "")) for text in figures], color=colours)
-    axes.bar_label(bars, figures, padding=4)
-    axes.invert_yaxis()
-    axes.margins(x=0.13)
-    axes.set_xticks([])
-    axes.tick_params(left=False)
-    axes.spines[["top", "right", "bottom"]].set_visible(False)
-    chart.suptitle("ImageNet training batches on an H100, in images a second")
-    chart.savefig(DOCS / "speed.svg", metadata={"Date": None, "Creator": None})
-
-
-if __name__ == "__main__":
-    main()
+def draw_chart(title: str, bars: list[tuple[str, Row]]) -> str:
+    bars = sorted(bars, key=lambda bar: -bar[1]["rate"])
+    height = TOP + PITCH * len(bars) + 8
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" '
+        f'viewBox="0 0 {WIDTH} {height}" font-family="sans-serif" font-size="13">',
+        f'<rect width="{WIDTH}" height="{height}" fill="white"/>',
+        f'<text x="{WIDTH // 2}" y="24" text-anchor="middle" font-size="15">{escape(title)}</text>',
+    ]
+    for number, (label, row) in enumerate(bars):
+        y, length = TOP + PITCH * number, round(LONGEST * row["rate"] / bars[0][1]["rate"])
+        colour = COLOURS[row["loader"]]
+        parts += [
+            f'<text x="{LEFT - 8}" y="{y + 17}" text-anchor="end">{escape(label)}</text>',
+            f'<rect x="{LEFT}" y="{y}" width="{length}" height="24" fill="{colour}"/>',
+            f'<text x="{LEFT + length + 6}" y="{y + 17}">{cell("rate", row["rate"])}</text>',
+        ]
+    return "\n".join([*parts, "</svg>\n"])

@@ -11,6 +11,7 @@ from typing import TypedDict
 
 import torch
 
+from benchmarks import suites
 from torchdali._bench.isolation import in_new_process
 from torchdali._engine.devices import usable_cores
 
@@ -35,6 +36,7 @@ class Origin(TypedDict):
 
 
 class SuiteResult(Origin):
+    summary: str
     method: str
     settings: dict[str, Value]
     notes: list[str]  # What the checks found, and which peers were missing.
@@ -57,6 +59,25 @@ def write(path: Path, results: Results) -> None:
     # A row to a line keeps the file and its diffs short.
     text = re.sub(r"\{\n[^{}\[\]]*\}", lambda row: re.sub(r"\n *", " ", row[0]), text)
     path.write_text(text + "\n")
+
+
+def merge(committed: Results, new: Results) -> Results:
+    """A suite is replaced as a whole, so only a run that is sound and complete may replace it."""
+    for name, result in new.items():
+        if name not in suites.names():
+            raise ValueError(f"there is no suite {name!r}")
+        if result["failures"]:
+            raise ValueError(f"the run of {name} failed: {result['failures'][0]}")
+        missing = suites.load(name).JOBS.keys() - result["jobs"].keys()
+        missing |= _loaders(committed.get(name, result)) - _loaders(result)
+        if missing:
+            raise ValueError(f"the run of {name} lacks {', '.join(sorted(missing))}")
+    return committed | new
+
+
+def _loaders(result: SuiteResult) -> set[str]:
+    rows = (row for job in result["jobs"].values() for row in job["rows"])
+    return {row["loader"] for row in rows if "loader" in row}
 
 
 def current_commit() -> str:

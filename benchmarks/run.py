@@ -2,14 +2,16 @@
 
 import dataclasses
 import functools
+import importlib
 import itertools
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 from benchmarks.photo_sets import copy_images
-from benchmarks.results import Row, Value
-from torchdali._bench.contenders import DALI, Contender, Settings, dali_is_installed
+from benchmarks.results import ROOT, Row
+from torchdali._bench.contenders import DALI, Contender, dali_is_installed
 from torchdali._bench.isolation import in_new_process
 from torchdali._bench.measure import measure_at_best
 from torchdali._bench.pixels import check_pixels
@@ -46,6 +48,12 @@ class Run:
     def check(self, check: Callable[..., str], *arguments: Hashable) -> None:
         """Runs a check once, in a process of its own. It raises, or says what it found."""
         self.note(_in_new_process_once(check, *arguments))
+
+    def check_with_dali(self, check: Callable[..., str], *arguments: Hashable) -> None:
+        if dali_is_installed():
+            self.check(check, *arguments)
+        else:
+            self.note("The pipelines' outputs are not compared with DALI's, which is missing.")
 
     def folder(self, write: Callable[..., object], *arguments: Hashable) -> Path:
         """The folder that `write(folder, *arguments)` fills, once for all suites."""
@@ -93,19 +101,11 @@ class Run:
         return rows
 
 
-def trying(contender: Contender, cores: int | None = None, **choices: Sequence[Value]) -> Contender:
-    """The contender, held to so many cores, at the best combination of these settings."""
-    combinations = functools.partial(_combinations, choices) if choices else contender.choices
-    return dataclasses.replace(contender, cores=cores, choices=combinations)
-
-
-def _combinations(choices: dict[str, Sequence[Value]], device: str, cores: int) -> list[Settings]:
-    """Threads beyond the cores are cut to those."""
-    options = {
-        name: sorted({min(n, cores) for n in values}) if name.startswith("num_") else values
-        for name, values in choices.items()
-    }
-    return [dict(zip(options, row, strict=True)) for row in itertools.product(*options.values())]
+def import_test_support(name: str) -> ModuleType:
+    """A module of tests/support, which has the writers of unusual files."""
+    if str(ROOT / "tests") not in sys.path:
+        sys.path.append(str(ROOT / "tests"))
+    return importlib.import_module(f"support.{name}")
 
 
 _in_new_process_once = functools.cache(in_new_process)

@@ -1,5 +1,6 @@
 """Formats rows of figures as Markdown, for the terminal and the docs alike."""
 
+import re
 from collections.abc import Iterable
 
 from benchmarks.results import JobResult, Value
@@ -32,7 +33,7 @@ def column(key: str) -> tuple[str, str]:
     name, _, unit = key.rpartition("_")
     suffix, pattern = UNITS.get(unit, ("", ""))
     title = (name if unit in UNITS else key).replace("_", " ").capitalize()
-    return title.replace("Gpu", "GPU").replace("Cpu", "CPU") + suffix, pattern
+    return re.sub("(?i)gpu", "GPU", title) + suffix, pattern
 
 
 def cell(key: str, value: Value) -> str:

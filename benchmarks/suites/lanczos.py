@@ -10,8 +10,9 @@ import functools
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
+from benchmarks.contenders import trying
 from benchmarks.results import Row
-from benchmarks.run import ON_PHOTOS, Run, trying
+from benchmarks.run import ON_PHOTOS, Run
 from torchdali import DataLoader
 from torchdali._bench.contenders import STOCK, TORCHDALI
 from torchdali._bench.isolation import in_new_process

@@ -12,7 +12,7 @@ from PIL import Image, ImageFilter, ImageOps
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
-from torchdali._bench.workload import MEAN, STD
+from torchdali._bench.workload import MEAN, STD, find_images
 
 VERSIONS = {"v1": v1, "v2": v2}
 Transform = Callable[[Image.Image], Any]
@@ -40,13 +40,13 @@ class ZippedPhotos(Photos):
         self.opened: zipfile.ZipFile | None = None  # By each worker for itself.
 
     def open(self, file: str) -> Image.Image:
-        self.opened = self.opened or zipfile.ZipFile(self.archive)
+        self.opened = self.opened or zipfile.ZipFile(self.archive / "all.zip")
         return Image.open(io.BytesIO(self.opened.read(file.lstrip("/"))))
 
 
-def write_archive(files: list[str], archive: Path) -> None:
-    with zipfile.ZipFile(archive, "w") as zipped:
-        for file in files:
+def write_archive(target: Path, folder: Path) -> None:
+    with zipfile.ZipFile(target / "all.zip", "w") as zipped:
+        for file in find_images(folder):
             zipped.write(file)
 
 

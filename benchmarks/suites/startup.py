@@ -1,39 +1,36 @@
 """Time and memory from constructing a loader to its first batch, for very long lists of files.
 
-Each case and size runs in a new process. What the user's program holds (the dataset, the list of
-paths) is made before the measurement starts. Exits with 1 if a case exceeds a limit, or grows
-faster than the list.
+Memory is the loader's own, with that batch's buffers. The dataset or list is made beforehand.
 """
 
-import argparse
 import gc
 import re
-import sys
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import torch
-from torch.utils.data import ConcatDataset, DistributedSampler, Subset
+from torch.utils.data import ConcatDataset, Dataset, DistributedSampler, Subset
 
 import torchdali
+from benchmarks.results import Row
+from benchmarks.run import Run
 from torchdali import fn
 from torchdali._bench.isolation import in_new_process
 from torchdali._bench.workload import dataset_of, find_images, generate_folder, transform_for
 
-MOST_SECONDS, MOST_BYTES = 10, 2e9
+# On a busy machine, `cpu_clock` counts the time on the cores in place of the wall's.
+SETTINGS = {"paths": 14_000_000, "cpu_clock": False}
+JOBS = {
+    "loader": "An `ImageFolder`: worst of plain, `Subset`, `ConcatDataset`, sharded and resumed",
+    "reader-files": "`readers.file` with `files`",
+    "reader-file-list": "`readers.file` with a `file_list` of 60-byte lines, which stays in memory",
+}
+LIMITS = {"time_s": 10, "memory_mb": 2000}
 GROWTH_ALLOWANCE = 1.5  # A longer list fits the processor's caches worse.
 BATCH_SIZE = 256
 
-Start = Callable[[], Any]  # Returns what must stay alive, after the first batch.
-
-
-class Cost(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    peak_bytes: int
+Start = Callable[[], tuple]  # Returns what must stay alive, after the first batch.
 
 
 class Cases:
@@ -89,13 +86,13 @@ class Cases:
         labels = [index % 20_000 for index in range(self._count)]
         return self._reading(file_root=self._root, files=files, labels=labels)
 
-    def _folder(self, count: int) -> Any:
+    def _folder(self, count: int) -> Dataset:
         files, dataset = self._files, dataset_of([], transform_for("train"))
         dataset.samples = [(files[index % len(files)], index % 200) for index in range(count)]
         return dataset
 
-    def _loading(self, dataset: Any, state: Any = None, **arguments: Any) -> Start:
-        def start() -> Any:
+    def _loading(self, dataset: Dataset, state: dict | None = None, **arguments: object) -> Start:
+        def start() -> tuple:
             loader = torchdali.DataLoader(
                 dataset, BATCH_SIZE, device=self._device, route="compiled", **arguments
             )
@@ -106,8 +103,8 @@ class Cases:
 
         return start
 
-    def _reading(self, **arguments: Any) -> Start:
-        def start() -> Any:
+    def _reading(self, **arguments: object) -> Start:
+        def start() -> tuple:
             on_gpu = self._device != "cpu"
             pipeline = torchdali.Pipeline(BATCH_SIZE, 4, 0 if on_gpu else None)
             with pipeline:
@@ -119,58 +116,38 @@ class Cases:
         return start
 
 
-CASES = [name for name in vars(Cases) if not name.startswith("_")]
+LOADER_CASES = [name for name in vars(Cases) if not name.startswith(("_", "reader"))]
 
 
 def resident_bytes(field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def measure(case: str, root: Path, count: int, device: str) -> Cost:
-    torch.zeros(1, device=device)  # Starting CUDA is not the loader's cost.
-    start = getattr(Cases(root, count, device), case)()
+def cost_of(case: str, root: Path, count: int, run: Run) -> Row:
+    torch.zeros(1, device=run.device)  # Starting CUDA is not the loader's cost.
+    start = getattr(Cases(root, count, run.device), case)()
+    clock = time.process_time if run.settings.cpu_clock else time.perf_counter
     gc.collect()
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    held, began, cpu_began = resident_bytes("VmRSS"), time.perf_counter(), time.process_time()
-    alive = start()
-    seconds, cpu_seconds = time.perf_counter() - began, time.process_time() - cpu_began
-    cost = Cost(seconds, cpu_seconds, resident_bytes("VmHWM") - held)
-    del alive
-    return cost
+    held, began = resident_bytes("VmRSS"), clock()
+    _alive = start()
+    return {"time_s": clock() - began, "memory_mb": (resident_bytes("VmHWM") - held) / 1e6}
 
 
-def faults(sizes: list[int], costs: list[Cost], clock: str) -> list[str]:
-    most_growth = GROWTH_ALLOWANCE * sizes[-1] / sizes[0]
-    found = []
-    for field, limit in ((clock, MOST_SECONDS), ("peak_bytes", MOST_BYTES)):
-        first, last = getattr(costs[0], field), getattr(costs[-1], field)
-        found += [f"{field} over the limit"] * (last > limit)
-        found += [f"{field} grew too fast"] * (last > first * most_growth)
-    return found
+def write_files(root: Path) -> None:
+    # With the label, a line of the list is about 60 bytes.
+    generate_folder(root / "a_data_set_with_fourteen_million_images", 2, 4)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
-    parser.add_argument("--sizes", nargs="+", type=int, default=[1_400_000, 14_000_000])
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--busy", action="store_true", help="judge by CPU time, not wall time")
-    options = parser.parse_args()
-    sizes, failed = sorted(options.sizes), False
-    print(f"{'':20}" + "".join(f"{f'{size:,} paths':>32}" for size in sizes))
-    with tempfile.TemporaryDirectory() as folder:
-        root = Path(folder)
-        # With the label, a line of the list is about 60 bytes.
-        generate_folder(root / "a_data_set_with_fourteen_million_images", 2, 4)
-        for case in options.cases:
-            costs = [in_new_process(measure, case, root, size, options.device) for size in sizes]
-            found = faults(sizes, costs, "cpu_seconds" if options.busy else "seconds")
-            failed |= bool(found)
-            cells = (f"{s:.1f} s ({cpu:.1f} s CPU) {peak / 1e6:6,.0f} MB" for s, cpu, peak in costs)
-            row = "".join(f"{cell:>32}" for cell in cells)
-            print(f"{case:20}{row}", *found, sep="  ", flush=True)
-    sys.exit(failed)
-
-
-if __name__ == "__main__":
-    main()
+def measure(run: Run, job: str) -> list[Row]:
+    root, sizes = run.folder(write_files), (run.settings.paths // 10, run.settings.paths)
+    rows = [{"paths_count": size, **dict.fromkeys(LIMITS, 0.0)} for size in sizes]
+    for case in LOADER_CASES if job == "loader" else [job.replace("-", "_")]:
+        short, long = (in_new_process(cost_of, case, root, size, run) for size in sizes)
+        for key, limit in LIMITS.items():
+            run.require(long[key] <= limit, f"{case}: {key} is over {limit}")
+            is_linear = long[key] <= short[key] * 10 * GROWTH_ALLOWANCE
+            run.require(is_linear, f"{case}: {key} grows faster than the list")
+            for row, cost in zip(rows, (short, long), strict=True):
+                row[key] = max(row[key], cost[key])
+    return rows

@@ -1,18 +1,23 @@
-"""From iter() to an epoch's first batch, once warm, beyond what the sampler itself takes."""
+"""The time from `iter()` to an epoch's first batch, apart from the time of torch's sampler.
 
-import argparse
+The clock starts at `iter()`, when torch's sampler shuffles {samples:,} samples. The batch is
+{batch_size}. Each figure is the median of {runs} epochs, after two for warming up.
+"""
+
 import statistics
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
-import torch
 from torch.utils.data import RandomSampler
 
+from benchmarks.results import Row
+from benchmarks.run import Run
 from torchdali import DataLoader
-from torchdali._bench.pixels import check_pixels
-from torchdali._bench.workload import Workload, dataset_of, find_images, transform_for
+from torchdali._bench.isolation import in_new_process
+from torchdali._bench.workload import dataset_of, find_images, transform_for
 
+SETTINGS = {"samples": 1_281_167, "batch_size": 256, "runs": 3}
+JOBS = {"first-batch": "Training"}
 WARM_UP_EPOCHS = 2
 
 
@@ -29,20 +34,12 @@ class TimedSampler(RandomSampler):
         yield from indices
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="the photos")
-    parser.add_argument("--samples", type=int, default=1_281_167)
-    parser.add_argument("--batch-size", type=int, default=256)
-    parser.add_argument("--runs", type=int, default=3, help="the median counts")
-    options = parser.parse_args()
-    device = "cuda" if torch.cuda.device_count() else "cpu"
-    print(check_pixels(Workload(options.folder, device=device)))
-    files = find_images(options.folder)
+def time_epochs(run: Run) -> Row:
+    files, options = find_images(run.photos), run.settings
     files = [files[index % len(files)] for index in range(options.samples)]
     dataset = dataset_of(files, transform_for("train"))
     sampler = TimedSampler(dataset)
-    loader = DataLoader(dataset, options.batch_size, sampler=sampler, device=device)
+    loader = DataLoader(dataset, options.batch_size, sampler=sampler, device=run.device)
     times = []
     for _ in range(WARM_UP_EPOCHS + options.runs):
         started = time.perf_counter()
@@ -51,8 +48,9 @@ def main() -> None:
         times.append((sampler.seconds, time.perf_counter() - started - sampler.seconds))
         del batches
     own, beyond = map(statistics.median, zip(*times[WARM_UP_EPOCHS:], strict=True))
-    print(f"sampler {1e3 * own:.1f} ms, and {1e3 * beyond:.1f} ms beyond it")
+    return {"shuffling_ms": 1e3 * own, "first_batch_after_that_ms": 1e3 * beyond}
 
 
-if __name__ == "__main__":
-    main()
+def measure(run: Run, job: str) -> list[Row]:
+    run.check_pixels(run.photos)
+    return [in_new_process(time_epochs, run)]

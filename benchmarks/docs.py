@@ -1,0 +1,103 @@
+"""Writes the results into the docs, between `<!-- figures: NAME -->` and `<!-- end -->`.
+
+NAME is a suite, `readme`, or `others` for the suites that no page names.
+"""
+
+import re
+import textwrap
+from pathlib import Path
+
+from benchmarks.chart import draw_chart
+from benchmarks.results import ROOT, Results, Row, SuiteResult
+from benchmarks.tables import cell, markdown, table
+
+BLOCK = re.compile(r"(<!-- figures: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def pages(results: Results) -> dict[Path, str]:
+    """What each file with figures should hold."""
+    paths = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    texts = {path: text for path in paths if BLOCK.search(text := path.read_text())}
+    named = {found[2] for text in texts.values() for found in BLOCK.finditer(text)}
+    blocks = {name: section(result) for name, result in results.items()}
+    blocks["others"] = "\n\n".join(
+        f"## Suite `{name}`\n\n{result['summary']}\n\n{blocks[name]}"
+        for name, result in results.items()
+        if name not in named
+    )
+    blocks["readme"] = readme(results)
+    if unknown := named - blocks.keys():
+        raise ValueError(f"the docs ask for figures that have no results: {sorted(unknown)}")
+    filled = {
+        path: BLOCK.sub(lambda found: f"{found[1]}\n{blocks[found[2]]}\n\n{found[3]}", text)
+        for path, text in texts.items()
+    }
+    return filled | {ROOT / "docs" / "speed.svg": chart(results["headline"])}
+
+
+def wrapped(text: str) -> str:
+    return textwrap.fill(text, 120, break_long_words=False, break_on_hyphens=False)
+
+
+def machine(result: SuiteResult) -> str:
+    gpu, cpu, cores = (result["hardware"][key] for key in ("gpu", "cpu", "cores"))
+    return f"{cores} cores ({cpu}) and {f'one {gpu}' if gpu else 'no GPU'}"
+
+
+def section(result: SuiteResult) -> str:
+    commit, date = result["commit"], result["date"]
+    when = f"at commit {commit} on {date}" if date else f"at or before commit {commit}"
+    versions = ", ".join(f"{name} {version}" for name, version in result["versions"].items())
+    origin = f"Measured {when}, on {machine(result)}{f', with {versions}' if versions else ''}."
+    text = " ".join([result["method"], *result["notes"], origin])
+    return f"{table(result['jobs'].values())}\n\n{wrapped(text)}"
+
+
+def row_of(result: SuiteResult, job: str, loader: str, number: int = 0) -> Row:
+    rows = [row for row in result["jobs"][job]["rows"] if row["loader"] == loader]
+    return rows[number] if rows else {}
+
+
+def readme(results: Results) -> str:
+    headline, cpu = results["headline"], results["cpu"]
+    lines = [["Job", "Cores", "torchdali", f"DALI {headline['versions']['DALI']}", "Stock loader"]]
+    for title, result, job in [
+        ("From an `ImageFolder`", headline, "train"),
+        ("From an `ImageFolder`", headline, "two-cores"),
+        ("From a hand-written `Dataset`", headline, "traced"),
+        ("DALI's ResNet-50 pipeline", headline, "pipeline"),
+        ("Without a GPU", cpu, "train"),
+    ]:
+        rows = [row_of(result, job, loader) for loader in ("torchdali", "DALI", "stock")]
+        ours, *peers = (cell("rate", row.get("rate")) for row in rows)
+        lines.append([title, str(rows[0]["cores"]), f"**{ours}**", *peers])
+    cached = row_of(headline, "train", "torchdali", 2)
+    rate = f"**{cell('rate', cached['rate'])}**"
+    lines.insert(3, ['Later epochs with `cache="gpu"`', str(cached["cores"]), rate, "", ""])
+    slowest = cell("rate", results["spread"]["jobs"]["all-cores"]["rows"][0]["slowest_rate"])
+    ours, dali = (
+        row_of(results["training"], "resnet18", loader)["of_that_rate_share"]
+        for loader in ("torchdali", "DALI")
+    )
+    return f"{markdown(lines)}\n\n" + wrapped(
+        f"The figures are images a second, on {machine(headline)}; the last "
+        f"row is from {machine(cpu)}. Our rate from files follows the host's speed: the first "
+        f"figure has been as low as {slowest}. A ResNet-18 trains at {ours:.0%} of its rate on a "
+        f"constant batch, and at {dali:.0%} with DALI."
+    )
+
+
+def chart(headline: SuiteResult) -> str:
+    bars = [
+        ("torchdali", row_of(headline, "train", "torchdali")),
+        ("torchdali", row_of(headline, "train", "torchdali", 1)),
+        ('torchdali, cache="gpu"', row_of(headline, "train", "torchdali", 2)),
+        ("torchdali", row_of(headline, "two-cores", "torchdali")),
+        ("torchdali, own Dataset", row_of(headline, "traced", "torchdali")),
+        ("DALI", row_of(headline, "train", "DALI")),
+        ("DALI", row_of(headline, "two-cores", "DALI")),
+        ("Stock DataLoader", row_of(headline, "traced", "stock")),
+    ]
+    gpu = headline["hardware"]["gpu"] or "the CPU"
+    title = f"ImageNet training batches, in images a second ({gpu})"
+    return draw_chart(title, [(f"{name}, {row['cores']} cores", row) for name, row in bars])
