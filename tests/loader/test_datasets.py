@@ -111,7 +111,6 @@ def edited(transform, **attributes):
 @pytest.mark.parametrize(
     ("step", "reason"),
     [
-        (v1.Resize(9, v1.InterpolationMode.LANCZOS), "Resize: the lanczos filter .* use nearest"),
         (v1.RandomCrop(9, padding=-1), "RandomCrop: padding -1"),
         (v1.CenterCrop(0), "CenterCrop: size 0"),
         (v1.CenterCrop(20_000), r"size=\(20000, 20000\); raise PIL.Image.MAX_IMAGE_PIXELS"),

@@ -194,9 +194,6 @@ PATCHES = {
     ),
     "another 'zip' decoder": lambda: mock.patch.dict(Image.DECODERS, zip=ImageFile.PyDecoder),
     "MAX_TEXT_CHUNK": lambda: assigned(PngImagePlugin, "MAX_TEXT_CHUNK", 10),
-    "the lanczos filter": lambda: mock.patch.dict(
-        v1.functional.pil_modes_mapping, {v1.InterpolationMode.BILINEAR: Image.LANCZOS}
-    ),
 }
 
 
@@ -357,3 +354,11 @@ def test_patches_and_removals_from_before_the_import(folder):
     for line, name in zip(declined, names, strict=True):
         assert line.startswith("traced")
         assert name in line
+
+
+def test_a_filter_that_is_mapped_to_another_takes_effect(folder):
+    mapping = {v1.InterpolationMode.BILINEAR: Image.LANCZOS}
+    dataset = dataset_of(folder)
+    with mock.patch.dict(v1.functional.pil_modes_mapping, mapping):
+        loader = DataLoader(dataset, 4, device="cpu")
+        assert_same_batches(loader, torch.utils.data.DataLoader(dataset, 4))

@@ -6,6 +6,7 @@ import torchvision.transforms as v1
 from PIL import Image
 from support.images import assert_identical, encode, picture, write_folder
 from support.loading import assert_compiles_exactly
+from support.tracing import assert_traces_exactly
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import InterpolationMode, v2
 
@@ -64,6 +65,23 @@ def test_geometry(name, version, folder, device):
     transform = version.Compose([*GEOMETRY[name](version), version.PILToTensor()])
     report = assert_compiles_exactly(ImageFolder(folder, transform), device, batch_size=12)
     assert report.pillow_decoded == 0
+
+
+@pytest.mark.parametrize("version", [v1, v2], ids=["v1", "v2"])
+@pytest.mark.parametrize("name", ["LANCZOS", "BOX", "HAMMING"])
+def test_only_a_random_chain_with_a_rarer_filter_is_traced(name, version, folder, device):
+    def dataset(crop):
+        resize = version.Resize(70, InterpolationMode[name])
+        return ImageFolder(folder, version.Compose([resize, crop, version.PILToTensor()]))
+
+    fixed, drawn = dataset(version.CenterCrop(63)), dataset(version.RandomCrop(63))
+    assert DataLoader(fixed, 12).report().route == "compiled"
+    assert assert_compiles_exactly(fixed, device, batch_size=12).pillow_decoded == 0
+    assert_traces_exactly(fixed, device, route="traced")
+    assert_traces_exactly(drawn, device, shuffle=True)
+    loader = DataLoader(drawn, 23, device=device, route="compiled")
+    assert [images.shape for images, _ in loader] == [(23, 3, 63, 63)]
+    assert loader.report().route == "compiled"
 
 
 def test_v2_only_arguments(folder, device):

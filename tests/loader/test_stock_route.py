@@ -61,7 +61,6 @@ OBSTACLES = {
     "lambda": lambda root: (ImageFolder(root, chain(CROP, lambda image: image)), {}),
     "hooks": lambda root: (ImageFolder(root, chain(hooked())), {}),
     "replaced methods": lambda root: (ImageFolder(root, chain(patched())), {}),
-    "lanczos": lambda root: (ImageFolder(root, chain(v1.Resize((9, 9), Image.LANCZOS))), {}),
     "padding -2": lambda root: (ImageFolder(root, chain(v1.RandomCrop(9, -2))), {}),
     "after the conversion": lambda root: (
         ImageFolder(root, v2.Compose([v2.ToImage(), v2.Resize((9, 9))])),

@@ -17,7 +17,6 @@ from support.loading import run_script
 from support.tracing import Files, Transformed, open_rgb
 from torchvision import io
 from torchvision.io import read_image
-from torchvision.transforms import v2
 
 from torchdali._tracing.collating import TracingCollate
 from torchdali._tracing.counting import OpenCounter
@@ -153,18 +152,7 @@ def fitted(image):
     return ImageOps.fit(image, (301, 7))
 
 
-LANCZOS = v1.InterpolationMode.LANCZOS
 CAUSES = [
-    (
-        v1.Resize(9, LANCZOS),
-        "Image.resize with resample=LANCZOS in torchvision.transforms.Resize",
-        "BICUBIC",
-    ),
-    (
-        v2.RandomResizedCrop(9, interpolation=v1.InterpolationMode.BOX),
-        "Image.resize with resample=BOX in torchvision.transforms.v2.RandomResizedCrop",
-        "BICUBIC",
-    ),
     (fitted, f"Image.resize with box=... through PIL.ImageOps.fit in {__name__}.fitted", "crop"),
     (in_hsv, f"Image.convert with mode='HSV' in {__name__}.in_hsv", '"RGB"'),
     (blurred, f"Image.filter with filter=MedianFilter in {__name__}.blurred", "GaussianBlur"),

@@ -70,7 +70,6 @@ ON_IMAGES = {
     "thumbnail": thumbnail,
     "save": recompressed,
     "split": lambda image: Image.merge("RGB", image.split()[::-1]),
-    "resize": lambda image: image.resize((30, 30), Image.LANCZOS),
     "ImageOps.fit": lambda image: ImageOps.fit(image, (33, 7)),
     "convert": lambda image: image.convert("HSV").convert("RGB"),
     "pickle": lambda image: pickle.loads(pickle.dumps(image)),

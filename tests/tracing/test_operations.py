@@ -23,6 +23,12 @@ from torchdali._program.programs import Program, Programs, identity_table
 from torchdali._tracing import probe, recording
 
 FILTERS = [Image.Resampling.NEAREST, Image.Resampling.BILINEAR, Image.Resampling.BICUBIC]
+RESIZE_FILTERS = [
+    *FILTERS,
+    Image.Resampling.LANCZOS,
+    Image.Resampling.BOX,
+    Image.Resampling.HAMMING,
+]
 uniform, choice, randint = random.uniform, random.choice, random.randint
 
 
@@ -39,6 +45,10 @@ def fill_for(image):
 
 def factor():
     return choice([0, 1, uniform(0, 1), uniform(0, 1), uniform(1, 3), uniform(-2, 0)])
+
+
+def some_size():
+    return randint(1, 99), randint(1, 99)
 
 
 def some_box(image):
@@ -64,7 +74,7 @@ OPERATIONS = {
     "grey": lambda image: image.convert("L"),
     "grey as RGB": lambda image: F.to_grayscale(image, 3),
     "crop": lambda image: image.crop(some_box(image)),
-    "resize": lambda image: image.resize((randint(1, 99), randint(1, 99)), choice(FILTERS)),
+    "resize": lambda image: image.resize(some_size(), choice(RESIZE_FILTERS)),
     "transpose": lambda image: image.transpose(choice(list(Image.Transpose))),
     "rotate": lambda image: image.rotate(
         choice([90, 180, uniform(-180, 180), uniform(-30, 30)]),

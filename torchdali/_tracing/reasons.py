@@ -23,7 +23,7 @@ _ADVICE = [
     (r"^\w+ files$", "", "save them as baseline JPEGs"),
     ("^keeping an image", "", "drop the cache, or keep the whole image or the file's bytes"),
     ("earlier batch", "", "keep the opened image, and convert it for each batch"),
-    ("resample=", "", "use BICUBIC, BILINEAR or NEAREST"),
+    ("resample=", "", "use LANCZOS, BICUBIC, BILINEAR, HAMMING, BOX or NEAREST"),
     ("reducing_gap=|draft|thumbnail|reduce$", "", "call resize, without reducing_gap"),
     ("box=", "", "crop to whole pixels, and then resize"),
     (r"^Image\.convert ", "", 'convert only to "RGB" or "L", with no other argument'),

@@ -53,6 +53,7 @@ class Outcome(NamedTuple):
     in_place: bool  # The result shares the input's memory.
     is_input: bool  # It is the very object.
     is_tv_image: bool
+    changes_layout: bool
 
 
 class Table:
@@ -95,7 +96,9 @@ class Table:
         table = Table(values, self._convert, operations)
         if not (table.is_interleaved or values.is_contiguous()):
             return None
-        return Outcome(table, in_place, result is given, isinstance(result, tv_tensors.Image))
+        is_tv_image = isinstance(result, tv_tensors.Image)
+        changes_layout = result.is_contiguous() != given.is_contiguous()
+        return Outcome(table, in_place, result is given, is_tv_image, changes_layout)
 
     def replay(self, image: Image.Image) -> torch.Tensor:
         tensor: torch.Tensor = self._convert(image)

@@ -28,8 +28,7 @@ _V2 = "torchvision.transforms.v2.functional._misc"
 @intercepts(_V1, "pil_to_tensor")
 def _to_tensor(original: Any, pic: Any) -> Any:
     recording = recording_of(pic)
-    # A single pixel is contiguous whatever its strides, so calls that copy others return it.
-    if recording is None or recording.size == (1, 1) or has_custom_modes():
+    if recording is None or has_custom_modes():
         return original(pic)
     table = first_table(original, recording.mode)
     return original(pic) if table is None else stand_in(Cell(Picture(recording, table)))

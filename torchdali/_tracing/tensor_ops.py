@@ -76,6 +76,9 @@ def pointwise(function: Any, args: Args, kwargs: Kwargs) -> Any:
         if isinstance(image, Picture):
             if (outcome := image.table.after(operation, key)) is None:
                 return NotImplemented
+            # A single pixel has every layout, so a call that copies others may return it as it is.
+            if outcome.changes_layout and image.recording.size == (1, 1):
+                return NotImplemented
             changed[place] = image.after(operation, outcome.table)
     assert outcome is not None
     result: Picture | Stack = changed[0]
