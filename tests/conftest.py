@@ -11,6 +11,8 @@ from support.serial import run_one_batch_at_a_time
 from torchdali._engine import job
 from torchdali._engine.context import Context
 
+pytest_plugins = ["support.libraries"]
+
 GPU = pytest.param("cuda", marks=pytest.mark.gpu)
 
 

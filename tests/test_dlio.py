@@ -1,18 +1,18 @@
 """The DLIO benchmark, unedited, in each way that it runs on DALI."""
 
-import importlib.util
 import json
 import os
 import re
 import sys
 
 import pytest
+from support.libraries import needs
 from support.loading import run_python
 from support.records import write_tfrecord
 
 pytestmark = [
     pytest.mark.large,
-    pytest.mark.skipif(not importlib.util.find_spec("dlio_benchmark"), reason="needs DLIO"),
+    needs("dlio_benchmark"),
 ]
 
 

@@ -1,17 +1,17 @@
 """The TensorFlow adapter. All checks share one process of their own, as it is slow to start."""
 
 import functools
-import importlib.util
 import json
 import re
 
 import pytest
+from support.libraries import needs
 from support.loading import ROOT, environment_for, output_of
 
 SCRIPT = ROOT / "tests" / "support" / "tensorflow_checks.py"
 pytestmark = [
     pytest.mark.large,
-    pytest.mark.skipif(not importlib.util.find_spec("tensorflow"), reason="needs TensorFlow"),
+    needs("tensorflow"),
 ]
 
 
