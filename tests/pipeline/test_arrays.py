@@ -139,7 +139,7 @@ def test_windows_against_dali(call, tmp_path, anywhere):
 
         return run_graph(graph, 2, package)[0]
 
-    assert_close(run("torchdali", anywhere), run("nvidia.dali", "cpu"), 0)
+    assert_close(run("torchdali", anywhere), run("nvidia.dali", "cpu"))
 
 
 def test_only_what_a_later_slice_keeps_is_read(tmp_path, monkeypatch, anywhere):
@@ -169,7 +169,7 @@ def test_listing_against_dali(tmp_path):
         {"file_list": listing, "pad_last_batch": True},
         {"files": [f"{root}/z.npy"], "dont_use_mmap": True, "read_ahead": True, "seed": -1},
     ):
-        assert_close(read(5, **arguments)[0], read(5, "nvidia.dali", **arguments)[0], 0)
+        assert_close(read(5, **arguments)[0], read(5, "nvidia.dali", **arguments)[0])
 
 
 def with_header(text):

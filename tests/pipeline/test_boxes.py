@@ -1,10 +1,12 @@
 """The operators on points and boxes, against the real DALI."""
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from support.pipelines import assert_close, feed, feed_each, largest_gap, run_graph
+from support.tolerances import EXACT, FLOAT, POSITIONS
 
 from torchdali._batches import crop_search
 
@@ -111,15 +113,25 @@ def run_case(data, call, package="torchdali", where="cpu"):
     return run_graph(graph, 3, package)[0]
 
 
+def tolerance_of(call, otherwise):
+    if "offset=True" in call:
+        return replace(FLOAT, share=POSITIONS.share)
+    adds_up = "coord_transform(x, " in call or "CoordTransform" in call
+    return FLOAT if adds_up or ("bb_flip" in call and "ltrb" not in call) else otherwise
+
+
 @pytest.mark.parametrize(("data", "call"), CASES)
 def test_against_dali(data, call):
-    assert_close(run_case(data, call), run_case(data, call, "nvidia.dali"), 0)
+    assert_close(
+        run_case(data, call), run_case(data, call, "nvidia.dali"), tolerance_of(call, EXACT)
+    )
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(("data", "call"), CASES)
 def test_the_gpu_against_the_cpu(data, call):
-    assert_close(run_case(data, call, where="gpu"), run_case(data, call), 0)
+    # torch may fuse a product and a sum on one device only.
+    assert_close(run_case(data, call, where="gpu"), run_case(data, call), tolerance_of(call, FLOAT))
 
 
 @pytest.mark.parametrize(

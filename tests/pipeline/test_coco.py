@@ -49,7 +49,7 @@ def read(package="torchdali", **arguments):
     ids=str,
 )
 def test_against_dali(coco, arguments):
-    assert_close(read(**coco, **arguments), read("nvidia.dali", **coco, **arguments), 0)
+    assert_close(read(**coco, **arguments), read("nvidia.dali", **coco, **arguments))
 
 
 def test_masks_of_one_label_add_up(coco, tmp_path):
@@ -68,7 +68,7 @@ def test_masks_of_one_label_add_up(coco, tmp_path):
 
 
 def test_ratio_leaves_pixel_masks_alone(coco):
-    assert_close(*(read(**coco, pixelwise_masks=True, ratio=r)[3::4] for r in (True, False)), 0)
+    assert_close(*(read(**coco, pixelwise_masks=True, ratio=r)[3::4] for r in (True, False)))
 
 
 @pytest.mark.parametrize("masks", ["polygon_masks", "pixelwise_masks", "masks"])
@@ -77,7 +77,7 @@ def test_preprocessed_annotations(coco, tmp_path, masks):
     saving = {"dump_meta_files": True, "save_preprocessed_annotations_dir": tmp_path / "new"}
     expected = read(**coco, **outputs, **saving, ltrb=True, ratio=True, skip_empty=True)
     stored = {"file_root": coco["file_root"], "preprocessed_annotations": tmp_path / "new"}
-    assert_close(read(**stored, **outputs), expected, 0)
+    assert_close(read(**stored, **outputs), expected)
     with pytest.raises(ValueError, match=r"include_iscrowd is False, and .* saved with True"):
         read(**stored, include_iscrowd=False)
 

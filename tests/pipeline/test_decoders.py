@@ -1,6 +1,7 @@
 """Decoding, and the fusion of what follows it."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import torch
 from PIL import Image, ImageOps
 from support.images import encode, picture
 from support.pipelines import assert_close, feed, largest_gap, mixed, run_graph
+from support.tolerances import EXACT, FLOAT, ROUNDED, ROUNDED_TWICE
 
 from torchdali import fn, pipeline_def
 from torchdali._engine.devices import choose_device
@@ -88,7 +90,7 @@ def test_against_dali(kind, call):
     ours, theirs = (
         run_graph(graph, len(FILES[kind]), name)[0] for name in ("torchdali", "nvidia.dali")
     )
-    assert_close(ours, theirs, 1)
+    assert_close(ours, theirs, FLOAT if "FLOAT" in call else EXACT)
 
 
 def test_any_data_keeps_each_files_channels(where):
@@ -188,7 +190,9 @@ def test_the_validation_chain_on_photos(sample_data, where):
         return dali.fn.crop(dali.fn.resize(images, resize_shorter=256), crop=(224, 224))
 
     theirs = run_graph(lambda dali: graph(dali, "cpu"), len(files), "nvidia.dali")[0]
-    assert_close(run_graph(graph, len(files))[0], theirs, 1)
+    # Few photos have a size that gives coarse weights.
+    tolerance = replace(ROUNDED_TWICE, bias=ROUNDED.bias)
+    assert_close(run_graph(graph, len(files))[0], theirs, tolerance)
 
 
 def test_random_windows_have_dalis_distribution():

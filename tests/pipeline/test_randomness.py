@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support.images import picture
 from support.pipelines import api, feed, largest_gap, samples_of
+from support.tolerances import EXACT, Tolerance, difference
 
 from torchdali import fn
 from torchdali.auto_aug import augmentations, auto_augment, core, rand_augment
@@ -53,6 +54,18 @@ def test_distributions(call, where):
 
 
 NAMES = [name for name, value in vars(augmentations).items() if hasattr(value, "mag_range")]
+# A real bias: Pillow's arithmetic truncates where DALI's rounds, which is half a level darker.
+TRUNCATED = Tolerance(levels=1, mean=0.5, bias=(-0.5, 0))
+UNLIKE_DALI = {
+    "color": TRUNCATED,
+    "sharpness": TRUNCATED,
+    "auto_contrast": TRUNCATED,
+    # Pillow also rounds the mean grey, of which this magnitude blends in a fifth.
+    "contrast": Tolerance(levels=1, mean=0.6, bias=(-0.6, 0)),
+    # Pillow's step is a whole number of pixels: 7 for this image, not 7.53. So the brightest level
+    # is 19 too high, and the average one half of that.
+    "equalize": Tolerance(levels=19, mean=9.5, bias=(0, 9.5)),
+}
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -65,15 +78,14 @@ def test_each_augmentation(name, sign, where):
             x, magnitude_bin=bin, num_magnitude_bins=31, shape=x.shape()
         )
 
-    errors = np.abs(run("torchdali", graph, 1, where).astype(int) - run("nvidia.dali", graph, 1))
+    ours, theirs = run("torchdali", graph, 1, where), run("nvidia.dali", graph, 1)
+    inside, tolerance = np.s_[:], UNLIKE_DALI.get(name, EXACT)
     if name.startswith(("shear", "translate", "rotate")):  # DALI blends the fill into the edge.
-        assert np.mean(errors > 1) < 0.05
+        assert np.mean(np.abs(ours.astype(int) - theirs) > 1) < 0.05
+        inside, tolerance = np.s_[:, 12:-12, 12:-12], TRUNCATED
     elif name == "sharpness":  # Pillow leaves the outermost pixels as they are.
-        assert errors[:, 1:-1, 1:-1].max() <= 1
-    elif name == "equalize":  # Pillow's steps are whole numbers of pixels.
-        assert errors.mean() < 12
-    else:
-        assert errors.max() <= 1
+        inside = np.s_[:, 1:-1, 1:-1]
+    assert difference(ours[inside], theirs[inside], tolerance) is None
 
 
 POLICIES = {

@@ -54,7 +54,7 @@ def test_filters_are_dalis(arguments, tmp_path):
         read(7, name, file_root=str(tmp_path), **arguments)[0]
         for name in ("torchdali", "nvidia.dali")
     )
-    assert_close(ours, theirs, 0)
+    assert_close(ours, theirs)
 
 
 @pytest.mark.parametrize("shuffling", ["random_shuffle", "shuffle_after_epoch"])

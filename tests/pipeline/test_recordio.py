@@ -26,8 +26,8 @@ def test_records_in_parts_with_and_without_an_index(tmp_path):
     (tmp_path / "data.idx").write_text(f"1\t{len(first)}\n0\t0\n")
     paths = {"path": [str(tmp_path / "data.rec")], "index_path": [str(tmp_path / "data.idx")]}
     theirs = read(2, "nvidia.dali", **paths)
-    assert_close(read(2, **paths), theirs, 0)
-    assert_close(read(2, path=paths["path"]), theirs, 0)
+    assert_close(read(2, **paths), theirs)
+    assert_close(read(2, path=paths["path"]), theirs)
 
 
 def test_one_index_over_several_files(tmp_path):
@@ -41,7 +41,7 @@ def test_one_index_over_several_files(tmp_path):
     (tmp_path / "all").write_text("".join(f"{k}\t{at}\n" for k, at in enumerate(offsets)))
     theirs = read(7, "nvidia.dali", path=paths, index_path=str(tmp_path / "all"))
     for index in (tmp_path / "all", indexes, None):
-        assert_close(read(7, path=paths, index_path=index), theirs, 0)
+        assert_close(read(7, path=paths, index_path=index), theirs)
 
 
 @pytest.mark.parametrize(

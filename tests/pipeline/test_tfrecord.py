@@ -61,7 +61,7 @@ def test_features_are_dalis(tmp_path, where):
 
     ours = run_graph(lambda dali: graph(dali, where), 3)[0]
     theirs = run_graph(lambda dali: graph(dali, "cpu"), 3, "nvidia.dali")[0]
-    assert_close(ours, theirs, 0)
+    assert_close(ours, theirs)
     assert [s.tolist() for s in ours[2][1]] == [s.tolist() for s in theirs[2][1]]
 
 
@@ -180,4 +180,4 @@ def test_a_real_file(sample_data, tmp_path):
         record = dali.fn.readers.tfrecord(path=path, index_path=str(index), features=features)
         return [*record.values(), dali.fn.decoders.image(record["state/image"])]
 
-    assert_close(run_graph(graph, 101)[0], run_graph(graph, 101, "nvidia.dali")[0], 0)
+    assert_close(run_graph(graph, 101)[0], run_graph(graph, 101, "nvidia.dali")[0])

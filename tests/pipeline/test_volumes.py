@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from support.loading import ROOT, environment_for, output_of
 from support.pipelines import assert_close, feed, run_graph, samples_of
+from support.tolerances import FLOAT
 
 from torchdali._batches import blobs, stored
 
@@ -254,7 +255,7 @@ def test_a_resize_that_keeps_some_axes(interpolation, size, where):
 
         return run_graph(graph, 2, package)[0]
 
-    assert_close(run("torchdali", where), run("nvidia.dali", "cpu"), 0)
+    assert_close(run("torchdali", where), run("nvidia.dali", "cpu"), FLOAT)
 
 
 @pytest.mark.large

@@ -65,9 +65,9 @@ def test_samples_are_dalis(arguments, tmp_path):
         return run_graph(graph, 11, package)[0]
 
     theirs = outcome("nvidia.dali")
-    assert_close(outcome("torchdali", index_paths=[]), theirs, 0)
+    assert_close(outcome("torchdali", index_paths=[]), theirs)
     for package in ("torchdali", "nvidia.dali"):
-        assert_close(outcome(package, index_paths=[f"{path}.idx"] * 2), theirs, 0)
+        assert_close(outcome(package, index_paths=[f"{path}.idx"] * 2), theirs)
 
 
 @pytest.mark.parametrize("format", [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
@@ -149,6 +149,6 @@ def test_bad_arguments(arguments, message, tmp_path):
 def test_real_files(sample_data):
     paths = sorted(map(str, (sample_data / "records").glob("*.tar")))
     arguments = {"paths": paths, "ext": ["jpg", "txt"]}
-    assert_close(read(7, **arguments), read(7, "nvidia.dali", **arguments), 0)
+    assert_close(read(7, **arguments), read(7, "nvidia.dali", **arguments))
     with pytest.raises(ValueError, match=r"wds_sample\.tgz is compressed with gzip"):
         read(1, paths=sample_data / "records" / "wds_sample.tgz", ext="png")

@@ -1,6 +1,11 @@
 """Argument combinations for the audio operators, in the form of `operator_cases`."""
 
+from dataclasses import replace
+
 import numpy as np
+
+from support.pipelines import assert_close
+from support.tolerances import EXACT, ROUNDED
 
 _random = np.random.default_rng(0)
 
@@ -77,7 +82,7 @@ _GROUPS = [
     ),
     (
         "mono,equal,stereo,shorts,bytes,doubles",
-        1e-6,
+        0,
         """
         fn.preemphasis_filter(x)
         fn.preemphasis_filter(x, preemph_coeff=each(0.0, 0.5, 1.0), border="reflect")
@@ -116,6 +121,12 @@ _GROUPS = [
         fn.mel_filter_bank(x, nfilter=10, sample_rate=16000, normalize=False)
         ops.MelFilterBank(nfilter=23, mel_formula="htk", freq_low=300, freq_high=7000.5)(x)
         fn.mel_filter_bank(x, nfilter=5, sample_rate=8000, freq_low=1200, mel_formula="slaney")
+        """,
+    ),
+    (
+        "ft,tf,equal ft,cft,unequal bins",
+        1e-5,
+        """
         fn.to_decibels(x)
         ops.ToDecibels(multiplier=20, reference=0.3, cutoff_db=-50)(x)
         fn.mfcc(x)
@@ -128,7 +139,7 @@ _GROUPS = [
         fn.normalize(x, axes=[0, 1], ddof=1, epsilon=0.1, scale=2.0, shift=1.0)
         """,
     ),
-    ("ft,equal ft,unequal bins", 1e-4, "fn.mfcc(x, n_mfcc=7, dct_type=1)"),
+    ("ft,equal ft,unequal bins", 1e-5, "fn.mfcc(x, n_mfcc=7, dct_type=1)"),
     (
         "mono,silent,with an empty one",
         1e-5,
@@ -149,10 +160,4 @@ CASES = [
 
 def assert_near(ours, theirs, share):
     """Within a share of each sample's peak. Unless it is zero, integers may round either way."""
-    for (layout, samples), (their_layout, expected) in zip(ours, theirs, strict=True):
-        assert layout == their_layout
-        for sample, wanted in zip(samples, expected, strict=True):
-            assert (sample.dtype, sample.shape) == (wanted.dtype, wanted.shape)
-            allowed = share * np.abs(wanted.astype(float)).max(initial=0)
-            allowed += share > 0 and wanted.dtype.kind != "f"
-            np.testing.assert_allclose(sample.astype(float), wanted.astype(float), 0, allowed)
+    assert_close(ours, theirs, replace(ROUNDED, share=share) if share else EXACT)

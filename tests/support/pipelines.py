@@ -6,6 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from support.tolerances import EXACT, difference
+
 
 def api(package):
     if package == "nvidia.dali":
@@ -63,19 +65,9 @@ def largest_gap(first, second):
     return np.abs(ranks[0] - ranks[1]).max() / len(first)
 
 
-def assert_close(ours, theirs, tolerance):
-    """`tolerance` is in levels for integers; floats get 1e-4 of their peak besides."""
-    assert len(ours) == len(theirs)
-    for place, ((layout, samples), (their_layout, expected)) in enumerate(
-        zip(ours, theirs, strict=True)
-    ):
-        assert layout == their_layout, place
-        for sample, wanted in zip(samples, expected, strict=True):
-            assert (sample.dtype, sample.shape) == (wanted.dtype, wanted.shape), place
-            allowed = tolerance
-            if wanted.dtype.kind == "f":
-                peak = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
-                allowed = float(peak) * (1e-3 if wanted.itemsize == 2 else 1e-4)
-            np.testing.assert_allclose(
-                sample.astype(float), wanted.astype(float), 0, allowed, err_msg=f"output {place}"
-            )
+def assert_close(ours, theirs, tolerance=EXACT):
+    """Compares one step of `run_graph` with another."""
+    assert [layout for layout, _ in ours] == [layout for layout, _ in theirs]
+    for place, ((_, samples), (_, expected)) in enumerate(zip(ours, theirs, strict=True)):
+        problem = difference(samples, expected, tolerance)
+        assert problem is None, f"output {place}: {problem}"
