@@ -4,7 +4,9 @@ import functools
 import io
 import json
 import lzma
+from collections import ChainMap
 
+import PIL
 import pytest
 import torch
 from released import programs
@@ -19,12 +21,20 @@ def in_this_folder(monkeypatch):
     monkeypatch.chdir(programs.HERE)
 
 
+def batches_of(release):
+    """Pillow 13 resizes some images along the other axis first, and the batches follow Pillow."""
+    names = ["batches.json"]
+    if int(PIL.__version__.split(".")[0]) < 13:
+        names.append("batches_before_pillow_13.json")
+    return dict(ChainMap(*(json.loads((release / name).read_text()) for name in reversed(names))))
+
+
 def recorded(kind):
     """Runs a test for each record of that kind, with its folder, its name and its batches."""
     cases = [
         pytest.param(release, key.partition(": ")[2], batches, id=f"{release.name} {key}")
         for release in RELEASES
-        for key, batches in json.loads((release / "batches.json").read_text()).items()
+        for key, batches in batches_of(release).items()
         if key.partition(": ")[0] == kind
     ]
     assert cases
