@@ -28,8 +28,8 @@ test-gpu:
 # A process that waits for the GPU spins on a core, and tests start workers besides.
 GPU_JOBS ?= $(shell $(PYTHON) -c "import os; print(min(12, len(os.sched_getaffinity(0)) * 3 // 4 or 1))")
 # These race the loader against kernels that run for seconds. Other processes would make them lose,
-# and would have to share the GPU with those kernels.
-RUN_ALONE = tests/engine/test_streams.py
+# and would have to share the GPU with those kernels. The others measure the whole GPU's memory.
+RUN_ALONE = tests/engine/test_streams.py tests/faults/test_endurance.py
 GATE = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(GPU_TESTS) --quiet --tb short -rfEs
 
 # The second part runs even if the first fails.

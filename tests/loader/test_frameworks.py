@@ -124,7 +124,10 @@ def test_wrap_timms_endless_loader(workers, dataset, device):
         return loader, [batch for _ in range(3) for batch in loader if torch.rand(1) < 2]
 
     wrapped, batches = epochs(lambda loader: torchdali.wrap(loader, device=device, route="traced"))
-    assert_same_batches(batches, epochs(lambda loader: loader)[1])
+    if MultiEpochsDataLoader(dataset).iterator is None:
+        assert_same_batches(batches, epochs(lambda loader: loader)[1])
+    else:  # Older versions shuffle in __init__, and wrap has to shuffle again.
+        assert sorted(labels_of(batches)) == sorted([*range(23)] * 3)
     assert isinstance(wrapped, MultiEpochsDataLoader) and len(wrapped) == 6
     assert wrapped.report().accelerated == 69
 

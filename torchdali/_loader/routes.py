@@ -69,7 +69,7 @@ def write_report(
     if route == "compiled":
         if ledger.pillow_decoded > ledger.accelerated:  # A few show in the count alone.
             slow = f"Pillow decoded {ledger.pillow_decoded:,} files that torchdali's decoders lack"
-            reasons.append(f"{slow}; save them as JPEG or PNG")
+            notes.append(f"{slow}; save them as JPEG or PNG")
         notes += [
             f"{name} is not used, as the compiled route has no worker processes"
             for name in ("worker_init_fn", "multiprocessing_context")

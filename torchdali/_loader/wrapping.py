@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from torch.utils.data import BatchSampler, IterableDataset
+from torch.utils.data import BatchSampler, IterableDataset, SequentialSampler
 from torch.utils.data import DataLoader as StockDataLoader
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
@@ -13,6 +13,7 @@ from torchdali._loader import accelerate_hooks, subclasses
 from torchdali._loader.dataloader import DataLoader
 from torchdali._loader.epoch import Epoch
 from torchdali._loader.options import NAMES, Options
+from torchdali._loader.samplers import samplers_of
 from torchdali._loader.transforms import class_name
 from torchdali._loader.warning import warn
 
@@ -98,6 +99,11 @@ def _wrap_subclass(loader: StockDataLoader[object], options: Options) -> DataLoa
     for name, value in list(attributes.items()):
         if isinstance(value, _BaseDataLoaderIter | Epoch):
             attributes[name] = DataLoader._get_iterator(wrapped)
+            if not isinstance(samplers_of(wrapped)[-1], SequentialSampler):
+                warn(
+                    f"{class_name(loader)} had already started its iterator. wrap starts another, "
+                    "which shuffles anew; `torchdali run` would keep the order."
+                )
     return wrapped
 
 
