@@ -79,6 +79,7 @@ def measure(ask: SimpleNamespace) -> dict[str, object]:
 if __name__ == "__main__":
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # What a library prints is no answer.
+    print("ready", file=answers, flush=True)
     for line in sys.stdin:
         with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
             turn = process.submit(measure, SimpleNamespace(**json.loads(line)))

@@ -29,8 +29,15 @@ WORKERS = {"compiled": 12, "traced": 16, "pipeline": 12}
 
 
 @functools.cache
-def start_worker(checkout: Path, side: int) -> subprocess.Popen[str]:
-    """It serves all jobs, since importing torch takes seconds, and ends with this process."""
+def start_workers(*checkouts: Path) -> list[subprocess.Popen[str]]:
+    """They serve all jobs, since importing torch takes seconds, and end with this process."""
+    workers = [start_worker(checkout) for checkout in checkouts]
+    for worker in workers:
+        worker.stdout.readline()  # Neither is timed while the other is still importing.
+    return workers
+
+
+def start_worker(checkout: Path) -> subprocess.Popen[str]:
     if not (checkout / "torchdali" / "__init__.py").is_file():
         raise FileNotFoundError(f"{checkout} is not a checkout of torchdali")
     path = os.pathsep.join(filter(None, [str(checkout), os.environ.get("PYTHONPATH")]))
@@ -58,7 +65,7 @@ def measure(run: Run, job: str) -> list[Row]:
         raise ValueError("name the other checkout with --baseline")
     checkouts, settings = (ROOT.resolve(), run.baseline.resolve()), run.settings
     rounds: list[list[Row]] = []
-    workers = [start_worker(checkout, side) for side, checkout in enumerate(checkouts)]
+    workers = start_workers(*checkouts)
     ask = {"job": job, "folder": str(run.copies()), "device": run.device, **vars(settings)}
     ask["workers"] = min(WORKERS[job], usable_cores())
     deadline, last = time.monotonic() + settings.job_seconds, 0.0

@@ -39,7 +39,6 @@ def _torchdali_batches(
         workload.batch_size,
         shuffle=True,
         num_workers=num_workers,
-        multiprocessing_context="fork" if num_workers else None,
         device=workload.device,
         route=route,
         cache=cache,
@@ -60,7 +59,6 @@ def _stock_batches(workload: Workload, num_workers: int) -> Iterator[Any]:
         shuffle=True,
         num_workers=num_workers,
         pin_memory=workload.device == "cuda",
-        multiprocessing_context="fork",
     )
     return (
         map_tensors(batch, lambda t: t.to(workload.device, non_blocking=True)) for batch in loader
