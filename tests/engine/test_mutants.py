@@ -1,4 +1,4 @@
-"""A short run of what benchmarks/mutants.py does at length."""
+"""A short run of what the `mutants` benchmark suite does at length."""
 
 import gc
 import struct

@@ -1,20 +1,22 @@
-"""benchmarks/endurance.py at small sizes."""
+"""The `endurance` benchmark suite at small sizes."""
+
+import re
 
 import pytest
 from support import fault_programs
 
 pytestmark = pytest.mark.large
-SMALL = "--iterators 30 --rebuilds 10 --forking-cycles 2 --images 400 --pipeline-images 200"
-SMALL += " --epochs 5 --batch 8 --small-batch 2 --size 16"
+SMALL = "--set iterators=30 rebuilds=10 forking_cycles=2 images=400 pipeline_images=200"
+SMALL += " epochs=5 batch=8 small_batch=2 size=16 wait=false"
 
 
 def test_threads_descriptors_and_memory_stay_flat(child, root, device):
-    ways = ["--ways", "compiled", "fused", "workers", "parallel"]
-    output = child(fault_programs.endurance, "", root, "--device", device, *SMALL.split(), *ways)
-    assert "10 of 10 passed" in output
+    arguments = ["--device", device, *SMALL.split(), "ways=compiled,fused,workers,parallel"]
+    output = child(fault_programs.endurance, "", "--photos", root, *arguments)
+    assert len(re.findall(r"\| none +\|$", output, re.MULTILINE)) == 10
 
 
 def test_a_leak_is_noticed(child, root):
-    arguments = ["--device", "cpu", *SMALL.split(), "--ways", "compiled", "--parts", "abandon"]
-    output = child(fault_programs.endurance, "leaks", root, *arguments, code=1)
-    assert "GREW: threads" in output
+    arguments = ["--device", "cpu", *SMALL.split(), "ways=compiled", "--jobs", "abandon"]
+    output = child(fault_programs.endurance, "leaks", "--photos", root, *arguments, code=1)
+    assert "| threads from" in output

@@ -1,4 +1,4 @@
-"""What keeps the start-up short for millions of files; benchmarks/startup.py times it."""
+"""What keeps the start-up short for millions of files; the `startup` suite times it."""
 
 import random
 import re

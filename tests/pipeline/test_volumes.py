@@ -200,8 +200,8 @@ def test_readers_with_one_seed_stay_aligned(shuffling, tmp_path, anywhere):
 @pytest.fixture(scope="module")
 def volumes():
     with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(ROOT / "benchmarks")
-        return runpy.run_path(ROOT / "benchmarks" / "volumes.py")
+        patch.syspath_prepend(ROOT)
+        return runpy.run_path(ROOT / "benchmarks" / "suites" / "volumes.py")
 
 
 def test_an_image_and_its_mask_share_their_patch_and_flips(volumes, tmp_path, anywhere):

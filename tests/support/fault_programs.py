@@ -5,7 +5,6 @@ import functools
 import itertools
 import multiprocessing
 import os
-import runpy
 import signal
 import sys
 import threading
@@ -310,7 +309,11 @@ def workers_after_cuda(root, device):
 def endurance(leaks, *arguments):
     if leaks:
         Context.close = lambda *_, **__: None
-    script = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "endurance.py"))
-    code = script["main"](list(arguments))
+    sys.path.insert(0, str(Path(__file__).parents[2]))
+    from benchmarks.__main__ import main
+    from benchmarks.suites import endurance as suite
+
+    suite.in_new_process = lambda work, *given: work(*given)  # The leak is in this process.
+    code = main(["endurance", "--commit=test", *map(str, arguments)])
     sys.stdout.flush()
     os._exit(code)
