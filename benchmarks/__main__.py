@@ -14,7 +14,7 @@ import torch
 from benchmarks import docs, results, suites
 from benchmarks.run import Run
 from benchmarks.tables import table
-from torchdali._bench.workload import find_images, generate_folder
+from torchdali._cli.bench.workload import find_images, generate_folder
 
 FLAGS = {"true": True, "1": True, "false": False, "0": False}
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from benchmarks.results import Value
-from torchdali._bench.contenders import DALI, TORCHDALI, Contender, Settings
-from torchdali._bench.workload import Workload
+from torchdali._cli.bench.contenders import DALI, TORCHDALI, Contender, Settings
+from torchdali._cli.bench.workload import Workload
 
 if TYPE_CHECKING:
     from torchdali import Pipeline

@@ -12,7 +12,7 @@ from PIL import Image, ImageFilter, ImageOps
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
-from torchdali._bench.workload import MEAN, STD, find_images
+from torchdali._cli.bench.workload import MEAN, STD, find_images
 
 VERSIONS = {"v1": v1, "v2": v2}
 Transform = Callable[[Image.Image], Any]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from torchdali._bench.workload import find_images
+from torchdali._cli.bench.workload import find_images
 
 
 def copy_images(target: Path, folder: Path, copies: int) -> None:

@@ -12,7 +12,7 @@ from typing import TypedDict
 import torch
 
 from benchmarks import suites
-from torchdali._bench.isolation import in_new_process
+from torchdali._cli.bench.isolation import in_new_process
 from torchdali._engine.devices import usable_cores
 
 ROOT = Path(__file__).parents[1]

@@ -11,11 +11,11 @@ from types import ModuleType, SimpleNamespace
 
 from benchmarks.photo_sets import copy_images
 from benchmarks.results import ROOT, Row
-from torchdali._bench.contenders import DALI, Contender, dali_is_installed
-from torchdali._bench.isolation import in_new_process
-from torchdali._bench.measure import measure_at_best
-from torchdali._bench.pixels import check_pixels
-from torchdali._bench.workload import Workload
+from torchdali._cli.bench.contenders import DALI, Contender, dali_is_installed
+from torchdali._cli.bench.isolation import in_new_process
+from torchdali._cli.bench.measure import measure_at_best
+from torchdali._cli.bench.pixels import check_pixels
+from torchdali._cli.bench.workload import Workload
 from torchdali._engine.devices import usable_cores
 
 # The settings of a suite that compares loaders on photos.

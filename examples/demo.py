@@ -11,7 +11,7 @@ from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
 import torchdali
-from torchdali._bench.workload import generate_folder
+from torchdali._cli.bench.workload import generate_folder
 
 CLASSES = 4
 WORKERS = min(8, len(os.sched_getaffinity(0)))

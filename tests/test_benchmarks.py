@@ -9,7 +9,7 @@ import pytest
 import torch
 from support.loading import ROOT, run_python
 
-from torchdali._bench.contenders import dali_is_installed
+from torchdali._cli.bench.contenders import dali_is_installed
 
 TINY = ["--set", "copies=1", "batch_size=4", "seconds=0.05", "runs=1"]
 

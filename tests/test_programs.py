@@ -6,7 +6,7 @@ import pytest
 from support.images import pillow_pixels, write_folder
 from support.loading import ROOT, environment_for, output_of, run_python, torchrun
 
-from torchdali._bench.contenders import dali_is_installed
+from torchdali._cli.bench.contenders import dali_is_installed
 
 pytestmark = pytest.mark.large
 

@@ -10,7 +10,7 @@ from benchmarks.contenders import COMPILED, DALI_ON_PHOTOS, cached, trying
 from benchmarks.photo_sets import copy_images, twelve_megapixels, web_mix
 from benchmarks.results import Row
 from benchmarks.run import ON_PHOTOS, Run
-from torchdali._bench.contenders import DALI
+from torchdali._cli.bench.contenders import DALI
 
 SETTINGS = ON_PHOTOS | {"runs": 3}
 JOBS = {

@@ -7,7 +7,7 @@ from benchmarks.contenders import trying
 from benchmarks.photo_sets import copy_images, web_mix
 from benchmarks.results import Row
 from benchmarks.run import ON_PHOTOS, Run
-from torchdali._bench.contenders import DALI, STOCK, TORCHDALI
+from torchdali._cli.bench.contenders import DALI, STOCK, TORCHDALI
 
 DEVICE = "cpu"
 SETTINGS = ON_PHOTOS | {"runs": 3}

@@ -22,8 +22,8 @@ import torchvision.transforms as v1
 from benchmarks.results import Row
 from benchmarks.run import Run
 from torchdali import DataLoader, Pipeline, fn
-from torchdali._bench.isolation import in_new_process
-from torchdali._bench.workload import MEAN, STD, dataset_of, find_images
+from torchdali._cli.bench.isolation import in_new_process
+from torchdali._cli.bench.workload import MEAN, STD, dataset_of, find_images
 from torchdali._engine.devices import usable_cores
 from torchdali.plugin.pytorch import DALIClassificationIterator
 

@@ -18,8 +18,8 @@ from torchvision import transforms
 import torchdali
 from benchmarks.results import Row
 from benchmarks.run import Run
-from torchdali._bench.isolation import in_new_process
-from torchdali._bench.workload import dataset_of, find_images, transform_for
+from torchdali._cli.bench.isolation import in_new_process
+from torchdali._cli.bench.workload import dataset_of, find_images, transform_for
 from torchdali._engine.devices import usable_cores
 
 # Without a file of weights, they come from the hub.

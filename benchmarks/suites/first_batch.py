@@ -13,8 +13,8 @@ from torch.utils.data import RandomSampler
 from benchmarks.results import Row
 from benchmarks.run import Run
 from torchdali import DataLoader
-from torchdali._bench.isolation import in_new_process
-from torchdali._bench.workload import dataset_of, find_images, transform_for
+from torchdali._cli.bench.isolation import in_new_process
+from torchdali._cli.bench.workload import dataset_of, find_images, transform_for
 
 SETTINGS = {"samples": 1_281_167, "batch_size": 256, "runs": 3}
 JOBS = {"first-batch": "Training"}

@@ -10,7 +10,7 @@ from benchmarks.contenders import COMPILED, DALI_ON_PHOTOS, cached, trying
 from benchmarks.results import Row
 from benchmarks.run import ON_PHOTOS, Run
 from benchmarks.suites import pipelines, traced
-from torchdali._bench.contenders import DALI
+from torchdali._cli.bench.contenders import DALI
 
 SETTINGS = ON_PHOTOS | {"seconds": 3.0, "runs": 3}
 JOBS = {

@@ -13,8 +13,8 @@ import torch
 from benchmarks.results import Row
 from benchmarks.run import Run
 from torchdali import DataLoader
-from torchdali._bench.isolation import in_new_process
-from torchdali._bench.workload import Task, dataset_of, find_images, transform_for
+from torchdali._cli.bench.isolation import in_new_process
+from torchdali._cli.bench.workload import Task, dataset_of, find_images, transform_for
 
 DEVICE = "cuda"
 SETTINGS = {"batches": 20}

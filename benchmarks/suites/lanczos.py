@@ -14,10 +14,10 @@ from benchmarks.contenders import trying
 from benchmarks.results import Row
 from benchmarks.run import ON_PHOTOS, Run
 from torchdali import DataLoader
-from torchdali._bench.contenders import STOCK, TORCHDALI
-from torchdali._bench.isolation import in_new_process
-from torchdali._bench.pixels import check_first_batch
-from torchdali._bench.workload import MEAN, STD, dataset_of, find_images
+from torchdali._cli.bench.contenders import STOCK, TORCHDALI
+from torchdali._cli.bench.isolation import in_new_process
+from torchdali._cli.bench.pixels import check_first_batch
+from torchdali._cli.bench.workload import MEAN, STD, dataset_of, find_images
 
 SETTINGS = ON_PHOTOS | {"seconds": 3.0}
 JOBS = {"lanczos": "Lanczos"}

@@ -15,8 +15,8 @@ from benchmarks.results import Row
 from benchmarks.run import Run
 from benchmarks.suites.large_file import WHOLE
 from torchdali import DataLoader
-from torchdali._bench.isolation import in_new_process
-from torchdali._bench.workload import dataset_of, find_images
+from torchdali._cli.bench.isolation import in_new_process
+from torchdali._cli.bench.workload import dataset_of, find_images
 
 SETTINGS = {"width": 6000, "height": 4000, "batch_size": 256}
 JOBS = {"sequential": "Sequential JPEGs", "progressive": "Progressive JPEGs"}

@@ -19,8 +19,8 @@ from benchmarks.photo_sets import mosaic
 from benchmarks.results import Row
 from benchmarks.run import Run, import_test_support
 from torchdali import DataLoader
-from torchdali._bench.isolation import in_new_process
-from torchdali._bench.workload import dataset_of, find_images
+from torchdali._cli.bench.isolation import in_new_process
+from torchdali._cli.bench.workload import dataset_of, find_images
 
 SETTINGS = {"side": 10_000, "batch_size": 256}
 JOBS = {

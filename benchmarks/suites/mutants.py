@@ -19,7 +19,7 @@ import torch
 
 from benchmarks.results import Row
 from benchmarks.run import Run, import_test_support
-from torchdali._bench.isolation import in_new_process
+from torchdali._cli.bench.isolation import in_new_process
 from torchdali._engine.context import Context
 from torchdali._engine.devices import usable_cores
 

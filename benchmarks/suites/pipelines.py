@@ -14,7 +14,7 @@ from benchmarks.graphs import STD, Reader, image_graph
 from benchmarks.results import Row
 from benchmarks.run import ON_PHOTOS, Run
 from torchdali import Pipeline
-from torchdali._bench.workload import Workload, find_images
+from torchdali._cli.bench.workload import Workload, find_images
 
 SETTINGS = ON_PHOTOS | {"seconds": 3.0}
 JOBS = {

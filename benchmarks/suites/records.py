@@ -21,8 +21,8 @@ from benchmarks.results import Row
 from benchmarks.run import ON_PHOTOS, Run
 from benchmarks.suites.pipelines import check_against_dali, validation_batch
 from torchdali import Pipeline
-from torchdali._bench.contenders import DALI
-from torchdali._bench.workload import Workload, find_images
+from torchdali._cli.bench.contenders import DALI
+from torchdali._cli.bench.workload import Workload, find_images
 from torchdali._engine.records import crc32c
 from torchdali._readers.indexing import format_of, write_index
 

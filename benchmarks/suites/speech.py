@@ -16,8 +16,8 @@ from benchmarks.graphs import example_on
 from benchmarks.results import Row
 from benchmarks.run import Run
 from torchdali import Pipeline
-from torchdali._bench.contenders import DALI, TORCHDALI, Settings
-from torchdali._bench.workload import Workload
+from torchdali._cli.bench.contenders import DALI, TORCHDALI, Settings
+from torchdali._cli.bench.workload import Workload
 
 SETTINGS = {"seconds": 2.0, "runs": 1, "batch_size": 64, "files": 128, "format": "wav"}
 JOBS = {"speech": "Speech features"}

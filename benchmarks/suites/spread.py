@@ -6,8 +6,8 @@ These are the slowest and the fastest of {runs} runs of {seconds:g} s, each in a
 from benchmarks.contenders import trying
 from benchmarks.results import Row
 from benchmarks.run import ON_PHOTOS, Run
-from torchdali._bench.contenders import TORCHDALI
-from torchdali._bench.measure import measure_at_best
+from torchdali._cli.bench.contenders import TORCHDALI
+from torchdali._cli.bench.measure import measure_at_best
 
 SETTINGS = ON_PHOTOS | {"seconds": 1.0, "runs": 10}
 JOBS = {"8-threads": "Training with 8 threads", "all-cores": "Training on all cores"}

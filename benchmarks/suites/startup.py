@@ -16,8 +16,8 @@ import torchdali
 from benchmarks.results import Row
 from benchmarks.run import Run
 from torchdali import fn
-from torchdali._bench.isolation import in_new_process
-from torchdali._bench.workload import dataset_of, find_images, generate_folder, transform_for
+from torchdali._cli.bench.isolation import in_new_process
+from torchdali._cli.bench.workload import dataset_of, find_images, generate_folder, transform_for
 
 # On a busy machine, `cpu_clock` counts the time on the cores in place of the wall's.
 SETTINGS = {"paths": 14_000_000, "cpu_clock": False}

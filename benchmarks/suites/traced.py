@@ -11,8 +11,8 @@ from benchmarks import datasets_by_hand as by_hand
 from benchmarks.contenders import DALI_ON_PHOTOS, TRACED, trying
 from benchmarks.results import Row
 from benchmarks.run import ON_PHOTOS, Run
-from torchdali._bench.contenders import STOCK
-from torchdali._bench.pixels import check_first_batch
+from torchdali._cli.bench.contenders import STOCK
+from torchdali._cli.bench.pixels import check_first_batch
 
 SETTINGS = ON_PHOTOS
 # The title, the transform, and the same task for DALI.

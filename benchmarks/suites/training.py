@@ -16,9 +16,9 @@ import torchvision
 
 from benchmarks.results import Row
 from benchmarks.run import ON_PHOTOS, Run
-from torchdali._bench.contenders import DALI, TORCHDALI
-from torchdali._bench.isolation import in_new_process
-from torchdali._bench.workload import Workload
+from torchdali._cli.bench.contenders import DALI, TORCHDALI
+from torchdali._cli.bench.isolation import in_new_process
+from torchdali._cli.bench.workload import Workload
 
 SETTINGS = ON_PHOTOS | {"seconds": 2.0, "runs": 3}
 JOBS = {"resnet18": "ResNet-18", "resnet50": "ResNet-50"}

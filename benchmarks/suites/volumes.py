@@ -15,8 +15,8 @@ from benchmarks.contenders import on_both_packages, trying
 from benchmarks.results import Row
 from benchmarks.run import Run
 from torchdali import Pipeline
-from torchdali._bench.contenders import DALI
-from torchdali._bench.workload import Workload
+from torchdali._cli.bench.contenders import DALI
+from torchdali._cli.bench.workload import Workload
 
 SETTINGS = {"seconds": 2.0, "runs": 1, "batch_size": 2, "scans": 8, "patch": 128}
 JOBS = {"volumes": "3-D patches"}

@@ -10,7 +10,7 @@ from support.jpeg_writer import segment
 from support.trials import SETTINGS, run_trial
 
 from torchdali import DataLoader, decode_images
-from torchdali._bench.workload import dataset_of
+from torchdali._cli.bench.workload import dataset_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -10,7 +10,7 @@ from torch.utils.data import ConcatDataset, DistributedSampler, Subset
 from torchvision import transforms
 
 import torchdali
-from torchdali._bench.workload import dataset_of, find_images
+from torchdali._cli.bench.workload import dataset_of, find_images
 from torchdali._readers import lists
 
 TRANSFORM = transforms.Compose([transforms.CenterCrop(8), transforms.PILToTensor()])

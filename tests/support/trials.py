@@ -16,7 +16,7 @@ from torchvision import transforms
 import torchdali
 from support.mutations import draw_seed, make_mutant
 from torchdali import fn
-from torchdali._bench.workload import dataset_of
+from torchdali._cli.bench.workload import dataset_of
 
 # LOAD_TRUNCATED_IMAGES and MAX_IMAGE_PIXELS. The usual limit bounds what a mutated size can cost.
 # The low one lets some seeds pass, warns of some, and refuses the rest.

@@ -13,8 +13,8 @@ import torch
 from PIL import Image
 from torchvision import transforms
 
-from torchdali._bench.workload import dataset_of, find_images
 from torchdali._cli.arguments import positive
+from torchdali._cli.bench.workload import dataset_of, find_images
 from torchdali._cli.overwriting import check_replaceable
 from torchdali._loader.dataloader import DataLoader
 from torchdali._loader.previews import preview

@@ -8,12 +8,12 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from torchdali._bench.contenders import DALI, STOCK, TORCHDALI, dali_is_installed
-from torchdali._bench.isolation import in_new_process
-from torchdali._bench.measure import format_table, measure_at_best
-from torchdali._bench.pixels import check_pixels
-from torchdali._bench.workload import Workload, find_images, generate_folder
 from torchdali._cli.arguments import positive
+from torchdali._cli.bench.contenders import DALI, STOCK, TORCHDALI, dali_is_installed
+from torchdali._cli.bench.isolation import in_new_process
+from torchdali._cli.bench.measure import format_table, measure_at_best
+from torchdali._cli.bench.pixels import check_pixels
+from torchdali._cli.bench.workload import Workload, find_images, generate_folder
 
 
 def add_parser(commands: Any) -> None:

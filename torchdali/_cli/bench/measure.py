@@ -11,9 +11,9 @@ from typing import Any
 
 import torch
 
-from torchdali._bench.contenders import DALI, Contender, Settings
-from torchdali._bench.isolation import in_new_process
-from torchdali._bench.workload import Workload
+from torchdali._cli.bench.contenders import DALI, Contender, Settings
+from torchdali._cli.bench.isolation import in_new_process
+from torchdali._cli.bench.workload import Workload
 from torchdali._engine.devices import usable_cores
 
 _TRIAL_SECONDS = 0.8

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from torchdali._bench.workload import Workload, dataset_of, find_images, transform_for
+from torchdali._cli.bench.workload import Workload, dataset_of, find_images, transform_for
 from torchdali._engine.decode import decode_images
 from torchdali._loader.dataloader import DataLoader
 from torchdali._loader.options import RouteName

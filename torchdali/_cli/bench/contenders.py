@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from torchdali._bench.workload import MEAN, STD, Workload
+from torchdali._cli.bench.workload import MEAN, STD, Workload
 from torchdali._engine.nested import map_tensors
 from torchdali._loader.caching import CacheMode
 from torchdali._loader.dataloader import DataLoader
