@@ -9,10 +9,7 @@ from support.libraries import needs
 from support.loading import ROOT, environment_for, output_of
 
 SCRIPT = ROOT / "tests" / "support" / "tensorflow_checks.py"
-pytestmark = [
-    pytest.mark.large,
-    needs("tensorflow"),
-]
+pytestmark = [pytest.mark.large, needs("tensorflow")]
 
 
 @functools.cache
