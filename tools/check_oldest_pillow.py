@@ -14,6 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 SELECTION = [
     "tests/loader/test_pixels.py",
+    "tests/tracing/test_combining.py",
     "tests/tracing/test_forcing.py",
     "tests/tracing/test_image_stand_ins.py",
     "tests/tracing/test_operations.py::test_chains_of_operations",

@@ -53,6 +53,18 @@ ON_IMAGES = """
     A = v1.RandomResizedCrop(N + 9)(B)
     A = v2.ColorJitter(0.4, 0.4, 0.4, 0.1)(B)
     A = v2.RandAugment()(B)
+    A = B.resize((N + 4, N + 9), Image.LANCZOS, (R, 0.5, N + 2.5, 4))
+    A = B.resize((N + 4, 6), Image.HAMMING, reducing_gap=1.0)
+    A = B.reduce((N, 2))
+    A = ImageOps.fit(B, (N + 9, 11))
+    A = ImageOps.pad(B, (N + 9, 21), color=N)
+    A = Image.new("RGB", B.size, (N, 99, 200))
+    A = Image.blend(A.resize(B.size), B, R)
+    A = Image.blend(A.resize((9, 8)), Image.open(path.with_name("N.jpg")).resize((9, 8)), R)
+    A.thumbnail((N + 9, 17))
+    A.paste(B, (N - 3, 2))
+    A.paste(Image.open(path.with_name("N.jpg")), (N, -5))
+    A.paste((N, 0, 200), (1, N, 9, 9))
     A = Image.fromarray(np.asarray(B)[::-1])
     A.putpixel((0, 0), (N, N, N))
 """
@@ -175,7 +187,7 @@ def write_program(seed):
 
     size = draws.choice([(9, 7), (9, 7), (6, 6), (5, 1), (1, 1)])
     item = ["notes = []", "a = b = Image.open(path).convert('RGB')"]
-    item += statements("ab", 2, ON_IMAGES)
+    item += statements("ab", 4, ON_IMAGES)
     item += [f"a = a.convert({draws.choice(['RGB', 'RGB', 'L'])!r}).resize({size})"]
     item += [f"x = y = {draws.choice(CONVERSIONS)}(a)"]
     item += draws.choice([[], [], [f"y = {draws.choice(CONVERSIONS)}(b)"]])

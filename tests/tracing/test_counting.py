@@ -11,7 +11,7 @@ import pytest
 import torch
 import torchvision.transforms as v1
 from cv2 import imread
-from PIL import Image, ImageFilter, ImageOps
+from PIL import Image, ImageFilter
 from support.images import encode, picture
 from support.loading import run_script
 from support.tracing import Files, Transformed, open_rgb
@@ -148,12 +148,7 @@ def in_hsv(image):
     return image.convert("HSV")
 
 
-def fitted(image):
-    return ImageOps.fit(image, (301, 7))
-
-
 CAUSES = [
-    (fitted, f"Image.resize with box=... through PIL.ImageOps.fit in {__name__}.fitted", "crop"),
     (in_hsv, f"Image.convert with mode='HSV' in {__name__}.in_hsv", '"RGB"'),
     (blurred, f"Image.filter with filter=MedianFilter in {__name__}.blurred", "GaussianBlur"),
     (

@@ -13,7 +13,7 @@ import pytest
 import torch
 import torchvision.transforms as v1
 import torchvision.transforms.functional as F
-from PIL import Image, ImageDraw, ImageEnhance, ImageOps, JpegImagePlugin
+from PIL import Image, ImageDraw, JpegImagePlugin
 from support.images import encode, picture, pillow_pixels
 from support.tracing import Files, Transformed, assert_traces_exactly, open_rgb
 from torchvision import tv_tensors
@@ -35,7 +35,7 @@ def drawn_on(image):
 
 
 def pasted(image):
-    canvas = Image.new("RGB", (90, 90), "navy")
+    canvas = picture(90, 90)
     canvas.paste(image, (5, 5))
     return canvas
 
@@ -46,31 +46,17 @@ def poked(image):
     return image
 
 
-def thumbnail(image):
-    image.thumbnail((21, 21))
-    return image
-
-
 def recompressed(image):
     return Image.open(io.BytesIO(encode(image, quality=20)))
-
-
-def enhanced_late(image):
-    enhancer = ImageEnhance.Color(image)
-    image.paste((9, 9, 9), (0, 0, 20, 20))
-    return enhancer.enhance(0.5)
 
 
 ON_IMAGES = {
     "numpy.asarray": lambda image: Image.fromarray(np.asarray(image)[::-1]),
     "ImageDraw": drawn_on,
     "paste": pasted,
-    "Image.paste": enhanced_late,
     "poked": poked,
-    "thumbnail": thumbnail,
     "save": recompressed,
     "split": lambda image: Image.merge("RGB", image.split()[::-1]),
-    "ImageOps.fit": lambda image: ImageOps.fit(image, (33, 7)),
     "convert": lambda image: image.convert("HSV").convert("RGB"),
     "pickle": lambda image: pickle.loads(pickle.dumps(image)),
     "comparing": lambda image: image if image == image.copy() else None,
@@ -83,6 +69,17 @@ def test_forcing_an_image(call, folder):
     dataset = Transformed(folder, lambda image: FINISH(ON_IMAGES[call](image)))
     report = assert_traces_exactly(dataset, "cpu", may_force=True)
     assert any(call in reason for reason in report.reasons)
+    assert report.pillow_decoded == 23
+
+
+def test_a_thumbnail_that_drafts_is_left_to_pillow(folder):
+    def load(path):
+        image = Image.open(path)
+        image.thumbnail((5, 5))
+        return FINISH(image.convert("RGB"))
+
+    report = assert_traces_exactly(Files(folder, load), "cpu", may_force=True)
+    assert any("thumbnail" in reason for reason in report.reasons)
     assert report.pillow_decoded == 23
 
 

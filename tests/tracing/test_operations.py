@@ -70,7 +70,62 @@ def padded(image):
     return F.pad(image, sides, 77, choice(["constant", "edge", "reflect", "symmetric"]))
 
 
+def box_inside(image, pick=uniform):
+    width, height = image.size
+    left, top = pick(0, width - 1), pick(0, height - 1)
+    return left, top, left + pick(1, width - left), top + pick(1, height - top)
+
+
+def resized_box(image):
+    box = box_inside(image, choice([uniform, randint]))
+    size = choice([some_size(), (round(box[2] - box[0]), round(box[3] - box[1]))])
+    return image.resize(size, choice(RESIZE_FILTERS), box)
+
+
+def resized_with_gap(image):
+    box, gap = choice([None, box_inside(image)]), choice([1, 2.0, uniform(1, 3)])
+    return image.resize((randint(1, 20), randint(1, 20)), choice(RESIZE_FILTERS), box, gap)
+
+
+def thumbnail(image):
+    """Only an image that is not loaded would be decoded at a smaller scale."""
+    size, gap = some_size(), choice([None, 2.0, 1.0])
+    if gap and min(image.width // int(size[0] * gap), image.height // int(size[1] * gap)) > 1:
+        image.load()
+    image.thumbnail(size, choice(RESIZE_FILTERS), gap)
+    return image
+
+
+def framed(function):
+    def operation(image, *args):
+        """Pillow cannot make a side of no pixels."""
+        side = max(image.width // image.height, image.height // image.width) + 1
+        size = side + randint(0, 60), side + randint(0, 60)
+        return function(image, size, choice(RESIZE_FILTERS), *args)
+
+    return operation
+
+
+def pasted(image):
+    canvas = choice([ImageOps.flip(image), Image.new("RGB", some_size(), "teal")])
+    canvas.paste(image, (randint(-20, 40), randint(-20, 40)))
+    return canvas
+
+
 OPERATIONS = {
+    "resize a box": resized_box,
+    "reducing_gap": resized_with_gap,
+    "reduce": lambda image: image.reduce(
+        choice([randint(1, 5), (randint(1, 9), randint(1, 200))]),
+        choice([None, box_inside(image, randint)]),
+    ),
+    "thumbnail": thumbnail,
+    "fit": lambda image: framed(ImageOps.fit)(image, choice([0, 0.1]), (uniform(0, 1), 0.5)),
+    "letterbox": lambda image: framed(ImageOps.pad)(image, fill_for(image), (0.5, uniform(0, 1))),
+    "contain": framed(ImageOps.contain),
+    "cover": lambda image: ImageOps.cover(image, (randint(1, 9), randint(1, 9))),
+    "paste": pasted,
+    "blend": lambda image: Image.blend(image, ImageOps.mirror(image), factor()),
     "grey": lambda image: image.convert("L"),
     "grey as RGB": lambda image: F.to_grayscale(image, 3),
     "crop": lambda image: image.crop(some_box(image)),

@@ -51,10 +51,10 @@ def _function_in(member: object) -> object:
         member = member.fget
     elif type(member) is functools.cached_property:
         member = member.func
-    return _without_hooks(member) if type(member) is Function else member
+    return without_hooks(member) if type(member) is Function else member
 
 
-def _without_hooks(function: Function) -> Function:
+def without_hooks(function: Function) -> Function:
     """functools.wraps copies the mark to a wrapper, whose globals differ."""
     original: Function = vars(function).get(ORIGINAL, function)
     return original if original.__globals__ is function.__globals__ else function
@@ -105,7 +105,7 @@ def find_original(module: str, name: str) -> Function | None:
 
 
 def _is_intercepted(function: object) -> bool:
-    return type(function) is Function and _without_hooks(function) is not function
+    return type(function) is Function and without_hooks(function) is not function
 
 
 def have_same_defaults(ours: Callable[..., object], theirs: Callable[..., object]) -> bool:
@@ -162,7 +162,7 @@ class Survey:
     def replaced_under(self, function: Function) -> str | None:
         """The name of a replaced function that this one may call."""
         self._functions.append(function)
-        return self.replaced_among(_places_used_by(_without_hooks(function)))
+        return self.replaced_among(_places_used_by(without_hooks(function)))
 
     def replaced_among(self, places: Iterable[_Place]) -> str | None:
         """The name of one of these that is replaced, or of something that they may call."""
@@ -220,7 +220,7 @@ class Survey:
 
     def _look_inside(self) -> list[object]:
         return [
-            (_without_hooks(function).__code__, function.__defaults__)
+            (without_hooks(function).__code__, function.__defaults__)
             for function in self._functions
         ]
 

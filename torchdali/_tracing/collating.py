@@ -8,7 +8,16 @@ import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
 from torchdali._engine.modes import default_modes
-from torchdali._tracing import draws, image_hooks, opening, patching, recording, tensor_hooks
+from torchdali._tracing import (
+    augmix,
+    combining_hooks,
+    draws,
+    image_hooks,
+    opening,
+    patching,
+    recording,
+    tensor_hooks,
+)
 from torchdali._tracing.packing import Packer
 from torchdali._tracing.parcels import Manifest, Parcel, Work
 from torchdali._tracing.probe import distrusted_steps
@@ -18,7 +27,8 @@ from torchdali._tracing.tensors import made
 from torchdali._tracing.tracer import Tally, Tracer, state
 from torchdali._tracing.transport import HeldBatch, PickledBatch
 
-_HOOKS = draws, image_hooks, opening, tensor_hooks  # Importing them registers them.
+# Importing them registers them.
+_HOOKS = augmix, combining_hooks, draws, image_hooks, opening, tensor_hooks
 
 
 class TracingCollate:

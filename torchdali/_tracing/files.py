@@ -14,6 +14,9 @@ from torchdali._tracing.keeping import Keepable
 from torchdali._tracing.tracer import current_tracer
 
 _released: "weakref.WeakSet[File]" = weakref.WeakSet()
+# No other lock is taken under it, so an image of several files may read them under its own.
+_reading = threading.RLock()
+os.register_at_fork(after_in_child=_reading._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 def has_spare_descriptors() -> bool:
@@ -56,7 +59,7 @@ class File:
         """The bytes, which are read again if they were released."""
         if (data := self._data) is not None:
             return data
-        with self.lock:
+        with _reading:
             if self._data is None:
                 data = read_whole(self._handle)
                 if not self._is_at(self._handle.fileno()):
@@ -106,8 +109,12 @@ class File:
 
     def realise_kept_images(self) -> None:
         """After a decode: the stock loader would decode an image that the dataset keeps once."""
-        if self.kept_images:
-            kept, self.kept_images = self.kept_images, []
-            for reference in kept:
-                if become_real := getattr(reference(), "become_real", None):
-                    become_real()
+        # It does not wait, as this thread may hold the lock of another file.
+        if self.kept_images and self.lock.acquire(blocking=False):
+            try:
+                kept, self.kept_images = self.kept_images, []
+                for reference in kept:
+                    if become_real := getattr(reference(), "become_real", None):
+                        become_real()
+            finally:
+                self.lock.release()

@@ -5,11 +5,13 @@ import functools
 import math
 import numbers
 import operator
-from collections.abc import Sequence
+import struct
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from PIL import Image
+from PIL import Image, ImageColor
 
+from torchdali._engine.user_patches import find_original, is_original, without_hooks
 from torchdali._program import operations as ops
 from torchdali._program.schema import colour
 from torchdali._program.types import Filter, PadMode, Rule
@@ -35,10 +37,26 @@ _ORIENTATIONS = {
     Image.Transpose.TRANSVERSE: 7,
     Image.Transpose.ROTATE_90: 8,
 }
+# How far each filter reads, in output pixels.
+_SUPPORTS = {
+    Filter.BOX: 0.5,
+    Filter.BILINEAR: 1,
+    Filter.HAMMING: 1,
+    Filter.BICUBIC: 2,
+    Filter.LANCZOS: 3,
+}
+_LARGEST_CELL = 2048
 _BLACK = (0, 0, 0)
+_FLOAT_BOX = struct.Struct("4f")
+_new: Any = find_original("PIL.Image", "new") or Image.new
 
 
-def _size(size: Any) -> Size | None:
+def new_image(mode: str, size: Size, fill: object) -> Image.Image:
+    """A real one, also while Image.new is intercepted."""
+    return without_hooks(_new)(mode, size, fill)  # type: ignore[no-any-return]
+
+
+def size_of(size: Any) -> Size | None:
     try:
         width, height = map(operator.index, size)
     except (TypeError, ValueError):
@@ -53,7 +71,7 @@ def _filter(resample: Any) -> Filter | None:
 @functools.lru_cache(256, typed=True)
 def _colour(mode: str, *fill: Any) -> Any:
     return (
-        Image.new(mode, (1, 1), fill if len(fill) > 1 else fill[0]).convert("RGB").getpixel((0, 0))
+        new_image(mode, (1, 1), fill if len(fill) > 1 else fill[0]).convert("RGB").getpixel((0, 0))
     )
 
 
@@ -62,6 +80,10 @@ def colour_of(mode: str, fill: Any) -> Sequence[int] | None:
     if fill is None:
         return _BLACK
     try:
+        if isinstance(fill, str):  # Pillow imports this where the survey does not see it.
+            if not is_original(ImageColor.getcolor, "getcolor"):
+                return None
+            fill = ImageColor.getcolor(fill, mode)
         return _colour(mode, *fill) if type(fill) is tuple else _colour(mode, fill)  # type: ignore[no-any-return]
     except (TypeError, ValueError, OverflowError, IndexError):
         return None
@@ -106,26 +128,79 @@ def four_sides(border: Any) -> tuple[int, ...] | None:
     return (tuple(map(int, sides)) * 4)[:4]
 
 
-def resize(image: Recording, size: Any, resample: Any) -> Recording | None:
-    size, filter = _size(size), Filter.BICUBIC if resample is None else _filter(resample)
+def resize(
+    image: Recording, size: Any, resample: Any, box: Any = None, gap: float | None = None
+) -> Recording | None:
+    size, filter = size_of(size), Filter.BICUBIC if resample is None else _filter(resample)
     if size is None or filter is None:
         return None
-    return image.then(
-        ops.resize(size[0], size[1], filter, Rule.PILLOW),
-        (Image.Image.resize, size, resample),
-        size,
-    )
+    if box is None and gap is None:
+        step = ops.resize(size[0], size[1], filter, Rule.PILLOW)
+        return image.then(step, (Image.Image.resize, size, resample), size)
+    box = (0, 0, *image.size) if box is None else box
+    if (edges := _float_box(box, image.size)) is None:
+        return None
+    if gap is not None:
+        if not isinstance(gap, (int, float)) or not gap >= 1:
+            return None
+        across = int((box[2] - box[0]) / size[0] / gap) or 1
+        down = int((box[3] - box[1]) / size[1] / gap) or 1
+        if filter != Filter.NEAREST and (across, down) != (1, 1):
+            left, top, _, _ = read = _box_with_support(box, size, _SUPPORTS[filter], image.size)
+            reduced = reduce(image, Image.Image.reduce, (across, down), read)
+            xs, ys = [(x - left) / across for x in box[::2]], [(y - top) / down for y in box[1::2]]
+            return reduced and resize(reduced, size, resample, (xs[0], ys[0], xs[1], ys[1]))
+    if edges == (0, 0, *image.size):
+        return resize(image, size, resample)
+    step = ops.resize_box(size[0], size[1], filter, *edges)
+    return image.then(step, (Image.Image.resize, size, resample, edges), size)
 
 
-def resize_cause(size: Size, resample: Any, box: Any, reducing_gap: float | None) -> str:
-    """Names the arguments that keep a resize from being recorded."""
+def _float_box(box: object, size: Size) -> tuple[float, float, float, float] | None:
+    """Pillow rounds the edges to float32 before it checks them."""
+    if not isinstance(box, (tuple, list)) or not all(isinstance(e, numbers.Real) for e in box):
+        return None
+    try:
+        left, top, right, bottom = _FLOAT_BOX.unpack(_FLOAT_BOX.pack(*box))
+    except (struct.error, OverflowError):
+        return None
+    is_inside = 0 <= left < right <= size[0] and 0 <= top < bottom <= size[1]
+    return (left, top, right, bottom) if is_inside else None
+
+
+def _box_with_support(
+    box: Sequence[float], size: Size, support: float, limits: Size
+) -> tuple[int, ...]:
+    """The whole pixels that resizing the box may read."""
+    reach = [(support - 0.5) * ((box[axis + 2] - box[axis]) / size[axis]) for axis in (0, 1)]
+    low = [max(0, int(box[axis] - reach[axis])) for axis in (0, 1)]
+    high = [min(limits[axis], math.ceil(box[axis + 2] + reach[axis])) for axis in (0, 1)]
+    return *low, *high
+
+
+def reduce(
+    image: Recording, original: Callable[..., Image.Image], factor: Any, box: Any
+) -> Recording | None:
+    cell = size_of(factor if isinstance(factor, (tuple, list)) else (factor, factor))
+    part = image if box is None else _part(image, box)
+    if part is None or cell is None or max(cell) > _LARGEST_CELL:
+        return None
+    size = ops.reduce.size_after(*part.size, *cell)
+    return part.then(ops.reduce(*cell), (original, cell), size)
+
+
+def _part(image: Recording, box: Sequence[int]) -> Recording | None:
+    """A box of whole numbers, within the image."""
+    edges = _float_box(box, image.size)
+    if edges is None or not all(isinstance(edge, numbers.Integral) for edge in box):
+        return None
+    return image if edges == (0, 0, *image.size) else crop(image, box)
+
+
+def resize_cause(resample: Any) -> str:
     unknown = resample is not None and _filter(resample) is None
-    return with_arguments(
-        "Image.resize",
-        resample=_member_name(Image.Resampling, resample) if unknown else None,
-        box=None if box is None or tuple(box) == (0, 0, *size) else ...,
-        reducing_gap=None if reducing_gap is None else ...,
-    )
+    name = _member_name(Image.Resampling, resample) if unknown else None
+    return with_arguments("Image.resize", resample=name)
 
 
 def transform_cause(method: object) -> str:
@@ -151,7 +226,7 @@ def transpose(image: Recording, method: Any) -> Recording | None:
 def transform(
     image: Recording, size: Any, method: Any, data: Any, resample: Any, fill: Any
 ) -> Recording | None:
-    size, filter, levels = _size(size), _filter(resample), colour_of(image.mode, fill)
+    size, filter, levels = size_of(size), _filter(resample), colour_of(image.mode, fill)
     if size is None or filter is None or levels is None or not isinstance(method, int):
         return None
     if filter > Filter.BICUBIC:  # Pillow refuses these.

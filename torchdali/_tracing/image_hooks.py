@@ -1,17 +1,20 @@
 """Functions of Pillow and torchvision that would read a deferred image's pixels."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from PIL import ExifTags, Image
 
 from torchdali._engine.pillow import upright_turn
 from torchdali._program.types import PadMode
-from torchdali._tracing import colours, geometry
-from torchdali._tracing.images import derive, recording_of
+from torchdali._tracing import colours, geometry, patching
+from torchdali._tracing.images import DeferredImage, derive, overwrite, recording_of
 from torchdali._tracing.patching import intercepts
 from torchdali._tracing.reasons import because_of, with_arguments
+from torchdali._tracing.recording import Size
 
+_Maker = Callable[..., Image.Image]
 _PIL_BACK_END = "torchvision.transforms._functional_pil"
 _V1 = "torchvision.transforms.functional"
 _COPYING_PADS = {"edge": PadMode.EDGE, "reflect": PadMode.REFLECT, "symmetric": PadMode.SYMMETRIC}
@@ -34,11 +37,50 @@ for _kind in colours.ENHANCEMENTS:
     )
 
 
-@intercepts("PIL.Image", "blend")
-def _blend(original: Any, im1: Any, im2: Any, alpha: Any) -> Any:
-    base, image = recording_of(im1), recording_of(im2)
-    recorded = base and image and derive(im1, colours.enhance(base, image, original, alpha))
-    return recorded or original(im1, im2, alpha)
+@intercepts("PIL.Image", "Image.reduce")
+def _reduce(original: _Maker, self: Image.Image, factor: object, box: object = None) -> Image.Image:
+    recording = recording_of(self)
+    reduced = recording and geometry.reduce(recording, original, factor, box)
+    return derive(self, reduced) or original(self, factor, box)
+
+
+class _Rehearsal:
+    """Takes an image's place in Pillow's `thumbnail`, to learn what that would ask of it."""
+
+    mode = None
+
+    def __init__(self, size: Size) -> None:
+        self.size, (self.width, self.height) = size, size
+        self.im = self
+        self.drafts_smaller = False
+        self.resizing: tuple[object, object, None, float | None] | None = None
+
+    def load(self) -> None:
+        pass
+
+    def draft(self, mode: None, size: Size) -> None:
+        self.drafts_smaller = self.width >= 2 * size[0] and self.height >= 2 * size[1]
+
+    def resize(
+        self, size: Size, resample: object, box: None, reducing_gap: float | None
+    ) -> "_Rehearsal":
+        self.resizing = size, resample, box, reducing_gap
+        return self
+
+
+@intercepts("PIL.Image", "Image.thumbnail")
+def _thumbnail(
+    original: Callable[..., None], self: Image.Image, *args: object, **kwargs: object
+) -> None:
+    if isinstance(self, DeferredImage) and patching.may_record("resize"):
+        original(asked := _Rehearsal(self.size), *args, **kwargs)
+        # Only a file that is not loaded yet is decoded at a smaller scale.
+        is_drafted = asked.drafts_smaller and "_stream" in vars(self)
+        if asked.resizing and not is_drafted and (before := recording_of(self)):
+            after = geometry.resize(before, *asked.resizing)
+            if after and overwrite(self, before, after):
+                return
+    original(self, *args, **kwargs)
 
 
 @intercepts("PIL.ImageOps", "autocontrast")
@@ -88,9 +130,9 @@ def _exif_transpose(original: Any, image: Any, *, in_place: bool = False) -> Any
     exif = image.getexif()
     if (turn := upright_turn(exif.get(ExifTags.Base.Orientation, 1))) is None:
         return None
-    if (upright := geometry.transpose(recording, turn)) is None:
+    upright = geometry.transpose(recording, turn)
+    if upright is None or not overwrite(image, recording, upright):
         return original(image, in_place=True)
-    vars(image).update(_recording=upright, _size=upright.size)
     pixel = Image.new("L", (1, 1))  # For Pillow to take the orientation out of the metadata.
     pixel.info, pixel._exif = image.info, exif
     return original(pixel, in_place=True)

@@ -17,12 +17,13 @@ from PIL.ImageFile import ImageFile
 
 from torchdali._tracing import colours, geometry, keeping, patching
 from torchdali._tracing.disguise import Disguise
-from torchdali._tracing.reasons import KEPT, because_of, replaced, with_arguments
+from torchdali._tracing.graphs import Graph
+from torchdali._tracing.reasons import KEPT, KEPT_COMBINED, because_of, replaced, with_arguments
 from torchdali._tracing.recording import Recording
 from torchdali._tracing.tracer import note_cause, note_forcing
 
 _Plain: Any = Image.Image
-_set_class = vars(object)["__class__"].__set__
+set_class = vars(object)["__class__"].__set__
 
 # A stand-in's own entries in its dictionary. Only the first is always there.
 #   _recording
@@ -42,7 +43,7 @@ OWN_ENTRIES = (
     "_ending",
 )
 # Setting one of these changes what the pixels are.
-_STRUCTURE = {"im", "_im", "_size", "_mode", "palette", "tile", "decoderconfig", "fp", "__class__"}
+STRUCTURE = {"im", "_im", "_size", "_mode", "palette", "tile", "decoderconfig", "fp", "__class__"}
 
 
 def recording_of(image: object, method: str | None = None) -> Recording | None:
@@ -74,6 +75,19 @@ def stand_in(kind: type["DeferredImage"], recording: Recording) -> Any:
     return image
 
 
+def set_recording(image: Image.Image, recording: Recording) -> None:
+    vars(image).update(_recording=recording, _size=recording.size)
+    keeping.recent.append(weakref.ref(image))  # It may have been settled as it was.
+
+
+def overwrite(image: Image.Image, before: Recording, after: Recording) -> bool:
+    """Changes a stand-in in place. False if another thread has changed it first."""
+    with before.file.lock:
+        if is_unchanged := vars(image).get("_recording") is before:
+            set_recording(image, after)
+    return is_unchanged
+
+
 def derive(source: object, recording: Recording | None, keeps_info: bool = True) -> Any:
     """A stand-in for an image made from `source`, or None without a recording."""
     if recording is None:
@@ -103,7 +117,7 @@ def become_real(image: Image.Image) -> None:
         if "_recording" in own:
             for name, value in vars(real).items():
                 own.setdefault(name, value)
-            _set_class(image, type(real))
+            set_class(image, type(real))
             for name in OWN_ENTRIES:
                 own.pop(name, None)
 
@@ -152,7 +166,7 @@ class Lazy:
         return self if image is None else lazily(image, self._name, self._find)
 
 
-class _ImageDisguise(Disguise, abc.ABCMeta):
+class ImageDisguise(Disguise, abc.ABCMeta):
     def __repr__(cls) -> str:
         return repr(cls._stands_in_for)
 
@@ -177,7 +191,7 @@ class _PixelAccess:
         self._real()[xy] = value
 
 
-class DeferredImage(Image.Image, metaclass=_ImageDisguise):
+class DeferredImage(Image.Image, metaclass=ImageDisguise):
     """Each method records its work or falls back on Pillow's, which comes to `im` for pixels."""
 
     _stands_in_for: type = Image.Image
@@ -212,7 +226,7 @@ class DeferredImage(Image.Image, metaclass=_ImageDisguise):
         return self.im
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in _STRUCTURE:
+        if name in STRUCTURE:
             force(self, "setting an image's attributes" if name != "im" else None)
         object.__setattr__(self, name, value)
 
@@ -231,8 +245,8 @@ class DeferredImage(Image.Image, metaclass=_ImageDisguise):
                 file.release()
             elif type(stream) is io.BufferedReader or getattr(stream, "closed", False):
                 become_real(self)
-        elif _is_cheaper_real(recording):
-            note_cause(KEPT)
+        elif isinstance(recording, Graph) or _is_cheaper_real(recording):
+            note_cause(KEPT_COMBINED if isinstance(recording, Graph) else KEPT)
             become_real(self)
         else:
             file.hold()
@@ -301,11 +315,11 @@ class DeferredImage(Image.Image, metaclass=_ImageDisguise):
     def resize(
         self, size: Any, resample: Any = None, box: Any = None, reducing_gap: Any = None
     ) -> Any:
-        whole = reducing_gap is None and (box is None or tuple(box) == (0, 0, *self._size))
-        recording = recording_of(self, "resize") if whole else None
-        if image := recording and derive(self, geometry.resize(recording, size, resample)):
+        if recording := recording_of(self, "resize"):
+            recording = geometry.resize(recording, size, resample, box, reducing_gap)
+        if image := derive(self, recording):
             return image
-        cause = geometry.resize_cause(self._size, resample, box, reducing_gap)
+        cause = geometry.resize_cause(resample)
         return _by_pillow(self, "resize", cause, size, resample, box, reducing_gap)
 
     def transpose(self, method: Any) -> Any:

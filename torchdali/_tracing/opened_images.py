@@ -101,8 +101,8 @@ class DeferredJpeg(DeferredImage, JpegImageFile):
                 real._fp = self.fp
             return real
         real.load()
-        if recording.parent is not None:  # It was turned upright in place.
-            real.im, real._size = recording.realise().im, recording.size
+        if recording.parent is not None:  # It was changed in place.
+            real.im, real._size = recording.realise(real).im, recording.size
         return copy.deepcopy(real) if "_deep_copy" in own else real
 
     def close(self) -> None:

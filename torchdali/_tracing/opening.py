@@ -212,5 +212,6 @@ def _convert(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
 def _save(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
     """Pillow empties the target before it asks for pixels, and that may be the image's own file."""
     if (recording := vars(self).get("_recording")) is not None:
-        recording.file.hold()
+        for file in recording.files():
+            file.hold()
     return original(self, *args, **kwargs)

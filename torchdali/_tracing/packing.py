@@ -102,10 +102,13 @@ class Packer:
     def _add_row(self, picture: Picture, dtype: torch.dtype, is_grey: bool) -> None:
         recording, table, patches = picture
         table_number = self._tables.setdefault(table.packed(dtype), len(self._tables))
-        chain = recording.steps + ops.convert(table_number, dtype.itemsize, is_grey)
+        source, chain = recording.program(self._number_of)
+        chain += ops.convert(table_number, dtype.itemsize, is_grey)
         for rect, values in patches:
             uniform = math.prod(values.shape[1:]) == 1
             chain += ops.erase(*rect, uniform, bytes_of(values.to(dtype)))
         self._steps.append(chain)
-        file_number = self.files.setdefault(recording.file, len(self.files))
-        self._rows.append((file_number, *recording.size))
+        self._rows.append((source, *recording.size))
+
+    def _number_of(self, file: File) -> int:
+        return self.files.setdefault(file, len(self.files))

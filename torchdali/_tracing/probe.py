@@ -46,6 +46,10 @@ def _cases(image: Recording) -> Iterator[Recording | None]:
             (Image.Transform.PERSPECTIVE, (0.9, 0.3, -7.1, -0.2, 1.1, 4.3, 0.002, -0.001)),
         ):
             yield geometry.transform(image, _SIZE, method, matrix, resample, (9, 99, 199))
+    # The reduction that Pillow chooses for a gap, and the box that it leaves.
+    arguments = (13, 9), Image.Resampling.LANCZOS, (1.5, 0.25, 96, 60), 2.0
+    if shrunk := geometry.resize(image, *arguments):
+        yield image.then(shrunk.steps, (Image.Image.resize, *arguments), shrunk.size)
 
 
 def distrusted_steps() -> frozenset[str]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from types import FrameType
 
 KEPT = "keeping an image that is smaller than its file"
+KEPT_COMBINED = "keeping an image that is pasted or blended"
 ODD_JPEGS = "progressive, CMYK or damaged JPEG files"
 OTHER_THREADS = "files that other threads opened"
 LARGE_JPEGS = "JPEG files above the main process's MAX_IMAGE_PIXELS"
@@ -24,8 +25,9 @@ _ADVICE = [
     ("^keeping an image", "", "drop the cache, or keep the whole image or the file's bytes"),
     ("earlier batch", "", "keep the opened image, and convert it for each batch"),
     ("resample=", "", "use LANCZOS, BICUBIC, BILINEAR, HAMMING, BOX or NEAREST"),
-    ("reducing_gap=|draft|thumbnail|reduce$", "", "call resize, without reducing_gap"),
-    ("box=", "", "crop to whole pixels, and then resize"),
+    ("draft|thumbnail", "", "call resize or ImageOps.contain, or thumbnail with reducing_gap=None"),
+    ("has pixels", "", "combine only JPEGs and images from Image.new, and draw on them last"),
+    ("times for one image", "", f"combine fewer pieces, or {_ON_THE_BATCH}"),
     (r"^Image\.convert ", "", 'convert only to "RGB" or "L", with no other argument'),
     (r"^Image\.filter ", "", f"use GaussianBlur, BoxBlur or a 3x3 kernel, or {_ON_THE_BATCH}"),
     (r"^Image\.transform with method", "", "use the method AFFINE or PERSPECTIVE"),

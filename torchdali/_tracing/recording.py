@@ -1,5 +1,6 @@
 """A file and what has been done to it: as steps for the engine, and as calls for Pillow."""
 
+from collections.abc import Callable, Collection
 from typing import Any
 
 from PIL import Image
@@ -7,7 +8,7 @@ from PIL import Image
 from torchdali._program.schema import Node, operation_of
 from torchdali._tracing.files import File
 
-__all__ = ["Call", "File", "Recording", "Size", "distrusted"]
+__all__ = ["Call", "File", "Recording", "Size", "distrusted", "is_distrusted"]
 
 Size = tuple[int, int]
 Call = tuple[Any, ...]  # A function, and its arguments after the image.
@@ -16,8 +17,15 @@ Call = tuple[Any, ...]  # A function, and its arguments after the image.
 distrusted: set[str] = set()
 
 
+def is_distrusted(step: Node) -> bool:
+    return bool(distrusted and step) and operation_of(step).name in distrusted
+
+
 class Recording:
-    """Never changed, so that copies and views of an image share what they have in common."""
+    """A straight chain from one file; graphs.py has the others.
+
+    It is never changed, so that copies and views of an image share what they have in common.
+    """
 
     __slots__ = ("call", "file", "mode", "parent", "size", "steps")
 
@@ -41,19 +49,27 @@ class Recording:
         self, step: Node, call: Call, size: Size | None = None, mode: str | None = None
     ) -> "Recording | None":
         """`call` must make a new image."""
-        if distrusted and step and operation_of(step).name in distrusted:
+        if distrusted and is_distrusted(step):
             return None
         steps = self.steps + step
         return Recording(self.file, size or self.size, mode or self.mode, steps, self, call)
 
-    def realise(self) -> Image.Image:
-        """A new image, made by Pillow."""
+    def files(self) -> Collection[File]:
+        return (self.file,)
+
+    def program(self, number_of: Callable[[File], int]) -> tuple[int, Node]:
+        """The number of the file that it starts with, or -1, and its nodes."""
+        return number_of(self.file), self.steps
+
+    def realise(self, decoded: Image.Image | None = None) -> Image.Image:
+        """A new image, made by Pillow. `decoded` spares it a decode of `file`."""
         calls, recording = [], self
         while recording.parent is not None:
             calls.append(recording.call)
             recording = recording.parent
-        image = self.file.decoded()
+        image = decoded or self.file.decoded()
         for function, *arguments in reversed(calls or [(Image.Image.copy,)]):
             image = function(image, *arguments)
+        image.load()  # A replayed Image.new has no pixels until then.
         self.file.realise_kept_images()
         return image

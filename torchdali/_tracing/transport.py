@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from torch.overrides import TorchFunctionMode
 from torchvision import tv_tensors
 
+from torchdali._tracing.canvases import Canvas, fill
 from torchdali._tracing.images import DeferredImage
 from torchdali._tracing.replacing import find, replace
 from torchdali._tracing.tensors import (
@@ -84,8 +85,10 @@ class HeldBatch(WaitingBatch):
         self._on_finish = on_finish
         self._slots: dict[int, Slot] = {}  # By the id of a stand-in.
         self.stand_ins: list[DeferredTensor] = []
-        for item in find(batch, (DeferredImage, DeferredTensor)):
-            if isinstance(item, DeferredImage):
+        for item in find(batch, (Canvas, DeferredImage, DeferredTensor)):
+            if isinstance(item, Canvas):
+                fill(item)
+            elif isinstance(item, DeferredImage):
                 _deliver_image(item)
             elif isinstance(item, DeferredTensor) and (slot := slot_for(item)):
                 self._slots[id(item)] = slot
@@ -110,14 +113,14 @@ class HeldBatch(WaitingBatch):
     def _fill_a_copy(self, tensor_for: TensorFor) -> object:
         """The dataset may have kept a part of the batch, which must stay on the host."""
 
-        def fill(stand_in: DeferredTensor) -> torch.Tensor:
+        def filled(stand_in: DeferredTensor) -> torch.Tensor:
             if id(stand_in) not in self._slots:
                 return realise(stand_in)
             tensor = tensor_for(self._slots[id(stand_in)])
             vars(tensor).update(attributes_of(stand_in))
             return tensor
 
-        return replace(self._batch, (DeferredTensor,), fill)
+        return replace(self._batch, (DeferredTensor,), filled)
 
 
 class PickledBatch(WaitingBatch):

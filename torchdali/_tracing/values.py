@@ -38,7 +38,7 @@ class Picture(NamedTuple):
         return height * width, width, 1
 
     def files(self) -> set[File]:
-        return {self.recording.file}
+        return set(self.recording.files())
 
     def after(self, operation: Operation, table: Table) -> "Picture":
         patches = self.patches and tuple(
@@ -64,7 +64,7 @@ class Stack(NamedTuple):
         return tuple(math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
 
     def files(self) -> set[File]:
-        return {image.recording.file for image in self.images if isinstance(image, Picture)}
+        return {file for each in self.images if isinstance(each, Picture) for file in each.files()}
 
     def realise(self) -> torch.Tensor:
         images = [image.realise() if isinstance(image, Picture) else image for image in self.images]
