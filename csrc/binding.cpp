@@ -12,11 +12,11 @@
 #include <stdexcept>
 
 #include "array/tasks_gpu.h"
-#include "batch/crew.h"
-#include "batch/device_gpu.h"
-#include "batch/engine.h"
+#include "codecs/jpeg/screen.h"
+#include "engine/crew.h"
+#include "engine/device_gpu.h"
+#include "engine/engine.h"
 #include "io/boxes.h"
-#include "jpeg/screen.h"
 #include "records/crc32c.h"
 #include "records/reading.h"
 

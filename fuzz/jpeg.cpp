@@ -3,11 +3,11 @@
 #include <cstring>
 #include <vector>
 
+#include "codecs/jpeg/decode_cpu.h"
+#include "codecs/jpeg/header.h"
+#include "codecs/jpeg/orientation.h"
+#include "codecs/jpeg/screen.h"
 #include "io/staging.h"
-#include "jpeg/decode_cpu.h"
-#include "jpeg/header.h"
-#include "jpeg/orientation.h"
-#include "jpeg/screen.h"
 #include "regions.h"
 
 namespace torchdali::jpeg {

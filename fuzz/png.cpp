@@ -1,7 +1,7 @@
 // All that reads a PNG file. An input is a Margins, and then the file.
 #include <dlfcn.h>
 
-#include "png/decode.h"
+#include "codecs/png/decode.h"
 #include "regions.h"
 
 namespace torchdali::png {

@@ -6,8 +6,8 @@
 #include <numeric>
 #include <random>
 
-#include "batch/crew.h"
-#include "batch/engine.h"
+#include "engine/crew.h"
+#include "engine/engine.h"
 #include "expect.h"
 
 namespace torchdali {

@@ -1,4 +1,4 @@
-"""Encoded files that stay in memory between epochs: csrc/batch/caching.h."""
+"""Encoded files that stay in memory between epochs: csrc/engine/caching.h."""
 
 import contextlib
 import os

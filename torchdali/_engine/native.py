@@ -70,7 +70,7 @@ def evaluate(sizes: ArrayLike, *columns: Words, numbers: int = 0) -> NDArray[np.
 
 
 class Event(NamedTuple):
-    """Why a job has stopped; csrc/batch/engine.h has the protocol."""
+    """Why a job has stopped; csrc/engine/engine.h has the protocol."""
 
     ticket: int
     kind: int

@@ -67,7 +67,7 @@ class Arrangement(IntEnum):
 
 @native_enum
 class EventKind(IntEnum):
-    """Why a job has stopped. csrc/batch/engine.h has the protocol."""
+    """Why a job has stopped. csrc/engine/engine.h has the protocol."""
 
     NEEDS_STAGING = 0
     NEEDS_PILLOW = 1

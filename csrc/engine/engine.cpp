@@ -1,0 +1,276 @@
+#include "engine/engine.h"
+
+#include <algorithm>
+#include <numeric>
+#include <stdexcept>
+#include <utility>
+
+#include "engine/device_gpu.h"
+#include "engine/run_cpu.h"
+
+namespace torchdali {
+namespace {
+
+std::function<void()> thread_start(int device) {
+  return [device] {
+    if constexpr (kHasCuda) {
+      if (device >= 0) enter_device(device);
+    }
+  };
+}
+
+void open(const Origin& origin, const Request& request, Staging& staging, Source& source) {
+  if (origin.width) {
+    source.supply(reinterpret_cast<const Pixel*>(origin.memory.data()), origin.width,
+                  origin.memory.size() / sizeof(Pixel) / origin.width);
+    source.state = Source::State::kResident;
+  } else if (!*origin.path) {
+    source.open(staging.copy(origin.memory), request.max_pixels);
+  } else if (request.cache) {
+    open_with_cache(*request.cache, origin.path, staging, request.max_pixels, source);
+  } else {
+    source.open(staging.read_file(origin.path), request.max_pixels);
+  }
+}
+
+bool needs_pillow(const Source& source) { return source.state == Source::State::kNeedsPillow; }
+
+bool needs_host(const Source& source) { return source.state == Source::State::kNeedsHost; }
+
+// As many as fit a bounded amount of memory, and at least one if there is any.
+std::vector<Source*> next_for_host(Batch& batch) {
+  constexpr size_t kMostPixels = 1 << 27;
+  std::vector<Source*> chosen;
+  size_t pixels = 0;
+  for (Source& source : batch.sources) {
+    if (!needs_host(source) || pixels >= kMostPixels) continue;
+    chosen.push_back(&source);
+    pixels += area_of(source.region);
+  }
+  return chosen;
+}
+
+}  // namespace
+
+struct Engine::Job {
+  Request request;
+  Event status{};
+  std::optional<Staging> staging{};
+  Batch batch{};
+  std::vector<int> unread{};  // The sources whose files come through the staging buffer.
+  Intake intake{};
+  Outputs outputs{};
+  GpuResources resources{};
+  std::string error{};
+
+  void look_on_device() {
+    std::vector<std::string_view> paths(request.origins.size());
+    std::ranges::transform(request.origins, paths.begin(), &Origin::path);
+    batch.sources.resize(paths.size());
+    unread = open_from_device(*request.cache, paths, request.max_pixels, batch.sources);
+  }
+};
+
+Engine::Engine(int threads, int device, int lanes, bool decode_like_gpu)
+    : device_(device),
+      decode_like_gpu_(decode_like_gpu),
+      workers_("torchdali", threads, thread_start(device)),
+      lanes_("torchdali-lane", device >= 0 ? lanes : 0, thread_start(device)) {}
+
+Engine::~Engine() = default;
+
+Engine::Job& Engine::job_at(int64_t ticket) { return *jobs_.at(ticket); }
+
+int64_t Engine::submit(Request request, std::span<uint8_t> staging) {
+  const int64_t ticket = next_ticket_++;
+  Job& job = *(jobs_[ticket] = std::unique_ptr<Job>(new Job{std::move(request)}));
+  job.status.ticket = ticket;
+  job.status.failed_row = -1;
+  job.staging.emplace(staging);
+  if (job.request.cache && job.request.cache->uses_device()) {
+    // One thread does this in less time than it takes to wake several.
+    workers_.submit(1, [&job](int) { job.look_on_device(); }, then(job, &Engine::read));
+    return ticket;
+  }
+  job.batch.sources.resize(job.request.origins.size());
+  job.unread.resize(job.batch.sources.size());
+  std::iota(job.unread.begin(), job.unread.end(), 0);
+  read(job);
+  return ticket;
+}
+
+void Engine::read_again(int64_t ticket, std::span<uint8_t> memory) {
+  Job& job = job_at(ticket);
+  job.staging.emplace(memory);
+  read(job);
+}
+
+void Engine::read(Job& job) {
+  if (job.unread.empty()) return after_reading(job);
+  const auto read_one = [&job](int item) {
+    const int index = job.unread[item];
+    open(job.request.origins[index], job.request, *job.staging, job.batch.sources[index]);
+  };
+  workers_.submit(job.unread.size(), read_one, then(job, &Engine::after_reading));
+}
+
+void Engine::after_reading(Job& job) {
+  job.status.staging_bytes = job.staging->needed();
+  if (job.staging->overflowed()) return post(job, EventKind::kNeedsStaging);
+  std::ranges::transform(job.batch.sources, job.request.source_sizes.begin(),
+                         [](const Source& source) { return Size{source.width, source.height}; });
+  for (const Size& size : job.request.source_sizes) {
+    job.status.largest_source_pixels =
+        std::max(job.status.largest_source_pixels, size.width * size.height);
+  }
+  if (std::ranges::any_of(job.batch.sources, needs_pillow))
+    return post(job, EventKind::kNeedsPillow);
+  plan(job);
+}
+
+std::vector<int64_t> Engine::sources_for_pillow(int64_t ticket) {
+  std::vector<Source>& sources = job_at(ticket).batch.sources;
+  std::vector<int64_t> fields;
+  for (size_t index = 0; index < sources.size(); ++index) {
+    Source& source = sources[index];
+    // Python is about to drop the pixels of a group that was still waiting for another source.
+    if (source.state == Source::State::kSupplied && !source.own_pixels) {
+      source.supply(nullptr, source.width, source.height);
+    }
+    if (needs_pillow(source)) fields.insert(fields.end(), {int64_t(index), source.group});
+  }
+  return fields;
+}
+
+void Engine::supply(int64_t ticket, int source, const Pixel* pixels, int width, int height) {
+  job_at(ticket).batch.sources.at(source).supply(pixels, width, height);
+}
+
+void Engine::resume(int64_t ticket) {
+  Job& job = job_at(ticket);
+  then(job, &Engine::plan)(nullptr);
+}
+
+void Engine::plan(Job& job) {
+  Batch& batch = job.batch;
+  if (batch.plans.empty()) {
+    if (const std::optional<Misfit> misfit = batch.plan(job.request.programs)) {
+      job.status.failed_row = misfit->row;
+      throw std::invalid_argument(misfit->reason);
+    }
+    std::ranges::transform(batch.plans, job.request.output_sizes.begin(), [](const auto& plan) {
+      return Size{plan.output().width, plan.output().height};
+    });
+    for (const Size& size : job.request.output_sizes) {
+      job.status.output_pixels += size.width * size.height;
+    }
+  }
+  prepare(job);
+}
+
+// The CPU back end decodes every kind of file as it runs.
+void Engine::prepare(Job& job) {
+  if (device_ < 0 || std::ranges::none_of(job.batch.sources, needs_host)) return offer(job);
+  const std::vector<Source*> chosen = next_for_host(job.batch);
+  workers_.submit(
+      chosen.size(), [chosen](int index) { chosen[index]->decode_for_gpu(); },
+      then(job, &Engine::offer));
+}
+
+void Engine::offer(Job& job) {
+  if constexpr (kHasCuda) {
+    if (device_ >= 0) job.status.needs = gpu_needs(job.batch, job.request.programs.tables.size());
+  }
+  post(job, EventKind::kPlanned);
+}
+
+std::vector<Range> Engine::admit_to_cache(int64_t ticket) {
+  Job& job = job_at(ticket);
+  for (const int index : job.unread) {
+    const char* path = job.request.origins[index].path;
+    if (*path) job.intake.offer(*job.request.cache, path, job.batch.sources[index]);
+  }
+  return job.intake.runs(job.staging->data());
+}
+
+void Engine::place_in_cache(int64_t ticket, Bytes copies) {
+  Job& job = job_at(ticket);
+  job.intake.place(*job.request.cache, copies);
+}
+
+void Engine::start(int64_t ticket, std::span<const Destination> destinations,
+                   GpuResources resources) {
+  Job& job = job_at(ticket);
+  job.batch.check(destinations);
+  job.outputs = {destinations, job.request.programs.tables};
+  job.resources = resources;
+  run(job);
+}
+
+void Engine::run(Job& job) {
+  if (device_ < 0) {
+    workers_.submit(
+        job.batch.groups.size(),
+        [this, &job](int group) {
+          run_on_cpu(job.batch, job.batch.groups[group], job.outputs, decode_like_gpu_);
+        },
+        then(job, &Engine::after_running));
+  } else if constexpr (kHasCuda) {
+    lanes_.submit(
+        1, [&job](int) { run_on_gpu(job.batch, job.outputs, job.resources); },
+        then(job, &Engine::after_running));
+  }
+}
+
+void Engine::after_running(Job& job) {
+  if (device_ >= 0 && std::ranges::any_of(job.batch.sources, needs_host)) return prepare(job);
+  if (std::ranges::any_of(job.batch.sources, needs_pillow))
+    return post(job, EventKind::kNeedsPillow);
+  job.batch = {};  // Here, not on the training thread.
+  post(job, EventKind::kDone);
+}
+
+ThreadPool::Done Engine::then(Job& job, void (Engine::*next)(Job&)) {
+  return [this, &job, next](std::exception_ptr error) {
+    try {
+      if (error) std::rethrow_exception(error);
+      (this->*next)(job);
+    } catch (const std::exception& failure) {
+      job.error = failure.what();
+      post(job, EventKind::kFailed);
+    }
+  };
+}
+
+void Engine::post(const Job& job, EventKind kind) {
+  {
+    std::lock_guard lock(mutex_);
+    events_.emplace_back(job.status).kind = kind;
+  }
+  event_arrived_.notify_one();
+}
+
+std::string Engine::discard(int64_t ticket) {
+  const std::string error = job_at(ticket).error;
+  jobs_.erase(ticket);
+  return error;
+}
+
+std::vector<Event> Engine::poll(std::chrono::milliseconds patience) {
+  std::unique_lock lock(mutex_);
+  if (patience.count() > 0)
+    event_arrived_.wait_for(lock, patience, [&] { return !events_.empty(); });
+  const std::vector<Event> events = std::exchange(events_, {});
+  lock.unlock();
+  for (const Event& event : events) {
+    if (event.kind == EventKind::kDone) jobs_.erase(event.ticket);
+  }
+  return events;
+}
+
+bool Engine::cancel(std::chrono::milliseconds patience) {
+  lanes_.cancel({});
+  return workers_.cancel(patience) && lanes_.cancel(patience);
+}
+
+}  // namespace torchdali

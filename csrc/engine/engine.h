@@ -1,0 +1,108 @@
+// Takes batches through their stages on native threads, so that no Python runs beside the training
+// loop. A job stops whenever it needs something that only Python has (torch's memory, Pillow), and
+// says so with an event. Python answers with a call, and keeps alive all memory that it passes.
+//
+//   submit -> kNeedsStaging -> read_again
+//          -> kNeedsPillow  -> supply each, resume
+//          -> kPlanned      -> start -> kNeedsPillow (as above: files damaged, or put off)
+//                                    -> kPlanned (for files that a host thread has decoded since)
+//                                    -> kDone
+//   any of these -> kFailed -> discard
+//
+// One thread at a time may call the methods.
+#pragma once
+
+#include <map>
+
+#include "engine/batch.h"
+#include "engine/caching.h"
+#include "engine/run_gpu.h"
+#include "io/thread_pool.h"
+
+namespace torchdali {
+
+// A file by name or, if the name is empty, in memory.
+struct Origin {
+  const char* path;
+  Bytes memory;
+  int width = 0;  // If not zero, the memory is the engine's device's, and holds pixels.
+};
+
+struct Size {
+  int64_t width, height;
+};
+
+struct Request {
+  std::vector<Origin> origins;
+  uint64_t max_pixels;
+  Programs programs;
+  // Filled in for Python. A source that needs Pillow has a size of zero until it is supplied.
+  std::span<Size> source_sizes, output_sizes;
+  FileCache* cache = nullptr;  // For the origins that have a path.
+};
+
+// Mirrored by torchdali/_engine/native.py.
+struct Event {
+  int64_t ticket;
+  EventKind kind;
+  int64_t staging_bytes;
+  int64_t largest_source_pixels;
+  int64_t output_pixels;
+  int64_t failed_row;  // Negative if no row is to blame.
+  GpuNeeds needs;
+};
+
+class Engine {
+ public:
+  // A negative device is the CPU.
+  Engine(int threads, int device, int lanes, bool decode_like_gpu);
+  ~Engine();
+
+  int64_t submit(Request request, std::span<uint8_t> staging);
+  void read_again(int64_t ticket, std::span<uint8_t> staging);
+  // Each index with its group, which is negative before planning. A group runs only once it has
+  // all of its sources, and pixels that were supplied earlier are no longer used.
+  std::vector<int64_t> sources_for_pillow(int64_t ticket);
+  void supply(int64_t ticket, int source, const Pixel* pixels, int width, int height);
+  void resume(int64_t ticket);
+  // Before the start of a job whose cache uses the device: see Intake.
+  std::vector<Range> admit_to_cache(int64_t ticket);
+  void place_in_cache(int64_t ticket, Bytes copies);
+  void start(int64_t ticket, std::span<const Destination> destinations, GpuResources resources);
+  // Forgets a job that has stopped, and returns its error message.
+  std::string discard(int64_t ticket);
+
+  // The events since the last call. Waits for one if there is none.
+  std::vector<Event> poll(std::chrono::milliseconds patience);
+
+  // Returns whether all threads have let go of the caller's memory; a read may hang.
+  bool cancel(std::chrono::milliseconds patience);
+
+ private:
+  struct Job;
+
+  Job& job_at(int64_t ticket);
+  void read(Job& job);
+  void after_reading(Job& job);
+  void plan(Job& job);
+  void prepare(Job& job);
+  void offer(Job& job);
+  void run(Job& job);
+  void after_running(Job& job);
+  ThreadPool::Done then(Job& job, void (Engine::*next)(Job&));
+  void post(const Job& job, EventKind kind);
+
+  const int device_;
+  const bool decode_like_gpu_;
+  int64_t next_ticket_ = 0;
+  std::map<int64_t, std::unique_ptr<Job>> jobs_;
+
+  std::mutex mutex_;
+  std::condition_variable event_arrived_;
+  std::vector<Event> events_;
+
+  // Last, so that the threads end before what they use is destroyed.
+  ThreadPool workers_, lanes_;
+};
+
+}  // namespace torchdali

@@ -1,0 +1,264 @@
+#include "engine/run_gpu.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "codecs/jpeg/decode_gpu.h"
+#include "engine/footprint.h"
+#include "engine/stages_gpu.h"
+
+namespace torchdali {
+namespace {
+
+struct Copy {
+  uint8_t* to;
+  const uint8_t* from;
+  size_t size;
+};
+
+// The groups that share the scratch memory at one time. Footprint describes the layout.
+class Part {
+ public:
+  Part(Batch& batch, std::span<Group* const> groups, const Footprint& footprint,
+       const GpuResources& resources)
+      : batch_(batch),
+        groups_(groups),
+        stream_(static_cast<cudaStream_t>(resources.stream)),
+        scratch_(resources.scratch.data()),
+        areas_{scratch_.take<uint8_t>(footprint.even_area()),
+               scratch_.take<uint8_t>(footprint.odd_area())},
+        lasting_(scratch_.take<uint8_t>(footprint.lasting)),
+        mirror_({resources.pinned.data(), scratch_.take<uint8_t>(footprint.descriptors)}) {
+    for (const Group* group : groups) {
+      for (const int index : group->sources) sources_.push_back(&batch.sources[index]);
+      rows_.insert(rows_.end(), group->rows.begin(), group->rows.end());
+    }
+    std::ranges::sort(sources_, {}, [](const Source* source) { return source->file.data(); });
+  }
+
+  void enqueue(const Outputs& outputs) {
+    upload_files();
+    place_pixels();
+    describe_decoding();
+    const GpuStages stages(batch_, rows_, source_images(), outputs, areas_, lasting_, mirror_);
+    upload({mirror_.base().device, mirror_.base().host, mirror_.used()});
+    launch_decoding();
+    // Only now: until the planes are made, the streams lie where these go.
+    for (const Copy& copy : supplied_copies_) upload(copy);
+    stages.launch(stream_);
+    download_verdicts();
+  }
+
+  // Once the stream has finished.
+  void read_verdicts() const {
+    for (size_t task = 0; task < encoded_.size(); ++task) {
+      if (verdicts_.host[task] == jpeg::Verdict::kSound) continue;
+      Source& source = *sources_[encoded_[task]];
+      // Only Python fetches files back from the device.
+      const bool ours = verdicts_.host[task] == jpeg::Verdict::kOutOfStep && !source.file_on_device;
+      source.state = ours ? Source::State::kNeedsHost : Source::State::kNeedsPillow;
+    }
+    for (Group* group : groups_) {
+      if (batch_.is_ready(*group)) batch_.finish(*group);
+    }
+  }
+
+ private:
+  void upload(const Copy& copy) const {
+    if (copy.size == 0) return;
+    check_cuda(cudaMemcpyAsync(copy.to, copy.from, copy.size, cudaMemcpyHostToDevice, stream_),
+               "copy to the GPU");
+  }
+
+  // Files that lie close in the staging buffer travel in one copy, with what is between them.
+  void upload_files() {
+    Copy run{areas_[0], nullptr, 0};
+    files_.resize(sources_.size());
+    for (size_t index = 0; index < sources_.size(); ++index) {
+      const Source& source = *sources_[index];
+      if (source.state != Source::State::kEncoded) continue;
+      encoded_.push_back(index);
+      if (source.file_on_device) {
+        files_[index] = source.file.data();
+        continue;
+      }
+      const size_t skew = reinterpret_cast<uintptr_t>(source.file.data()) % Arena::kAlignment;
+      const uint8_t* start = source.file.data() - skew;
+      if (!run.from || start > run.from + run.size + kWidestGap) {
+        upload(run);
+        run = {run.to + run.size, start, 0};
+      }
+      files_[index] = run.to + (source.file.data() - run.from);
+      const size_t end = source.file.data() - run.from + source.file.size();
+      run.size = std::max(run.size, round_up(end, Arena::kAlignment));
+    }
+    upload(run);
+  }
+
+  void place_pixels() {
+    Arena pixels(areas_[1]);
+    for (const Source* source : sources_) {
+      if (source->state == Source::State::kResident) {
+        pixels_.push_back(const_cast<Pixel*>(source->supplied));
+        continue;
+      }
+      const Rect held = held_on_device(*source);
+      const size_t area = area_of(held);
+      pixels_.push_back(pixels.take<Pixel>(area));
+      if (source->state != Source::State::kSupplied) continue;
+      const Pixel* first_row = source->supplied + size_t(held.y - source->held.y) * held.width;
+      supplied_copies_.push_back({reinterpret_cast<uint8_t*>(pixels_.back()),
+                                  reinterpret_cast<const uint8_t*>(first_row),
+                                  area * sizeof(Pixel)});
+    }
+  }
+
+  void describe_decoding() {
+    // A thread block takes a whole file, so the largest must not be the last to start.
+    std::ranges::sort(encoded_, std::greater{},
+                      [&](int index) { return sources_[index]->file.size(); });
+    const size_t count = encoded_.size();
+    tasks_ = mirror_.take<jpeg::Task>(count);
+    verdicts_ = mirror_.take<jpeg::Verdict>(count);
+    plane_tiles_ = Tiler(mirror_.take<uint32_t>(count * jpeg::kMaxComponents));
+    region_tiles_ = Tiler(mirror_.take<uint32_t>(count));
+    std::fill_n(verdicts_.host, count, jpeg::Verdict::kSound);
+
+    Arena planes(areas_[0]), streams(areas_[1]);
+    for (size_t i = 0; i < count; ++i) {
+      const Source& source = *sources_[encoded_[i]];
+      jpeg::Task& task = tasks_.host[i];
+      jpeg::cover_region(source.frame, source.region, task);
+      if (!source.file_on_device) {
+        task.frame.tables = reinterpret_cast<const jpeg::Tables*>(
+            mirror_.copy(source.frame.tables, sizeof(jpeg::Tables)));
+      }
+      jpeg::place_stream(task, streams);
+      jpeg::place_index(task, streams);
+      jpeg::place_planes(task, planes);
+      jpeg::read_in_chunks(files_[encoded_[i]], task);
+      task.pixels = pixels_[encoded_[i]];
+      task.verdict = verdicts_.device + i;
+      for (int index = 0; index < jpeg::kMaxComponents; ++index) {
+        const Rect blocks = index < task.frame.component_count ? task.planes[index].blocks : Rect{};
+        plane_tiles_.add(ceil_div(blocks.width * blocks.height, jpeg::kBlocksPerTile));
+      }
+      region_tiles_.add(count_tiles(task.region.width, task.region.height));
+    }
+  }
+
+  std::vector<DeviceImage> source_images() const {
+    std::vector<DeviceImage> images(batch_.sources.size());
+    for (size_t index = 0; index < sources_.size(); ++index) {
+      images[sources_[index] - batch_.sources.data()] = {pixels_[index],
+                                                         held_on_device(*sources_[index])};
+    }
+    return images;
+  }
+
+  void launch_decoding() const {
+    if (encoded_.empty()) return;
+    jpeg::launch_unstuff(tasks_.device, encoded_.size(), stream_);
+    jpeg::launch_index(tasks_.device, encoded_.size(), stream_);
+    jpeg::launch_reconstruct(tasks_.device, plane_tiles_.tiling(), stream_);
+    jpeg::launch_convert(tasks_.device, region_tiles_.tiling(), stream_);
+  }
+
+  void download_verdicts() const {
+    if (encoded_.empty()) return;
+    check_cuda(
+        cudaMemcpyAsync(verdicts_.host, verdicts_.device, encoded_.size() * sizeof(jpeg::Verdict),
+                        cudaMemcpyDeviceToHost, stream_),
+        "copy from the GPU");
+  }
+
+  Batch& batch_;
+  std::span<Group* const> groups_;
+  cudaStream_t stream_;
+  Arena scratch_;
+  uint8_t *areas_[2], *lasting_;
+  Mirror mirror_;
+  std::vector<Source*> sources_;  // In the order of their files in memory.
+  std::vector<int> rows_;
+
+  std::vector<const uint8_t*> files_;  // By source, as is pixels_.
+  std::vector<Pixel*> pixels_;
+  std::vector<Copy> supplied_copies_;
+
+  std::vector<int> encoded_;  // The source of each task.
+  Mirrored<jpeg::Task> tasks_{};
+  Mirrored<jpeg::Verdict> verdicts_{};
+  Tiler plane_tiles_, region_tiles_;
+};
+
+// The present end of a stream. Waiting for it sleeps, where cudaStreamSynchronize would spin and
+// take a core from the readers.
+struct Marker {
+  explicit Marker(cudaStream_t stream) {
+    check_cuda(cudaEventCreateWithFlags(&event, cudaEventBlockingSync | cudaEventDisableTiming),
+               "create an event");
+    const cudaError_t status = cudaEventRecord(event, stream);
+    if (status != cudaSuccess) cudaEventDestroy(event);
+    check_cuda(status, "record an event");
+  }
+  Marker(const Marker&) = delete;
+  ~Marker() { cudaEventDestroy(event); }
+
+  cudaEvent_t event;
+};
+
+void run_part(Part& part, const Outputs& outputs, cudaStream_t stream) {
+  try {
+    part.enqueue(outputs);
+  } catch (...) {
+    cudaStreamSynchronize(stream);  // The caller is about to free what queued work uses.
+    throw;
+  }
+  check_cuda(cudaEventSynchronize(Marker(stream).event), "run the batch");
+  part.read_verdicts();
+}
+
+}  // namespace
+
+GpuNeeds gpu_needs(const Batch& batch, size_t table_bytes) {
+  const Footprint base = Footprint::without_sources(table_bytes);
+  Footprint all = base;
+  size_t least = 0;
+  for (const Group& group : batch.groups) {
+    if (!batch.is_ready(group)) continue;
+    const Footprint own = Footprint::of(batch, group);
+    least = std::max(least, (base + own).total());
+    all = all + own;
+  }
+  return {least, all.total(), all.descriptors};
+}
+
+void run_on_gpu(Batch& batch, const Outputs& outputs, const GpuResources& resources) {
+  const auto stream = static_cast<cudaStream_t>(resources.stream);
+  const Marker allocated(static_cast<cudaStream_t>(resources.allocation_stream));
+  check_cuda(cudaStreamWaitEvent(stream, allocated.event), "order two streams");
+
+  std::vector<Group*> ready;
+  for (Group& group : batch.groups) {
+    if (batch.is_ready(group)) ready.push_back(&group);
+  }
+  std::ranges::sort(ready, {}, [&](const Group* group) {
+    return group->sources.empty() ? nullptr : batch.sources[group->sources[0]].file.data();
+  });
+
+  for (size_t first = 0, end = 0; first < ready.size(); first = end) {
+    Footprint footprint = Footprint::without_sources(outputs.tables.size());
+    for (; end < ready.size(); ++end) {
+      const Footprint larger = footprint + Footprint::of(batch, *ready[end]);
+      if (larger.total() > resources.scratch.size()) break;
+      footprint = larger;
+    }
+    if (end == first || footprint.descriptors > resources.pinned.size()) {
+      throw std::logic_error("torchdali bug: a run was given less memory than it asked for");
+    }
+    Part part(batch, std::span(ready).subspan(first, end - first), footprint, resources);
+    run_part(part, outputs, stream);
+  }
+}
+
+}  // namespace torchdali
