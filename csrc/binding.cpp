@@ -13,7 +13,7 @@
 
 #include "array/tasks_gpu.h"
 #include "codecs/jpeg/screen.h"
-#include "engine/crew.h"
+#include "engine/blocking_pool.h"
 #include "engine/device_gpu.h"
 #include "engine/engine.h"
 #include "io/boxes.h"
@@ -155,9 +155,11 @@ std::vector<int64_t> poll(int64_t engine, int64_t patience) {
   return fields;
 }
 
-Crew& crew_at(int64_t handle) { return *reinterpret_cast<Crew*>(handle); }
+BlockingPool& crew_at(int64_t handle) { return *reinterpret_cast<BlockingPool*>(handle); }
 
-int64_t create_crew(int64_t threads) { return reinterpret_cast<int64_t>(new Crew(threads)); }
+int64_t create_crew(int64_t threads) {
+  return reinterpret_cast<int64_t>(new BlockingPool(threads));
+}
 
 void destroy_crew(int64_t crew) { delete &crew_at(crew); }
 
@@ -350,8 +352,8 @@ Outcome read_records(int64_t crew, int64_t format, int64_t files, Tensor file_nu
                                       span_of<records::Field>(fields)};
   expect(request.memory.size() >= memory_needed(request.extents), "the records lack room");
   std::vector<std::vector<uint8_t>> numbers;
-  const records::Failure failure =
-      read_batch(request, files_at(files), std::bind_front(&Crew::each, &crew_at(crew)), numbers);
+  const records::Failure failure = read_batch(
+      request, files_at(files), std::bind_front(&BlockingPool::each, &crew_at(crew)), numbers);
   std::vector<Tensor> arrays;
   for (const std::vector<uint8_t>& output : numbers) arrays.push_back(bytes_of(output));
   return {arrays, failure.problem, failure.error_number,

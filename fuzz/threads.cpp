@@ -6,7 +6,7 @@
 #include <numeric>
 #include <random>
 
-#include "engine/crew.h"
+#include "engine/blocking_pool.h"
 #include "engine/engine.h"
 #include "expect.h"
 
@@ -66,8 +66,8 @@ void stress_cancelling(Random& random) {
   expect(std::ranges::max(runs) <= 1, "no item runs twice");
 }
 
-void stress_crew(Random& random, const Picture& picture) {
-  Crew crew(1 + random() % 5);
+void stress_blocking_pool(Random& random, const Picture& picture) {
+  BlockingPool pool(1 + random() % 5);
   together(random, [&](Random own) {
     std::vector<const char*> paths(1 + own() % 12, picture.path);
     paths.push_back("");
@@ -75,8 +75,8 @@ void stress_crew(Random& random, const Picture& picture) {
     std::vector<uint8_t> memory(room * slot);
     std::vector<Range> slots(paths.size(), {0, -1});
     std::vector<Header> headers(paths.size());
-    expect(crew.read(paths, memory, slots) == (paths.size() - 1) * slot, "the need is known");
-    crew.peek(memory, slots, UINT64_MAX, headers);
+    expect(pool.read(paths, memory, slots) == (paths.size() - 1) * slot, "the need is known");
+    pool.peek(memory, slots, UINT64_MAX, headers);
     expect(size_t(std::ranges::count(headers, picture.parsed.width, &Header::width)) ==
                std::min(room, paths.size() - 1),
            "each file that has room is read");
@@ -196,7 +196,7 @@ int main(int count, char** arguments) {
   for (int round = std::atoi(arguments[2]); round > 0; --round) {
     stress_pool(random);
     stress_cancelling(random);
-    stress_crew(random, picture);
+    stress_blocking_pool(random, picture);
     stress_engine(random, picture);
   }
   std::printf("%s rounds ended without a fault\n", arguments[2]);

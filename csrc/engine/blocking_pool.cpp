@@ -1,4 +1,4 @@
-#include "engine/crew.h"
+#include "engine/blocking_pool.h"
 
 #include <future>
 
@@ -8,7 +8,7 @@
 
 namespace torchdali {
 
-void Crew::each(int count, std::function<void(int)> work) {
+void BlockingPool::each(int count, std::function<void(int)> work) {
   if (count == 0) return;
   const auto done = std::make_shared<std::promise<std::exception_ptr>>();
   std::future<std::exception_ptr> outcome = done->get_future();
@@ -17,8 +17,8 @@ void Crew::each(int count, std::function<void(int)> work) {
   if (const std::exception_ptr error = outcome.get()) std::rethrow_exception(error);
 }
 
-size_t Crew::read(const std::vector<const char*>& paths, std::span<uint8_t> memory,
-                  std::span<Range> slots) {
+size_t BlockingPool::read(const std::vector<const char*>& paths, std::span<uint8_t> memory,
+                          std::span<Range> slots) {
   Staging staging(memory);
   each(paths.size(), [&](int index) {
     const Bytes file = staging.read_file(paths[index]);
@@ -27,8 +27,8 @@ size_t Crew::read(const std::vector<const char*>& paths, std::span<uint8_t> memo
   return staging.needed();
 }
 
-void Crew::peek(Bytes memory, std::span<const Range> slots, uint64_t max_pixels,
-                std::span<Header> headers) {
+void BlockingPool::peek(Bytes memory, std::span<const Range> slots, uint64_t max_pixels,
+                        std::span<Header> headers) {
   each(slots.size(), [&](int index) {
     const Bytes file = memory.subspan(slots[index].offset, slots[index].size);
     jpeg::Frame frame;
@@ -40,7 +40,7 @@ void Crew::peek(Bytes memory, std::span<const Range> slots, uint64_t max_pixels,
   });
 }
 
-void Crew::run(array::Kind kind, const void* tasks, int count) {
+void BlockingPool::run(array::Kind kind, const void* tasks, int count) {
   each(count, [&](int index) { array::run_task(kind, tasks, index); });
 }
 

@@ -1,4 +1,4 @@
-// Threads for calls that wait for their own work. Several callers may share a crew.
+// Threads for calls that wait for their own work. Several callers may share a pool.
 #pragma once
 
 #include <vector>
@@ -14,9 +14,9 @@ struct Header {
   int64_t height, width, channels, orientation;
 };
 
-class Crew {
+class BlockingPool {
  public:
-  explicit Crew(int threads) : threads_("torchdali", threads, [] {}) {}
+  explicit BlockingPool(int threads) : threads_("torchdali", threads, [] {}) {}
 
   // `slots` gets each file's place in `memory`; a size of zero means that it was not read.
   // Returns the size at which `memory` has room for all.
