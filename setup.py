@@ -166,7 +166,7 @@ class Toolchain:
             command += ["-Werror=all-warnings"] if self.strict else []
         else:
             command = [*self.cxx, *COMMON_FLAGS, *self.host_flags]
-        if source.stem == "binding":
+        if source.parent.name == "bindings":
             command += ["-isystem", f"{self.torch}/include"]
             command += [f"-DTORCH_TARGET_VERSION={OLDEST_TORCH_ABI}"]
         return [*command, f"-DTD_WITH_CUDA={int(bool(self.nvcc))}", "-c", str(source)]

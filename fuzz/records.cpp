@@ -62,14 +62,14 @@ void check_members(const Listing& listing) {
   const int64_t extensions = std::ranges::count(listing.extensions, '\0');
   expect(std::ranges::count(listing.names, '\0') == std::ssize(listing.members),
          "each member has one name");
-  for (const Member& member : listing.members) {
+  for (const TarMember& member : listing.members) {
     expect(member.extension < extensions && member.name < std::ssize(listing.names) &&
                member.sample < listing.samples(),
            "a member lies within its listing");
   }
 }
 
-std::vector<Extent> walk(Format format, FileSet& files, int64_t size, size_t run_length) {
+std::vector<Extent> walk(RecordFormat format, FileSet& files, int64_t size, size_t run_length) {
   std::vector<Extent> extents;
   for (int64_t place = 0, end = 0; place < size;) {
     Listing listing;
@@ -90,27 +90,27 @@ std::vector<Extent> walk(Format format, FileSet& files, int64_t size, size_t run
 }
 
 // With those checks against the file that torchdali/_readers makes.
-std::vector<Extent> indexed(Format format, Bytes index, int64_t size) {
+std::vector<Extent> indexed(RecordFormat format, Bytes index, int64_t size) {
   Listing listing;
   if (!read_index(format, index, listing).problem.empty()) return {};
   check_members(listing);
   for (Extent& extent : listing.extents) {
     expect(extent.offset >= 0 && extent.size >= 0, "an index has no negative number");
-    if (format == Format::kRecordIo) extent.size = size - extent.offset;
+    if (format == RecordFormat::kRecordio) extent.size = size - extent.offset;
     if (extent.size < 0 || extent.offset + extent.size > size) return {};
   }
   return listing.extents;
 }
 
-void read(Format format, FileSet& files, std::vector<Extent> extents) {
+void read(RecordFormat format, FileSet& files, std::vector<Extent> extents) {
   if (extents.empty()) return;
   extents.resize(std::min(extents.size(), kMostRows));
-  const size_t outputs = format == Format::kTar        ? 1
-                         : format == Format::kRecordIo ? 2
-                                                       : std::size(kFeatures);
+  const size_t outputs = format == RecordFormat::kWebdataset ? 1
+                         : format == RecordFormat::kRecordio ? 2
+                                                             : std::size(kFeatures);
   const std::vector<int64_t> file_numbers(extents.size());
   std::vector<uint8_t> memory(memory_needed(extents));
-  std::vector<Field> fields(outputs * extents.size());
+  std::vector<RecordField> fields(outputs * extents.size());
   std::vector<std::vector<uint8_t>> numbers;
   const ForEach in_turn = [](int count, const std::function<void(int)>& work) {
     for (int row = 0; row < count; ++row) work(row);
@@ -120,12 +120,13 @@ void read(Format format, FileSet& files, std::vector<Extent> extents) {
 
   for (size_t output = 0; output < outputs; ++output) {
     size_t bytes = 0;
-    for (const Field& field : std::span(fields).subspan(output * extents.size(), extents.size())) {
+    for (const RecordField& field :
+         std::span(fields).subspan(output * extents.size(), extents.size())) {
       expect(field.offset >= 0 && field.offset + field.size <= std::ssize(memory),
              "a payload lies within the batch's memory");
-      bytes += field.count * (field.type == Feature::kInt64   ? 8
-                              : field.type == Feature::kFloat ? 4
-                                                              : 0);
+      bytes += field.length * (ListType(field.type) == ListType::kInt64     ? 8
+                               : ListType(field.type) == ListType::kFloat32 ? 4
+                                                                            : 0);
     }
     expect(bytes == numbers[output].size(), "the counts add up to the numbers");
   }
@@ -141,9 +142,9 @@ void check(Choices choices, const std::vector<uint8_t>& index, std::vector<uint8
     }
     return;
   }
-  const Format format = Format(choices.format % 4);
-  if (choices.mends_checksums && format == Format::kTfRecord) mend_tfrecord(file);
-  if (choices.mends_checksums && format == Format::kTar) mend_tar(file);
+  const RecordFormat format = RecordFormat(choices.format % 4);
+  if (choices.mends_checksums && format == RecordFormat::kTfrecord) mend_tfrecord(file);
+  if (choices.mends_checksums && format == RecordFormat::kWebdataset) mend_tar(file);
   FileSet& files = file_holding(file);
   read(format, files,
        index.empty() ? walk(format, files, file.size(), 1 + choices.run_length)

@@ -41,11 +41,11 @@ $(OUT)/threads: $(call objects,tsan,threads,array codecs codecs/jpeg codecs/png 
 		program records)
 	$(CXX) -fsanitize=thread $^ -ldl -o $@
 
-$(OUT)/asan/%.o: %.cpp $(HEADERS)
+# The build writes the header of declarations.
+$(OUT)/asan/%.o: %.cpp $(HEADERS) | build
 	@mkdir -p $(@D)
 	$(CLANG) $(FLAGS) $(ASAN) -c $< -o $@
 
-# The build writes the header of declarations.
 $(OUT)/tsan/%.o: %.cpp $(HEADERS) | build
 	@mkdir -p $(@D)
 	$(CXX) $(FLAGS) -O1 -fsanitize=thread -c $< -o $@

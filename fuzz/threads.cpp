@@ -1,5 +1,6 @@
 // Stresses the native threads, for ThreadSanitizer. Its arguments are a JPEG file and a count.
 #include <algorithm>
+#include <array>
 #include <fstream>
 #include <future>
 #include <iterator>
@@ -74,10 +75,13 @@ void stress_blocking_pool(Random& random, const Picture& picture) {
     const size_t room = own() % (2 * paths.size()), slot = Staging::slot_size(picture.file.size());
     std::vector<uint8_t> memory(room * slot);
     std::vector<Range> slots(paths.size(), {0, -1});
-    std::vector<Header> headers(paths.size());
+    std::vector<ImageHeader> headers(paths.size());
     expect(pool.read(paths, memory, slots) == (paths.size() - 1) * slot, "the need is known");
-    pool.peek(memory, slots, UINT64_MAX, headers);
-    expect(size_t(std::ranges::count(headers, picture.parsed.width, &Header::width)) ==
+    std::vector<Bytes> files;
+    for (const auto& found : slots)
+      files.push_back(Bytes(memory).subspan(found.offset, found.size));
+    pool.peek(files, UINT64_MAX, headers);
+    expect(size_t(std::ranges::count(headers, picture.parsed.width, &ImageHeader::width)) ==
                std::min(room, paths.size() - 1),
            "each file that has room is read");
   });
@@ -86,7 +90,8 @@ void stress_blocking_pool(Random& random, const Picture& picture) {
 // What Python keeps alive for a job, and its answers to the engine's events.
 class Client {
  public:
-  Client(Random& random, const Picture& picture, Engine& engine, FileCache& cache)
+  Client(Random& random, const Picture& picture, Engine& engine,
+         const std::shared_ptr<FileCache>& cache)
       : engine_(engine),
         width_(picture.parsed.width),
         height_(picture.parsed.height),
@@ -113,28 +118,26 @@ class Client {
         rows_, std::as_bytes(std::span(&program_, 1)), tables_, PassOrder::kNever, 0, 0};
     const std::span sizes(sizes_);
     ticket_ = engine.submit({origins, UINT64_MAX, programs, sizes.first(rows_.size()),
-                             sizes.last(rows_.size()), random() % 2 ? &cache : nullptr},
+                             sizes.last(rows_.size()), random() % 2 ? cache : nullptr},
                             staging_);
   }
 
   // Returns whether the job has ended.
   bool answer(const Event& event) {
-    switch (event.kind) {
+    switch (EventKind(event.kind)) {
       case EventKind::kNeedsStaging:
         staging_.resize(event.staging_bytes);
         engine_.read_again(ticket_, staging_);
         return false;
-      case EventKind::kNeedsPillow: {
-        const std::vector<int64_t> fields = engine_.sources_for_pillow(ticket_);
-        for (size_t at = 0; at < fields.size(); at += 2) {
-          engine_.supply(ticket_, fields[at], supplied_.data(), width_, height_);
+      case EventKind::kNeedsPillow:
+        for (const PillowSource& waiting : engine_.sources_for_pillow(ticket_)) {
+          engine_.supply(ticket_, waiting.source, supplied_.data(), width_, height_);
         }
         engine_.resume(ticket_);
         return false;
-      }
       case EventKind::kPlanned:
         expect(sizes_.back().width == width_, "the sizes are known");
-        engine_.start(ticket_, destinations_, {});
+        engine_.start(ticket_, destinations_, std::array{Bytes(output_)}, {});
         return false;
       case EventKind::kFailed:
         expect(fails_ && !engine_.discard(ticket_).empty(), "only a bad job fails");
@@ -164,14 +167,14 @@ class Client {
 
 void stress_engine(Random& random, const Picture& picture) {
   std::map<int64_t, Client> clients;
-  FileCache cache(1 + random() % (4 * picture.file.size()), false);
+  const auto cache = std::make_shared<FileCache>(1 + random() % (4 * picture.file.size()), false);
   Engine engine(1 + random() % 5, -1, 0, random() % 2);
   for (int ticket = 0; ticket < 6; ++ticket)
     clients.try_emplace(ticket, random, picture, engine, cache);
   for (int polls = random() % 2 ? 1000 : random() % 8; polls > 0 && !clients.empty(); --polls) {
     const std::vector<Event> events = engine.poll(60s);
     expect(!events.empty(), "jobs move on");
-    if (random() % 4 == 0) cache.forget(picture.path);
+    if (random() % 4 == 0) cache->forget(picture.path);
     for (const Event& event : events) {
       if (clients.at(event.ticket).answer(event)) clients.erase(event.ticket);
     }

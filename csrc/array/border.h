@@ -2,10 +2,9 @@
 #pragma once
 
 #include "common/portable.h"
+#include "generated/schema.h"
 
 namespace torchdali::array {
-
-enum class Border : int32_t { kFill, kClamp, kReflect101, kReflect1001, kWrap };
 
 // Negative for the fill value.
 TD_PORTABLE int locate(int index, int size, Border border) {

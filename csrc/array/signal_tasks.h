@@ -8,18 +8,13 @@ namespace torchdali::array {
 
 // Changes the rate with a windowed sinc, between zeros. The grid is 1 x frames x channels. If it
 // has one channel, that is the mean of the input's.
-struct Resample {
-  static constexpr int kPhases = 32;
+//
+// The input is interleaved floats, or shorts that stand for -1 to 1. `step` is the input frames for
+// each output frame. `taps` is a multiple of eight, and zero keeps the rate. The weights are
+// [kPhases][2][taps]: the values, and their rise to the next phase.
+struct Resample : fields::Resample {
+  static constexpr int kPhases = kSincPhases;
   static constexpr int kRun = 256;
-
-  const void* input;  // Interleaved floats, or shorts that stand for -1 to 1.
-  float* output;
-  int32_t extents[3];
-  int32_t length, reads_shorts, channels;
-  int32_t taps;  // A multiple of eight. Zero keeps the rate.
-  int32_t unused;
-  double step;           // Input frames for each output frame.
-  const float* weights;  // [kPhases][2][taps]: the values, and their rise to the next phase.
 
   struct Support {
     int first;
@@ -73,14 +68,7 @@ struct Resample {
 };
 
 // Cuts overlapping frames, and weights them. The grid is 1 x frames x a width, which zeros fill.
-struct Frame {
-  const float* input;
-  float* output;
-  int32_t extents[3];
-  int32_t length, start, step, window_length;
-  Border border;
-  const float* window;
-
+struct Frame : fields::Frame {
   TD_PORTABLE void make(uint32_t, int frame, int place) const {
     const int at =
         place < window_length ? locate(start + frame * step + place, length, border) : -1;
@@ -90,13 +78,7 @@ struct Frame {
 
 // The power at an index is the mean square over the window that ends there. This finds its peak in
 // each block. The grid is 1 x 1 x blocks.
-struct Loudness {
-  const float* input;
-  float* output;
-  int32_t extents[3];
-  int32_t length, window_length, block_length;
-  int32_t sums_doubles, unused;
-
+struct Loudness : fields::Loudness {
   // The sum starts afresh in each block. What rounding leaves in it after a loud passage can decide
   // where silence begins, so its steps come in the order that gives DALI's results.
   template <class Sum, class Visit>
@@ -127,14 +109,9 @@ struct Loudness {
 };
 
 // The start and the length of the span that all loud windows cover. The grid is one item.
-struct Nonsilence {
-  Loudness loudness;  // It has run.
-  int32_t* output;
-  int32_t extents[3];
-  int32_t unused;
-  float share;      // A window is loud from this share of the reference on.
-  float reference;  // A power. Zero stands for the signal's greatest.
-
+// The task `loudness` has run. A window is loud from `share` of the reference on. That is a power,
+// and zero stands for the signal's greatest.
+struct Nonsilence : fields::Nonsilence {
   TD_PORTABLE void make(uint32_t, int, uint32_t) const {
     const float* peaks = loudness.output;
     int low = 0, high = loudness.extents[2] - 1;
@@ -151,8 +128,9 @@ struct Nonsilence {
       first = lesser(first, index);
       last = greater(last, index);
     };
-    if (low <= high) loudness.scan(low, widen);
-    if (low < high) loudness.scan(high, widen);
+    const Loudness scanner{loudness};
+    if (low <= high) scanner.scan(low, widen);
+    if (low < high) scanner.scan(high, widen);
     output[0] = last < 0 ? 0 : greater(first - loudness.window_length + 1, 0);
     output[1] = last + 1 - output[0];
   }

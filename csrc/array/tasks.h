@@ -1,5 +1,5 @@
 // Operations on arrays of any shape, for the Pipeline API. A task is one sample's share, and has
-// fewer than 2^31 elements. torchdali/_engine/tasks.py mirrors these structs.
+// fewer than 2^31 elements. torchdali/_program/array_tasks.py declares their fields.
 #pragma once
 
 #include <cmath>
@@ -10,46 +10,28 @@
 
 namespace torchdali::array {
 
-enum class Kind { kRemap, kFilter, kMix, kWarp, kResample, kFrame, kLoudness, kNonsilence };
-
 // Bytes or floats. Results round to nearest, and saturate.
-struct Numbers {
-  const void* input;
-  void* output;
-  int32_t reads_floats, writes_floats;
-
+template <class Fields>
+struct Numbers : Fields {
   TD_PORTABLE float load(uint32_t index) const {
-    return reads_floats ? static_cast<const float*>(input)[index]
-                        : static_cast<const uint8_t*>(input)[index];
+    return this->reads_floats ? static_cast<const float*>(this->input)[index]
+                              : static_cast<const uint8_t*>(this->input)[index];
   }
 
   TD_PORTABLE void store(uint32_t index, float value) const {
-    if (writes_floats) {
-      static_cast<float*>(output)[index] = value;
+    if (this->writes_floats) {
+      static_cast<float*>(this->output)[index] = value;
     } else {
-      static_cast<uint8_t*>(output)[index] = int(lesser(greater(value, 0.f), 255.f) + 0.5f);
+      static_cast<uint8_t*>(this->output)[index] = int(lesser(greater(value, 0.f), 255.f) + 0.5f);
     }
   }
 };
 
 // Output index i shows input index start + step * i. Strides are in elements.
-struct RemapAxis {
-  int32_t size, start, step, input_size;
-  int32_t input_stride, output_stride, fill_stride;
-};
+using fields::RemapAxis;
 
 // Moves elements: crops, pads, flips, transposes, broadcasts and joins.
-struct Remap {
-  static constexpr int kMostAxes = 8;
-
-  const void* input;
-  void* output;
-  const void* fill;
-  int32_t element_size, axis_count;
-  Border border;
-  int32_t unused;
-  RemapAxis axes[kMostAxes];
-
+struct Remap : fields::Remap {
   struct Place {
     uint32_t input, output, fill;
     bool filled;
@@ -80,58 +62,40 @@ struct Remap {
 // The others make a grid of extents[0] x extents[1] x extents[2] items, each by itself.
 
 // Weighted sums along the middle axis: a resize or, with the same weights everywhere, a blur.
-struct Filter {
-  Numbers numbers;
-  int32_t extents[3];
-  int32_t input_size, taps, weight_stride;
-  Border border;
-  int32_t unused;
-  const float* weights;
-  const int32_t* firsts;  // The first input of each output; null centres the taps on it.
-
+// `firsts` has the first input of each output; if it is null, the taps are centred.
+struct Filter : Numbers<fields::Filter> {
   TD_PORTABLE void make(uint32_t outer, int position, uint32_t inner) const {
     const int first = firsts ? firsts[position] : position - taps / 2;
     const float* own = weights + size_t(position) * weight_stride;
     const uint32_t line = outer * input_size * extents[2] + inner;
     float sum = 0;
     for (int tap = 0; tap < taps; ++tap) {
-      sum += own[tap] * numbers.load(line + locate(first + tap, input_size, border) * extents[2]);
+      sum += own[tap] * load(line + locate(first + tap, input_size, border) * extents[2]);
     }
-    numbers.store((outer * extents[1] + position) * extents[2] + inner, sum);
+    store((outer * extents[1] + position) * extents[2] + inner, sum);
   }
 };
 
 // An affine map of each pixel's one or three channels. The last extent counts the pixels.
-struct Mix {
-  Numbers numbers;
-  int32_t extents[3];
-  int32_t input_channels, output_channels, unused;
-  float matrix[3][4];  // The last column is added.
-
+// The matrix's last column is added.
+struct Mix : Numbers<fields::Mix> {
   TD_PORTABLE void make(uint32_t, int, uint32_t pixel) const {
     float in[3] = {};
     TD_UNROLL
     for (int c = 0; c < 3; ++c) {
-      if (c < input_channels) in[c] = numbers.load(pixel * input_channels + c);
+      if (c < input_channels) in[c] = load(pixel * input_channels + c);
     }
     for (int c = 0; c < output_channels; ++c) {
       const float* row = matrix[c];
       const float mixed = row[0] * in[0] + row[1] * in[1] + row[2] * in[2];
-      numbers.store(pixel * output_channels + c, mixed + row[3]);
+      store(pixel * output_channels + c, mixed + row[3]);
     }
   }
 };
 
 // An affine warp of a volume with its channels last. An image is a volume of depth one.
-struct Warp {
-  Numbers numbers;
-  int32_t extents[3];
-  int32_t input_extents[3];
-  int32_t channels, interpolates;
-  Border border;
-  float fill;
-  float matrix[3][4];  // From output to input, in the order of the extents.
-
+// The matrix maps output to input, in the order of the extents.
+struct Warp : Numbers<fields::Warp> {
   TD_PORTABLE void make(uint32_t z, int y, uint32_t x) const {
     int taps[3][2];
     float shares[3];
@@ -148,7 +112,7 @@ struct Warp {
     for (int c = 0; c < channels; ++c) {
       const auto value = [&](int k, int j, int i) {
         if ((k | j | i) < 0) return fill;
-        return numbers.load(((k * input_extents[1] + j) * input_extents[2] + i) * channels + c);
+        return load(((k * input_extents[1] + j) * input_extents[2] + i) * channels + c);
       };
       const auto along = [&](int axis, auto at) {
         const float low = at(taps[axis][0]);
@@ -157,21 +121,21 @@ struct Warp {
       const float result = along(0, [&](int k) {
         return along(1, [&](int j) { return along(2, [&](int i) { return value(k, j, i); }); });
       });
-      numbers.store(((z * extents[1] + y) * extents[2] + x) * channels + c, result);
+      store(((z * extents[1] + y) * extents[2] + x) * channels + c, result);
     }
   }
 };
 
 // Calls work(Task{}) for the kind's struct.
 template <class Work>
-auto with_task_type(Kind kind, Work work) {
-  if (kind == Kind::kRemap) return work(Remap{});
-  if (kind == Kind::kFilter) return work(Filter{});
-  if (kind == Kind::kMix) return work(Mix{});
-  if (kind == Kind::kWarp) return work(Warp{});
-  if (kind == Kind::kResample) return work(Resample{});
-  if (kind == Kind::kFrame) return work(Frame{});
-  if (kind == Kind::kLoudness) return work(Loudness{});
+auto with_task_type(TaskKind kind, Work work) {
+  if (kind == TaskKind::kRemap) return work(Remap{});
+  if (kind == TaskKind::kFilter) return work(Filter{});
+  if (kind == TaskKind::kMix) return work(Mix{});
+  if (kind == TaskKind::kWarp) return work(Warp{});
+  if (kind == TaskKind::kResample) return work(Resample{});
+  if (kind == TaskKind::kFrame) return work(Frame{});
+  if (kind == TaskKind::kLoudness) return work(Loudness{});
   return work(Nonsilence{});
 }
 

@@ -62,7 +62,7 @@ void run(const Task task) {
 
 }  // namespace
 
-void run_task(Kind kind, const void* tasks, int index) {
+void run_task(TaskKind kind, const void* tasks, int index) {
   with_task_type(kind, [&](auto type) { run(static_cast<const decltype(type)*>(tasks)[index]); });
 }
 

@@ -4,6 +4,6 @@
 
 namespace torchdali::array {
 
-void run_task(Kind kind, const void* tasks, int index);
+void run_task(TaskKind kind, const void* tasks, int index);
 
 }  // namespace torchdali::array

@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(kThreads) array_kernel(const Task* __restrict_
   run(tasks[blockIdx.x]);
 }
 
-void launch_tasks(Kind kind, const void* tasks, int count, int64_t most_items, void* stream) {
+void launch_tasks(TaskKind kind, const void* tasks, int count, int64_t most_items, void* stream) {
   const int64_t blocks = (most_items - 1) / (kThreads * kItemsPerThread) + 1;
   const dim3 grid(count, std::min<int64_t>(blocks, 4096));
   with_task_type(kind, [&](auto type) {

@@ -5,6 +5,6 @@
 namespace torchdali::array {
 
 // `tasks` is on the device. No task has more than `most_items` items.
-void launch_tasks(Kind kind, const void* tasks, int count, int64_t most_items, void* stream);
+void launch_tasks(TaskKind kind, const void* tasks, int count, int64_t most_items, void* stream);
 
 }  // namespace torchdali::array

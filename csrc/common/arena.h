@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
+#include <stdexcept>
 
 #ifdef TD_GUARD_ARENAS
 #include <sanitizer/asan_interface.h>
@@ -15,15 +17,21 @@ constexpr size_t round_up(size_t value, size_t multiple) {
   return (value + multiple - 1) / multiple * multiple;
 }
 
-// An arena without a base only counts, so one routine both sizes and places its buffers.
+// An arena without memory only counts, so one routine both sizes and places its buffers.
 class Arena {
  public:
   static constexpr size_t kAlignment = 128;
 
-  explicit Arena(void* base = nullptr) : base_(reinterpret_cast<uintptr_t>(base)) {}
+  Arena() = default;
+  explicit Arena(std::span<uint8_t> memory)
+      : base_(reinterpret_cast<uintptr_t>(memory.data())), capacity_(memory.size()) {}
 
+  // Throws std::length_error if the items would pass the end of the memory.
   template <class T>
   T* take(size_t count) {
+    if (count > (used_ < capacity_ ? capacity_ - used_ : 0) / sizeof(T)) {
+      throw std::length_error("torchdali bug: a buffer does not fit the memory that was set aside");
+    }
     T* start = reinterpret_cast<T*>(base_ + used_);
     used_ += round_up(count * sizeof(T), kAlignment);
 #ifdef TD_GUARD_ARENAS
@@ -34,10 +42,13 @@ class Arena {
     return start;
   }
 
+  std::span<uint8_t> take_area(size_t size) { return {take<uint8_t>(size), size}; }
+
   size_t used() const { return used_; }
 
  private:
-  uintptr_t base_;
+  uintptr_t base_ = 0;
+  size_t capacity_ = SIZE_MAX;
   size_t used_ = 0;
 };
 
@@ -67,7 +78,7 @@ class Scratch {
   void lay_out(Place place) {
     Arena sizing;
     place(sizing);
-    Arena arena(hold<uint8_t>(sizing.used()));
+    Arena arena({hold<uint8_t>(sizing.used()), sizing.used()});
     place(arena);
   }
 

@@ -25,12 +25,12 @@ struct MirroredList {
 
 class Mirror {
  public:
-  explicit Mirror(Mirrored<uint8_t> base) : base_(base), host_(base.host) {}
+  Mirror(std::span<uint8_t> host, std::span<uint8_t> device)
+      : base_{host.data(), device.data()}, host_(host), device_(device) {}
 
   template <class T>
   Mirrored<T> take(size_t count) {
-    T* device = reinterpret_cast<T*>(base_.device + host_.used());
-    return {host_.take<T>(count), device};
+    return {host_.take<T>(count), device_.take<T>(count)};
   }
 
   // Returns where the bytes will be on the device.
@@ -45,7 +45,7 @@ class Mirror {
 
  private:
   Mirrored<uint8_t> base_;
-  Arena host_;
+  Arena host_, device_;
 };
 
 // Builds a Tiling, an item at a time.

@@ -102,7 +102,8 @@ void Batch::finish(Group& group) {
   for (const int index : group.sources) sources[index].finish();
 }
 
-void Batch::check(std::span<const Destination> destinations) const {
+void Batch::check(std::span<const Destination> destinations,
+                  std::span<const Bytes> memories) const {
   if (destinations.size() != plans.size()) {
     throw std::invalid_argument("there must be a destination for each row");
   }
@@ -112,6 +113,13 @@ void Batch::check(std::span<const Destination> destinations) const {
         uint64_t(arrangement) >= kCount<Arrangement> ||
         (Arrangement(arrangement) == Arrangement::kGrey) != plans[row].is_grey) {
       throw std::invalid_argument("a destination is not of the kind that its program writes");
+    }
+    const size_t size = area_of(plans[row].output()) * (plans[row].is_grey ? 1 : 3) * element_size;
+    while (!memories.empty() && !contains(memories[0], address, size)) {
+      memories = memories.subspan(1);
+    }
+    if (memories.empty() || address % element_size != 0) {
+      throw std::invalid_argument("a destination lies outside the outputs, or is not aligned");
     }
   }
 }

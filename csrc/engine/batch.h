@@ -52,8 +52,9 @@ class Batch {
   bool is_ready(const Group& group) const;
   void finish(Group& group);
 
-  // Throws std::invalid_argument unless each is of the kind that its row's program writes.
-  void check(std::span<const Destination> destinations) const;
+  // Throws std::invalid_argument unless each is of the kind that its row's program writes, and has
+  // room for that in one of the memories. They take the memories in turn.
+  void check(std::span<const Destination> destinations, std::span<const Bytes> memories) const;
 
  private:
   std::vector<int> grouped_sources_, grouped_rows_;

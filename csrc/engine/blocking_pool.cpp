@@ -27,10 +27,10 @@ size_t BlockingPool::read(const std::vector<const char*>& paths, std::span<uint8
   return staging.needed();
 }
 
-void BlockingPool::peek(Bytes memory, std::span<const Range> slots, uint64_t max_pixels,
-                        std::span<Header> headers) {
-  each(slots.size(), [&](int index) {
-    const Bytes file = memory.subspan(slots[index].offset, slots[index].size);
+void BlockingPool::peek(std::span<const Bytes> files, uint64_t max_pixels,
+                        std::span<ImageHeader> headers) {
+  each(files.size(), [&](int index) {
+    const Bytes file = files[index];
     jpeg::Frame frame;
     jpeg::Tables tables;
     headers[index] = {};
@@ -40,7 +40,7 @@ void BlockingPool::peek(Bytes memory, std::span<const Range> slots, uint64_t max
   });
 }
 
-void BlockingPool::run(array::Kind kind, const void* tasks, int count) {
+void BlockingPool::run(TaskKind kind, const void* tasks, int count) {
   each(count, [&](int index) { array::run_task(kind, tasks, index); });
 }
 

@@ -9,11 +9,6 @@
 
 namespace torchdali {
 
-// All zeros for a file that our decoder does not take.
-struct Header {
-  int64_t height, width, channels, orientation;
-};
-
 class BlockingPool {
  public:
   explicit BlockingPool(int threads) : threads_("torchdali", threads, [] {}) {}
@@ -22,9 +17,8 @@ class BlockingPool {
   // Returns the size at which `memory` has room for all.
   size_t read(const std::vector<const char*>& paths, std::span<uint8_t> memory,
               std::span<Range> slots);
-  void peek(Bytes memory, std::span<const Range> slots, uint64_t max_pixels,
-            std::span<Header> headers);
-  void run(array::Kind kind, const void* tasks, int count);
+  void peek(std::span<const Bytes> files, uint64_t max_pixels, std::span<ImageHeader> headers);
+  void run(TaskKind kind, const void* tasks, int count);
   void each(int count, std::function<void(int)> work);
 
  private:

@@ -11,6 +11,10 @@
 namespace torchdali {
 namespace {
 
+void expect(bool condition, const char* otherwise) {
+  if (!condition) throw std::logic_error(std::string("torchdali bug: ") + otherwise);
+}
+
 std::function<void()> thread_start(int device) {
   return [device] {
     if constexpr (kHasCuda) {
@@ -55,6 +59,8 @@ std::vector<Source*> next_for_host(Batch& batch) {
 struct Engine::Job {
   Request request;
   Event status{};
+  // The event that awaits its answer. Only the caller's thread uses it.
+  std::optional<EventKind> stop{};
   std::optional<Staging> staging{};
   Batch batch{};
   std::vector<int> unread{};  // The sources whose files come through the staging buffer.
@@ -79,9 +85,21 @@ Engine::Engine(int threads, int device, int lanes, bool decode_like_gpu)
 
 Engine::~Engine() = default;
 
-Engine::Job& Engine::job_at(int64_t ticket) { return *jobs_.at(ticket); }
+Engine::Job& Engine::stopped_job(int64_t ticket) {
+  const auto found = jobs_.find(ticket);
+  expect(found != jobs_.end(), "no job has this ticket");
+  expect(found->second->stop.has_value(), "the job is running");
+  return *found->second;
+}
+
+Engine::Job& Engine::job_at(int64_t ticket, EventKind expected) {
+  Job& job = stopped_job(ticket);
+  expect(job.stop == expected, "the job waits for another call");
+  return job;
+}
 
 int64_t Engine::submit(Request request, std::span<uint8_t> staging) {
+  expect(!is_cancelled_, "the engine is closed");
   const int64_t ticket = next_ticket_++;
   Job& job = *(jobs_[ticket] = std::unique_ptr<Job>(new Job{std::move(request)}));
   job.status.ticket = ticket;
@@ -100,7 +118,8 @@ int64_t Engine::submit(Request request, std::span<uint8_t> staging) {
 }
 
 void Engine::read_again(int64_t ticket, std::span<uint8_t> memory) {
-  Job& job = job_at(ticket);
+  Job& job = job_at(ticket, EventKind::kNeedsStaging);
+  job.stop.reset();
   job.staging.emplace(memory);
   read(job);
 }
@@ -128,26 +147,30 @@ void Engine::after_reading(Job& job) {
   plan(job);
 }
 
-std::vector<int64_t> Engine::sources_for_pillow(int64_t ticket) {
-  std::vector<Source>& sources = job_at(ticket).batch.sources;
-  std::vector<int64_t> fields;
+std::vector<PillowSource> Engine::sources_for_pillow(int64_t ticket) {
+  std::vector<Source>& sources = job_at(ticket, EventKind::kNeedsPillow).batch.sources;
+  std::vector<PillowSource> waiting;
   for (size_t index = 0; index < sources.size(); ++index) {
     Source& source = sources[index];
     // Python is about to drop the pixels of a group that was still waiting for another source.
     if (source.state == Source::State::kSupplied && !source.own_pixels) {
       source.supply(nullptr, source.width, source.height);
     }
-    if (needs_pillow(source)) fields.insert(fields.end(), {int64_t(index), source.group});
+    if (needs_pillow(source)) waiting.push_back({int64_t(index), source.group, 0, 0});
   }
-  return fields;
+  return waiting;
 }
 
-void Engine::supply(int64_t ticket, int source, const Pixel* pixels, int width, int height) {
-  job_at(ticket).batch.sources.at(source).supply(pixels, width, height);
+void Engine::supply(int64_t ticket, int64_t source, const Pixel* pixels, int width, int height) {
+  std::vector<Source>& sources = job_at(ticket, EventKind::kNeedsPillow).batch.sources;
+  expect(uint64_t(source) < sources.size() && needs_pillow(sources[source]),
+         "no such source waits for Pillow");
+  sources[source].supply(pixels, width, height);
 }
 
 void Engine::resume(int64_t ticket) {
-  Job& job = job_at(ticket);
+  Job& job = job_at(ticket, EventKind::kNeedsPillow);
+  job.stop.reset();
   then(job, &Engine::plan)(nullptr);
 }
 
@@ -179,13 +202,19 @@ void Engine::prepare(Job& job) {
 
 void Engine::offer(Job& job) {
   if constexpr (kHasCuda) {
-    if (device_ >= 0) job.status.needs = gpu_needs(job.batch, job.request.programs.tables.size());
+    if (device_ >= 0) {
+      const GpuNeeds needs = gpu_needs(job.batch, job.request.programs.tables.size());
+      job.status.least_scratch = needs.least_scratch;
+      job.status.full_scratch = needs.full_scratch;
+      job.status.pinned = needs.pinned;
+    }
   }
   post(job, EventKind::kPlanned);
 }
 
 std::vector<Range> Engine::admit_to_cache(int64_t ticket) {
-  Job& job = job_at(ticket);
+  Job& job = job_at(ticket, EventKind::kPlanned);
+  expect(job.request.cache && job.request.cache->uses_device(), "the job has no device cache");
   for (const int index : job.unread) {
     const char* path = job.request.origins[index].path;
     if (*path) job.intake.offer(*job.request.cache, path, job.batch.sources[index]);
@@ -194,14 +223,16 @@ std::vector<Range> Engine::admit_to_cache(int64_t ticket) {
 }
 
 void Engine::place_in_cache(int64_t ticket, Bytes copies) {
-  Job& job = job_at(ticket);
+  Job& job = job_at(ticket, EventKind::kPlanned);
+  expect(job.request.cache && job.request.cache->uses_device(), "the job has no device cache");
   job.intake.place(*job.request.cache, copies);
 }
 
 void Engine::start(int64_t ticket, std::span<const Destination> destinations,
-                   GpuResources resources) {
-  Job& job = job_at(ticket);
-  job.batch.check(destinations);
+                   std::span<const Bytes> memories, GpuResources resources) {
+  Job& job = job_at(ticket, EventKind::kPlanned);
+  job.batch.check(destinations, memories);
+  job.stop.reset();
   job.outputs = {destinations, job.request.programs.tables};
   job.resources = resources;
   run(job);
@@ -245,13 +276,13 @@ ThreadPool::Done Engine::then(Job& job, void (Engine::*next)(Job&)) {
 void Engine::post(const Job& job, EventKind kind) {
   {
     std::lock_guard lock(mutex_);
-    events_.emplace_back(job.status).kind = kind;
+    events_.emplace_back(job.status).kind = int64_t(kind);
   }
   event_arrived_.notify_one();
 }
 
 std::string Engine::discard(int64_t ticket) {
-  const std::string error = job_at(ticket).error;
+  const std::string error = stopped_job(ticket).error;
   jobs_.erase(ticket);
   return error;
 }
@@ -263,12 +294,14 @@ std::vector<Event> Engine::poll(std::chrono::milliseconds patience) {
   const std::vector<Event> events = std::exchange(events_, {});
   lock.unlock();
   for (const Event& event : events) {
-    if (event.kind == EventKind::kDone) jobs_.erase(event.ticket);
+    jobs_.at(event.ticket)->stop = EventKind(event.kind);
+    if (EventKind(event.kind) == EventKind::kDone) jobs_.erase(event.ticket);
   }
   return events;
 }
 
 bool Engine::cancel(std::chrono::milliseconds patience) {
+  is_cancelled_ = true;
   lanes_.cancel({});
   return workers_.cancel(patience) && lanes_.cancel(patience);
 }

@@ -9,7 +9,8 @@
 //                                    -> kDone
 //   any of these -> kFailed -> discard
 //
-// One thread at a time may call the methods.
+// A call is refused unless it answers the last event that `poll` gave for its job. One thread at a
+// time may call the methods.
 #pragma once
 
 #include <map>
@@ -28,28 +29,13 @@ struct Origin {
   int width = 0;  // If not zero, the memory is the engine's device's, and holds pixels.
 };
 
-struct Size {
-  int64_t width, height;
-};
-
 struct Request {
   std::vector<Origin> origins;
   uint64_t max_pixels;
   Programs programs;
   // Filled in for Python. A source that needs Pillow has a size of zero until it is supplied.
   std::span<Size> source_sizes, output_sizes;
-  FileCache* cache = nullptr;  // For the origins that have a path.
-};
-
-// Mirrored by torchdali/_engine/native.py.
-struct Event {
-  int64_t ticket;
-  EventKind kind;
-  int64_t staging_bytes;
-  int64_t largest_source_pixels;
-  int64_t output_pixels;
-  int64_t failed_row;  // Negative if no row is to blame.
-  GpuNeeds needs;
+  std::shared_ptr<FileCache> cache;  // For the origins that have a path.
 };
 
 class Engine {
@@ -58,17 +44,21 @@ class Engine {
   Engine(int threads, int device, int lanes, bool decode_like_gpu);
   ~Engine();
 
+  int device() const { return device_; }
+
   int64_t submit(Request request, std::span<uint8_t> staging);
   void read_again(int64_t ticket, std::span<uint8_t> staging);
-  // Each index with its group, which is negative before planning. A group runs only once it has
-  // all of its sources, and pixels that were supplied earlier are no longer used.
-  std::vector<int64_t> sources_for_pillow(int64_t ticket);
-  void supply(int64_t ticket, int source, const Pixel* pixels, int width, int height);
+  // A group runs only once it has all of its sources, and pixels that were supplied earlier are no
+  // longer used.
+  std::vector<PillowSource> sources_for_pillow(int64_t ticket);
+  void supply(int64_t ticket, int64_t source, const Pixel* pixels, int width, int height);
   void resume(int64_t ticket);
   // Before the start of a job whose cache uses the device: see Intake.
   std::vector<Range> admit_to_cache(int64_t ticket);
   void place_in_cache(int64_t ticket, Bytes copies);
-  void start(int64_t ticket, std::span<const Destination> destinations, GpuResources resources);
+  // The destinations point into the memories.
+  void start(int64_t ticket, std::span<const Destination> destinations,
+             std::span<const Bytes> memories, GpuResources resources);
   // Forgets a job that has stopped, and returns its error message.
   std::string discard(int64_t ticket);
 
@@ -81,7 +71,8 @@ class Engine {
  private:
   struct Job;
 
-  Job& job_at(int64_t ticket);
+  Job& stopped_job(int64_t ticket);
+  Job& job_at(int64_t ticket, EventKind expected);
   void read(Job& job);
   void after_reading(Job& job);
   void plan(Job& job);
@@ -94,6 +85,7 @@ class Engine {
 
   const int device_;
   const bool decode_like_gpu_;
+  bool is_cancelled_ = false;
   int64_t next_ticket_ = 0;
   std::map<int64_t, std::unique_ptr<Job>> jobs_;
 

@@ -24,11 +24,10 @@ class Part {
       : batch_(batch),
         groups_(groups),
         stream_(static_cast<cudaStream_t>(resources.stream)),
-        scratch_(resources.scratch.data()),
-        areas_{scratch_.take<uint8_t>(footprint.even_area()),
-               scratch_.take<uint8_t>(footprint.odd_area())},
-        lasting_(scratch_.take<uint8_t>(footprint.lasting)),
-        mirror_({resources.pinned.data(), scratch_.take<uint8_t>(footprint.descriptors)}) {
+        scratch_(resources.scratch),
+        areas_{scratch_.take_area(footprint.even_area()), scratch_.take_area(footprint.odd_area())},
+        lasting_(scratch_.take_area(footprint.lasting)),
+        mirror_(resources.pinned, scratch_.take_area(footprint.descriptors)) {
     for (const Group* group : groups) {
       for (const int index : group->sources) sources_.push_back(&batch.sources[index]);
       rows_.insert(rows_.end(), group->rows.begin(), group->rows.end());
@@ -72,7 +71,7 @@ class Part {
 
   // Files that lie close in the staging buffer travel in one copy, with what is between them.
   void upload_files() {
-    Copy run{areas_[0], nullptr, 0};
+    Copy run{areas_[0].data(), nullptr, 0};
     files_.resize(sources_.size());
     for (size_t index = 0; index < sources_.size(); ++index) {
       const Source& source = *sources_[index];
@@ -91,6 +90,9 @@ class Part {
       files_[index] = run.to + (source.file.data() - run.from);
       const size_t end = source.file.data() - run.from + source.file.size();
       run.size = std::max(run.size, round_up(end, Arena::kAlignment));
+      if (!contains(areas_[0], reinterpret_cast<uintptr_t>(run.to), run.size)) {
+        throw std::length_error("torchdali bug: the files do not fit their area");
+      }
     }
     upload(run);
   }
@@ -176,7 +178,7 @@ class Part {
   std::span<Group* const> groups_;
   cudaStream_t stream_;
   Arena scratch_;
-  uint8_t *areas_[2], *lasting_;
+  std::span<uint8_t> areas_[2], lasting_;
   Mirror mirror_;
   std::vector<Source*> sources_;  // In the order of their files in memory.
   std::vector<int> rows_;

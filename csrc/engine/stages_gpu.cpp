@@ -18,7 +18,8 @@ struct Entry {
 
 GpuStages::GpuStages(const Batch& batch, std::span<const int> rows,
                      std::span<const DeviceImage> sources, const Outputs& outputs,
-                     uint8_t* const (&areas)[2], uint8_t* lasting, Mirror& mirror)
+                     const std::span<uint8_t> (&areas)[2], std::span<uint8_t> lasting,
+                     Mirror& mirror)
     : mirror_(mirror), lasting_(lasting) {
   std::vector<Entry> entries;
   size_t passes = 0, patched = 0;

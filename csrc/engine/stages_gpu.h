@@ -18,7 +18,8 @@ class GpuStages {
   // `sources` is indexed as the batch's. Levels write to the two areas in turn; Footprint describes
   // the memory.
   GpuStages(const Batch& batch, std::span<const int> rows, std::span<const DeviceImage> sources,
-            const Outputs& outputs, uint8_t* const (&areas)[2], uint8_t* lasting, Mirror& mirror);
+            const Outputs& outputs, const std::span<uint8_t> (&areas)[2],
+            std::span<uint8_t> lasting, Mirror& mirror);
 
   // Once the mirror and the inputs are on the device.
   void launch(cudaStream_t stream) const;

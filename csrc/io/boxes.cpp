@@ -42,8 +42,8 @@ Stamp read_head(const char* path, std::span<uint8_t> head) {
 class Box::Cursor {
  public:
   Cursor(const Box& box, int64_t element)
-      : axes_(box.axes_), offset_(box.place_.offset), output_(box.place_.output) {
-    for (const Axis& axis : axes_) {
+      : axes_(box.axes_), offset_(box.place_.offset), output_(box.place_.address) {
+    for (const BoxAxis& axis : axes_) {
       indices_.push_back(0);
       move(indices_.size() - 1, element % axis.size);
       element /= axis.size;
@@ -69,23 +69,21 @@ class Box::Cursor {
     output_ += steps * axes_[k].output_stride;
   }
 
-  const std::vector<Axis>& axes_;
+  const std::vector<BoxAxis>& axes_;
   std::vector<int64_t> indices_;
   int64_t offset_, output_;
 };
 
-Box::Box(std::span<const int64_t> description) {
-  std::memcpy(&place_, description.data(), sizeof place_);
-  std::vector<Axis> given;
-  for (size_t at = sizeof place_ / sizeof(int64_t); at < description.size(); at += 3) {
-    element_count_ *= description[at];
-    if (description[at] > 1)
-      given.push_back({description[at], description[at + 1], description[at + 2]});
+Box::Box(const BoxPlace& place, std::span<const BoxAxis> axes) : place_(place) {
+  std::vector<BoxAxis> given;
+  for (const BoxAxis& axis : axes) {
+    element_count_ *= axis.size;
+    if (axis.size > 1) given.push_back(axis);
   }
-  std::ranges::sort(given, {}, &Axis::file_stride);
+  std::ranges::sort(given, {}, &BoxAxis::file_stride);
   axes_ = {{1, place_.element_size, place_.element_size}};
-  for (const Axis& axis : given) {
-    Axis& inner = axes_.back();
+  for (const BoxAxis& axis : given) {
+    BoxAxis& inner = axes_.back();
     const bool follows = axis.file_stride == inner.size * inner.file_stride;
     if (follows && inner.size == 1) {
       inner = axis;
@@ -116,7 +114,8 @@ bool Box::read_piece(const char* path, int piece) const {
     cursor.pass(run);
     left -= run.count;
   }
-  return (runs.empty() || read_runs(file, runs)) && file.stamp() == place_.stamp;
+  return (runs.empty() || read_runs(file, runs)) &&
+         file.stamp() == Stamp{place_.size, place_.inode, place_.modified};
 }
 
 bool Box::read_runs(const OpenFile& file, std::span<const Run> runs) const {

@@ -14,8 +14,7 @@ Stamp read_head(const char* path, std::span<uint8_t> head);
 
 class Box {
  public:
-  // `description` has the fields of a Place, and then those of an Axis for each axis.
-  explicit Box(std::span<const int64_t> description);
+  Box(const BoxPlace& place, std::span<const BoxAxis> axes);
 
   // Threads may read the pieces at the same time.
   int piece_count() const { return piece_count_; }
@@ -23,14 +22,6 @@ class Box {
   bool read_piece(const char* path, int piece) const;
 
  private:
-  // torchdali/_engine/array_files.py mirrors these two. Offsets and strides are in bytes.
-  struct Place {
-    Stamp stamp;
-    int64_t swaps_bytes, offset, output, element_size;
-  };
-  struct Axis {
-    int64_t size, file_stride, output_stride;
-  };
   // Elements that are neighbours in the file.
   struct Run {
     int64_t offset, output, count;
@@ -39,8 +30,8 @@ class Box {
 
   bool read_runs(const OpenFile& file, std::span<const Run> runs) const;
 
-  Place place_;
-  std::vector<Axis> axes_;  // In the file's order, the innermost first; that one has no gaps.
+  BoxPlace place_;
+  std::vector<BoxAxis> axes_;  // In the file's order, the innermost first; that one has no gaps.
   int64_t element_count_ = 1;
   int piece_count_;
 };

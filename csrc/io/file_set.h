@@ -17,6 +17,7 @@ class FileSet {
   explicit FileSet(const std::vector<const char*>& paths);
   ~FileSet();
 
+  int64_t size() const { return paths_.size(); }
   std::shared_ptr<const OpenFile> open(size_t number);  // Throws std::system_error.
 
  private:

@@ -8,14 +8,13 @@
 #include <cerrno>
 #include <cstdint>
 
+#include "generated/schema.h"
+
 namespace torchdali {
 
-// Tells one version of a file from another.
-struct Stamp {
-  int64_t size, inode, modified;
-
-  bool operator==(const Stamp&) const = default;
-};
+inline bool operator==(const Stamp& a, const Stamp& b) {
+  return a.size == b.size && a.inode == b.inode && a.modified == b.modified;
+}
 
 class OpenFile {
  public:

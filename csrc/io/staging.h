@@ -7,13 +7,9 @@
 #include <span>
 
 #include "common/bytes.h"
+#include "generated/schema.h"
 
 namespace torchdali {
-
-// Part of a buffer.
-struct Range {
-  int64_t offset, size;
-};
 
 // Safe to fill from several threads.
 class Staging {

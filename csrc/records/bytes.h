@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "common/bytes.h"
+#include "generated/schema.h"
 
 namespace torchdali::records {
 

@@ -55,10 +55,10 @@ void each_message(Bytes message, uint64_t wanted, Visit visit) {
 // Numbers come packed or one to a field, and the bytes of the two are the same.
 void add_values(Feature& feature, int wire, Bytes values) {
   std::vector<uint8_t>& numbers = feature.numbers;
-  if (feature.type == Feature::kBytes) {
+  if (feature.type == ListType::kString) {
     require(wire == kSized, kMalformed);
     if (feature.count++ == 0) feature.bytes = values;
-  } else if (feature.type == Feature::kFloat) {
+  } else if (feature.type == ListType::kFloat32) {
     require((wire == kSized || wire == kFixed32) && values.size() % 4 == 0, kMalformed);
     numbers.insert(numbers.end(), values.begin(), values.end());
     feature.count += values.size() / 4;
@@ -74,9 +74,9 @@ void add_values(Feature& feature, int wire, Bytes values) {
 
 void merge_feature(Feature& feature, Bytes message) {
   each_field(message, [&](uint64_t type, int wire, Bytes list) {
-    if (type > Feature::kInt64) return;
+    if (type > uint64_t(ListType::kInt64)) return;
     require(wire == kSized, kMalformed);
-    if (feature.type != Feature::Type(type)) feature = {Feature::Type(type), 0, {}, {}};
+    if (feature.type != ListType(type)) feature = {ListType(type), 0, {}, {}};
     each_field(list, [&](uint64_t number, int wire, Bytes values) {
       if (number == 1) add_values(feature, wire, values);
     });
@@ -93,7 +93,7 @@ std::vector<Feature> parse_example(Bytes example, std::span<const std::string_vi
       each_message(entry, 1, [&](Bytes key) { name = text_of(key); });
       for (size_t k = 0; k < names.size(); ++k) {
         if (names[k] != name) continue;
-        features[k] = {Feature::kUntyped, 0, {}, {}};  // The last entry of a name counts.
+        features[k] = {ListType::kUntyped, 0, {}, {}};  // The last entry of a name counts.
         each_message(entry, 2, [&](Bytes value) { merge_feature(features[k], value); });
       }
     });

@@ -8,10 +8,7 @@
 namespace torchdali::records {
 
 struct Feature {
-  // From kBytes on, these are the numbers of the lists in tf.train.Feature.
-  enum Type : int64_t { kAbsent = -1, kUntyped, kBytes, kFloat, kInt64 };
-
-  Type type = kAbsent;
+  ListType type = ListType::kAbsent;
   int64_t count = 0;             // Of the list's values.
   Bytes bytes;                   // The first string, within the example.
   std::vector<uint8_t> numbers;  // As float or int64_t.

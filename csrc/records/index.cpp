@@ -70,11 +70,11 @@ void parse_tar_index(std::string_view text, Listing& listing) {
 
 }  // namespace
 
-void parse_index(Format format, Bytes index, Listing& listing) {
-  if (format == Format::kTar) return parse_tar_index(text_of(index), listing);
+void parse_index(RecordFormat format, Bytes index, Listing& listing) {
+  if (format == RecordFormat::kWebdataset) return parse_tar_index(text_of(index), listing);
   each_line(text_of(index), listing.place, [&](Words words) {
     const int64_t second = words.size() == 2 ? decimal(words[1]) : -1;
-    if (format == Format::kRecordIo) {
+    if (format == RecordFormat::kRecordio) {
       require(second >= 0, "expected a key and an offset");
       listing.extents.push_back({second, 0});
     } else {

@@ -6,6 +6,6 @@
 namespace torchdali::records {
 
 // RecordIO's index has no sizes, so they are zero. Nothing is compared with the data here.
-void parse_index(Format format, Bytes index, Listing& listing);
+void parse_index(RecordFormat format, Bytes index, Listing& listing);
 
 }  // namespace torchdali::records

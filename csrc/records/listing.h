@@ -9,11 +9,7 @@
 
 namespace torchdali::records {
 
-enum class Format { kTfRecord, kRecordIo, kTar };
-
-struct Extent {
-  int64_t offset, size;
-};
+using Extent = Range;
 
 // A file of which a walk reads only the headers.
 struct Archive {
@@ -31,19 +27,13 @@ struct Archive {
   }
 };
 
-struct Member {
-  int64_t sample;     // Counted from zero.
-  int64_t extension;  // Its place in Listing::extensions.
-  int64_t name;       // Its offset in Listing::names.
-};
-
 struct Listing {
   std::vector<Extent> extents;  // Whole records, or the contents of a tar's members.
   // The offset, or an index's line, that is being parsed. Afterwards, where a walk goes on.
   int64_t place = 0;
 
   // For a tar alone. Each name and extension ends in a zero byte.
-  std::vector<Member> members;
+  std::vector<TarMember> members;
   std::string names, extensions;
 
   int64_t samples() const { return members.empty() ? 0 : members.back().sample + 1; }

@@ -62,7 +62,7 @@ class BatchReader {
         files_(files),
         rows_(request.files.size()),
         parts_(request.extents.size() / rows_),
-        header_(request.format == Format::kTar ? kTarBlock : 0),
+        header_(request.format == RecordFormat::kWebdataset ? kTarBlock : 0),
         slots_(request.extents.size()),
         numbers_(request.fields.size()) {
     size_t used = 0;
@@ -99,12 +99,12 @@ class BatchReader {
     const std::span<uint8_t> slot = slots_[row * parts_ + part];
     if (offset < 0) return put(part, row, {});
     read_into(slot, file, offset);
-    if (request_.format == Format::kTar) {
-      put(part, row, {Feature::kBytes, 1, unwrap_member(slot), {}});
-    } else if (request_.format == Format::kRecordIo) {
+    if (request_.format == RecordFormat::kWebdataset) {
+      put(part, row, {ListType::kString, 1, unwrap_member(slot), {}});
+    } else if (request_.format == RecordFormat::kRecordio) {
       const auto [payload, labels] = unwrap_recordio(slot);
-      put(0, row, {Feature::kBytes, 1, payload, {}});
-      put(1, row, {Feature::kFloat, std::ssize(labels) / 4, {}, {labels.begin(), labels.end()}});
+      put(0, row, {ListType::kString, 1, payload, {}});
+      put(1, row, {ListType::kFloat32, std::ssize(labels) / 4, {}, {labels.begin(), labels.end()}});
     } else {
       std::vector<Feature> features = parse_example(unwrap_tfrecord(slot), request_.names);
       for (size_t k = 0; k < features.size(); ++k) put(k, row, std::move(features[k]));
@@ -114,8 +114,8 @@ class BatchReader {
   void put(size_t output, size_t row, Feature feature) {
     const Bytes bytes = feature.bytes;
     request_.fields[output * rows_ + row] = {
-        bytes.empty() ? 0 : bytes.data() - request_.memory.data(), std::ssize(bytes), feature.type,
-        feature.count};
+        bytes.empty() ? 0 : bytes.data() - request_.memory.data(), std::ssize(bytes),
+        int64_t(feature.type), feature.count};
     numbers_[output * rows_ + row] = std::move(feature.numbers);
   }
 
@@ -129,14 +129,14 @@ class BatchReader {
 
 }  // namespace
 
-Failure walk_file(Format format, FileSet& files, size_t file, size_t most, Listing& listing) {
-  const auto walk = format == Format::kTar        ? walk_tar
-                    : format == Format::kRecordIo ? walk_recordio
-                                                  : walk_tfrecord;
+Failure walk_file(RecordFormat format, FileSet& files, size_t file, size_t most, Listing& listing) {
+  const auto walk = format == RecordFormat::kWebdataset ? walk_tar
+                    : format == RecordFormat::kRecordio ? walk_recordio
+                                                        : walk_tfrecord;
   return attempt([&] { walk(Window(*files.open(file)).archive(), most, listing); });
 }
 
-Failure read_index(Format format, Bytes index, Listing& listing) {
+Failure read_index(RecordFormat format, Bytes index, Listing& listing) {
   return attempt([&] { parse_index(format, index, listing); });
 }
 

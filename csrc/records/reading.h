@@ -14,24 +14,17 @@ struct Failure {
 };
 
 // Both leave the place of a failure in listing.place.
-Failure walk_file(Format format, FileSet& files, size_t file, size_t most, Listing& listing);
-Failure read_index(Format format, Bytes index, Listing& listing);
-
-// One output of one sample.
-struct Field {
-  int64_t offset, size;  // Of a payload in the batch's memory.
-  Feature::Type type;
-  int64_t count;  // Of values.
-};
+Failure walk_file(RecordFormat format, FileSet& files, size_t file, size_t most, Listing& listing);
+Failure read_index(RecordFormat format, Bytes index, Listing& listing);
 
 struct BatchRequest {
-  Format format;
+  RecordFormat format;
   std::span<const int64_t> files;           // One for each row.
   std::span<const Extent> extents;          // [row][part]. A tar's missing member is at offset 0.
   std::span<const std::string_view> names;  // TFRecord's features.
   std::span<uint8_t> memory;                // At least memory_needed().
   // [output][row]. The outputs are the features, the members, or the payload and its labels.
-  std::span<Field> fields;
+  std::span<RecordField> fields;
 };
 
 size_t memory_needed(std::span<const Extent> extents);

@@ -12,8 +12,8 @@ from torchvision.datasets import ImageFolder
 from torchdali import DataLoader
 from torchdali._engine.engine import Engine
 from torchdali._engine.lanes import Lane, Lanes, ScratchSizes
-from torchdali._engine.native import Event
 from torchdali._loader import compiled
+from torchdali._program.types import Event
 
 
 def planned(scratch, output_pixels=0, least_scratch=0):

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torchdali._engine.crew import Crew
 from torchdali._engine.native import ops
 from torchdali._engine.sources import pack_paths
+from torchdali._program.types import BoxAxis, BoxPlace, Stamp
 
 Rows = NDArray[np.int64]  # A row for each file.
 
@@ -28,7 +29,8 @@ def read_heads(
     crew: Crew | None, paths: Sequence[str], size: int
 ) -> tuple[NDArray[np.uint8], Rows]:
     """Each file's first bytes, filled up with zeros, and its stamp, which is zero if unread."""
-    heads, stamps = np.zeros((len(paths), size), np.uint8), np.empty((len(paths), 3), np.int64)
+    heads = np.zeros((len(paths), size), np.uint8)
+    stamps = np.empty((len(paths), len(Stamp._fields)), np.int64)
     handle = crew._handle if crew else 0  # Without a crew, this thread reads.
     ops().read_heads(handle, pack_paths(paths), *map(torch.from_numpy, (heads, stamps)))
     return heads, stamps
@@ -38,13 +40,28 @@ def read_boxes(
     crew: Crew, places: Places, sizes: Rows, element_size: int, addresses: Any, strides: Rows
 ) -> None:
     """Copies a box of `sizes` from each place to an address, where it has `strides`."""
-    boxes = np.empty((len(sizes), 7 + 3 * sizes.shape[1]), np.int64)
-    boxes[:, :3], boxes[:, 3], boxes[:, 4] = places.stamps, places.swaps_bytes, places.offsets
-    boxes[:, 5], boxes[:, 6] = addresses, element_size
-    boxes[:, 7::3], boxes[:, 8::3], boxes[:, 9::3] = sizes, places.strides, strides
-    failed = ops().read_boxes(crew._handle, pack_paths(places.paths), torch.from_numpy(boxes))
+    starts = _records(
+        BoxPlace._fields,
+        (len(sizes),),
+        **dict(zip(Stamp._fields, places.stamps.T, strict=True)),
+        swaps_bytes=places.swaps_bytes,
+        offset=places.offsets,
+        address=addresses,
+        element_size=element_size,
+    )
+    axes = _records(
+        BoxAxis._fields, sizes.shape, size=sizes, file_stride=places.strides, output_stride=strides
+    )
+    failed = ops().read_boxes(crew._handle, pack_paths(places.paths), starts, axes)
     if failed >= 0:
         raise OSError(
             f"{places.paths[failed]} changed, or could no longer be read, while its array was "
             f"read from offset {places.offsets[failed]}"
         )
+
+
+def _records(fields: Sequence[str], shape: tuple[int, ...], **values: Rows | int) -> torch.Tensor:
+    records = np.empty((*shape, len(fields)), np.int64)
+    for place, name in enumerate(fields):
+        records[..., place] = values[name]
+    return torch.from_numpy(records)

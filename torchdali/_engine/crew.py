@@ -15,6 +15,7 @@ from torchdali._engine.pillow import most_pixels_allowed
 from torchdali._engine.sources import pack_paths
 from torchdali._engine.tasks import KINDS
 from torchdali._engine.threads import Threads
+from torchdali._program.types import ImageHeader
 
 # CUDA takes this much pageable memory into its queue at once, without waiting for the stream.
 _MOST_STAGED_BYTES = 64 << 10
@@ -24,7 +25,7 @@ class Crew:
     """Threads that several callers may share. They end when it is dropped."""
 
     def __init__(self, threads: int) -> None:
-        self._handle: int = ops().create_crew(threads)
+        self._handle: int = ops().create_pool(threads)
         self._file_bytes = 128 << 10  # A guess, from the last batch.
         self.seconds_to_open = float("inf")  # A file, likewise.
         # For libraries that release the GIL. Its threads start on first use.
@@ -44,7 +45,7 @@ class Crew:
 
     def peek(self, memory: torch.Tensor, slots: NDArray[np.int64]) -> NDArray[np.int64]:
         """Height, width, channels and EXIF orientation; zeros if our decoder does not take it."""
-        headers = np.empty((len(slots), 4), np.int64)
+        headers = np.empty((len(slots), len(ImageHeader._fields)), np.int64)
         given = torch.from_numpy(np.ascontiguousarray(slots))
         ops().peek_images(
             self._handle, memory, given, most_pixels_allowed(), torch.from_numpy(headers)
@@ -65,14 +66,19 @@ class Crew:
             return
         tables = torch.from_numpy(tasks.view(np.uint8).reshape(-1, tasks.itemsize))
         kind, count, stream = KINDS.index(tasks.dtype), tasks.shape[1], 0
+        uploaded = None
         if device.type == "cuda":
-            tables = upload(tables, device)
+            uploaded = upload(tables, device)
             # Unlike torch.cuda.current_stream, this makes no Stream.
-            stream = torch._C._cuda_getCurrentRawStream(tables.get_device())
+            stream = torch._C._cuda_getCurrentRawStream(uploaded.get_device())
         for stage, most in enumerate(most_items):
-            if most:
-                table = tables if len(tasks) == 1 else tables[stage * count : (stage + 1) * count]
-                ops().run_tasks(self._handle, kind, table, most, stream)
+            if not most:
+                continue
+            table, copy = tables, uploaded
+            if len(tasks) > 1:
+                rows = slice(stage * count, (stage + 1) * count)
+                table, copy = tables[rows], None if uploaded is None else uploaded[rows]
+            ops().run_tasks(self._handle, kind, table, copy, most, stream)
 
 
 def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
@@ -85,4 +91,4 @@ def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
 
 def _destroy(handle: int, owner: int) -> None:
     if os.getpid() == owner:  # A forked child has none of the threads.
-        ops().destroy_crew(handle)
+        ops().destroy_pool(handle)

@@ -11,7 +11,7 @@ import torch
 from torchdali._engine.context import Context
 from torchdali._engine.lanes import LEAST_RUNNING, Lane
 from torchdali._engine.memory import NOTHING, PixelAllowance
-from torchdali._engine.native import Event, ops
+from torchdali._engine.native import ops, records_in
 from torchdali._engine.nested import map_tensors
 from torchdali._engine.outputs import UnequalSizes
 from torchdali._engine.pillow import (
@@ -23,7 +23,7 @@ from torchdali._engine.recipe import Recipe
 from torchdali._engine.sources import Bundle, Resident, pack_sources
 from torchdali._engine.streams import on_stream
 from torchdali._engine.threads import Task
-from torchdali._program.types import EventKind
+from torchdali._program.types import Event, EventKind, PillowSource, Size
 
 _NO_RESOURCES = NOTHING, NOTHING, 0, 0  # What the CPU back end takes in place of a lane's.
 
@@ -45,12 +45,15 @@ class Superseded(Exception):
 
 
 class Job:
-    """The native job points into this object's arrays, until it is done or discarded."""
+    """The native job points into this object's arrays and its recipe's, until it is done or
+    discarded. So an array must own its memory, or keep alive whatever does."""
 
     def __init__(self, recipe: Recipe, context: Context) -> None:
         self._recipe = recipe
-        self._sizes = np.empty((len(recipe.sources) + len(recipe.rows), 2), np.int64)
-        self._paths, extents = pack_sources(recipe.sources)
+        self._sizes = np.empty(
+            (len(recipe.sources) + len(recipe.rows), len(Size._fields)), np.int64
+        )
+        self._paths, extents, memory = pack_sources(recipe.sources)
         self._lent = _staging_of(recipe)
         own = self._lent is None
         self._staging = context.staging.take(len(recipe.sources)) if own else self._lent
@@ -64,10 +67,19 @@ class Job:
         self.decodes: dict[int, Task[torch.Tensor]] = {}  # By source.
         self.result: Result | None = None
         context.jobs.add(self)  # First: Ctrl-C may strike as the call returns.
-        self.ticket: int = ops().submit(
+        try:
+            self.ticket = self._submit(extents, memory, context)
+        except RuntimeError:  # The engine has refused it.
+            self._release(context)
+            raise
+
+    def _submit(self, extents: torch.Tensor, memory: torch.Tensor | None, context: Context) -> int:
+        recipe = self._recipe
+        ticket: int = ops().submit(
             context.engine,
             self._paths,
             extents,
+            memory,
             torch.from_numpy(recipe.rows),
             recipe.programs.nodes,
             recipe.programs.tables,
@@ -79,6 +91,7 @@ class Job:
             self._staging,
             torch.from_numpy(self._sizes),
         )
+        return ticket
 
     def answer(self, event: Event, context: Context) -> None:
         """If this or `advance` raises, the native job is at rest and must be discarded."""
@@ -100,7 +113,10 @@ class Job:
             self._staging = context.staging.take(len(sources), at_least=event.staging_bytes)
             ops().read_again(context.engine, self.ticket, self._staging)
         elif event.kind == EventKind.NEEDS_PILLOW:
-            self._start_decodes(ops().sources_for_pillow(context.engine, self.ticket), context)
+            fields = ops().sources_for_pillow(context.engine, self.ticket)
+            self._start_decodes(
+                records_in(fields, PillowSource, len(PillowSource._fields)), context
+            )
         elif event.failed_row >= 0:
             source = self._recipe.source_of(event.failed_row)
             raise ValueError(f"cannot transform {source}: {self.discard(context)}")
@@ -141,7 +157,7 @@ class Job:
         if self._lane is not None:
             self._lane.is_busy, self._lane = False, None
 
-    def _start_decodes(self, fields: Sequence[int], context: Context) -> None:
+    def _start_decodes(self, waiting: Sequence[PillowSource], context: Context) -> None:
         """Of as many as there is room for. The native job runs with those, and then asks again."""
         self._supplied.clear()
         recipe, room = self._recipe, PixelAllowance()
@@ -149,7 +165,7 @@ class Job:
         if recipe.cache:
             decode = functools.partial(recipe.cache.decode, decode)
         admitted = set()  # The groups that have room. Each needs all its sources at once.
-        for index, group in zip(fields[::2], fields[1::2], strict=True):
+        for index, group, _, _ in waiting:
             how: tuple[Any, ...] = (recipe.upright and not self._sizes[index].any(),)
             width, height = self._known_size(index)
             if width == 0:
@@ -195,7 +211,10 @@ class Job:
             self._allocate(context.device)
             if staged and (cache := self._recipe.cache) and cache.device:
                 cache.take_in(context.engine, self.ticket, self._staging)
-        ops().start(context.engine, self.ticket, self._destinations, *resources)
+        assert self._outputs is not None
+        images = self._outputs[0]
+        outputs = images if isinstance(images, list) else [images]
+        ops().start(context.engine, self.ticket, self._destinations, outputs, *resources)
 
     def _allocate(self, device: torch.device) -> None:
         recipe = self._recipe

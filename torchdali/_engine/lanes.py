@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 
 from torchdali._engine.memory import NOTHING, is_oversized
-from torchdali._engine.native import Event
+from torchdali._program.types import Event
 
 # One uploads while the other computes.
 LEAST_RUNNING = 2

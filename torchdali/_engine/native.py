@@ -3,8 +3,9 @@
 import ctypes
 import functools
 import importlib.metadata
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -12,7 +13,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from torchdali._program.columns import Words
 from torchdali._program.header import schema_hash
+from torchdali._program.types import Event, ImageHeader
 
+_Record = TypeVar("_Record")
 _LIBRARY = "torchdali/_engine/libtorchdali.so"
 
 
@@ -32,7 +35,7 @@ def _find_library() -> Path:
 
 @functools.cache
 def ops() -> Any:
-    """The operators of csrc/binding.cpp. They release the GIL."""
+    """The operators of csrc/bindings/. They release the GIL."""
     torch.ops.load_library(str(library := _find_library()))
     if not hasattr(torch.ops.torchdali, "schema_hash") or (
         torch.ops.torchdali.schema_hash() != schema_hash()
@@ -44,18 +47,22 @@ def ops() -> Any:
     return torch.ops.torchdali
 
 
+class _Screened(ctypes.Structure):
+    _fields_ = tuple((name, ctypes.c_int64) for name in ImageHeader._fields)
+
+
 @functools.cache
-def _screen() -> Any:
+def _screen() -> Callable[[bytes, int], _Screened]:
     ops()
-    function = ctypes.CDLL(str(_find_library())).torchdali_screen_jpeg
-    function.argtypes, function.restype = [ctypes.c_char_p, ctypes.c_size_t], ctypes.c_uint64
+    function = ctypes.CDLL(str(_find_library())).torchdali_screen
+    function.argtypes, function.restype = [ctypes.c_char_p, ctypes.c_size_t], _Screened
     return function
 
 
 def screen_jpeg(file: bytes) -> tuple[int, int, int] | None:
     """The width, height and channels of a file that our decoder takes, and Pillow would accept."""
-    fields = _screen()(file, len(file))
-    return (fields & 0xFFFF, fields >> 16 & 0xFFFF, fields >> 32) if fields else None
+    header = _screen()(file, len(file))
+    return (header.width, header.height, header.channels) if header.width else None
 
 
 def evaluate(sizes: ArrayLike, *columns: Words, numbers: int = 0) -> NDArray[np.float64]:
@@ -69,23 +76,13 @@ def evaluate(sizes: ArrayLike, *columns: Words, numbers: int = 0) -> NDArray[np.
     return results
 
 
-class Event(NamedTuple):
-    """Why a job has stopped; csrc/engine/engine.h has the protocol."""
-
-    ticket: int
-    kind: int
-    staging_bytes: int
-    largest_source_pixels: int
-    output_pixels: int
-    failed_row: int
-    least_scratch: int
-    full_scratch: int
-    pinned: int
+def records_in(fields: Sequence[int], record: Callable[..., _Record], width: int) -> list[_Record]:
+    """An operator gives their fields end to end."""
+    return [record(*fields[start : start + width]) for start in range(0, len(fields), width)]
 
 
 def poll(engine: int, milliseconds: int) -> list[Event]:
-    fields, count = ops().poll(engine, milliseconds), len(Event._fields)
-    return [Event(*fields[start : start + count]) for start in range(0, len(fields), count)]
+    return records_in(ops().poll(engine, milliseconds), Event, len(Event._fields))
 
 
 @functools.cache

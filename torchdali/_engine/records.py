@@ -4,7 +4,6 @@ import os
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,22 +14,10 @@ from torchdali._engine.crew import Crew
 from torchdali._engine.memory import NOTHING, host_buffer
 from torchdali._engine.native import ops
 from torchdali._engine.sources import pack_paths
+from torchdali._program.types import ListType as ListType
+from torchdali._program.types import Range, RecordField, RecordFormat, TarMember
 
-
-class Format(IntEnum):
-    TFRECORD = 0
-    RECORDIO = 1
-    WEBDATASET = 2
-
-
-class ListType(IntEnum):
-    """What a record holds for an output."""
-
-    ABSENT = -1
-    UNTYPED = 0
-    STRING = 1
-    FLOAT32 = 2
-    INT64 = 3
+Format = RecordFormat
 
 
 class Failure(Exception):
@@ -44,16 +31,14 @@ class Failure(Exception):
 
 class Listing(NamedTuple):
     extents: NDArray[np.int64]  # Offset and size.
-    # For a tar: each member's sample, its place in `extensions`, and its offset in `names`.
-    members: NDArray[np.int64]
+    members: NDArray[np.int64]  # For a tar, a TarMember for each extent.
     names: bytes  # Each ends in a zero byte.
     extensions: list[str]
 
 
 class Loaded(NamedTuple):
     memory: torch.Tensor
-    # [output, row]: a payload's offset and size in the memory, the ListType, and the list's length.
-    fields: NDArray[np.int64]
+    fields: NDArray[np.int64]  # A RecordField for each output and row.
     numbers: list[torch.Tensor]  # For each output, as bytes.
 
 
@@ -66,8 +51,8 @@ def _checked(outcome: tuple[list[torch.Tensor], str, int, int]) -> list[torch.Te
 def _listing(outcome: Any) -> Listing:
     extents, members, names, extensions = (array.numpy() for array in _checked(outcome))
     return Listing(
-        extents.view(np.int64).reshape(-1, 2),
-        members.view(np.int64).reshape(-1, 3),
+        extents.view(np.int64).reshape(-1, len(Range._fields)),
+        members.view(np.int64).reshape(-1, len(TarMember._fields)),
         names.tobytes(),
         os.fsdecode(extensions.tobytes()).split("\0")[:-1],
     )
@@ -99,7 +84,9 @@ class FileSet:
         """`extents` is [row, part, 2]. Only a tar's samples have several parts."""
         wanted = torch.from_numpy(extents)
         memory = host_buffer(ops().memory_for_records(wanted), pinned)
-        fields = np.empty((self._outputs or extents.shape[1], len(files), 4), np.int64)
+        fields = np.empty(
+            (self._outputs or extents.shape[1], len(files), len(RecordField._fields)), np.int64
+        )
         asked = torch.from_numpy(files), wanted, self._features
         arguments = (
             crew._handle,

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from torchdali._engine.memory import NOTHING
+from torchdali._program.types import SourceExtent
 
 
 @dataclass(frozen=True)
@@ -90,28 +91,36 @@ def pack_paths(paths: Sequence[str]) -> torch.Tensor:
     return torch.frombuffer(text, dtype=torch.uint8)
 
 
-def pack_sources(sources: Sequence[Source]) -> tuple[torch.Tensor, torch.Tensor]:
-    """The `paths` and `extents` of the native `submit`."""
+class PackedSources(NamedTuple):
+    """The arguments of the native `submit`."""
+
+    paths: torch.Tensor
+    extents: torch.Tensor  # A SourceExtent for each empty path.
+    memory: torch.Tensor | None = None  # If it holds all extents, which are then checked.
+
+
+def pack_sources(sources: Sequence[Source]) -> PackedSources:
     if isinstance(sources, Resident):
-        return _without_paths(sources.pixels.data_ptr(), sources.extents)
+        return _without_paths(sources.pixels, sources.extents)
     if isinstance(sources, Bundle) and (sources.extents[:, 1] >= 0).all():
-        return _without_paths(sources.memory.ctypes.data, sources.extents)
+        return _without_paths(torch.from_numpy(sources.memory), sources.extents)
     paths: Sequence[Any] = sources
     if set(map(type, sources)) != {str}:
         paths = [source if isinstance(source, str) else "" for source in sources]
     if all(paths):
-        return pack_paths(paths), NOTHING
+        return PackedSources(pack_paths(paths), NOTHING)
     # An empty path gets an empty extent, and then Pillow's error for it.
     extents = [
         (0, 0, 0) if isinstance(source, str) else (source.data.ctypes.data, source.data.size, 0)
         for source, path in zip(sources, paths, strict=True)
         if not path
     ]
-    return pack_paths(paths), torch.from_numpy(np.array(extents, np.int64))
+    return PackedSources(pack_paths(paths), torch.from_numpy(np.array(extents, np.int64)))
 
 
-def _without_paths(address: int, extents: NDArray[np.int64]) -> tuple[torch.Tensor, torch.Tensor]:
-    packed = np.zeros((len(extents), 3), np.int64)
+def _without_paths(memory: torch.Tensor, extents: NDArray[np.int64]) -> PackedSources:
+    packed = np.zeros((len(extents), len(SourceExtent._fields)), np.int64)
     packed[:, : extents.shape[1]] = extents
-    packed[:, 0] += address
-    return torch.from_numpy(np.zeros(len(extents), np.uint8)), torch.from_numpy(packed)
+    packed[:, 0] += memory.data_ptr()
+    paths = torch.from_numpy(np.zeros(len(extents), np.uint8))
+    return PackedSources(paths, torch.from_numpy(packed), memory)

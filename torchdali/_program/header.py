@@ -6,7 +6,7 @@ import hashlib
 import inspect
 from collections.abc import Iterator
 
-from torchdali._program import operations, schema, types
+from torchdali._program import array_tasks, operations, schema, types
 from torchdali._program.schema import HEADER, Field, Operation
 
 _DECLARING = operations, types  # Importing them fills the schema's lists.
@@ -37,7 +37,8 @@ def schema_hash() -> str:
 
 @functools.cache
 def _declarations() -> str:
-    return "\n".join([*_enums(), *_records(), *_operations(), "}  // namespace torchdali", ""])
+    parts = [*_enums(), *_records(), *_read_statuses(), *_array_tasks(), *_operations()]
+    return "\n".join([*parts, "}  // namespace torchdali", ""])
 
 
 def _camel(name: str) -> str:
@@ -57,6 +58,28 @@ def _records() -> Iterator[str]:
     for record in schema.RECORDS:
         names = ", ".join(inspect.get_annotations(record))
         yield f"struct {record.__name__} {{ int64_t {names}; }};"
+
+
+def _read_statuses() -> Iterator[str]:
+    yield "constexpr ReadStatus status_of_errno(int number) {"
+    for status, numbers in types.ERRNOS.items():
+        matches = " || ".join(f"number == {number}" for number in numbers)
+        yield f"  if ({matches}) return ReadStatus::k{_camel(status.name)};"
+    yield "  return ReadStatus::kTransient;\n}"
+
+
+def _array_tasks() -> Iterator[str]:
+    yield "namespace array {"
+    yield f"constexpr int kMostAxes = {array_tasks.MOST_AXES};"
+    yield f"constexpr int kSincPhases = {array_tasks.SINC_PHASES};"
+    yield "namespace fields {"
+    for struct in array_tasks.REMAP_AXIS, *array_tasks.TASKS.values():
+        yield f"struct {struct.name} {{"
+        for name, kind, shape in struct.members:
+            lengths = "".join(f"[{length}]" for length in shape)
+            yield f"  {kind if isinstance(kind, str) else kind.name} {name}{lengths};"
+        yield f"}};\nstatic_assert(sizeof({struct.name}) == {array_tasks.size_of(struct)});"
+    yield "}  // namespace fields\n}  // namespace array"
 
 
 def _operations() -> Iterator[str]:

@@ -1,5 +1,6 @@
 """The enums and records that cross between Python and the native library."""
 
+import errno
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -76,6 +77,85 @@ class EventKind(IntEnum):
     FAILED = 4
 
 
+@native_enum
+class ReadStatus(IntEnum):
+    """What came of a read from a store."""
+
+    OK = 0
+    # No error, and no bytes: the file is too large for the buffer, or does not tell its size.
+    UNSTAGED = 1
+    MISSING = 2  # There is no such file, or none that this user may read.
+    DAMAGED = 3  # This file cannot be read, though others can.
+    RESOURCE = 4  # The process has run out of something.
+    TRANSIENT = 5  # The store has failed, and may recover.
+
+
+# Any other error of the system is transient.
+ERRNOS = {
+    ReadStatus.MISSING: (
+        errno.EACCES,
+        errno.EISDIR,
+        errno.ELOOP,
+        errno.ENAMETOOLONG,
+        errno.ENOENT,
+        errno.ENOTDIR,
+        errno.EPERM,
+    ),
+    ReadStatus.DAMAGED: (
+        errno.EBADMSG,
+        errno.EFBIG,
+        errno.EINVAL,
+        errno.EIO,
+        errno.EOVERFLOW,
+        errno.EUCLEAN,
+    ),
+    ReadStatus.RESOURCE: (errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC),
+}
+
+
+@native_enum
+class TaskKind(IntEnum):
+    """An array kernel. array_tasks.py has the layout of its tasks."""
+
+    REMAP = 0
+    FILTER = 1
+    MIX = 2
+    WARP = 3
+    RESAMPLE = 4
+    FRAME = 5
+    LOUDNESS = 6
+    NONSILENCE = 7
+
+
+@native_enum
+class Border(IntEnum):
+    """What an array kernel finds beyond the ends of an axis."""
+
+    FILL = 0
+    CLAMP = 1
+    REFLECT_101 = 2
+    REFLECT_1001 = 3
+    WRAP = 4
+
+
+@native_enum
+class RecordFormat(IntEnum):
+    TFRECORD = 0
+    RECORDIO = 1
+    WEBDATASET = 2
+
+
+@native_enum
+class ListType(IntEnum):
+    """What a record holds for an output. 1 to 3 are the numbers of tf.train.Feature's lists."""
+
+    UNTYPED = 0
+    STRING = 1
+    FLOAT32 = 2
+    INT64 = 3
+    ABSENT = 4
+
+
 @native_record
 class Row(NamedTuple):
     """One output image of a recipe."""
@@ -92,3 +172,121 @@ class Destination(NamedTuple):
     address: int
     element_size: int
     arrangement: int
+
+
+@native_record
+class Size(NamedTuple):
+    width: int
+    height: int
+
+
+@native_record
+class Range(NamedTuple):
+    """Part of a file or of a buffer, in bytes."""
+
+    offset: int
+    size: int
+
+
+@native_record
+class SourceExtent(NamedTuple):
+    """A source that is in memory."""
+
+    address: int
+    size: int
+    width: int  # Zero for a file. Otherwise it is pixels, on the engine's device.
+
+
+@native_record
+class Event(NamedTuple):
+    """A job has stopped."""
+
+    ticket: int
+    kind: int
+    staging_bytes: int
+    largest_source_pixels: int
+    output_pixels: int
+    failed_row: int  # Negative if no row is to blame.
+    # The bytes that a run on the GPU needs: scratch for a group at a time, and for all at once.
+    least_scratch: int
+    full_scratch: int
+    pinned: int
+
+
+@native_record
+class PillowSource(NamedTuple):
+    """A source for which a job has stopped with NEEDS_PILLOW."""
+
+    source: int
+    group: int  # Negative before planning.
+    status: int  # The ReadStatus of its file. After an error there is nothing to decode.
+    error_number: int
+
+
+@native_record
+class ReadResult(NamedTuple):
+    """Where a file has been put in a buffer, or why it has not."""
+
+    offset: int
+    size: int
+    status: int
+    error_number: int
+
+
+@native_record
+class ImageHeader(NamedTuple):
+    """All zeros for a file that only Pillow can judge."""
+
+    height: int
+    width: int
+    channels: int
+    orientation: int  # EXIF's.
+
+
+@native_record
+class Stamp(NamedTuple):
+    """Tells one version of a file from another."""
+
+    size: int
+    inode: int
+    modified: int
+
+
+@native_record
+class BoxPlace(NamedTuple):
+    """Where a box of an array starts, in its file and in memory."""
+
+    # The Stamp that the file must still have.
+    size: int
+    inode: int
+    modified: int
+    swaps_bytes: int
+    offset: int
+    address: int
+    element_size: int
+
+
+@native_record
+class BoxAxis(NamedTuple):
+    """Strides are in bytes."""
+
+    size: int
+    file_stride: int
+    output_stride: int
+
+
+@native_record
+class TarMember(NamedTuple):
+    sample: int  # Counted from zero.
+    extension: int  # Its place among the listing's extensions.
+    name: int  # Its offset in the listing's names.
+
+
+@native_record
+class RecordField(NamedTuple):
+    """One output of one record."""
+
+    offset: int  # Of a payload in the batch's memory.
+    size: int
+    type: int  # A ListType.
+    length: int  # Of the list.

@@ -21,11 +21,14 @@ _pools: "weakref.WeakValueDictionary[str, SlabPool]" = weakref.WeakValueDictiona
 
 
 class Lease:
-    """A slab's contents, which stay as they are while this lives."""
+    """A slab's contents, which stay as they are while `memory` or any view of it lives.
+
+    A job has such views, so it keeps the slab even if its batch is abandoned while threads read.
+    """
 
     def __init__(self, slab: mmap.mmap) -> None:
         self.memory = np.frombuffer(slab, np.uint8, offset=_HEADER_BYTES)
-        weakref.finalize(self, _release, slab, os.getpid()).atexit = False
+        weakref.finalize(self.memory, _release, slab, os.getpid()).atexit = False
 
 
 def _release(slab: mmap.mmap, owner: int) -> None:
