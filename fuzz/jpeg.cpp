@@ -46,7 +46,7 @@ void check(Choices choices, Bytes file) {
   expect(orientation >= 1 && orientation <= 8, "an orientation lies from 1 to 8");
   Frame frame;
   Tables tables;
-  const bool screened = screen(file, frame, tables);
+  const bool screened = parse_header(file, UINT64_MAX, frame, tables) && screen(file, frame);
   if (parse_progressive_header(file, kMostPixels, frame, tables)) {
     const Rect region = choices.margins.region(frame.width, frame.height);
     const Image part = decoded(decode_progressive, file.data(), frame, region);

@@ -71,12 +71,15 @@ void stress_blocking_pool(Random& random, const Picture& picture) {
   BlockingPool pool(1 + random() % 5);
   together(random, [&](Random own) {
     std::vector<const char*> paths(1 + own() % 12, picture.path);
-    paths.push_back("");
+    paths.push_back("/dev/null/none");
     const size_t room = own() % (2 * paths.size()), slot = Staging::slot_size(picture.file.size());
     std::vector<uint8_t> memory(room * slot);
-    std::vector<Range> slots(paths.size(), {0, -1});
+    std::vector<ReadResult> slots(paths.size());
     std::vector<ImageHeader> headers(paths.size());
     expect(pool.read(paths, memory, slots) == (paths.size() - 1) * slot, "the need is known");
+    expect(ReadStatus(slots.back().status) == ReadStatus::kMissing &&
+               slots.back().error_number == ENOTDIR,
+           "a failed read has its type");
     std::vector<Bytes> files;
     for (const auto& found : slots)
       files.push_back(Bytes(memory).subspan(found.offset, found.size));
@@ -85,6 +88,35 @@ void stress_blocking_pool(Random& random, const Picture& picture) {
                std::min(room, paths.size() - 1),
            "each file that has room is read");
   });
+}
+
+// Ranges of a file and of memory in one call, some of which pass the end.
+void stress_stores(Random& random, const Picture& picture) {
+  const int64_t size = picture.file.size();
+  std::vector<ReadRequest> requests;
+  for (int index = 0; index < 12; ++index) {
+    const Range range{int64_t(random() % size), int64_t(1 + random() % size)};
+    requests.push_back({index, random() % 2 ? picture.path : "", picture.file, range});
+  }
+  std::vector<uint8_t> memory(requests.size() * Staging::slot_size(size));
+  Staging staging(memory);
+  std::vector<Contents> found(requests.size());
+  std::promise<void> done;
+  const std::future<void> finished = done.get_future();
+  std::optional<Stores> stores;
+  ThreadPool threads("stress", 1 + random() % 5, [] {});
+  stores.emplace(&threads).read(
+      requests, staging, [&](auto& request, auto& contents) { found[request.index] = contents; },
+      [&](std::exception_ptr) { done.set_value(); });
+  finished.wait();
+  for (const ReadRequest& request : requests) {
+    const auto [offset, length] = request.range;
+    const Contents& contents = found[request.index];
+    expect(offset + length > size
+               ? contents.status == ReadStatus::kDamaged
+               : std::ranges::equal(contents.bytes, request.memory.subspan(offset, length)),
+           "a range gives its bytes, or is cut off");
+  }
 }
 
 // What Python keeps alive for a job, and its answers to the engine's events.
@@ -192,7 +224,7 @@ int main(int count, char** arguments) {
   expect(count == 3, "the arguments are a JPEG file and a number of rounds");
   std::ifstream stream(arguments[1], std::ios::binary);
   Picture picture{arguments[1], {std::istreambuf_iterator<char>(stream), {}}, {}};
-  picture.parsed.open(picture.file, UINT64_MAX);
+  picture.parsed.open({.bytes = picture.file}, UINT64_MAX);
   expect(picture.parsed.is_ready(), "the file is a JPEG that the decoder takes");
 
   Random random;
@@ -200,6 +232,7 @@ int main(int count, char** arguments) {
     stress_pool(random);
     stress_cancelling(random);
     stress_blocking_pool(random, picture);
+    stress_stores(random, picture);
     stress_engine(random, picture);
   }
   std::printf("%s rounds ended without a fault\n", arguments[2]);

@@ -18,10 +18,10 @@ int64_t create_pool(int64_t threads) {
 
 void destroy_pool(int64_t pool) { destroy<BlockingPool>(pool); }
 
-int64_t read_files(int64_t pool, Tensor paths, Tensor memory, Tensor slots) {
+int64_t read_files(int64_t pool, Tensor paths, Tensor memory, Tensor results) {
   const std::vector<const char*> names = strings_in(paths, "paths");
   return object_at<BlockingPool>(pool)->read(names, span_of<uint8_t>(memory, "memory"),
-                                             exactly<Range>(names.size(), slots, "slots"));
+                                             exactly<ReadResult>(names.size(), results, "results"));
 }
 
 // Without a pool, the calling thread reads.
@@ -115,7 +115,7 @@ void run_tasks(int64_t handle, int64_t kind_number, Tensor tasks, std::optional<
 STABLE_TORCH_LIBRARY_FRAGMENT(torchdali, library) {
   library.def("create_pool(int threads) -> int");
   library.def("destroy_pool(int pool) -> ()");
-  library.def("read_files(int pool, Tensor paths, Tensor(a!) memory, Tensor(b!) slots) -> int");
+  library.def("read_files(int pool, Tensor paths, Tensor(a!) memory, Tensor(b!) results) -> int");
   library.def("read_heads(int pool, Tensor paths, Tensor(a!) heads, Tensor(b!) stamps) -> ()");
   library.def("read_boxes(int pool, Tensor paths, Tensor places, Tensor axes) -> int");
   library.def(

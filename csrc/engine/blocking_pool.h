@@ -4,25 +4,24 @@
 #include <vector>
 
 #include "array/tasks.h"
-#include "io/staging.h"
-#include "io/thread_pool.h"
+#include "io/stores.h"
 
 namespace torchdali {
 
 class BlockingPool {
  public:
-  explicit BlockingPool(int threads) : threads_("torchdali", threads, [] {}) {}
+  explicit BlockingPool(int threads) : stores_(&threads_), threads_("torchdali", threads, [] {}) {}
 
-  // `slots` gets each file's place in `memory`; a size of zero means that it was not read.
   // Returns the size at which `memory` has room for all.
   size_t read(const std::vector<const char*>& paths, std::span<uint8_t> memory,
-              std::span<Range> slots);
+              std::span<ReadResult> results);
   void peek(std::span<const Bytes> files, uint64_t max_pixels, std::span<ImageHeader> headers);
   void run(TaskKind kind, const void* tasks, int count);
   void each(int count, std::function<void(int)> work);
 
  private:
-  ThreadPool threads_;
+  Stores stores_;
+  ThreadPool threads_;  // Last, so that the threads end before what they use is destroyed.
 };
 
 }  // namespace torchdali

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <stdexcept>
 
+#include "codecs/jpeg/codec.h"
+
 namespace torchdali {
 namespace {
 
@@ -13,6 +15,11 @@ constexpr size_t kTablesRoom = round_up(sizeof(jpeg::Tables), Arena::kAlignment)
 const uint8_t* tables_after(Bytes file) { return file.data() + Staging::slot_size(file.size()); }
 size_t room_for(Bytes file) { return Staging::slot_size(file.size()) + kTablesRoom; }
 
+// The device keeps the files for which a note can stand in for the header.
+bool suits_device(const Source& source) {
+  return source.state == Source::State::kEncoded && source.codec == &jpeg::kSequentialCodec;
+}
+
 void point_to_device(Bytes file, Source& source) {
   source.file = file;
   source.frame.tables = reinterpret_cast<const jpeg::Tables*>(tables_after(file));
@@ -20,50 +27,37 @@ void point_to_device(Bytes file, Source& source) {
 }
 
 // Only pipelines heed a file's orientation, and they have no cache.
-void open_on_device(const FileCache::Entry& entry, uint64_t max_pixels, Source& source) {
-  std::memcpy(&source.frame, entry.note.data(), sizeof source.frame);
+void open_on_device(const Contents& contents, uint64_t max_pixels, Source& source) {
+  std::memcpy(&source.frame, contents.note.data(), sizeof source.frame);
   if (uint64_t(source.frame.width) * source.frame.height > max_pixels) {
-    return source.open({}, max_pixels);
+    return source.open({ReadStatus::kUnstaged}, max_pixels);
   }
   source.state = Source::State::kEncoded;
+  source.codec = &jpeg::kSequentialCodec;
   source.width = source.frame.width;
   source.height = source.frame.height;
-  point_to_device(entry.contents, source);
+  point_to_device(contents.bytes, source);
 }
 
 }  // namespace
 
-void open_with_cache(FileCache& cache, const char* path, Staging& staging, uint64_t max_pixels,
-                     Source& source) {
-  const FileCache::Entry entry = cache.find(path);
-  if (!entry.note.empty()) return open_on_device(entry, max_pixels, source);
-  if (!entry.contents.empty()) return source.open(staging.copy(entry.contents), max_pixels);
-  const Bytes file = staging.read_file(path, cache.uses_device() ? kTablesRoom : 0);
-  source.open(file, max_pixels);
-  if (cache.uses_device() && source.state == Source::State::kEncoded) {
-    std::memcpy(const_cast<uint8_t*>(tables_after(file)), source.frame.tables,
-                sizeof(jpeg::Tables));
-  } else if (!file.empty()) {
-    cache.keep(path, file);
-  }
-}
+size_t spare_room(const FileCache& cache) { return cache.uses_device() ? kTablesRoom : 0; }
 
-std::vector<int> open_from_device(FileCache& cache, std::span<const std::string_view> paths,
-                                  uint64_t max_pixels, std::span<Source> sources) {
-  const std::vector<FileCache::Entry> entries = cache.find_all(paths);
-  std::vector<int> others;
-  for (size_t index = 0; index < entries.size(); ++index) {
-    if (entries[index].note.empty()) {
-      others.push_back(index);
-    } else {
-      open_on_device(entries[index], max_pixels, sources[index]);
-    }
+void open_with_cache(FileCache& cache, const ReadRequest& request, const Contents& contents,
+                     uint64_t max_pixels, Source& source) {
+  if (!contents.note.empty()) return open_on_device(contents, max_pixels, source);
+  source.open(contents, max_pixels);
+  if (request.is_cached || contents.status != ReadStatus::kOk) return;
+  if (cache.uses_device() && suits_device(source)) {
+    std::memcpy(const_cast<uint8_t*>(tables_after(source.file)), source.frame.tables,
+                sizeof(jpeg::Tables));
+  } else {
+    cache.keep(request.path, source.file);
   }
-  return others;
 }
 
 void Intake::offer(FileCache& cache, const char* path, Source& source) {
-  if (source.state != Source::State::kEncoded || source.file_on_device) return;
+  if (!suits_device(source) || source.file_on_device) return;
   const Bytes frame(reinterpret_cast<const uint8_t*>(&source.frame), sizeof source.frame);
   if (cache.admit(path, frame, room_for(source.file))) files_.push_back({path, &source});
 }

@@ -9,13 +9,12 @@
 
 namespace torchdali {
 
-// As Source::open on the file's contents, which are read only if the cache lacks them.
-void open_with_cache(FileCache& cache, const char* path, Staging& staging, uint64_t max_pixels,
-                     Source& source);
+// The room that a read must leave after its file, for `open_with_cache`.
+size_t spare_room(const FileCache& cache);
 
-// Opens the sources whose files are on the device, and returns the indices of the others.
-std::vector<int> open_from_device(FileCache& cache, std::span<const std::string_view> paths,
-                                  uint64_t max_pixels, std::span<Source> sources);
+// As Source::open, for what a CacheStore has read. It keeps a new file that belongs on the host.
+void open_with_cache(FileCache& cache, const ReadRequest& request, const Contents& contents,
+                     uint64_t max_pixels, Source& source);
 
 // The files that a batch adds to the device's cache.
 class Intake {

@@ -1,12 +1,12 @@
 #include "engine/engine.h"
 
 #include <algorithm>
-#include <numeric>
 #include <stdexcept>
 #include <utility>
 
 #include "engine/device_gpu.h"
 #include "engine/run_cpu.h"
+#include "io/cache_store.h"
 
 namespace torchdali {
 namespace {
@@ -23,18 +23,10 @@ std::function<void()> thread_start(int device) {
   };
 }
 
-void open(const Origin& origin, const Request& request, Staging& staging, Source& source) {
-  if (origin.width) {
-    source.supply(reinterpret_cast<const Pixel*>(origin.memory.data()), origin.width,
-                  origin.memory.size() / sizeof(Pixel) / origin.width);
-    source.state = Source::State::kResident;
-  } else if (!*origin.path) {
-    source.open(staging.copy(origin.memory), request.max_pixels);
-  } else if (request.cache) {
-    open_with_cache(*request.cache, origin.path, staging, request.max_pixels, source);
-  } else {
-    source.open(staging.read_file(origin.path), request.max_pixels);
-  }
+void take_resident(const Origin& origin, Source& source) {
+  source.supply(reinterpret_cast<const Pixel*>(origin.memory.data()), origin.width,
+                origin.memory.size() / sizeof(Pixel) / origin.width);
+  source.state = Source::State::kResident;
 }
 
 bool needs_pillow(const Source& source) { return source.state == Source::State::kNeedsPillow; }
@@ -63,23 +55,23 @@ struct Engine::Job {
   std::optional<EventKind> stop{};
   std::optional<Staging> staging{};
   Batch batch{};
-  std::vector<int> unread{};  // The sources whose files come through the staging buffer.
+  std::optional<CacheStore> cache_store{};
   Intake intake{};
   Outputs outputs{};
   GpuResources resources{};
   std::string error{};
 
-  void look_on_device() {
-    std::vector<std::string_view> paths(request.origins.size());
-    std::ranges::transform(request.origins, paths.begin(), &Origin::path);
-    batch.sources.resize(paths.size());
-    unread = open_from_device(*request.cache, paths, request.max_pixels, batch.sources);
+  void open(const ReadRequest& read, const Contents& contents) {
+    Source& source = batch.sources[read.index];
+    if (!request.cache || !*read.path) return source.open(contents, request.max_pixels);
+    open_with_cache(*request.cache, read, contents, request.max_pixels, source);
   }
 };
 
 Engine::Engine(int threads, int device, int lanes, bool decode_like_gpu)
     : device_(device),
       decode_like_gpu_(decode_like_gpu),
+      stores_(&workers_),
       workers_("torchdali", threads, thread_start(device)),
       lanes_("torchdali-lane", device >= 0 ? lanes : 0, thread_start(device)) {}
 
@@ -105,15 +97,13 @@ int64_t Engine::submit(Request request, std::span<uint8_t> staging) {
   job.status.ticket = ticket;
   job.status.failed_row = -1;
   job.staging.emplace(staging);
-  if (job.request.cache && job.request.cache->uses_device()) {
-    // One thread does this in less time than it takes to wake several.
-    workers_.submit(1, [&job](int) { job.look_on_device(); }, then(job, &Engine::read));
-    return ticket;
+  if (job.request.cache) {
+    job.cache_store.emplace(*job.request.cache, stores_);
+    // The caller does not wait for the look-ups.
+    workers_.submit(0, {}, then(job, &Engine::read));
+  } else {
+    then(job, &Engine::read)(nullptr);
   }
-  job.batch.sources.resize(job.request.origins.size());
-  job.unread.resize(job.batch.sources.size());
-  std::iota(job.unread.begin(), job.unread.end(), 0);
-  read(job);
   return ticket;
 }
 
@@ -121,16 +111,26 @@ void Engine::read_again(int64_t ticket, std::span<uint8_t> memory) {
   Job& job = job_at(ticket, EventKind::kNeedsStaging);
   job.stop.reset();
   job.staging.emplace(memory);
-  read(job);
+  then(job, &Engine::read)(nullptr);
 }
 
 void Engine::read(Job& job) {
-  if (job.unread.empty()) return after_reading(job);
-  const auto read_one = [&job](int item) {
-    const int index = job.unread[item];
-    open(job.request.origins[index], job.request, *job.staging, job.batch.sources[index]);
-  };
-  workers_.submit(job.unread.size(), read_one, then(job, &Engine::after_reading));
+  const std::vector<Origin>& origins = job.request.origins;
+  job.batch.sources.resize(origins.size());
+  const size_t spare = job.request.cache ? spare_room(*job.request.cache) : 0;
+  std::vector<ReadRequest> reads;
+  reads.reserve(origins.size());
+  for (int index = 0; index < std::ssize(origins); ++index) {
+    const auto& [path, memory, width] = origins[index];
+    if (width) {
+      take_resident(origins[index], job.batch.sources[index]);
+    } else {
+      reads.push_back({.index = index, .path = path, .memory = memory, .spare = *path ? spare : 0});
+    }
+  }
+  Store& store = job.cache_store ? *job.cache_store : static_cast<Store&>(stores_);
+  store.read(std::move(reads), *job.staging, std::bind_front(&Job::open, &job),
+             then(job, &Engine::after_reading));
 }
 
 void Engine::after_reading(Job& job) {
@@ -156,7 +156,9 @@ std::vector<PillowSource> Engine::sources_for_pillow(int64_t ticket) {
     if (source.state == Source::State::kSupplied && !source.own_pixels) {
       source.supply(nullptr, source.width, source.height);
     }
-    if (needs_pillow(source)) waiting.push_back({int64_t(index), source.group, 0, 0});
+    if (needs_pillow(source))
+      waiting.push_back(
+          {int64_t(index), source.group, int64_t(source.read_status), source.error_number});
   }
   return waiting;
 }
@@ -215,7 +217,7 @@ void Engine::offer(Job& job) {
 std::vector<Range> Engine::admit_to_cache(int64_t ticket) {
   Job& job = job_at(ticket, EventKind::kPlanned);
   expect(job.request.cache && job.request.cache->uses_device(), "the job has no device cache");
-  for (const int index : job.unread) {
+  for (size_t index = 0; index < job.batch.sources.size(); ++index) {
     const char* path = job.request.origins[index].path;
     if (*path) job.intake.offer(*job.request.cache, path, job.batch.sources[index]);
   }

@@ -3,7 +3,7 @@
 // says so with an event. Python answers with a call, and keeps alive all memory that it passes.
 //
 //   submit -> kNeedsStaging -> read_again
-//          -> kNeedsPillow  -> supply each, resume
+//          -> kNeedsPillow  -> supply each, resume; or discard, if the read of one has failed
 //          -> kPlanned      -> start -> kNeedsPillow (as above: files damaged, or put off)
 //                                    -> kPlanned (for files that a host thread has decoded since)
 //                                    -> kDone
@@ -18,7 +18,7 @@
 #include "engine/batch.h"
 #include "engine/caching.h"
 #include "engine/run_gpu.h"
-#include "io/thread_pool.h"
+#include "io/stores.h"
 
 namespace torchdali {
 
@@ -92,6 +92,8 @@ class Engine {
   std::mutex mutex_;
   std::condition_variable event_arrived_;
   std::vector<Event> events_;
+
+  Stores stores_;
 
   // Last, so that the threads end before what they use is destroyed.
   ThreadPool workers_, lanes_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "codecs/jpeg/task.h"
 #include "image/pass_geometry.h"
 
 namespace torchdali {
@@ -12,20 +11,13 @@ size_t aligned(size_t bytes) { return round_up(bytes, Arena::kAlignment); }
 size_t pixel_bytes(Rect image) { return aligned(area_of(image) * sizeof(Pixel)); }
 
 void add_decoding(const Source& source, Footprint& footprint) {
-  jpeg::Task task;
-  jpeg::cover_region(source.frame, source.region, task);
-  Arena streams, planes;
-  jpeg::place_stream(task, streams);
-  jpeg::place_index(task, streams);
-  jpeg::place_planes(task, planes);
   if (!source.file_on_device) {
-    footprint.files += kWidestGap + aligned(source.frame.file_size) + Arena::kAlignment;
-    footprint.descriptors += aligned(sizeof(jpeg::Tables));
+    footprint.files += kWidestGap + aligned(source.file.size()) + Arena::kAlignment;
   }
-  footprint.streams += streams.used();
-  footprint.planes += planes.used();
-  // The task, its verdict, and the first tiles of its planes and its region.
-  footprint.descriptors += sizeof task + (2 + jpeg::kMaxComponents) * sizeof(uint32_t);
+  const GpuScratch scratch = source.codec->gpu_scratch(source, source.region);
+  footprint.streams += scratch.streams;
+  footprint.planes += scratch.planes;
+  footprint.descriptors += scratch.descriptors;
 }
 
 void add_stage(const program::Stage& stage, Footprint& footprint) {
@@ -72,7 +64,8 @@ Rect held_on_device(const Source& source) {
 
 Footprint Footprint::without_sources(size_t table_bytes) {
   Footprint footprint;
-  footprint.descriptors = table_bytes + 12 * Arena::kAlignment;  // Each array is aligned.
+  // Each array is aligned: six of the stages, and four of the one codec that runs on the GPU.
+  footprint.descriptors = table_bytes + 12 * Arena::kAlignment;
   return footprint;
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "codecs/jpeg/decode_gpu.h"
 #include "engine/footprint.h"
 #include "engine/stages_gpu.h"
 
@@ -14,6 +13,12 @@ struct Copy {
   uint8_t* to;
   const uint8_t* from;
   size_t size;
+};
+
+// One codec's share of a part.
+struct Decoding {
+  std::vector<Source*> sources;  // For each of its regions.
+  std::unique_ptr<GpuDecoding> work;
 };
 
 // The groups that share the scratch memory at one time. Footprint describes the layout.
@@ -45,17 +50,20 @@ class Part {
     // Only now: until the planes are made, the streams lie where these go.
     for (const Copy& copy : supplied_copies_) upload(copy);
     stages.launch(stream_);
-    download_verdicts();
+    for (const Decoding& decoding : decodings_) decoding.work->download_statuses();
   }
 
   // Once the stream has finished.
-  void read_verdicts() const {
-    for (size_t task = 0; task < encoded_.size(); ++task) {
-      if (verdicts_.host[task] == jpeg::Verdict::kSound) continue;
-      Source& source = *sources_[encoded_[task]];
-      // Only Python fetches files back from the device.
-      const bool ours = verdicts_.host[task] == jpeg::Verdict::kOutOfStep && !source.file_on_device;
-      source.state = ours ? Source::State::kNeedsHost : Source::State::kNeedsPillow;
+  void read_statuses() const {
+    for (const Decoding& decoding : decodings_) {
+      for (size_t region = 0; region < decoding.sources.size(); ++region) {
+        const DecodeStatus status = decoding.work->status(region);
+        if (status == DecodeStatus::kDone) continue;
+        Source& source = *decoding.sources[region];
+        // Only Python fetches files back from the device.
+        const bool ours = status == DecodeStatus::kNeedsHost && !source.file_on_device;
+        source.state = ours ? Source::State::kNeedsHost : Source::State::kNeedsPillow;
+      }
     }
     for (Group* group : groups_) {
       if (batch_.is_ready(*group)) batch_.finish(*group);
@@ -119,33 +127,20 @@ class Part {
     // A thread block takes a whole file, so the largest must not be the last to start.
     std::ranges::sort(encoded_, std::greater{},
                       [&](int index) { return sources_[index]->file.size(); });
-    const size_t count = encoded_.size();
-    tasks_ = mirror_.take<jpeg::Task>(count);
-    verdicts_ = mirror_.take<jpeg::Verdict>(count);
-    plane_tiles_ = Tiler(mirror_.take<uint32_t>(count * jpeg::kMaxComponents));
-    region_tiles_ = Tiler(mirror_.take<uint32_t>(count));
-    std::fill_n(verdicts_.host, count, jpeg::Verdict::kSound);
-
     Arena planes(areas_[0]), streams(areas_[1]);
-    for (size_t i = 0; i < count; ++i) {
-      const Source& source = *sources_[encoded_[i]];
-      jpeg::Task& task = tasks_.host[i];
-      jpeg::cover_region(source.frame, source.region, task);
-      if (!source.file_on_device) {
-        task.frame.tables = reinterpret_cast<const jpeg::Tables*>(
-            mirror_.copy(source.frame.tables, sizeof(jpeg::Tables)));
+    std::vector<int> left = encoded_;
+    while (!left.empty()) {
+      const Codec* const codec = sources_[left[0]]->codec;
+      Decoding& decoding = decodings_.emplace_back();
+      std::vector<GpuRegion> regions;
+      for (const int index : left) {
+        Source* const source = sources_[index];
+        if (source->codec != codec) continue;
+        decoding.sources.push_back(source);
+        regions.push_back({source, source->region, files_[index], pixels_[index]});
       }
-      jpeg::place_stream(task, streams);
-      jpeg::place_index(task, streams);
-      jpeg::place_planes(task, planes);
-      jpeg::read_in_chunks(files_[encoded_[i]], task);
-      task.pixels = pixels_[encoded_[i]];
-      task.verdict = verdicts_.device + i;
-      for (int index = 0; index < jpeg::kMaxComponents; ++index) {
-        const Rect blocks = index < task.frame.component_count ? task.planes[index].blocks : Rect{};
-        plane_tiles_.add(ceil_div(blocks.width * blocks.height, jpeg::kBlocksPerTile));
-      }
-      region_tiles_.add(count_tiles(task.region.width, task.region.height));
+      decoding.work = codec->queue(regions, {streams, planes, mirror_}, stream_);
+      std::erase_if(left, [&](int index) { return sources_[index]->codec == codec; });
     }
   }
 
@@ -159,19 +154,9 @@ class Part {
   }
 
   void launch_decoding() const {
-    if (encoded_.empty()) return;
-    jpeg::launch_unstuff(tasks_.device, encoded_.size(), stream_);
-    jpeg::launch_index(tasks_.device, encoded_.size(), stream_);
-    jpeg::launch_reconstruct(tasks_.device, plane_tiles_.tiling(), stream_);
-    jpeg::launch_convert(tasks_.device, region_tiles_.tiling(), stream_);
-  }
-
-  void download_verdicts() const {
-    if (encoded_.empty()) return;
-    check_cuda(
-        cudaMemcpyAsync(verdicts_.host, verdicts_.device, encoded_.size() * sizeof(jpeg::Verdict),
-                        cudaMemcpyDeviceToHost, stream_),
-        "copy from the GPU");
+    for (const Decoding& decoding : decodings_) decoding.work->make_streams();
+    for (const Decoding& decoding : decodings_) decoding.work->make_planes();
+    for (const Decoding& decoding : decodings_) decoding.work->make_pixels();
   }
 
   Batch& batch_;
@@ -187,10 +172,8 @@ class Part {
   std::vector<Pixel*> pixels_;
   std::vector<Copy> supplied_copies_;
 
-  std::vector<int> encoded_;  // The source of each task.
-  Mirrored<jpeg::Task> tasks_{};
-  Mirrored<jpeg::Verdict> verdicts_{};
-  Tiler plane_tiles_, region_tiles_;
+  std::vector<int> encoded_;  // The sources that the GPU decodes.
+  std::vector<Decoding> decodings_;
 };
 
 // The present end of a stream. Waiting for it sleeps, where cudaStreamSynchronize would spin and
@@ -217,7 +200,7 @@ void run_part(Part& part, const Outputs& outputs, cudaStream_t stream) {
     throw;
   }
   check_cuda(cudaEventSynchronize(Marker(stream).event), "run the batch");
-  part.read_verdicts();
+  part.read_statuses();
 }
 
 }  // namespace

@@ -2,35 +2,18 @@
 
 #include <stdexcept>
 
-#include "codecs/jpeg/decode_cpu.h"
-#include "codecs/jpeg/header.h"
-#include "codecs/jpeg/orientation.h"
-#include "codecs/png/decode.h"
+#include "codecs/registry.h"
 
 namespace torchdali {
 
-void Source::open(Bytes encoded, uint64_t max_pixels) {
+void Source::open(const Contents& contents, uint64_t max_pixels) {
   *this = {};
-  file = encoded;
-  if (png::Header header; png::parse_header(file, max_pixels, header)) {
-    state = State::kNeedsHost;
-    format = Format::kPng;
-    width = header.width;
-    height = header.height;
+  read_status = contents.status;
+  error_number = contents.error_number;
+  file = contents.bytes;
+  if (read_status != ReadStatus::kOk || !choose_codec(*this, max_pixels, Purpose::kDecoding))
     return;
-  }
-  own_tables = std::make_unique_for_overwrite<jpeg::Tables>();
-  if (jpeg::parse_header(file, max_pixels, frame, *own_tables)) {
-    state = State::kEncoded;
-  } else if (jpeg::parse_progressive_header(file, max_pixels, frame, *own_tables)) {
-    state = State::kNeedsHost;
-    format = Format::kProgressiveJpeg;
-  } else {
-    return;
-  }
-  width = frame.width;
-  height = frame.height;
-  orientation = jpeg::read_orientation(file);
+  state = codec->runs_on_gpu() ? State::kEncoded : State::kNeedsHost;
 }
 
 void Source::supply(const Pixel* pixels, int image_width, int image_height) {
@@ -45,10 +28,7 @@ void Source::supply(const Pixel* pixels, int image_width, int image_height) {
 }
 
 bool Source::decode(Scratch& scratch, Pixel* pixels, bool like_gpu) const {
-  if (format == Format::kPng) return png::decode(file, region, scratch, pixels);
-  const auto sequential = like_gpu ? jpeg::decode_like_gpu : jpeg::decode_serially;
-  const auto decoder = format == Format::kProgressiveJpeg ? jpeg::decode_progressive : sequential;
-  return decoder(file.data(), frame, region, scratch, pixels);
+  return codec->decode(*this, region, scratch, pixels, like_gpu) == DecodeStatus::kDone;
 }
 
 void Source::decode_for_gpu() {

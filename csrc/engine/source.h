@@ -1,40 +1,33 @@
-// One encoded image of a batch, and which decoder it waits for.
+// One image of a batch, and what it waits for.
 #pragma once
 
 #include <memory>
 
-#include "codecs/jpeg/frame.h"
-#include "common/arena.h"
-#include "io/staging.h"
+#include "codecs/codec.h"
+#include "io/store.h"
 
 namespace torchdali {
 
-struct Source {
+struct Source : EncodedImage {
   enum class State {
     kEncoded,      // Either back end decodes it.
-    kNeedsHost,    // Only the host does: for its format, or as the GPU found it too serial.
-    kNeedsPillow,  // Our decoders refused it, or found it damaged.
+    kNeedsHost,    // Only the host does: for its codec, or as the GPU gave up.
+    kNeedsPillow,  // Our codecs refused it, or found it damaged; or its read failed.
     kSupplied,     // Pillow, or a host thread, has decoded it.
     kResident,     // Its pixels are on the device already.
     kDone,
   };
-  enum class Format { kSequentialJpeg, kProgressiveJpeg, kPng };
 
   State state = State::kNeedsPillow;
-  Format format = Format::kSequentialJpeg;
-  int width = 0, height = 0;
-  int orientation = 1;          // EXIF's, of a file that our decoders take.
-  bool file_on_device = false;  // The frame's tables too.
-  Bytes file;
-  jpeg::Frame frame{};
-  std::unique_ptr<jpeg::Tables> own_tables;
+  ReadStatus read_status = ReadStatus::kOk;
+  int error_number = 0;
   const Pixel* supplied = nullptr;
   Rect held{};  // The part that is supplied.
   std::unique_ptr<Pixel[]> own_pixels;
   int group = -1;  // Set by planning, as is the region.
   Rect region{};   // What its rows read.
 
-  void open(Bytes encoded, uint64_t max_pixels);
+  void open(const Contents& contents, uint64_t max_pixels);
   // The pixels must outlive the run. Without any, this only gives the size, for planning.
   void supply(const Pixel* pixels, int image_width, int image_height);
   // The region, on this thread. Returns false if the file is one for Pillow after all.

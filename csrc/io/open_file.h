@@ -28,11 +28,13 @@ class OpenFile {
 
   bool is_open() const { return descriptor_ >= 0; }
 
+  bool look_up(struct stat& status) const { return fstat(descriptor_, &status) == 0; }
+
   // Both are zero for anything but a regular file.
   size_t size() const { return stamp().size; }
   Stamp stamp() const {
     struct stat status;
-    if (descriptor_ < 0 || fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) return {};
+    if (!look_up(status) || !S_ISREG(status.st_mode)) return {};
     const int64_t modified = status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
     return {status.st_size, int64_t(status.st_ino), modified};
   }

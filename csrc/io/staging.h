@@ -19,9 +19,11 @@ class Staging {
 
   explicit Staging(std::span<uint8_t> memory) : memory_(memory) {}
 
-  // Both return nothing for a file that is unreadable or too large, or when the buffer is full.
-  Bytes read_file(const char* path, size_t spare = 0);  // So much room follows its slot.
-  Bytes copy(Bytes file);  // A file that an earlier Staging put in this memory stays in its slot.
+  // A slot, with `spare` bytes of room after it. It is empty for a file that is empty or too large,
+  // and when the buffer is full.
+  std::span<uint8_t> reserve(size_t size, size_t spare = 0);
+  // Whether an earlier Staging has given the file a slot in this memory.
+  bool holds(Bytes file) const;
 
   const uint8_t* data() const { return memory_.data(); }
   // The buffer size at which every file would have had room.
@@ -32,8 +34,6 @@ class Staging {
   static size_t slot_size(size_t file_size);
 
  private:
-  uint8_t* reserve(size_t size, size_t spare = 0);
-
   std::span<uint8_t> memory_;
   std::atomic<size_t> needed_{0};
 };

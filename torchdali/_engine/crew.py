@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from torchdali._engine.memory import host_buffer
 from torchdali._engine.native import ops
 from torchdali._engine.pillow import most_pixels_allowed
+from torchdali._engine.read_errors import is_error, raise_read_error
 from torchdali._engine.sources import pack_paths
 from torchdali._engine.tasks import KINDS
 from torchdali._engine.threads import Threads
-from torchdali._program.types import ImageHeader
+from torchdali._program.types import ImageHeader, ReadResult
 
 # CUDA takes this much pageable memory into its queue at once, without waiting for the stream.
 _MOST_STAGED_BYTES = 64 << 10
@@ -33,15 +34,25 @@ class Crew:
         weakref.finalize(self, _destroy, self._handle, os.getpid()).atexit = False
 
     def read(self, paths: Sequence[str], pinned: bool) -> tuple[torch.Tensor, NDArray[np.int64]]:
-        """Returns a buffer, and each file's offset and size in it. Unread files have size zero."""
-        names, slots = pack_paths(paths), np.empty((len(paths), 2), np.int64)
+        """Returns a buffer, and each file's offset and size in it, or raises the first error.
+
+        A file that is too large for it, or that does not tell its size, has size zero.
+        """
+        names = pack_paths(paths)
+        results = np.empty((len(paths), len(ReadResult._fields)), np.int64)
         needed = len(paths) * self._file_bytes
         while True:
             memory = host_buffer(needed * 5 // 4 + 1, pinned)
-            needed = ops().read_files(self._handle, names, memory, torch.from_numpy(slots))
+            needed = ops().read_files(self._handle, names, memory, torch.from_numpy(results))
             if needed <= memory.numel():
-                self._file_bytes = needed // len(paths)
-                return memory, slots
+                break
+        self._file_bytes = needed // len(paths)
+        columns = ReadResult(*results.T)
+        for row in np.flatnonzero(columns.status).tolist():
+            result = ReadResult(*results[row].tolist())
+            if is_error(result.status):
+                raise_read_error(paths[row], result.status, result.error_number)
+        return memory, np.stack([columns.offset, columns.size], 1)
 
     def peek(self, memory: torch.Tensor, slots: NDArray[np.int64]) -> NDArray[np.int64]:
         """Height, width, channels and EXIF orientation; zeros if our decoder does not take it."""

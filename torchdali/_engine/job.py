@@ -19,6 +19,7 @@ from torchdali._engine.pillow import (
     most_pixels_allowed,
     warn_of_large_images,
 )
+from torchdali._engine.read_errors import is_error, raise_read_error
 from torchdali._engine.recipe import Recipe
 from torchdali._engine.sources import Bundle, Resident, pack_sources
 from torchdali._engine.streams import on_stream
@@ -165,7 +166,11 @@ class Job:
         if recipe.cache:
             decode = functools.partial(recipe.cache.decode, decode)
         admitted = set()  # The groups that have room. Each needs all its sources at once.
-        for index, group, _, _ in waiting:
+        for index, group, status, error_number in waiting:
+            if is_error(status):  # It counts with the errors of this round's decodes.
+                failure = str(recipe.sources[index]), status, error_number
+                self.decodes[index] = context.pillow.submit(raise_read_error, *failure)
+                continue
             how: tuple[Any, ...] = (recipe.upright and not self._sizes[index].any(),)
             width, height = self._known_size(index)
             if width == 0:

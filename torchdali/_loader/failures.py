@@ -1,6 +1,5 @@
 """Tells a bad file from an outage and from a bug, and finds the file's name."""
 
-import errno
 import gzip
 import http.client
 import io
@@ -19,24 +18,10 @@ from collections.abc import Iterator
 from types import FrameType
 from xml.etree import ElementTree
 
-# The errors of the system that concern one file. Any other is taken for an outage.
-_ERRNOS_OF_ONE_FILE = frozenset(
-    {
-        errno.EACCES,
-        errno.EBADMSG,
-        errno.EFBIG,
-        errno.EINVAL,
-        errno.EIO,
-        errno.EISDIR,
-        errno.ELOOP,
-        errno.ENAMETOOLONG,
-        errno.ENOENT,
-        errno.ENOTDIR,
-        errno.EOVERFLOW,
-        errno.EPERM,
-        errno.EUCLEAN,
-    }
-)
+from torchdali._engine.read_errors import status_of, status_of_errno
+from torchdali._program.types import ReadStatus
+
+_READS_OF_ONE_FILE = (ReadStatus.MISSING, ReadStatus.DAMAGED)
 _STATUSES_OF_ONE_FILE = (403, 404, 410, 451)
 _OUTAGES = (
     MemoryError,
@@ -72,12 +57,15 @@ _MISTAKES = (TypeError, AttributeError, NameError)
 def is_outage(error: BaseException) -> bool:
     """Whether a service or a resource has failed, so that other files would fail too."""
     for link in _chain(error):
+        if (read := status_of(link)) is not None:
+            return read not in _READS_OF_ONE_FILE
         status = _http_status(link)
         if status is not None:
             return status not in _STATUSES_OF_ONE_FILE
         if isinstance(link, _OUTAGES) or type(link).__module__.startswith(_NETWORK_LIBRARIES):
             return True
-        if (number := _errno(link)) is not None and number not in _ERRNOS_OF_ONE_FILE:
+        number = _errno(link)
+        if number is not None and status_of_errno(number) not in _READS_OF_ONE_FILE:
             return True
     return False
 

@@ -2,15 +2,12 @@
 
 #include <cstring>
 
-#include "codecs/jpeg/header.h"
-#include "io/staging.h"
+#include "common/bytes.h"
 
 namespace torchdali::jpeg {
 
-bool screen(Bytes file, Frame& frame, Tables& tables) {
+bool screen(Bytes file, const Frame& frame) {
   constexpr uint8_t kFirstRestart = 0xD0, kEndOfImage = 0xD9;
-  if (file.size() > Staging::kLargestFile || !parse_header(file, UINT64_MAX, frame, tables))
-    return false;
   const uint8_t *at = file.data() + frame.scan_start, *last = &file.back();
   while (at < last && (at = static_cast<const uint8_t*>(std::memchr(at, 0xFF, last - at)))) {
     const uint8_t code = *++at;

@@ -8,7 +8,7 @@
 namespace torchdali::jpeg {
 
 // Bad codes only make libjpeg warn. It fails on a scan that is cut off, or that holds a marker.
-// True if the header is one that our decoder takes, and the scan has neither fault.
-bool screen(std::span<const uint8_t> file, Frame& frame, Tables& tables);
+// True if the scan has neither fault. The frame is from parse_header.
+bool screen(std::span<const uint8_t> file, const Frame& frame);
 
 }  // namespace torchdali::jpeg

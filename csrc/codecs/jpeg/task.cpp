@@ -61,4 +61,10 @@ void place_planes(Task& task, Arena& arena) {
   }
 }
 
+void place_buffers(Task& task, Arena& streams, Arena& planes) {
+  place_stream(task, streams);
+  place_index(task, streams);
+  place_planes(task, planes);
+}
+
 }  // namespace torchdali::jpeg

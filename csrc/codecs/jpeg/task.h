@@ -63,5 +63,7 @@ void read_in_chunks(const uint8_t* file, Task& task);
 void place_stream(Task& task, Arena& arena);
 void place_index(Task& task, Arena& arena);
 void place_planes(Task& task, Arena& arena);
+// All three, as the GPU has them.
+void place_buffers(Task& task, Arena& streams, Arena& planes);
 
 }  // namespace torchdali::jpeg

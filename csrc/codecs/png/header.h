@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "io/staging.h"
+#include "common/bytes.h"
 
 namespace torchdali::png {
 

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "io/staging.h"
+#include "common/bytes.h"
 
 namespace torchdali::png {
 

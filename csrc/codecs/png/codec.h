@@ -1,0 +1,16 @@
+#pragma once
+
+#include "codecs/codec.h"
+
+namespace torchdali::png {
+
+class PngCodec final : public Codec {
+ public:
+  bool probe(EncodedImage& image, uint64_t max_pixels, Purpose purpose) const override;
+  DecodeStatus decode(const EncodedImage& image, Rect region, Scratch& scratch, Pixel* pixels,
+                      bool like_gpu) const override;
+};
+
+inline constexpr PngCodec kCodec;
+
+}  // namespace torchdali::png

@@ -1,0 +1,34 @@
+"""Turns a store's failed read into the exception that opening the file in Python would raise."""
+
+import os
+from typing import NoReturn
+
+from torchdali._program.types import ERRNOS, ReadStatus
+
+_STATUSES = {number: status for status, numbers in ERRNOS.items() for number in numbers}
+_ATTRIBUTE = "_torchdali_read_status"
+
+
+def is_error(status: int) -> bool:
+    return status not in (ReadStatus.OK, ReadStatus.UNSTAGED)
+
+
+def raise_read_error(path: str, status: int, error_number: int) -> NoReturn:
+    if error_number:
+        error = OSError(error_number, os.strerror(error_number), path)  # It picks the subclass.
+    else:
+        error = OSError(f"cannot decode {path}: not a regular file")
+    setattr(error, _ATTRIBUTE, ReadStatus(status))
+    try:
+        raise error
+    finally:
+        del error  # Its traceback holds this frame.
+
+
+def status_of(error: BaseException) -> ReadStatus | None:
+    """What the store said, if the error is a store's."""
+    return getattr(error, _ATTRIBUTE, None)
+
+
+def status_of_errno(number: int) -> ReadStatus:
+    return _STATUSES.get(number, ReadStatus.TRANSIENT)
