@@ -90,7 +90,7 @@ def resized_with_gap(image):
 def thumbnail(image):
     """Only an image that is not loaded would be decoded at a smaller scale."""
     size, gap = some_size(), choice([None, 2.0, 1.0])
-    if gap and min(image.width // int(size[0] * gap), image.height // int(size[1] * gap)) > 1:
+    if gap and max(image.width / size[0], image.height / size[1]) > 1.5 * gap:
         image.load()
     image.thumbnail(size, choice(RESIZE_FILTERS), gap)
     return image
@@ -234,6 +234,9 @@ def augmentations(version):
     bilinear = version.InterpolationMode.BILINEAR
     return [
         version.ColorJitter(0.4, 0.4, 0.4, 0.1),
+        version.RandomHorizontalFlip(0.3),
+        version.RandomResizedCrop((32, 32), (0.9, 1), interpolation=Image.BICUBIC),
+        version.RandomResizedCrop((9, 20), (0.9, 1)),
         version.RandomGrayscale(0.5),
         version.Grayscale(),
         version.RandomSolarize(128),

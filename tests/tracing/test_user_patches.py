@@ -15,6 +15,7 @@ from PIL import Image, ImageEnhance, ImageFile, ImageFilter, ImageOps, JpegImage
 from support.images import encode, picture
 from support.loading import run_script
 from support.tracing import Files, Transformed, assert_traces_exactly, open_rgb
+from torchvision.transforms import v2
 
 from torchdali import DataLoader
 from torchdali._engine import probe
@@ -256,3 +257,28 @@ def test_changes_from_before_the_import(folder):
     tests = os.path.dirname(os.path.dirname(__file__))
     path = os.pathsep.join([tests, os.path.dirname(tests), os.environ.get("PYTHONPATH", "")])
     assert run_script(script, folder, PYTHONPATH=path).strip() == "23"
+
+
+@pytest.mark.parametrize("module", [F, F.F_pil])
+@pytest.mark.parametrize("name", ["crop", "resize"])
+def test_a_short_cut_sees_a_replacement_at_once(module, name, folder, monkeypatch):
+    original = getattr(module, name)
+    monkeypatch.setattr(module, name, original)
+
+    def replacement(*args, **kwargs):
+        return darker(original(*args, **kwargs))
+
+    def load(path):
+        image = open_rgb(path)
+        setattr(module, name, replacement if dataset.paths.index(path) % 3 else original)
+        return F.to_tensor(v1.RandomResizedCrop(20)(image))
+
+    dataset = Files(folder, load)
+    assert_traces_exactly(dataset, "cpu")
+
+
+@pytest.mark.parametrize("version", [v1, v2])
+def test_a_replaced_rand_decides_the_flips(version, folder, monkeypatch):
+    monkeypatch.setattr(torch, "rand", lambda *size: torch.zeros(size))
+    chain = v1.Compose([v1.Resize((9, 9)), version.RandomHorizontalFlip(), v1.ToTensor()])
+    assert_traces_exactly(Transformed(folder, chain), "cpu", route="traced")

@@ -16,6 +16,7 @@ from torchdali._tracing import (
     opening,
     patching,
     recording,
+    resized_crop,
     tensor_hooks,
 )
 from torchdali._tracing.packing import Packer
@@ -28,7 +29,7 @@ from torchdali._tracing.tracer import Tally, Tracer, state
 from torchdali._tracing.transport import HeldBatch, PickledBatch
 
 # Importing them registers them.
-_HOOKS = augmix, combining_hooks, draws, image_hooks, opening, tensor_hooks
+_HOOKS = augmix, combining_hooks, draws, image_hooks, opening, resized_crop, tensor_hooks
 
 
 class TracingCollate:

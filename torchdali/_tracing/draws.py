@@ -1,22 +1,28 @@
-"""Cheaper forms of torchvision's parameter code, which make the very same draws.
+"""Cheaper forms of torchvision's code around its transforms, which make the very same draws.
 
 Each is tried against the installed torchvision before its first use, and dropped if they differ.
 """
 
 import functools
 import math
+import struct
 import threading
+import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from PIL import Image
+from torchvision import transforms as v1
 from torchvision.transforms import v2
 
-from torchdali._tracing.patching import intercepts
+from torchdali._engine.modes import default_device, has_custom_modes
+from torchdali._tracing.patching import Purpose, intercepts
 from torchdali._tracing.tracer import state
 
 _V1 = "torchvision.transforms.transforms"
+_V2 = "torchvision.transforms.v2._transform"
+_LEAVES = Image.Image, torch.Tensor
 
 
 class _Scratch(threading.local):
@@ -30,7 +36,11 @@ class _Scratch(threading.local):
 _scratch = _Scratch()
 
 
-def _if_the_same(cases: Callable[[], Sequence[tuple[Any, ...]]]) -> Callable[[Any], Any]:
+def _if_the_same(
+    cases: Callable[[], Sequence[tuple[Any, ...]]], **dummies: object
+) -> Callable[[Any], Any]:
+    """During the trial, `dummies` replace global names behind which may be a user's code."""
+
     def outcome(function: Any, trials: Sequence[tuple[Any, ...]]) -> str:
         torch.default_generator.manual_seed(0)
         return repr([(function(*trial), torch.rand(1)) for trial in trials for _ in range(4)])
@@ -41,6 +51,8 @@ def _if_the_same(cases: Callable[[], Sequence[tuple[Any, ...]]]) -> Callable[[An
             before = torch.get_rng_state()
             try:
                 trials = cases()
+                names = original.__globals__ | dummies
+                original = types.FunctionType(original.__code__, names, None, original.__defaults__)
                 return outcome(functools.partial(lean, original), trials) == outcome(
                     original, trials
                 )
@@ -112,6 +124,84 @@ def _crop_v2(original: Any, self: Any, inputs: Any) -> Any:
 def _jitter(original: Any, *ranges: Any) -> Any:
     order, real = torch.randperm(4), _scratch.real
     return order, *(None if r is None else real.uniform_(r[0], r[1]).item() for r in ranges)
+
+
+@functools.lru_cache(64)
+def _as_float32(number: float) -> float:
+    return float(struct.unpack("f", struct.pack("f", number))[0])
+
+
+def _is_plain_chance(p: object) -> bool:
+    """Tests often replace torch.rand, to decide what happens."""
+    return type(p) is float and 0 <= p <= 1 and type(torch.rand) is types.BuiltinFunctionType
+
+
+def _happens(p: float) -> bool:
+    return _scratch.real.uniform_().item() < _as_float32(p)
+
+
+# These call by name all that the originals call, so a user's replacements do not concern them.
+
+
+@intercepts(_V1, "RandomHorizontalFlip.forward", Purpose.WATCHING)
+@_if_the_same(
+    lambda: [(types.SimpleNamespace(p=p), "image") for p in (0.1, 0.5, 0.9)],
+    F=types.SimpleNamespace(hflip=str.upper),
+)
+def _flip_v1(original: types.FunctionType, self: v1.RandomHorizontalFlip, img: object) -> object:
+    if not _is_plain_chance(self.p) or has_custom_modes() or default_device():
+        return original(self, img)
+    return original.__globals__["F"].hflip(img) if _happens(self.p) else img
+
+
+class _Listener:
+    """Takes a v2 transform's place in a trial, and returns all that it has been asked."""
+
+    def __init__(self, p: float, takes_it: bool) -> None:
+        self.p, self._takes_it = p, takes_it
+        self._checked: object = None
+
+    def check_inputs(self, inputs: list[object]) -> None:
+        self._checked = inputs
+
+    def _needs_transform_list(self, inputs: list[object]) -> list[bool]:
+        return [self._takes_it]
+
+    def make_params(self, inputs: list[object]) -> object:
+        return inputs, self._checked, torch.rand(1)
+
+    def transform(self, image: object, params: object) -> str:
+        return repr((image, params))
+
+
+def _listeners() -> list[tuple[object, ...]]:
+    return [(_Listener(p, takes), torch.ones(1)) for p in (0.1, 0.9) for takes in (True, False)]
+
+
+def _transform_one(transform: v2.Transform, image: object) -> object:
+    (takes_it,) = transform._needs_transform_list([image])
+    params = transform.make_params([image] if takes_it else [])
+    return transform.transform(image, params) if takes_it else image
+
+
+@intercepts(_V2, "Transform.forward", Purpose.WATCHING)
+@_if_the_same(_listeners)
+def _forward_v2(original: types.FunctionType, self: v2.Transform, *inputs: object) -> object:
+    """A lone image needs no flattening."""
+    if len(inputs) != 1 or not isinstance(inputs[0], _LEAVES):
+        return original(self, *inputs)
+    self.check_inputs([*inputs])
+    return _transform_one(self, inputs[0])
+
+
+@intercepts(_V2, "_RandomApplyTransform.forward", Purpose.WATCHING)
+@_if_the_same(_listeners)
+def _maybe_forward_v2(original: types.FunctionType, self: v2.Transform, *inputs: object) -> object:
+    is_lone = len(inputs) == 1 and isinstance(inputs[0], _LEAVES)
+    if not is_lone or not _is_plain_chance(self.p) or has_custom_modes() or default_device():
+        return original(self, *inputs)
+    self.check_inputs([*inputs])
+    return _transform_one(self, inputs[0]) if _happens(self.p) else inputs[0]
 
 
 _spaces: dict[Any, Any] = {}

@@ -74,6 +74,8 @@ class Graph(Recording):
         return source, b"".join(nodes)
 
     def realise(self, decoded: Image.Image | None = None) -> Image.Image:
+        if self.parent is None:
+            return self.call[0](*self.call[1:])  # type: ignore[no-any-return]
         shared, made = _shared(self), dict[Recording, Image.Image]()
 
         def make(last: Recording) -> Image.Image:
@@ -88,7 +90,7 @@ class Graph(Recording):
 
         def make_first(first: Recording) -> Image.Image:
             if isinstance(first, Graph):
-                return first.call[0](*first.call[1:])  # type: ignore[no-any-return]
+                return first.realise()
             return (decoded if first.file is self.file else None) or first.file.decoded()
 
         def replay(each: Recording, image: Image.Image) -> Image.Image:

@@ -92,10 +92,14 @@ def derive(source: object, recording: Recording | None, keeps_info: bool = True)
     """A stand-in for an image made from `source`, or None without a recording."""
     if recording is None:
         return None
-    image, own = stand_in(DeferredImage, recording), source.__dict__
-    info = own.get("info", own.get("_inherited_info")) if keeps_info else {}
+    # This repeats `stand_in`, since it runs several times for each sample.
+    image, theirs = object.__new__(DeferredImage), source.__dict__
+    own = image.__dict__
+    own["_recording"], own["_size"], own["_mode"] = recording, recording.size, recording.mode
+    keeping.recent.append(weakref.ref(image))
+    info = theirs.get("info", theirs.get("_inherited_info")) if keeps_info else {}
     if info is not None:
-        image.__dict__["_inherited_info"] = _copy_of(info) if info else {}
+        own["_inherited_info"] = _copy_of(info) if info else {}
     return image
 
 

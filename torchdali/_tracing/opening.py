@@ -89,11 +89,12 @@ def _open_traced(original: Any, fp: Any, mode: Any, formats: Any, tracer: Tracer
     image = kind = None
     if mode == "r" and isinstance(order, (list, tuple)) and "JPEG" in order:
         try:
-            if isinstance(fp, (str, bytes, os.PathLike)):
+            is_file = type(fp) is io.BufferedReader  # The usual case spares two slow checks.
+            if not is_file and isinstance(fp, (str, bytes, os.PathLike)):
                 image = _open_path(os.fspath(fp), order, tracer)
                 if image is not None and "realpath" in original.__code__.co_names:
                     image.filename = os.path.realpath(fp)  # As older versions do.
-            elif not isinstance(fp, io.TextIOBase):
+            elif is_file or not isinstance(fp, io.TextIOBase):
                 fp = _rewound(fp)
                 image = _open_stream(fp, order, tracer)
         except _LeftToPillow as reason:
@@ -137,10 +138,11 @@ def _rewound(stream: Any) -> Any:
 
 
 def _open_stream(stream: Any, formats: Sequence[str], tracer: Tracer) -> Any:
-    if stream.read(3) != _SIGNATURE:
-        return None
     on_disk = type(stream) is io.BufferedReader and type(stream.raw) is io.FileIO
     status = os.fstat(stream.fileno()) if on_disk else None
+    is_small = status and 0 < status.st_size <= _READ_UNSEEN_BYTES
+    if not is_small and stream.read(3) != _SIGNATURE:
+        return None
     if status:
         data = read_whole(stream, status.st_size)
     else:

@@ -12,6 +12,7 @@ from torchdali._engine.modes import default_device, default_dtype
 from torchdali._program.programs import pack_table
 
 _MOST_REMEMBERED = 64
+_NUMBERS = frozenset([float, int])
 _PLAIN_ARGUMENTS = (
     int,
     float,
@@ -72,11 +73,12 @@ class Table:
         self._packed: dict[torch.dtype, bytes] = {}
 
     def after(self, operation: Operation, key: Hashable) -> Outcome | None:
-        if key not in self._outcomes:
+        try:
+            return self._outcomes[key]
+        except KeyError:
             if len(self._outcomes) > _MOST_REMEMBERED:  # The arguments may be random.
                 self._outcomes.clear()
-            self._outcomes[key] = self._work_out(operation)
-        return self._outcomes[key]
+        return self._outcomes.setdefault(key, self._work_out(operation))
 
     def _work_out(self, operation: Operation) -> Outcome | None:
         try:
@@ -142,7 +144,7 @@ def key_of(argument: Any) -> Any:
     kind = type(argument)
     if kind is tuple or kind is list:
         kinds = tuple(map(type, argument))
-        if set(kinds) <= {float, int}:
+        if _NUMBERS.issuperset(kinds):
             return kinds, *argument
         return tuple(map(key_of, argument))
     if kind in _PLAIN_ARGUMENTS or isinstance(argument, np.number):

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from torchdali._engine.modes import has_custom_modes
+from torchdali._engine.modes import default_device, has_custom_modes
 from torchdali._tracing.images import recording_of
 from torchdali._tracing.patching import intercepts
 from torchdali._tracing.tables import first_table
@@ -14,6 +14,7 @@ from torchdali._tracing.tensors import (
     Cell,
     DeferredTensor,
     DeferredTvImage,
+    cell_of,
     lock,
     realise,
     stand_in,
@@ -43,6 +44,28 @@ def _in_one_step(original: Any, *args: Any, **kwargs: Any) -> Any:
     with lock:
         result = NotImplemented if has_custom_modes() else pointwise(original, args, kwargs)
     return original(*args, **kwargs) if result is NotImplemented else result
+
+
+@intercepts("torchvision.tv_tensors._tv_tensor", "TVTensor._to_tensor")
+def _data_of_tv_tensor(
+    original: Callable[..., torch.Tensor],
+    data: object,
+    dtype: object = None,
+    device: object = None,
+    requires_grad: object = None,
+) -> torch.Tensor:
+    """Without options it returns its input, by way of two slow calls."""
+    is_plain = dtype is None and device is None and requires_grad is None
+    if (
+        is_plain
+        and type(data) is DeferredTensor
+        and not has_custom_modes()
+        and not default_device()
+    ):
+        cell = cell_of(data)
+        if cell is not None and type(cell.value) is Picture:
+            return data
+    return original(data, dtype, device, requires_grad)
 
 
 @intercepts("torchvision.tv_tensors", "wrap")

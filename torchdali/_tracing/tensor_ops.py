@@ -62,18 +62,21 @@ def pointwise(function: Any, args: Args, kwargs: Kwargs) -> Any:
     value = _value_of(args[0]) if args else None
     if (type(value) is not Picture and type(value) is not Stack) or "alpha" in kwargs:
         return NotImplemented
-    tensor, rank = args[0], 3 if type(value) is Picture else len(value.shape)
-    on_tv_image = type(tensor) is DeferredTvImage
-    operation = Operation(function, args[1:], kwargs, on_tv_image, rank, torch.get_default_dtype())
+    tensor, rest, dtype = args[0], args[1:], torch.get_default_dtype()
+    on_tv_image, rank = (
+        type(tensor) is DeferredTvImage,
+        3 if type(value) is Picture else len(value.shape),
+    )
+    operation = Operation(function, rest, kwargs, on_tv_image, rank, dtype)
     try:
-        options = (*kwargs, *map(key_of, kwargs.values()))
+        values = map(key_of, (*rest, *kwargs.values()))
         returns_tv_image = on_tv_image and _returns_tv_tensors()
-        key = function, *map(key_of, args[1:]), options, operation[3:], returns_tv_image
+        key = function, on_tv_image, returns_tv_image, rank, dtype, *kwargs, *values
     except VariesByPixel:
         return NotImplemented
     changed: list[Any] = [value] if isinstance(value, Picture) else list(value.images)
     for place, image in enumerate(changed):
-        if isinstance(image, Picture):
+        if type(image) is Picture:
             if (outcome := image.table.after(operation, key)) is None:
                 return NotImplemented
             # A single pixel has every layout, so a call that copies others may return it as it is.

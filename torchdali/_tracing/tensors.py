@@ -57,6 +57,8 @@ class Cell:
 
     def is_real(self) -> bool:
         value = self.value
+        if type(value) is Picture:
+            return False
         if type(value) is Taped and value.tape.real is not None:
             self.value = value.realise()
         return isinstance(self.value, torch.Tensor)
@@ -99,23 +101,24 @@ class DeferredTensor(torch.Tensor, metaclass=_TensorDisguise):  # type: ignore[m
 
     @property
     def shape(self) -> Any:  # type: ignore[override]
-        cell = vars(self).get("_cell")
+        cell = self.__dict__.get("_cell")
         return torch.Size(cell.value.shape) if cell else realise(self).shape
 
     @property
     def ndim(self) -> int:  # type: ignore[override]
-        cell = vars(self).get("_cell")
+        cell = self.__dict__.get("_cell")
         return len(cell.value.shape) if cell else realise(self).ndim
 
     @property
     def dtype(self) -> Any:  # type: ignore[override]
-        cell = vars(self).get("_cell")
+        cell = self.__dict__.get("_cell")
         return cell.value.dtype if cell else realise(self).dtype
 
     def as_subclass(self, cls: Any) -> Any:
-        cell = vars(self).get("_cell")
-        if (cls == torch.Tensor or cls == tv_tensors.Image) and cell and not cell.is_real():
-            return stand_in(cell, cls == tv_tensors.Image)
+        cell = self.__dict__.get("_cell")
+        as_tv_image = cls == tv_tensors.Image
+        if (as_tv_image or cls == torch.Tensor) and cell and not cell.is_real():
+            return stand_in(cell, as_tv_image)
         return realise(self, "Tensor.as_subclass").as_subclass(getattr(cls, "_stands_in_for", cls))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
@@ -172,13 +175,15 @@ class _Made(threading.local):
 made = _Made()
 made_by_other_threads = _Made.stand_ins
 
+_make_wrapper: Callable[..., DeferredTensor] = torch.Tensor._make_wrapper_subclass
+_ON_HOST = torch.strided, torch.device("cpu")
+
 
 def stand_in(cell: Cell, as_tv_image: bool = False) -> Any:
     value = cell.value
     kind: Any = DeferredTvImage if as_tv_image else DeferredTensor
-    tensor = kind._make_wrapper_subclass(
-        kind, value.shape, value.stride(), dtype=value.dtype, device="cpu"
-    )
+    # By position, which is quicker: the offset and the memory format are left out.
+    tensor = _make_wrapper(kind, value.shape, value.stride(), None, None, value.dtype, *_ON_HOST)
     _guard_memory(tensor, _NO_MEMORY)
     tensor._cell = cell
     made.stand_ins.append(weakref.ref(tensor))
@@ -186,7 +191,7 @@ def stand_in(cell: Cell, as_tv_image: bool = False) -> Any:
 
 
 def cell_of(item: object) -> Cell | None:
-    return vars(item).get("_cell") if isinstance(item, DeferredTensor) else None
+    return item.__dict__.get("_cell") if isinstance(item, DeferredTensor) else None
 
 
 def attributes_of(tensor: torch.Tensor) -> dict[str, object]:
