@@ -52,8 +52,9 @@ def _blend(original: _Maker, im1: Image.Image, im2: Image.Image, alpha: float) -
     if first and second:
         blended = colours.enhance(first, second, original, alpha)
         blended = blended or combining.blend(first, second, original, alpha)
-        if blended:
-            return derive(im1, blended)
+        image: Image.Image | None = derive(im1, blended)
+        if image:
+            return image
     with because_of(_cause("Image.blend", first, second)):
         return original(im1, im2, alpha)
 

@@ -242,7 +242,8 @@ def transform(
     if count == 6 and filter == Filter.NEAREST and not _fits_fixed_point(matrix, size):
         return None
     call = (Image.Image.transform, size, method, matrix, resample, 1, fill)
-    node = ops.warp(*size, (*matrix, 0, 0)[:8], count == 8, filter, Rule.PILLOW, colour(levels))
+    entries = (*matrix, 0, 0)[:8]
+    node = ops.warp(size[0], size[1], entries, count == 8, filter, Rule.PILLOW, colour(levels))
     return image.then(node, call, size)
 
 

@@ -10,7 +10,7 @@ import io
 import math
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from PIL import Image
 from PIL.ImageFile import ImageFile
@@ -77,7 +77,8 @@ def stand_in(kind: type["DeferredImage"], recording: Recording) -> Any:
 
 def set_recording(image: Image.Image, recording: Recording) -> None:
     vars(image).update(_recording=recording, _size=recording.size)
-    keeping.recent.append(weakref.ref(image))  # It may have been settled as it was.
+    # It may have been settled as it was.
+    keeping.recent.append(weakref.ref(cast("DeferredImage", image)))
 
 
 def overwrite(image: Image.Image, before: Recording, after: Recording) -> bool:
