@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from torchdali._batches.batch import Batch
+from torchdali._batches.op_context import op_context
 from torchdali._batches.stored import Stored
-from torchdali._batches.workbench import bench
 
 Boxes = NDArray[np.int64]  # [objects, 2, rank]: starts and ends.
 
@@ -63,7 +63,7 @@ class Mask:
     def _examine(self, find: Callable[[Any], Any]) -> Any:
         masks, row = self._masks, self._row
         values = masks.elements()[masks.offsets[row] :][: masks.sizes[row]]
-        with bench().waiting():
+        with op_context().waiting():
             return find(values.reshape(masks.shapes[row]))
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from torchdali._batches.batch import Batch
+from torchdali._batches.op_context import CPU, op_context
 from torchdali._batches.unsized import Unread, check_is_small
-from torchdali._batches.workbench import CPU, bench
 from torchdali._engine.pillow import read_file
 from torchdali._engine.records import gather
 from torchdali._engine.sources import Bundle
@@ -20,16 +20,16 @@ class Files(Batch):
         self.source_info = bundle.names
 
     def _make_data(self) -> torch.Tensor:
-        if bench().only_plans:
+        if op_context().only_plans:
             check_is_small(self.sizes.sum(), len(self))
         return gather(self.bundle.memory, self.bundle.extents)
 
 
 def read_files(paths: Sequence[str]) -> Batch:
-    if bench().only_plans:
+    if op_context().only_plans:
         return Unread(list(paths))
-    with bench().waiting():
-        memory, slots = bench().crew.read(paths, pinned=bench().stream is not None)
+    with op_context().waiting():
+        memory, slots = op_context().crew.read(paths, pinned=op_context().stream is not None)
     files: Batch = Files(Bundle(memory.numpy(), slots, paths, memory))
     unread = np.flatnonzero(slots[:, 1] == 0).tolist()
     if not unread:

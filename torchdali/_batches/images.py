@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from torchdali._batches.batch import Batch, Shapes
-from torchdali._batches.remembering import remembering
-from torchdali._batches.workbench import bench
+from torchdali._batches.cache_by_identity import cache_by_identity
+from torchdali._batches.op_context import op_context
 from torchdali._engine.outputs import EndToEnd
 from torchdali._engine.recipe import Recipe
 from torchdali._engine.sources import Bundle, Names, Resident
@@ -49,11 +49,11 @@ class Encoded(NamedTuple):
 class _Picked(NamedTuple):
     """The images that a branch began with: some rows of others."""
 
-    whole: "Images"
+    whole: "SymbolicImages"
     rows: NDArray[np.int64]
 
 
-class Images(Batch):
+class SymbolicImages(Batch):
     """uint8, in HWC, with three channels or one."""
 
     def __init__(
@@ -74,46 +74,50 @@ class Images(Batch):
     def is_pending(self) -> bool:
         return self._data is None
 
-    def then(self, nodes: Column, sizes: Any = None, channels: int | None = None) -> "Images":
+    def then(
+        self, nodes: Column, sizes: Any = None, channels: int | None = None
+    ) -> "SymbolicImages":
         shapes = self.shapes if sizes is None and channels is None else self.shapes.copy("F")
         if sizes is not None:
             shapes[:, :2] = sizes
         if channels is not None:
             shapes[:, 2] = channels
-        images = Images(self._sources, shapes, self.device, (*self._columns, nodes))
+        images = SymbolicImages(self._sources, shapes, self.device, (*self._columns, nodes))
         images.source_info = self.source_info
         return images
 
-    def step(self, operation: "Operation[...]", *arguments: Any, sizes: Any = None) -> "Images":
+    def step(
+        self, operation: "Operation[...]", *arguments: Any, sizes: Any = None
+    ) -> "SymbolicImages":
         return self.then(column(len(self), operation, *arguments), sizes)
 
-    def cropped(self, starts: Shapes, sizes: Shapes) -> "Images":
+    def cropped(self, starts: Shapes, sizes: Shapes) -> "SymbolicImages":
         """Both are in (y, x) order, and within the images."""
         return self.step(ops.crop, *starts.T[::-1], *sizes.T[::-1], sizes=sizes)
 
-    def flipped(self, down: Any, across: Any) -> "Images":
+    def flipped(self, down: Any, across: Any) -> "SymbolicImages":
         images = self
         for axis, chosen in ((Axis.Y, down), (Axis.X, across)):
             if np.count_nonzero(chosen):
                 images = images.then(only_where(_flips(len(self), axis), chosen))
         return images
 
-    def picked(self, rows: NDArray[np.int64]) -> "Images":
+    def picked(self, rows: NDArray[np.int64]) -> "SymbolicImages":
         if isinstance(self._sources, _Picked):
             sources = _Picked(self._sources.whole, self._sources.rows[rows])
             columns = tuple(pick(nodes, rows) for nodes in self._columns)
         else:
             sources, columns = _Picked(self, rows), ()
-        images = Images(sources, self.shapes[rows], self.device, columns)
+        images = SymbolicImages(sources, self.shapes[rows], self.device, columns)
         images.source_info = self.source_info and Names.among(self.source_info, rows)
         return images
 
     @staticmethod
-    def merged(parts: Sequence[tuple[Batch, Any]]) -> "Images | None":
+    def merged(parts: Sequence[tuple[Batch, Any]]) -> "SymbolicImages | None":
         """Joins branches, each with its rows. None unless all only added steps to one recipe."""
         count = sum(len(rows) for _, rows in parts)
         shapes, origins = np.empty((count, 3), np.int64, "F"), np.empty(count, np.int64)
-        whole: Images | None = None
+        whole: SymbolicImages | None = None
         columns: list[Column] = []
         for part, rows in parts:
             images = pending(part)
@@ -125,7 +129,7 @@ class Images(Batch):
             columns += (spread(nodes, rows, count) for nodes in images._columns)
         if whole is None or np.count_nonzero(shapes[:, 2] != shapes[0, 2]):
             return None
-        merged = Images(_Picked(whole, origins), shapes, whole.device, tuple(columns))
+        merged = SymbolicImages(_Picked(whole, origins), shapes, whole.device, tuple(columns))
         merged.source_info = whole.source_info and Names.among(whole.source_info, origins)
         return merged
 
@@ -137,14 +141,14 @@ class Images(Batch):
             sources, earlier = sources.picked(rows), [pick(nodes, rows) for nodes in earlier]
         return sources, [*earlier, *self._columns]
 
-    def rendering(self, table: Table = _IDENTITY, layout: str = "HWC") -> "Rendering":
-        return Rendering(self, table, layout)
+    def rendering(self, table: Table = _IDENTITY, layout: str = "HWC") -> "OutputImages":
+        return OutputImages(self, table, layout)
 
 
-class Rendering(Batch):
+class OutputImages(Batch):
     """Images after their last step, which is a table, in HWC or CHW."""
 
-    def __init__(self, images: Images, table: Table, layout: str) -> None:
+    def __init__(self, images: SymbolicImages, table: Table, layout: str) -> None:
         shapes, self._placing = _arranged(images.shapes, table.dtype, layout)
         self._describe(shapes, layout, table.dtype, images.device)
         self.source_info = images.source_info
@@ -168,9 +172,9 @@ class Rendering(Batch):
         )
 
     def _make_data(self) -> torch.Tensor:
-        engine = bench().engine(self.device)
+        engine = op_context().engine(self.device)
         engine.add(self.recipe())
-        with bench().waiting():
+        with op_context().waiting():
             return engine.take().images  # type: ignore[no-any-return]
 
 
@@ -184,7 +188,7 @@ def _conversions(count: int, element_size: int, is_grey: bool) -> Words:
     return column(count, ops.convert, 0, element_size, is_grey)
 
 
-@remembering
+@cache_by_identity
 def _arranged(shapes: Shapes, dtype: torch.dtype, layout: str) -> tuple[Shapes, EndToEnd]:
     arrangement = Arrangement.GREY if shapes[0, 2] == 1 else Arrangement(layout == "HWC")
     placing = EndToEnd(shapes[:, 1::-1], dtype, arrangement)
@@ -198,11 +202,11 @@ def eight_bit_rgb(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def pending(batch: Batch) -> Images | None:
-    return batch if isinstance(batch, Images) and batch.is_pending else None
+def pending(batch: Batch) -> SymbolicImages | None:
+    return batch if isinstance(batch, SymbolicImages) and batch.is_pending else None
 
 
-def as_images(batch: Batch) -> Images | None:
+def as_images(batch: Batch) -> SymbolicImages | None:
     """None for data that the engine does not take."""
     if images := pending(batch):
         return images
@@ -217,7 +221,7 @@ def as_images(batch: Batch) -> Images | None:
     pixels = Batch.empty(4 * areas[:, None], torch.uint8, batch.device).data
     pixels.view(-1, 4)[:, :3] = batch.data.view(-1, channels)
     extents = np.stack([4 * (areas.cumsum() - areas), 4 * areas, batch.shapes[:, 1]], 1)
-    images = Images(Resident(pixels, extents), batch.shapes, batch.device)
+    images = SymbolicImages(Resident(pixels, extents), batch.shapes, batch.device)
     images.source_info = batch.source_info
     batch.as_recipe = images
     return images

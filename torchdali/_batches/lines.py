@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from torchdali._batches.batch import Batch, Shapes
-from torchdali._batches.moving import merge, take, transpose
+from torchdali._batches.gather import merge, take, transpose
 
 
 class Lines(Batch):

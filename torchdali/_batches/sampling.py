@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from torchdali._batches.batch import Batch, Shapes
-from torchdali._batches.images import Images, pending
+from torchdali._batches.images import SymbolicImages, pending
 from torchdali._batches.numbers import saturate
-from torchdali._batches.workbench import bench
+from torchdali._batches.op_context import op_context
 from torchdali._engine.tasks import FILTER, MIX, WARP, Border
 from torchdali._program import operations as ops
 from torchdali._program.columns import column
@@ -34,7 +34,7 @@ def _run_in_stages(tasks: Any, source: Batch, shapes: Any, dtype: torch.dtype) -
     floats = np.array([[stage.dtype == torch.float32] for stage in stages])
     tasks["input"], tasks["output"] = addresses[:-1], addresses[1:]
     tasks["reads_floats"], tasks["writes_floats"] = floats[:-1], floats[1:]
-    bench().crew.run_in_stages(tasks, tasks["extents"].prod(2).max(1).tolist(), source.device)
+    op_context().crew.run_in_stages(tasks, tasks["extents"].prod(2).max(1).tolist(), source.device)
     if made != dtype:
         target = target.holding(saturate(target.data, dtype))
     return source.passing_info_to(target)
@@ -93,7 +93,7 @@ def mix(source: Batch, matrices: Any, offsets: Any, dtype: torch.dtype) -> Batch
     return _run(tasks, source, shapes, dtype)
 
 
-def _mix_in_recipe(images: Images, matrices: Any, offsets: Any) -> Images:
+def _mix_in_recipe(images: SymbolicImages, matrices: Any, offsets: Any) -> SymbolicImages:
     """The engine holds grey as three equal channels."""
     outputs, inputs = np.shape(matrices)[-2:]
     whole = np.zeros((len(images), 3, 4), np.float32)

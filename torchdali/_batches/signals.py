@@ -7,8 +7,8 @@ import torch
 
 from torchdali._batches.batch import Batch, Shapes
 from torchdali._batches.constants import constant_table
-from torchdali._batches.moving import remap
-from torchdali._batches.workbench import bench
+from torchdali._batches.gather import remap
+from torchdali._batches.op_context import op_context
 from torchdali._engine.outputs import empty_in_steps
 from torchdali._engine.tasks import FRAME, LOUDNESS, NONSILENCE, RESAMPLE, SINC_PHASES, Border
 
@@ -47,9 +47,9 @@ def _check_sizes(sizes: Any) -> None:
 def _run(tasks: Any, device: torch.device) -> None:
     most_items = int(tasks["extents"].prod(1).max())
     if device.type != "cpu":
-        return bench().crew.run(tasks, most_items, device)
-    with bench().waiting():
-        bench().crew.run(tasks, most_items, device)
+        return op_context().crew.run(tasks, most_items, device)
+    with op_context().waiting():
+        op_context().crew.run(tasks, most_items, device)
 
 
 def _sinc_weights(quality: float) -> Any:
@@ -82,7 +82,7 @@ def resample(
     _check_sizes([shapes.prod(1), lengths * channels])
     made = np.stack([lengths, channels], 1).astype(np.int64)
     count, on_host = int(made.prod(1).sum()), device.type == "cpu"
-    if on_host and bench().stream is not None:
+    if on_host and op_context().stream is not None:
         data = torch.empty(count, dtype=torch.float32, device=device, pin_memory=True)
     else:
         data = empty_in_steps(count, torch.float32, device, True)

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from torchdali._batches.op_context import op_context
 from torchdali._batches.signals import MOST_ELEMENTS
-from torchdali._batches.workbench import bench
 from torchdali._engine.memory_files import create_memory_file
 from torchdali._engine.sources import Bundle, InMemory
 
@@ -108,6 +108,6 @@ def decode_sounds(
         found[row] = _decode(files[row], dtype, functools.partial(as_floats, row))
 
     if others:
-        with bench().waiting():
-            list(bench().crew.python_threads.map(decode, others))
+        with op_context().waiting():
+            list(op_context().crew.python_threads.map(decode, others))
     return [sound for sound in found if sound is not None]

@@ -11,7 +11,7 @@ import torch
 
 from torchdali._batches.batch import Batch, Shapes, strides_of
 from torchdali._batches.numbers import saturate
-from torchdali._batches.workbench import bench
+from torchdali._batches.op_context import op_context
 from torchdali._engine.array_files import Places, read_boxes
 from torchdali._engine.crew import upload
 
@@ -80,16 +80,16 @@ class Stored(Batch):
         return other
 
     def _make_data(self) -> torch.Tensor:
-        size, pinned = self.dtype.itemsize, bench().stream is not None
+        size, pinned = self.dtype.itemsize, op_context().stream is not None
         data = torch.empty(
             sum(self.sizes.tolist()), dtype=self.dtype, device="cpu", pin_memory=pinned
         )
         strides, extents = strides_of(self.shapes) * size, self._high - self._low
         addresses = data.data_ptr() + self.offsets * size + (self._low * strides).sum(1)
-        with bench().waiting():
+        with op_context().waiting():
             if self._fill is not None:
                 self._fill_padded(data.numpy(), (extents != self.shapes).any(1))
-            read_boxes(bench().crew, self._places, extents, size, addresses, strides)
+            read_boxes(op_context().crew, self._places, extents, size, addresses, strides)
         return upload(data, self.device)
 
     def _fill_padded(self, elements: Any, is_padded: Any) -> None:

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 
 from torchdali._batches.batch import Batch
-from torchdali._batches.images import Encoded, Images
-from torchdali._batches.remembering import remembering
-from torchdali._batches.workbench import CPU, NeedsData
+from torchdali._batches.cache_by_identity import cache_by_identity
+from torchdali._batches.images import Encoded, SymbolicImages
+from torchdali._batches.op_context import CPU, NeedsData
 from torchdali._program.columns import Column, column
 from torchdali._program.schema import Operation
 
@@ -69,7 +69,9 @@ class Unsized(_Unopened):
         """`sizes` has the heights and widths after the steps, or is None."""
         if sizes is None:
             return self.then(steps)
-        images = Images(self._encoded, _shapes(sizes, self._channels), CPU, (*self._columns, steps))
+        images = SymbolicImages(
+            self._encoded, _shapes(sizes, self._channels), CPU, (*self._columns, steps)
+        )
         images.source_info = self._names
         return images
 
@@ -77,7 +79,7 @@ class Unsized(_Unopened):
 _constant_column = functools.lru_cache(maxsize=64)(column)
 
 
-@remembering
+@cache_by_identity
 def _shapes(sizes: Any, channels: int) -> Any:
     shapes = np.empty((len(sizes), 3), np.int64, "F")
     shapes[:, :2], shapes[:, 2] = sizes, channels

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from torchdali._batches.workbench import Workbench
+from torchdali._batches.op_context import OpContext
 from torchdali._engine.crew import Crew
 from torchdali._engine.devices import usable_cores
 from torchdali._graph.building import building
 from torchdali._graph.errors import Unsupported
 from torchdali._graph.executor import draw_from
-from torchdali._graph.iteration import Iteration, working_at
+from torchdali._graph.iteration import Iteration, use_context_and_stream
 from torchdali._graph.nodes import DataNode, Op, as_node
 from torchdali._graph.pipeline import Pipeline
 from torchdali._graph.plan import Plan, operator_seed, separate
@@ -27,7 +27,7 @@ class DebugPipeline(Pipeline):
         if self._checkpoint is not None:
             raise Unsupported(_NO_CHECKPOINTS)
         self._graph = graph
-        self._bench: Workbench | None = None
+        self._context: OpContext | None = None
         self._number = 0
         self._has_ended = False
         self._ready: list[Any] = []  # The outputs of a run that was made to find the readers.
@@ -120,15 +120,15 @@ class _Session:
         seed = operator_seed(op, pipeline._graph_seed, self._random)
         self._random += op.declaration.random
         drawn = self._draw(op, seed) if op.declaration.is_producer else None
-        bench = self._bench_for(op)
+        context = self._context_for(op)
         if self.iteration is None:
             count = drawn.samples if drawn else pipeline.max_batch_size
-            self.iteration = Iteration(bench, pipeline._number, count)
+            self.iteration = Iteration(context, pipeline._number, count)
         if drawn and drawn.samples != len(self.iteration.rows(None)):
             raise ValueError(
                 f"in debug mode, only the first operator may give a smaller batch ({op.where})"
             )
-        with working_at(bench):
+        with use_context_and_stream(context):
             self.iteration.run(op, seed, drawn, makes_data=True)
         for node in nodes if self.iteration.has_run(op) else ():
             node._value = tensor_list(self.iteration.fetch(node, op.scope), node.device)
@@ -142,11 +142,11 @@ class _Session:
                 pipeline._readers[op.outputs()[0].name] = producer.order.meta()
         return draw_from(op, pipeline._producers[place])
 
-    def _bench_for(self, op: Op) -> Workbench:
+    def _context_for(self, op: Op) -> OpContext:
         pipeline = self._pipeline
-        if pipeline._bench is None:
+        if pipeline._context is None:
             threads = pipeline.num_threads or usable_cores()
-            pipeline._bench = Workbench(Crew(threads), threads, None, 0)
-        if op.device != "cpu" and pipeline._bench.gpu is None:
-            pipeline._bench.use_gpu(pipeline._choose_gpu(), 0)
-        return pipeline._bench
+            pipeline._context = OpContext(Crew(threads), threads, None, 0)
+        if op.device != "cpu" and pipeline._context.gpu is None:
+            pipeline._context.use_gpu(pipeline._choose_gpu(), 0)
+        return pipeline._context

@@ -3,7 +3,7 @@
 The caller's thread writes the recipe, and native threads do the rest. Threads that take turns in
 Python cost several times as much for each batch, and take the GIL from the training loop.
 
-No analysis says which graphs qualify. The operators are run at a bench that has no data, and if one
+No analysis says which graphs qualify. The operators run in a context without data, and if one
 asks for any, the workers take over. They also run again each iteration that fails here, and so give
 its error: an iteration is a function of its Work alone.
 """
@@ -17,11 +17,11 @@ from typing import Any
 import torch
 
 from torchdali._batches.batch import Batch
-from torchdali._batches.images import Images, Rendering
-from torchdali._batches.workbench import CPU, NeedsData, PlanningBench
+from torchdali._batches.images import OutputImages, SymbolicImages
+from torchdali._batches.op_context import CPU, NeedsData, PlanningContext
 from torchdali._engine.engine import MOST_IN_FLIGHT, Engine
 from torchdali._engine.threads import Task, finished
-from torchdali._graph.iteration import seated_at
+from torchdali._graph.iteration import use_context
 from torchdali._graph.nodes import Op
 from torchdali._graph.plan import Plan, Work, separate
 from torchdali._graph.workers import Workers
@@ -66,8 +66,8 @@ class Fuser:
         self._plan = plan
         self._workers = workers
         self._device, self._threads = gpu or CPU, threads
-        self._bench = PlanningBench(workers.crew, gpu)
-        self._bench.turn = contextlib.nullcontext()  # A lock that Ctrl-C left held would hang us.
+        self._context = PlanningContext(workers.crew, gpu)
+        self._context.turn = contextlib.nullcontext()  # A lock that Ctrl-C left held would hang us.
         self._engine: Engine | None = None
         self._loading: deque[Turn] = deque()
         self._rendering: deque[Turn] = deque()
@@ -107,7 +107,7 @@ class Fuser:
     def _read_ahead(self, drawn: Drawn, turn: Turn) -> Drawn:
         if drawn.prepare is None:
             return drawn
-        with seated_at(self._bench):
+        with use_context(self._context):
             read, finish = drawn.prepare()
         turn.reads.append(self._workers.in_background(read))
         self.depth = MOST_IN_FLIGHT + _READS_AHEAD
@@ -126,10 +126,10 @@ class Fuser:
         drawn, turn.drawn = turn.drawn, {}
         while turn.reads:
             turn.reads.pop().result()
-        with seated_at(self._bench):
-            batches = self._plan.evaluate(self._bench, turn.work._replace(drawn=drawn))
-            batches = [b.rendering() if isinstance(b, Images) else b for b in batches]
-            places = [k for k, batch in enumerate(batches) if isinstance(batch, Rendering)]
+        with use_context(self._context):
+            batches = self._plan.evaluate(self._context, turn.work._replace(drawn=drawn))
+            batches = [b.rendering() if isinstance(b, SymbolicImages) else b for b in batches]
+            places = [k for k, batch in enumerate(batches) if isinstance(batch, OutputImages)]
             if len(places) != 1 or self._moves(places[0]) != self._plan.uses_gpu:
                 raise NeedsData
             rendering: Any = batches.pop(places[0])
@@ -146,7 +146,7 @@ class Fuser:
         return self._plan.outputs[place].device != "cpu"
 
     def _is_label(self, place: int, batch: Batch) -> bool:
-        return self._moves(place) and not isinstance(batch, Rendering)
+        return self._moves(place) and not isinstance(batch, OutputImages)
 
     def _take(self, turn: Turn) -> list[Batch]:
         if turn not in self._rendering:
@@ -161,7 +161,7 @@ class Fuser:
         result = self._engine.take(hands_over=False)  # The pipeline does that.
         labels, batches = iter(result.labels), []
         for place, batch in enumerate(turn.outputs):
-            if isinstance(batch, Rendering):
+            if isinstance(batch, OutputImages):
                 batches.append(batch.holding(result.images))
             else:
                 batches.append(batch.holding(next(labels)) if self._moves(place) else batch)

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from torchdali._batches import moving
+from torchdali._batches import gather
 from torchdali._batches.batch import Batch
-from torchdali._batches.images import Images, pending
+from torchdali._batches.images import SymbolicImages, pending
+from torchdali._batches.op_context import CPU, OpContext, current
 from torchdali._batches.stored import Stored
 from torchdali._batches.unsized import check_is_small
-from torchdali._batches.workbench import CPU, Workbench, current
 from torchdali._engine.streams import on_stream, wait_for
 from torchdali._graph.building import Scope
 from torchdali._graph.errors import blame
@@ -23,35 +23,35 @@ from torchdali._operators.producers import Drawn
 
 
 @contextlib.contextmanager
-def seated_at(bench: Workbench) -> Iterator[None]:
-    outer, current.bench = getattr(current, "bench", bench), bench
+def use_context(context: OpContext) -> Iterator[None]:
+    outer, current.context = getattr(current, "context", context), context
     try:
-        with bench.turn:
+        with context.turn:
             yield
     finally:
-        current.bench = outer
-        if outer is bench:
-            del current.bench
+        current.context = outer
+        if outer is context:
+            del current.context
 
 
 @contextlib.contextmanager
-def working_at(bench: Workbench) -> Iterator[None]:
+def use_context_and_stream(context: OpContext) -> Iterator[None]:
     """All that was queued within has finished afterwards, so its memory may go anywhere."""
     try:
         with (
-            on_stream(bench.stream) if bench.stream else contextlib.nullcontext(),
+            on_stream(context.stream) if context.stream else contextlib.nullcontext(),
             torch.no_grad(),
-            seated_at(bench),
+            use_context(context),
         ):
             yield
     finally:
-        if bench.stream:
-            wait_for(bench.stream)
+        if context.stream:
+            wait_for(context.stream)
 
 
 class Iteration:
-    def __init__(self, bench: Workbench, number: int, count: int) -> None:
-        self._bench = bench
+    def __init__(self, context: OpContext, number: int, count: int) -> None:
+        self._context = context
         self._number = number
         self._rows: dict[Scope | None, Any] = {None: np.arange(count)}
         self._values: dict[Op, Any] = {}
@@ -75,7 +75,7 @@ class Iteration:
         if key not in self._subsets:
             places = self.rows(node._op.scope).searchsorted(self.rows(scope))
             images = pending(batch)
-            self._subsets[key] = images.picked(places) if images else moving.take(batch, places)
+            self._subsets[key] = images.picked(places) if images else gather.take(batch, places)
         return self._subsets[key]
 
     def has_run(self, op: Op) -> bool:
@@ -93,47 +93,49 @@ class Iteration:
 
         Without `reads_files`, arrays may stay in their files all the same.
         """
-        bench, name = self._bench, op.declaration.name
+        context, name = self._context, op.declaration.name
         profiled = None
-        if bench.uses_cuda:
+        if context.uses_cuda:
             torch.cuda.nvtx.range_push(_range_name(name))
         try:
             if torch.autograd.profiler._is_profiler_enabled:
                 profiled = torch.profiler.record_function(_range_name(name)).__enter__()
-            bench.count = len(self.rows(op.scope))
-            bench.device = CPU if op.device == "cpu" or bench.gpu is None else bench.gpu
-            bench.random_key = seed, self._number
-            if bench.count == 0:  # No sample takes this branch.
+            context.count = len(self.rows(op.scope))
+            context.device = CPU if op.device == "cpu" or context.gpu is None else context.gpu
+            context.random_key = seed, self._number
+            if context.count == 0:  # No sample takes this branch.
                 return
             outputs = drawn.load() if drawn else self._merge(op) if op.branches else self._call(op)
             self._values[op] = outputs = outputs if isinstance(outputs, tuple) else (outputs,)
             for batch in outputs:
                 if makes_data and (reads_files or not isinstance(batch, Stored)):
                     batch.data  # noqa: B018
-                if bench.only_plans:
-                    check_is_small(batch.made_elements, bench.count)
+                if context.only_plans:
+                    check_is_small(batch.made_elements, context.count)
         except Exception as error:
             blame(error, name, op.where)
             raise
         finally:
             if profiled is not None:
                 profiled.__exit__(None, None, None)
-            if bench.uses_cuda:
+            if context.uses_cuda:
                 torch.cuda.nvtx.range_pop()
 
     def _merge(self, op: Op) -> Batch:
         rows = self.rows(op.scope)
         parts = [
-            (self.fetch(node, scope).to(self._bench.device), rows.searchsorted(self.rows(scope)))
+            (self.fetch(node, scope).to(self._context.device), rows.searchsorted(self.rows(scope)))
             for node, scope in zip(op.inputs, op.branches, strict=True)
             if len(self.rows(scope))
         ]
-        return parts[0][0] if len(parts) == 1 else Images.merged(parts) or moving.merge(parts)
+        return (
+            parts[0][0] if len(parts) == 1 else SymbolicImages.merged(parts) or gather.merge(parts)
+        )
 
     def _call(self, op: Op) -> Any:
-        declaration, count = op.declaration, self._bench.count
+        declaration, count = op.declaration, self._context.count
         inputs = [self.fetch(node, op.scope) for node in op.inputs]
-        device = self._bench.device
+        device = self._context.device
         # Arithmetic often needs no upload of a scalar.
         keeps_scalars = declaration.function is arithmetic and device in [b.device for b in inputs]
         for place, batch in enumerate(inputs):

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from torchdali._batches.batch import Batch
-from torchdali._batches.workbench import Workbench
+from torchdali._batches.op_context import OpContext
 from torchdali._graph.building import Scope, exclude_each_other
-from torchdali._graph.iteration import Iteration, working_at
+from torchdali._graph.iteration import Iteration, use_context_and_stream
 from torchdali._graph.nodes import DataNode, Op
 from torchdali._operators.producers import Drawn
 
@@ -69,13 +69,13 @@ class Plan:
             if all(used is not node._op for node in outputs):
                 self._spent[user].append(used)
 
-    def run(self, bench: Workbench, work: Work) -> list[Batch]:
-        with working_at(bench):
-            return separate(self.evaluate(bench, work))
+    def run(self, context: OpContext, work: Work) -> list[Batch]:
+        with use_context_and_stream(context):
+            return separate(self.evaluate(context, work))
 
-    def evaluate(self, bench: Workbench, work: Work) -> list[Batch]:
-        made = self._shared if bench.only_plans else self._made
-        iteration = Iteration(bench, work.number, work.samples)
+    def evaluate(self, context: OpContext, work: Work) -> list[Batch]:
+        made = self._shared if context.only_plans else self._made
+        iteration = Iteration(context, work.number, work.samples)
         for op in self.ops:
             seed, drawn = self.seeds.get(op, 0), work.drawn.get(op)
             # On the host, each user of an array takes from its file only what it needs.

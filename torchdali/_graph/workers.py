@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from torchdali._batches.batch import Batch
-from torchdali._batches.workbench import Workbench
+from torchdali._batches.op_context import OpContext
 from torchdali._engine.crew import Crew
 from torchdali._engine.streams import adopt_thread
 from torchdali._engine.threads import Task, Threads
@@ -20,32 +20,32 @@ class Workers:
     def __init__(self, plan: Plan, count: int, threads: int, gpu: torch.device | None) -> None:
         self._plan = plan
         self.crew, turn = Crew(threads), threading.Lock()
-        self._benches: queue.SimpleQueue[Workbench] = queue.SimpleQueue()
+        self._contexts: queue.SimpleQueue[OpContext] = queue.SimpleQueue()
         for number in range(count):
-            self._benches.put(Workbench(self.crew, threads, gpu, number, turn))
+            self._contexts.put(OpContext(self.crew, threads, gpu, number, turn))
         self._threads = Threads(count, "torchdali-pipeline")
-        self._new_bench = functools.partial(Workbench, self.crew, threads, gpu, 0)
-        self._callers_bench: Workbench | None = None
+        self._new_context = functools.partial(OpContext, self.crew, threads, gpu, 0)
+        self._callers_context: OpContext | None = None
 
     def start(self, work: Work) -> Task[list[Batch]]:
-        return self._threads.submit(_at_a_bench, self._benches, self._plan.run, work)
+        return self._threads.submit(_in_a_context, self._contexts, self._plan.run, work)
 
     def run_here(self, work: Work) -> list[Batch]:
-        # Only a bench that Ctrl-C has not left in disorder is used again.
-        bench, self._callers_bench = self._callers_bench or self._new_bench(), None
-        batches = self._plan.run(bench, work)
-        self._callers_bench = bench
+        # Only a context that Ctrl-C has not left in disorder is used again.
+        context, self._callers_context = self._callers_context or self._new_context(), None
+        batches = self._plan.run(context, work)
+        self._callers_context = context
         return batches
 
     def in_background(self, call: Callable[[], None]) -> Task[None]:
         return self._threads.submit(call)
 
 
-def _at_a_bench(benches: Any, function: Callable[[Workbench, Any], Any], argument: Any) -> Any:
-    bench = benches.get()
+def _in_a_context(contexts: Any, function: Callable[[OpContext, Any], Any], argument: Any) -> Any:
+    context = contexts.get()
     try:
-        if bench.stream:
-            adopt_thread(bench.stream.device)
-        return function(bench, argument)
+        if context.stream:
+            adopt_thread(context.stream.device)
+        return function(context, argument)
     finally:
-        benches.put(bench)
+        contexts.put(context)

@@ -9,7 +9,7 @@ import torch
 
 from torchdali._batches.batch import CPU, Batch, InNumpy, Shapes, are_equal, numpy_type
 from torchdali._batches.enums import torch_type
-from torchdali._batches.moving import aligned
+from torchdali._batches.gather import aligned
 from torchdali._batches.numbers import computable
 from torchdali._engine.crew import upload
 from torchdali._operators.arguments import Object, Text

@@ -9,11 +9,11 @@ import torch
 from torchdali._batches.batch import Batch
 from torchdali._batches.enums import DALIDataType, torch_type
 from torchdali._batches.files import bundle_of
-from torchdali._batches.moving import aligned, each_sample, remap
+from torchdali._batches.gather import aligned, each_sample, remap
 from torchdali._batches.numbers import positive_range, saturate
+from torchdali._batches.op_context import CPU
 from torchdali._batches.signals import Signals, find_nonsilence, resample
 from torchdali._batches.sounds import decode_sounds
-from torchdali._batches.workbench import CPU
 from torchdali._engine.tasks import Border
 from torchdali._operators.arguments import (
     Bool,

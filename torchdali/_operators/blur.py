@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from torchdali._batches.batch import Batch, Shapes
-from torchdali._batches.images import Images, as_images
+from torchdali._batches.images import SymbolicImages, as_images
 from torchdali._batches.sampling import filter_axes
 from torchdali._operators.arguments import DType, FloatsEach, IntsEach, require, widen
 from torchdali._operators.declaring import operator
@@ -14,7 +14,7 @@ from torchdali._program import operations as ops
 _WIDEST_FUSED_RADIUS = 16
 
 
-def _for_the_engine(data: Batch, radii: Shapes) -> Images | None:
+def _for_the_engine(data: Batch, radii: Shapes) -> SymbolicImages | None:
     if data.layout != "HWC" or radii.max() > _WIDEST_FUSED_RADIUS:
         return None
     return None if np.count_nonzero(radii >= data.shapes[:, :2]) else as_images(data)

@@ -14,8 +14,8 @@ from torchdali._batches import crop_search
 from torchdali._batches.batch import Batch
 from torchdali._batches.crop_search import Boxes
 from torchdali._batches.matching import match_anchors
+from torchdali._batches.op_context import op_context
 from torchdali._batches.rows import batch_of_rows, width_of
-from torchdali._batches.workbench import bench
 from torchdali._operators.arguments import (
     Bool,
     Float,
@@ -139,7 +139,7 @@ def random_bbox_crop(
             f"{table[row].tolist()} as {bbox_layout or order}"
         )
 
-    random, image = bench().random(), np.ones((rank, len(boxes)))
+    random, image = op_context().random(), np.ones((rank, len(boxes)))
     axes, _ = _columns(shape_layout or extents, extents, name="shape_layout")
     if input_shape is not None:
         image = _sizes(input_shape, "input_shape", axes)
@@ -191,7 +191,7 @@ def random_bbox_crop(
     if output_bbox_indices:
         indices = np.flatnonzero(kept) - (counts.cumsum() - counts)[owners[kept]]
         outputs.append(batch_of_rows(indices.astype(np.int32), left))
-    return tuple(output.to(bench().device) for output in outputs)
+    return tuple(output.to(op_context().device) for output in outputs)
 
 
 @dataclass(frozen=True)
@@ -240,7 +240,7 @@ def box_encoder(
     counts = _box_counts(boxes, labels, (4,))
     require(labels.sizes == counts, "the shape of the labels", labels.shapes, "[n] or [n, 1]")
     anchors, table = boxes.constant(grid.corners), boxes.data.view(-1, 4)
-    with bench().waiting() if table.is_cpu else contextlib.nullcontext():
+    with op_context().waiting() if table.is_cpu else contextlib.nullcontext():
         matches = match_anchors(table, counts, anchors, criteria)
     # The match of an anchor without a box is the place after the last box.
     chosen_labels = torch.cat([labels.data, labels.data.new_zeros(1)])[matches]

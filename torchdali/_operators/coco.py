@@ -9,8 +9,8 @@ import torch
 
 from torchdali._batches.batch import Batch
 from torchdali._batches.files import read_files
+from torchdali._batches.op_context import CPU
 from torchdali._batches.rows import batch_of_rows
-from torchdali._batches.workbench import CPU
 from torchdali._operators.arguments import Bool, Float, Text, Texts, require
 from torchdali._operators.declaring import exclusive, operator
 from torchdali._operators.reading import READER_HINTS, Reader, Sharding

@@ -7,8 +7,8 @@ import torch
 
 from torchdali._batches.batch import Batch
 from torchdali._batches.enums import DALIDataType, DALIImageType
+from torchdali._batches.gather import aligned
 from torchdali._batches.layouts import as_picture, split_frames
-from torchdali._batches.moving import aligned
 from torchdali._batches.numbers import computable, positive_range, saturate
 from torchdali._batches.sampling import mix
 from torchdali._operators.arguments import DType, Float, FloatEach, Floats, ImageType, Ints

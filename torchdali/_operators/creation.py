@@ -7,9 +7,9 @@ import torch
 
 from torchdali._batches.batch import Batch, Shapes
 from torchdali._batches.enums import DALIDataType
-from torchdali._batches.moving import broadcast
+from torchdali._batches.gather import broadcast
 from torchdali._batches.numbers import saturate
-from torchdali._batches.workbench import bench
+from torchdali._batches.op_context import op_context
 from torchdali._engine.crew import upload
 from torchdali._operators.arguments import DType, Floats, Ints, IntsEach, Object, Text
 from torchdali._operators.declaring import exclusive, operator
@@ -21,20 +21,21 @@ def shapes_from(shape: Any, like: Batch | None = None) -> Shapes:
         raise ValueError("the shape argument excludes an input to take the shape from")
     if like is not None:
         return like.shapes
-    return np.empty((bench().count, 0), np.int64) if shape is None else shape
+    return np.empty((op_context().count, 0), np.int64) if shape is None else shape
 
 
 def _repeated(sample: torch.Tensor, layout: str) -> Batch:
     return Batch.of_dense(
-        upload(sample, bench().device).expand(bench().count, *sample.shape).clone(), layout
+        upload(sample, op_context().device).expand(op_context().count, *sample.shape).clone(),
+        layout,
     )
 
 
 @operator("_array")
 def array(*, value: Object, layout: Text = "") -> Batch:
     """The same numpy array for every sample."""
-    if bench().device.type == "cpu":  # numpy is quicker than torch at this.
-        return Batch.of_dense(value[None].repeat(bench().count, 0), layout)
+    if op_context().device.type == "cpu":  # numpy is quicker than torch at this.
+        return Batch.of_dense(value[None].repeat(op_context().count, 0), layout)
     return _repeated(torch.from_numpy(value), layout)
 
 
@@ -56,7 +57,7 @@ def constant(
 
 
 def _filled(shapes: Shapes, value: int, dtype: torch.dtype, layout: str | None) -> Batch:
-    batch = Batch.empty(shapes, dtype, bench().device, layout or "")
+    batch = Batch.empty(shapes, dtype, op_context().device, layout or "")
     batch.data.fill_(value)
     return batch
 

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 
 from torchdali._batches.batch import Batch, Shapes
+from torchdali._batches.cache_by_identity import cache_by_identity
+from torchdali._batches.gather import remap
 from torchdali._batches.images import pending
 from torchdali._batches.layouts import any_picture, channel_axis, spatial_axes
-from torchdali._batches.moving import remap
 from torchdali._batches.numbers import converted
-from torchdali._batches.remembering import remembering
+from torchdali._batches.op_context import NeedsData
 from torchdali._batches.signals import Signals, Trimmed
 from torchdali._batches.unsized import Unsized
-from torchdali._batches.workbench import NeedsData
 from torchdali._engine.tasks import Border
 from torchdali._operators.arguments import DType, Floats, IntEach, Kind
 from torchdali._operators.declaring import OLD_DTYPE, operator
@@ -98,7 +98,7 @@ def with_size(data: Batch, where: Crop, bounds: Bounds) -> Batch:
     return data.sized_by(*_placed_crop(where, len(data)))
 
 
-@remembering
+@cache_by_identity
 def _placed_crop(where: Crop, count: int) -> tuple[Any, Shapes]:
     sizes, places = where.wanted(count, 2)
     if np.count_nonzero(sizes <= 0):

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from torchdali._batches.batch import Batch
+from torchdali._batches.gather import take
 from torchdali._batches.layouts import join_frames, split_frames
-from torchdali._batches.moving import take
 from torchdali._batches.rows import ranges
 from torchdali._operators.arguments import Kind, require
 

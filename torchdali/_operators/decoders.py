@@ -11,10 +11,10 @@ from PIL import Image
 from torchdali._batches.batch import Batch
 from torchdali._batches.enums import DALIDataType, DALIImageType
 from torchdali._batches.files import bundle_of
-from torchdali._batches.images import Encoded, Images, eight_bit_rgb
+from torchdali._batches.images import Encoded, SymbolicImages, eight_bit_rgb
 from torchdali._batches.numbers import positive_range, saturate
+from torchdali._batches.op_context import NeedsData, op_context
 from torchdali._batches.unsized import Unread, Unsized
-from torchdali._batches.workbench import NeedsData, bench
 from torchdali._engine.pillow import orientation_of, with_pillow
 from torchdali._engine.sources import Bundle
 from torchdali._operators.arguments import Bool, DType, ImageType
@@ -79,8 +79,8 @@ def _own_mode(image: Image.Image) -> str:
 
 def _headers(bundle: Bundle, adjust_orientation: bool) -> tuple[Any, Any]:
     """The stored shapes, and each image's row of _TURNS."""
-    with bench().waiting():
-        headers = bench().crew.peek(torch.from_numpy(bundle.memory), bundle.extents)
+    with op_context().waiting():
+        headers = op_context().crew.peek(torch.from_numpy(bundle.memory), bundle.extents)
     for row in np.flatnonzero(headers[:, 0] == 0).tolist():
         headers[row] = with_pillow(bundle[row], _header_by_pillow)
     return headers[:, :3], _TURNS[headers[:, 3] * adjust_orientation]
@@ -98,7 +98,7 @@ class Decoding:
 
     def open(self, encoded: Batch) -> Batch:
         """In RGB, grey, or each file's own channels."""
-        if bench().only_plans:
+        if op_context().only_plans:
             return self._in_advance(encoded)
         bundle = bundle_of(encoded)
         shapes, turns = _headers(bundle, self.adjust_orientation)
@@ -107,7 +107,7 @@ class Decoding:
         is_odd = shapes[0, 2] not in (1, 3) or np.count_nonzero(shapes[:, 2] != shapes[0, 2])
         if is_odd or self.dtype not in (None, torch.uint8):
             return self._by_pillow(bundle, shapes, turns)
-        images = Images(Encoded(bundle), shapes, bench().device)
+        images = SymbolicImages(Encoded(bundle), shapes, op_context().device)
         images.source_info = bundle.names
         if np.count_nonzero(turns[:, 0]):
             swaps = only_where(column(len(images), ops.swap_axes), turns[:, 0])
@@ -136,7 +136,7 @@ class Decoding:
             pixels = with_pillow(source, functools.partial(self._pixels, int(channels)))
             pixels = pixels.transpose(0, 1) if swap else pixels
             samples.append(pixels.flip(np.flatnonzero(flips).tolist()))
-        images = Batch.of_samples(samples, "HWC").to(bench().device)
+        images = Batch.of_samples(samples, "HWC").to(op_context().device)
         images.source_info = bundle.names
         return images
 

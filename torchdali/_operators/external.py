@@ -12,7 +12,7 @@ import torch
 from torchdali._batches.batch import Batch
 from torchdali._batches.enums import torch_type
 from torchdali._batches.foreign import batch_of
-from torchdali._batches.workbench import bench
+from torchdali._batches.op_context import op_context
 from torchdali._engine.streams import as_stream, on_stream
 from torchdali._operators.arguments import Bool, Int, Kind, Layouts, Object
 from torchdali._operators.callbacks import Callback, ParallelCallback, is_iterated
@@ -39,7 +39,7 @@ class Given:
             stream = torch.cuda.current_stream(self.batch.device)
             stream.wait_event(self._made)
             self.batch.data.record_stream(stream)
-        return self.batch.to(bench().device)
+        return self.batch.to(op_context().device)
 
 
 @dataclass(frozen=True)

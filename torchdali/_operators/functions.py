@@ -7,7 +7,7 @@ import torch
 
 from torchdali._batches.batch import Batch
 from torchdali._batches.foreign import batch_of
-from torchdali._batches.workbench import bench
+from torchdali._batches.op_context import op_context
 from torchdali._operators.arguments import Bool, Int, Layouts, Object
 from torchdali._operators.declaring import Declarer, operator
 
@@ -30,17 +30,18 @@ def _call(
     if batched:
         outputs = _as_outputs(function(*columns), count)
     else:
-        rows = zip(*columns, strict=True) if inputs else [()] * bench().count
+        rows = zip(*columns, strict=True) if inputs else [()] * op_context().count
         outputs = tuple(
             map(list, zip(*(_as_outputs(function(*row), count) for row in rows), strict=True))
         )
     given = list(layouts or ())
     given = given * count if len(given) == 1 else given + [""] * count
     batches = tuple(
-        batch_of(o, layout).to(bench().device) for o, layout in zip(outputs, given, strict=False)
+        batch_of(o, layout).to(op_context().device)
+        for o, layout in zip(outputs, given, strict=False)
     )
-    if any(len(batch) != bench().count for batch in batches):
-        raise ValueError(f"the function must return {bench().count} samples for each output")
+    if any(len(batch) != op_context().count for batch in batches):
+        raise ValueError(f"the function must return {op_context().count} samples for each output")
     return batches
 
 
@@ -76,7 +77,7 @@ def python_function(
 ) -> Any:
     """Calls a function on each sample, or on lists of them: numpy arrays, or on a GPU CuPy's."""
     arguments = inputs, _array, function, num_outputs, batch_processing, output_layouts
-    if bench().device.type != "cuda":
+    if op_context().device.type != "cuda":
         return _call(*arguments)
     import cupy
 

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 
 from torchdali._batches.batch import Batch, Shapes
+from torchdali._batches.cache_by_identity import cache_by_identity
 from torchdali._batches.enums import DALIDataType
+from torchdali._batches.gather import aligned, each_sample, remap, transpose
 from torchdali._batches.images import Table, as_images
 from torchdali._batches.layouts import any_picture, axes_of, channel_axis
-from torchdali._batches.moving import aligned, each_sample, remap, transpose
 from torchdali._batches.numbers import saturate
-from torchdali._batches.remembering import remembering
-from torchdali._batches.workbench import bench
+from torchdali._batches.op_context import op_context
 from torchdali._operators.arguments import (
     Bool,
     DType,
@@ -55,21 +55,21 @@ def _over_batch(data: Batch, mean: Batch, factor: Batch, shift: float, dtype: to
     return data.holding(_normalized(values, means, factors, shift, dtype).reshape(-1))
 
 
-@remembering
+@cache_by_identity
 def _mean_and_factor(mean: Any, std: Any, scale: float) -> Any:
     require(std != 0, "std", std, "free of zeros")
     factor = np.float32(scale) / std
     return (mean, factor) if mean.shape == factor.shape else np.broadcast_arrays(mean, factor)
 
 
-@remembering
+@cache_by_identity
 def _shared_table(mean: Any, factor: Any, shift: float, dtype: torch.dtype) -> Table | None:
     if mean.shape[1] not in (1, 3) or np.count_nonzero((mean != mean[0]) | (factor != factor[0])):
         return None
     return _table(tuple(mean[0].tolist()), tuple(factor[0].tolist()), shift, dtype)
 
 
-@remembering
+@cache_by_identity
 def _keeps_all(where: Crop, shapes: Shapes, layout: str) -> bool:
     return layout == "HWC" and np.array_equal(where.window(shapes[:, :2])[1], shapes[:, :2])
 
@@ -96,7 +96,7 @@ def crop_mirror_normalize(
         raise ValueError(f"output_layout={layout!r} is no permutation of {data.layout!r}")
     order = [data.layout.index(name) for name in layout]
     mean, factor = _mean_and_factor(mean, std, scale)
-    if bench().only_plans and not pad_output and _keeps_all(where, data.shapes, data.layout):
+    if op_context().only_plans and not pad_output and _keeps_all(where, data.shapes, data.layout):
         return _finish(flipped(data, {"W": mirror}), mean, factor, shift, dtype, layout, order)
     starts, sizes, within = bounds.fit(data, spatial_window(data, where))
     result = bounds.cut_fitted(data, starts, sizes, True, None) if within else None

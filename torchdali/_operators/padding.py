@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from torchdali._batches.batch import Batch
+from torchdali._batches.gather import move, remap
 from torchdali._batches.layouts import as_picture, axes_of, channel_axis
-from torchdali._batches.moving import move, remap
 from torchdali._operators.arguments import (
     Bool,
     FloatEach,

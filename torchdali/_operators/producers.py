@@ -17,7 +17,7 @@ class Setup(NamedTuple):
 class Drawn(NamedTuple):
     samples: int
     load: Callable[[], Any]  # Gives the outputs, on the iteration's thread.
-    # The same in two calls, of which the first needs no bench and hardly any Python.
+    # The same in two calls, of which the first needs no context and hardly any Python.
     prepare: Callable[[], tuple[Callable[[], None], Callable[[], Any]]] | None = None
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from torchdali._batches.batch import Batch, InNumpy, Shapes, are_equal, numpy_type
+from torchdali._batches.gather import aligned, each_sample
 from torchdali._batches.layouts import channel_axis
-from torchdali._batches.moving import aligned, each_sample
 from torchdali._batches.numbers import computable, positive_range, saturate
-from torchdali._batches.workbench import bench
+from torchdali._batches.op_context import op_context
 from torchdali._operators.arguments import (
     Bool,
     DType,
@@ -32,8 +32,8 @@ def _source(name: str, **traits: Any) -> Declarer:
 
 def _draw(draw: Callable[..., torch.Tensor], shapes: Shapes, dtype: Any = None) -> Batch:
     wide = dtype is not None and dtype.itemsize > (4 if dtype.is_floating_point else 2)
-    batch = Batch.empty(shapes, torch.float64 if wide else torch.float32, bench().device)
-    draw(batch.data, generator=bench().generator())
+    batch = Batch.empty(shapes, torch.float64 if wide else torch.float32, op_context().device)
+    draw(batch.data, generator=op_context().generator())
     return batch
 
 
@@ -50,7 +50,7 @@ def _generate(
     kind: str, formula: Callable[..., Any], shapes: Shapes, dtype: torch.dtype, *rows: Any
 ) -> Batch:
     """Draws "uniform" or "normal" numbers, and combines them with each sample's parameters."""
-    if bench().device.type != "cpu":
+    if op_context().device.type != "cpu":
         drawn = _draw(getattr(torch.Tensor, f"{kind}_"), shapes, dtype)
         if not drawn.is_dense and not all(map(are_equal, rows)):
             return _combine(formula, dtype, [drawn], *rows)
@@ -62,7 +62,7 @@ def _generate(
     if shapes.shape[1]:
         sizes = shapes.prod(1)
         count, rows = sizes.sum(), tuple(values.repeat(sizes) for values in rows)
-    random = bench().random()
+    random = op_context().random()
     values = formula((random.random if kind == "uniform" else random.standard_normal)(count), *rows)
     if values.dtype == bool or dtype.is_floating_point:
         return InNumpy(values.astype(numpy_type(dtype)), shapes)
@@ -137,7 +137,9 @@ def beta(
     """Numbers of the beta distribution."""
     require((alpha > 0) & (beta > 0), "alpha and beta", np.stack([alpha, beta], 1), "positive")
     shapes = shapes_from(shape, shape_like)
-    values = bench().random().beta(*(np.repeat(rows, shapes.prod(1)) for rows in (alpha, beta)))
+    values = (
+        op_context().random().beta(*(np.repeat(rows, shapes.prod(1)) for rows in (alpha, beta)))
+    )
     return Batch(saturate(torch.from_numpy(values), dtype or torch.float32), shapes)
 
 
@@ -155,7 +157,7 @@ def choice(
     require(counts > 0, "the number of choices", counts, "positive")
     rows = np.repeat(np.arange(len(a)), shapes.prod(1))
     if p is None:
-        picks = bench().random().integers(counts[rows])
+        picks = op_context().random().integers(counts[rows])
     else:
         weights = np.nan_to_num(p).astype(np.float64)
         fits = (np.isfinite(p).sum(1) == counts) & (weights >= 0).all(1) & (weights.sum(1) > 0)
@@ -164,7 +166,7 @@ def choice(
         line = (
             weights.cumsum(1) / weights.sum(1, keepdims=True) + np.arange(len(a))[:, None]
         ).ravel()
-        places = line.searchsorted(rows + bench().random().random(len(rows)), side="right")
+        places = line.searchsorted(rows + op_context().random().random(len(rows)), side="right")
         picks = np.minimum(places - rows * p.shape[1], counts[rows] - 1)
     if a.ndim == 0:
         return Batch(torch.from_numpy(picks).to(a.dtype), shapes)
@@ -217,6 +219,8 @@ def shot(data: Batch, *, factor: FloatEach = 20.0) -> Batch:
     def count(values: Any, worth: Any) -> Any:
         values = values.float()
         rates = torch.where(worth == 0, 0, values / worth).nan_to_num(0, 0, 0).clamp(min=0)
-        return torch.where(worth == 0, values, torch.poisson(rates, bench().generator()) * worth)
+        return torch.where(
+            worth == 0, values, torch.poisson(rates, op_context().generator()) * worth
+        )
 
     return _combine(count, data.dtype, [data], factor)

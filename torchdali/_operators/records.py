@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 from torchdali._batches.enums import DALIDataType, to_numpy_type, torch_type
-from torchdali._batches.workbench import bench
+from torchdali._batches.op_context import op_context
 from torchdali._operators.arguments import Bool, Kind, Object, Text, Texts
 from torchdali._operators.declaring import operator
 from torchdali._operators.producers import Drawn
@@ -25,7 +25,7 @@ class _RecordReader(Reader):
     def __init__(self, records: Records, sharding: Sharding) -> None:
         def load(indices: Any) -> Any:
             read, finish = records.prepare(indices)
-            with bench().waiting():
+            with op_context().waiting():
                 read()
             return finish()
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from torchdali._batches.batch import Batch
+from torchdali._batches.gather import aligned, each_sample, remap
 from torchdali._batches.layouts import axes_of
-from torchdali._batches.moving import aligned, each_sample, remap
 from torchdali._batches.numbers import computable, saturate
 from torchdali._engine.tasks import Border
 from torchdali._operators.arguments import Bool, DType, Int, Ints, Text

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 
 from torchdali._batches.batch import Batch, Shapes
+from torchdali._batches.cache_by_identity import cache_by_identity
 from torchdali._batches.enums import DALIInterpType as Filter
 from torchdali._batches.images import as_images
 from torchdali._batches.layouts import spatial_axes
 from torchdali._batches.numbers import converted, round_away
-from torchdali._batches.remembering import remembering
+from torchdali._batches.op_context import CPU, NeedsData
 from torchdali._batches.sampling import filter_axes
-from torchdali._batches.workbench import CPU, NeedsData
 from torchdali._engine.crew import upload
 from torchdali._operators.arguments import Bool, DType, InterpEach, require
 from torchdali._operators.cropping import flipped
@@ -93,7 +93,7 @@ class Resampling:
         names = [data.layout[axis] for axis in axes]
         return flipped(converted(data, dtype), dict(zip(names, (high < low).T, strict=True)))
 
-    @remembering
+    @cache_by_identity
     def in_advance(self, wanted: Any, mode: str, drawn: tuple[str, ...] = ()) -> tuple[Any, Any]:
         """The steps that do the same to images of unknown sizes, and the new sizes if known."""
         filters = self._filter(self.min_filter), self._filter(self.mag_filter)

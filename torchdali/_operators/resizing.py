@@ -7,11 +7,11 @@ import numpy as np
 import torch
 
 from torchdali._batches.batch import Batch, Shapes
+from torchdali._batches.cache_by_identity import cache_by_identity
 from torchdali._batches.layouts import any_picture, spatial_axes
 from torchdali._batches.numbers import round_away
-from torchdali._batches.remembering import remembering
+from torchdali._batches.op_context import NeedsData
 from torchdali._batches.unsized import Unsized
-from torchdali._batches.workbench import NeedsData
 from torchdali._operators.arguments import (
     Bool,
     FloatEach,
@@ -69,7 +69,7 @@ class Sizing:
             low, high = centre + (low - centre) * stretch, centre + (high - centre) * stretch
         return sizes, low, high
 
-    @remembering
+    @cache_by_identity
     def in_advance(self, count: int) -> tuple[Any, str]:
         """The wanted sizes and the mode, if the engine can do the rest by itself."""
         wanted, mode = self._wanted((count, 2))
@@ -166,7 +166,7 @@ def resize_crop_mirror(
     return how.apply(data, sizes, np.where(flips, high, low), np.where(flips, low, high))
 
 
-@remembering
+@cache_by_identity
 def _for_each(size: list[int], count: int) -> Shapes:
     sizes = np.repeat(widen(np.array([size]), 2, "size"), count, 0)
     require(sizes > 0, "size", sizes, "positive")

@@ -8,7 +8,7 @@ import numpy as np
 
 from torchdali._batches.batch import Batch
 from torchdali._batches.blobs import Boxes, Mask, ndimage
-from torchdali._batches.workbench import bench
+from torchdali._batches.op_context import op_context
 from torchdali._operators.arguments import (
     Bool,
     FloatEach,
@@ -65,7 +65,9 @@ def roi_random_crop(
         require(roi_start >= 0, "roi_start", roi_start, "within the input")
         require(roi_end <= bounds, "the region's end", roi_end, "within the input")
         low, high = np.maximum(low, 0), np.minimum(high, bounds - crop_shape)
-    return Batch.of_dense(low + (bench().random().random(low.shape) * (high - low + 1)).astype(int))
+    return Batch.of_dense(
+        low + (op_context().random().random(low.shape) * (high - low + 1)).astype(int)
+    )
 
 
 @dataclass(frozen=True)
@@ -172,7 +174,7 @@ def random_object_bbox(
         raise TypeError(
             f"a mask must have integers and at least one axis, got {masks.ndim}-D {masks.dtype}"
         )
-    random, choices = bench().random(), list(map(among.of, range(len(masks))))
+    random, choices = op_context().random(), list(map(among.of, range(len(masks))))
     labels = np.array([background for background, _, _ in choices], np.int32)
     boxes = np.zeros((len(masks), 2, masks.ndim), np.int32)
     boxes[:, 1] = masks.shapes

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from torchdali._batches import moving
+from torchdali._batches import gather
 from torchdali._batches.batch import Batch, InNumpy, Shapes, numpy_type
 from torchdali._batches.enums import DALIDataType
 from torchdali._batches.layouts import axes_of, axis_number
 from torchdali._batches.numbers import computable, converted, round_away, saturate
-from torchdali._batches.workbench import bench
+from torchdali._batches.op_context import op_context
 from torchdali._operators.arguments import (
     Bool,
     DType,
@@ -51,7 +51,7 @@ def copy(data: Batch) -> Batch:
 @operator("shapes", shape_inputs=(0,), renamed={"type": "dtype"})
 def shapes(data: Batch, *, dtype: DType = DALIDataType.INT64) -> Batch:
     """Each sample's shape."""
-    return Batch.of_dense(torch.from_numpy(data.shapes.copy()).to(dtype)).to(bench().device)
+    return Batch.of_dense(torch.from_numpy(data.shapes.copy()).to(dtype)).to(op_context().device)
 
 
 @operator("get_property", shape_inputs=(0,))
@@ -62,7 +62,7 @@ def get_property(data: Batch, *, key: Text) -> Batch:
     texts = [data.layout] * len(data) if key == "layout" else data.source_info or [""] * len(data)
     encoded = [text.encode(errors="surrogateescape") for text in texts]
     joined = torch.from_numpy(np.frombuffer(b"".join(encoded), np.uint8).copy())
-    return Batch(joined, np.array([[len(text)] for text in encoded])).to(bench().device)
+    return Batch(joined, np.array([[len(text)] for text in encoded])).to(op_context().device)
 
 
 @operator("per_frame")
@@ -86,7 +86,7 @@ def transpose(
         if transpose_layout and data.layout
         else data.layout
     )
-    return moving.transpose(data, perm, layout if output_layout is None else output_layout)
+    return gather.transpose(data, perm, layout if output_layout is None else output_layout)
 
 
 @dataclass(frozen=True)
@@ -207,7 +207,7 @@ def cat(first: Batch, *others: Batch, axis: Int = 0, axis_name: Text = None) -> 
     shapes = first.shapes + sum(batch.shapes * along for batch in others)
     result, at = Batch.empty(shapes, first.dtype, first.device, first.layout), 0 * shapes
     for batch in inputs:
-        moving.move(batch, result, batch.shapes, at=at)
+        gather.move(batch, result, batch.shapes, at=at)
         at = at + batch.shapes * along
     return result
 
@@ -244,7 +244,7 @@ def one_hot(
     )
     numbers = Batch(computable(data.data).long(), np.insert(data.shapes, axis, 1, 1))
     every = Batch.of_dense(np.broadcast_to(classes, (len(data), *classes.shape))).to(data.device)
-    (given, wanted), shapes = moving.aligned([numbers, every])
+    (given, wanted), shapes = gather.aligned([numbers, every])
     values = saturate(torch.where(given == wanted, on_value, off_value), dtype).reshape(-1)
     named = axis_name and (data.layout or not data.ndim)
     return Batch(

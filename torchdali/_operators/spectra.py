@@ -9,9 +9,9 @@ import torch
 from torchdali._batches.batch import Batch
 from torchdali._batches.constants import constant_table
 from torchdali._batches.fourier import room_for_fft, spectra
+from torchdali._batches.gather import aligned, remap
 from torchdali._batches.layouts import axis_number
 from torchdali._batches.lines import Lines, map_lines, multiply
-from torchdali._batches.moving import aligned, remap
 from torchdali._batches.signals import cut_frames
 from torchdali._engine.tasks import Border
 from torchdali._operators.arguments import Bool, Float, Floats, Int, Kind, require, require_floats

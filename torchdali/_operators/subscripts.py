@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from torchdali._batches.batch import Batch
-from torchdali._batches.moving import remap
+from torchdali._batches.gather import remap
 from torchdali._operators.arguments import Object, require
 from torchdali._operators.declaring import operator
 

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 import numpy as np
 
 from torchdali._batches.batch import Batch, Shapes
+from torchdali._batches.cache_by_identity import cache_by_identity
 from torchdali._batches.layouts import axes_of
 from torchdali._batches.numbers import round_away
-from torchdali._batches.remembering import remembering
-from torchdali._batches.workbench import bench
+from torchdali._batches.op_context import op_context
 from torchdali._engine.native import evaluate
 from torchdali._operators.arguments import (
     Bool,
@@ -79,10 +79,10 @@ class RandomArea:
     def drawing(self, count: int) -> Words:
         """Nodes that leave each image's window on the stack."""
         nodes = self._drawing_without_key(count).copy()
-        fields_of(nodes, ops.draw_window)["key"] = bench().native_key()
+        fields_of(nodes, ops.draw_window)["key"] = op_context().native_key()
         return nodes
 
-    @remembering
+    @cache_by_identity
     def _drawing_without_key(self, count: int) -> Words:
         limits = *self._range("random_area"), *self._range("random_aspect_ratio"), self.num_attempts
         return column(count, ops.draw_window, *limits, 0, np.arange(count))

@@ -14,8 +14,8 @@ import torch
 from numpy.lib import format as npy
 
 from torchdali._batches.enums import to_dali_type, torch_type
+from torchdali._batches.op_context import op_context
 from torchdali._batches.stored import Stored
-from torchdali._batches.workbench import bench
 from torchdali._engine.array_files import Places, read_heads
 
 _USUAL_HEADER_BYTES = 256
@@ -47,14 +47,18 @@ def open_arrays(paths: Sequence[str]) -> Stored:
             )
     fields = np.array([header.fields for header in headers], np.int64)
     places = Places(paths, stamps, fields[:, 0], fields[:, 1], fields[:, 2 + rank :])
-    return Stored(places, fields[:, 2 : 2 + rank], dtype, bench().device)
+    return Stored(places, fields[:, 2 : 2 + rank], dtype, op_context().device)
 
 
 def _heads_of(paths: Sequence[str]) -> tuple[Any, Any]:
     """On quick storage, reading a few costs less than waking the crew and giving way."""
-    crew, is_few = bench().crew, len(paths) <= _FEW_FILES
+    crew, is_few = op_context().crew, len(paths) <= _FEW_FILES
     is_quick = is_few and crew.seconds_to_open * len(paths) < _QUICK_SECONDS
-    with contextlib.nullcontext() if is_quick and not bench().only_plans else bench().waiting():
+    with (
+        contextlib.nullcontext()
+        if is_quick and not op_context().only_plans
+        else op_context().waiting()
+    ):
         start = time.perf_counter()
         found = read_heads(None if is_quick else crew, paths, _USUAL_HEADER_BYTES)
         crew.seconds_to_open = (time.perf_counter() - start) / len(paths)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from torchdali._batches.batch import Batch
 from torchdali._batches.files import Files
-from torchdali._batches.workbench import bench
+from torchdali._batches.op_context import op_context
 from torchdali._engine.records import Failure, FileSet, Format, Listing, Loaded, parse_index
 from torchdali._engine.sources import Bundle, Names
 from torchdali._engine.threads import Threads
@@ -155,7 +155,7 @@ class Records:
 
     def prepare(self, indices: NDArray[np.int64]) -> tuple[Callable[[], None], Callable[[], Any]]:
         """A call that reads the samples, and one that then gives the outputs."""
-        files, extents, work = self.file_of(indices), self.extents.take(indices, 0), bench()
+        files, extents, work = self.file_of(indices), self.extents.take(indices, 0), op_context()
         reading = self._files.native.prepare(work.crew, files, extents, work.uses_cuda)
 
         def finish() -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from torchdali._batches.batch import Batch
-from torchdali._batches.workbench import bench
+from torchdali._batches.op_context import op_context
 from torchdali._engine.records import Format, ListType, Loaded
 from torchdali._engine.sources import Names
 from torchdali._readers.features import DTYPES, LIST_TYPES, STRING, Feature
@@ -49,7 +49,7 @@ class TFRecords(Records):
             else:
                 batch = _numbers(feature, loaded.numbers[output], counts, missing)
             batch.source_info = names
-            batches.append(batch.to(bench().device))
+            batches.append(batch.to(op_context().device))
         return tuple(batches)
 
     def _check(self, output: int, types: Any, counts: Any, indices: Any) -> Any:

@@ -14,7 +14,7 @@ from torchdali._engine.engine import Engine
 from torchdali._engine.streams import pipeline_stream
 
 
-class Workbench:
+class OpContext:
     """One for each iteration that may be under way."""
 
     only_plans = False
@@ -77,10 +77,10 @@ class Workbench:
 
 
 class NeedsData(Exception):
-    """An operator wants what a PlanningBench does not have."""
+    """An operator wants what a PlanningContext does not have."""
 
 
-class PlanningBench(Workbench):
+class PlanningContext(OpContext):
     """For iterations that only write a recipe. Nothing is read or computed, but parameters."""
 
     only_plans = True
@@ -97,11 +97,11 @@ class PlanningBench(Workbench):
 
 
 class _Current(threading.local):
-    bench: Workbench
+    context: OpContext
 
 
 current = _Current()
 
 
-def bench() -> Workbench:
-    return current.bench
+def op_context() -> OpContext:
+    return current.context

@@ -9,8 +9,8 @@ import torch
 
 from torchdali._batches.batch import Batch, Shapes, are_equal, strides_of
 from torchdali._batches.numbers import saturate
+from torchdali._batches.op_context import op_context
 from torchdali._batches.stored import Stored
-from torchdali._batches.workbench import bench
 from torchdali._engine.crew import upload
 from torchdali._engine.tasks import MOST_AXES, REMAP, Border
 
@@ -68,9 +68,11 @@ def move(
     own["input_stride"], own["output_stride"] = source_strides[:, order], target_strides
 
     if isinstance(fill, int) and fill == 0:
-        if source.device not in bench().zero:
-            bench().zero[source.device] = torch.zeros(1, dtype=torch.int64, device=source.device)
-        tasks["fill"] = bench().zero[source.device].data_ptr()
+        if source.device not in op_context().zero:
+            op_context().zero[source.device] = torch.zeros(
+                1, dtype=torch.int64, device=source.device
+            )
+        tasks["fill"] = op_context().zero[source.device].data_ptr()
     else:
         values = np.atleast_2d(np.asarray(fill, np.float64))
         if values.shape[1] > 1:
@@ -81,10 +83,10 @@ def move(
         tasks["fill"] = fills.data_ptr() + np.arange(len(values)) * values.shape[1] * itemsize
     most = max((target.sizes if sizes is target.shapes else sizes.prod(1)).tolist(), default=0)
     if source.device.type != "cpu" or most * itemsize <= _LARGE_BYTES:
-        return bench().crew.run(tasks, most, source.device)
+        return op_context().crew.run(tasks, most, source.device)
     tasks = _divided(tasks, sizes)
-    with bench().waiting():
-        bench().crew.run(tasks, most, source.device)
+    with op_context().waiting():
+        op_context().crew.run(tasks, most, source.device)
 
 
 def _divided(tasks: Any, sizes: Shapes) -> Any:
@@ -146,7 +148,7 @@ def _shared_block(source: Batch, sizes: Shapes, start: Any = None, **how: Any) -
 
 def _empty_like(source: Batch, shapes: Shapes, layout: str) -> Batch:
     """Large batches on the host of a GPU's pipeline are pinned, which saves a copy at upload."""
-    if source.device.type == "cpu" and bench().stream is not None:
+    if source.device.type == "cpu" and op_context().stream is not None:
         count = int(shapes.prod(1).sum())
         if count * source.dtype.itemsize > _LARGE_BYTES and shapes.min() >= 0:
             data = torch.empty(count, dtype=source.dtype, device="cpu", pin_memory=True)

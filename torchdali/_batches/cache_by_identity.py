@@ -9,7 +9,7 @@ _BY_VALUE = {int, float, str, bool}
 _MOST_ENTRIES = 64
 
 
-def remembering(function: _Function) -> _Function:
+def cache_by_identity(function: _Function) -> _Function:
     """A cache that knows arrays and groups of arguments by identity.
 
     An operator gets the same objects in each iteration if no node gives them. Neither they nor the
