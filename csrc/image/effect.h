@@ -10,10 +10,6 @@ namespace torchdali::image {
 constexpr int kMostInputs = 2;
 constexpr int kLookUpBytes = 3 * 256;
 
-struct FloatPixel {
-  float channels[3];
-};
-
 struct Extent {
   int width, height;
 };

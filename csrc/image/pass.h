@@ -1,5 +1,6 @@
 // A pass makes one image from another. It resamples at most one axis, and crops, pads and flips.
-// Every chain of geometry becomes a list of passes; Pillow too rounds to bytes between two axes.
+// Every chain of geometry becomes a list of passes. They round to bytes between two axes, as Pillow
+// does, unless they resample in floats.
 #pragma once
 
 #include "generated/schema.h"
@@ -7,6 +8,10 @@
 namespace torchdali::image {
 
 constexpr Axis kNoAxis = Axis(2);
+
+struct FloatPixel {
+  float channels[3];
+};
 
 // Output index i shows position origin + step * i. A position is a resampled pixel if the pass
 // resamples this axis, and an input pixel otherwise.
@@ -21,7 +26,7 @@ struct AxisMap {
 struct Window {
   float origin = 0;
   float extent = 0;  // Pillow's rule takes this.
-  // DALI's takes these: a triangle, with the edge pixels repeated outwards.
+  // DALI's takes these, and repeats the edge pixels outwards.
   float scale = 0;
   float radius = 0;  // Zero takes the nearest pixel.
 };
@@ -34,6 +39,9 @@ struct Resampling {
   int first = 0, count = 0;  // The positions that the output shows.
   int max_taps = 0;
   Window window{};
+  // Such passes come in pairs: the one across writes FloatPixels, and the one down reads them.
+  bool in_floats = false;
+  DaliFilter dali_filter = DaliFilter::kNearest;  // Only for those.
 };
 
 struct Pass {
@@ -43,6 +51,10 @@ struct Pass {
   PadMode pad_mode;
   Pixel fill;
 };
+
+TD_PORTABLE bool writes_floats(const Pass& pass) {
+  return pass.resampling.in_floats && pass.resampling.axis == kX;
+}
 
 // The input pixels that one resampled pixel draws on.
 struct alignas(8) Span {
@@ -64,6 +76,12 @@ struct PassTask {
   Span* spans;       // [count]
   int32_t* weights;  // [max_taps][count]
   Output output;
+
+  // For a pass that resamples in floats.
+  TD_PORTABLE float* float_weights() const { return reinterpret_cast<float*>(weights); }
+  TD_PORTABLE const FloatPixel* float_input() const {
+    return reinterpret_cast<const FloatPixel*>(input);
+  }
 };
 
 struct Position {

@@ -16,6 +16,7 @@ struct RowWork {
   Span shown;        // The column positions that the line holds.
   int32_t* columns;  // For each output column: its place in the line, or -1 for the fill colour.
   Pixel *line, *arranged;
+  float* sums;  // The line's channels, in a pass that resamples in floats.
   // For resampling across, in groups of kLanes outputs: [group][tap][lane].
   int32_t *group_inputs, *group_weights;
   int taps;
@@ -73,6 +74,54 @@ void resample_down(const RowWork& work, const Pixel* origin, int y) {
   }
 }
 
+// A whole pass. It is never padded or flipped across, and never the last.
+void resample_across_to_floats(const RowWork& work) {
+  using Channels = float __attribute__((vector_size(4 * sizeof(float))));
+  const PassTask& task = work.task;
+  const Resampling resampling = task.pass.resampling;
+  const size_t width = resampling.count;
+  const int low = tapped(resampling, task.spans[0].first, 0);
+  const int high = tapped(resampling, task.spans[width - 1].first, resampling.max_taps - 1);
+  auto* line = reinterpret_cast<Channels*>(work.sums);
+  auto* output = static_cast<FloatPixel*>(task.output.data);
+  for (int y = 0; y < task.pass.maps[kY].size; ++y) {
+    const ptrdiff_t row = position_of(task.pass, kY, y).index + task.pass.maps[kY].input_offset;
+    const Pixel* input =
+        task.input + (row * task.input_pitch + task.pass.maps[kX].input_offset + low);
+    for (int x = 0; x <= high - low; ++x) {
+      line[x] = Channels{float(input[x] & 255), float(input[x] >> 8 & 255),
+                         float(input[x] >> 16 & 255), 0};
+    }
+    for (size_t x = 0; x < width; ++x) {
+      const float* weights = task.float_weights() + x;
+      const int first = task.spans[x].first;
+      Channels sum{};
+      for (int tap = 0; tap < resampling.max_taps; ++tap) {
+        sum += weights[tap * width] * line[tapped(resampling, first, tap) - low];
+      }
+      *output++ = {sum[0], sum[1], sum[2]};
+    }
+  }
+}
+
+void resample_down_from_floats(const RowWork& work, int y) {
+  const PassTask& task = work.task;
+  const Resampling& resampling = task.pass.resampling;
+  const size_t shown = y - resampling.first, length = 3 * size_t(work.shown.count);
+  const int left = task.pass.maps[kX].input_offset + work.shown.first;
+  float* __restrict__ sums = work.sums;
+  std::fill_n(sums, length, 0.f);
+  for (int tap = 0; tap < resampling.max_taps; ++tap) {
+    const ptrdiff_t row =
+        tapped(resampling, task.spans[shown].first, tap) + task.pass.maps[kY].input_offset;
+    const auto* input =
+        reinterpret_cast<const float*>(task.float_input() + (row * task.input_pitch + left));
+    const float weight = task.float_weights()[size_t(tap) * resampling.count + shown];
+    for (size_t i = 0; i < length; ++i) sums[i] += weight * input[i];
+  }
+  for (int x = 0; x < work.shown.count; ++x) work.line[x] = round_pixel(sums + 3 * size_t(x));
+}
+
 const Pixel* make_row(const RowWork& work, int output_row) {
   const PassTask& task = work.task;
   const Pass& pass = task.pass;
@@ -87,7 +136,9 @@ const Pixel* make_row(const RowWork& work, int output_row) {
   const Pixel* origin =
       task.input + pass.maps[kY].input_offset * pitch + pass.maps[kX].input_offset;
   const Pixel* line = work.line;
-  if (pass.resampling.axis == kX) {
+  if (pass.resampling.in_floats) {
+    resample_down_from_floats(work, y.index);
+  } else if (pass.resampling.axis == kX) {
     resample_across(work, origin + y.index * pitch);
   } else if (pass.resampling.axis == kY) {
     resample_down(work, origin, y.index);
@@ -112,6 +163,7 @@ TD_VECTORISED void run_rows(RowWork& work) {
   const Output output = work.task.output;
   const size_t width = pass.maps[kX].size, area = output_area(pass);
   if (pass.resampling.axis != kNoAxis) compute_weights(work.task, 0, 1);
+  if (writes_floats(pass)) return resample_across_to_floats(work);
   if (pass.resampling.axis == kX) regroup_weights(work);
   for (size_t x = 0; pass.padded && x < width; ++x) {
     const Position position = position_of(pass, kX, x);
@@ -140,12 +192,16 @@ void run_pass(const Pass& pass, const Pixel* input, int input_pitch, const Outpu
   work.task = {pass, input, input_pitch, nullptr, nullptr, output};
   work.shown = shown_positions(pass, kX);
   const size_t line = round_up(work.shown.count, kLanes);
-  const size_t grouped = pass.resampling.axis == kX ? line * pass.resampling.max_taps : 0;
+  const bool in_floats = pass.resampling.in_floats;
+  const size_t grouped =
+      pass.resampling.axis == kX && !in_floats ? line * pass.resampling.max_taps : 0;
+  const size_t sums = writes_floats(pass) ? 4 * size_t(input_pitch) : in_floats ? 3 * line : 0;
   scratch.lay_out([&](Arena& arena) {
     place_weights(work.task, arena);
     work.columns = arena.take<int32_t>(pass.maps[kX].size);
     work.arranged = arena.take<Pixel>(pass.maps[kX].size);
     work.line = arena.take<Pixel>(line);
+    work.sums = arena.take<float>(sums);
     work.group_inputs = arena.take<int32_t>(grouped);
     work.group_weights = arena.take<int32_t>(grouped);
   });

@@ -21,6 +21,13 @@ Span narrow_resampling(Resampling& resampling, Span shown) {
     });
     return read;
   }
+  if (resampling.in_floats) {
+    const TabulatedKernel kernel(resampling);
+    resampling.max_taps = kernel.taps();
+    const Span last = kernel.span(shown.first + shown.count - 1);
+    const int first = tapped(resampling, kernel.span(shown.first).first, 0);
+    return {first, tapped(resampling, last.first, last.count - 1) + 1 - first};
+  }
   return with_kernel(resampling, [&](const auto kernel) {
     resampling.max_taps = kernel.max_taps();
     const Span first = kernel.span(shown.first), last = kernel.span(shown.first + shown.count - 1);

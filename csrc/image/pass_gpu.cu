@@ -69,6 +69,55 @@ TD_PORTABLE void resample_down(const PassTask& task, int x, const Rows& ys, Rows
   for (int row = 0; row < kRowsPerThread; ++row) pixels[row] = sums[row].pixel();
 }
 
+// The pass is never padded, and never the last, so this stores its own results.
+TD_PORTABLE void resample_across_to_floats(const PassTask& task, int2 at, int x, const Rows& ys) {
+  const Resampling& resampling = task.pass.resampling;
+  const int shown = x - resampling.first, first = task.spans[shown].first;
+  uint32_t starts[kRowsPerThread];
+  TD_UNROLL
+  for (int row = 0; row < kRowsPerThread; ++row) starts[row] = input_index(task, 0, ys[row]);
+  FloatPixel sums[kRowsPerThread] = {};
+  const float* weights = task.float_weights() + shown;
+#pragma unroll 1
+  for (int tap = 0; tap < resampling.max_taps; ++tap, weights += resampling.count) {
+    const float weight = __ldg(weights);
+    const uint32_t column = tapped(resampling, first, tap);
+    TD_UNROLL
+    for (int row = 0; row < kRowsPerThread; ++row) {
+      // The index wraps around, as the row may start before the buffer does.
+      const Pixel pixel = __ldg(task.input + uint32_t(starts[row] + column));
+      TD_UNROLL
+      for (int c = 0; c < 3; ++c) sums[row].channels[c] += weight * float(pixel >> 8 * c & 255);
+    }
+  }
+  const int width = task.pass.maps[kX].size, height = task.pass.maps[kY].size;
+  FloatPixel* output = static_cast<FloatPixel*>(task.output.data) + size_t(at.y) * width + at.x;
+  TD_UNROLL
+  for (int row = 0; row < kRowsPerThread; ++row, output += width) {
+    if (at.y + row < height) *output = sums[row];
+  }
+}
+
+TD_PORTABLE void resample_down_from_floats(const PassTask& task, int x, const Rows& ys,
+                                           Rows& pixels) {
+  const Resampling& resampling = task.pass.resampling;
+  TD_UNROLL
+  for (int row = 0; row < kRowsPerThread; ++row) {
+    const int shown = ys[row] - resampling.first, first = task.spans[shown].first;
+    const float* weights = task.float_weights() + shown;
+    float sums[3] = {};
+#pragma unroll 2
+    for (int tap = 0; tap < resampling.max_taps; ++tap, weights += resampling.count) {
+      const FloatPixel* input =
+          task.float_input() + input_index(task, x, tapped(resampling, first, tap));
+      const float weight = __ldg(weights);
+      TD_UNROLL
+      for (int c = 0; c < 3; ++c) sums[c] += weight * __ldg(input->channels + c);
+    }
+    pixels[row] = round_pixel(sums);
+  }
+}
+
 __global__ void weights_kernel(const PassTask* __restrict__ tasks) {
   const PassTask& task = tasks[blockIdx.x];
   if (task.pass.resampling.axis != kNoAxis) compute_weights(task, threadIdx.x, blockDim.x);
@@ -92,7 +141,10 @@ __global__ void __launch_bounds__(kTileThreads, 6)
     ys[row] = y.index;
     filled |= y.filled << row;
   }
-  if (pass.resampling.axis == kX) {
+  if (pass.resampling.in_floats) {
+    if (writes_floats(pass)) return resample_across_to_floats(task, at, x.index, ys);
+    resample_down_from_floats(task, x.index, ys, pixels);
+  } else if (pass.resampling.axis == kX) {
     resample_across(task, x.index, ys, pixels);
   } else if (pass.resampling.axis == kY) {
     resample_down(task, x.index, ys, pixels);

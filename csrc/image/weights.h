@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "image/pass.h"
+#include "image/float_weights.h"
 
 namespace torchdali::image {
 
@@ -100,7 +100,7 @@ TD_PORTABLE bool walks_to_nearest(const Resampling& resampling) {
   return resampling.rule == Rule::kPillow && resampling.filter == Filter::kNearest;
 }
 
-// Unless it walks to the nearest.
+// Unless it walks to the nearest, or resamples in floats.
 template <class Work>
 TD_PORTABLE auto with_kernel(const Resampling& resampling, Work work) {
   if (resampling.rule == Rule::kDali) return work(WindowKernel(resampling));
@@ -121,6 +121,7 @@ TD_PORTABLE void walk_nearest(const Resampling& resampling, Visit visit) {
 // Fills a task's spans and weights. The work is shared by `workers`, of which this is one.
 TD_PORTABLE void compute_weights(const PassTask& task, int worker, int workers) {
   const Resampling resampling = task.pass.resampling;
+  if (resampling.in_floats) return compute_float_weights(task, worker, workers);
   if (walks_to_nearest(resampling)) {
     if (worker != 0) return;
     walk_nearest(resampling, [&](int i, int input) {

@@ -64,7 +64,8 @@ bool Image::only_copies() const {
 }
 
 Input Image::close() {
-  if (!only_copies()) begin_pass(plan_->add({pass_, {input_}}), width(), height());
+  const DType made = image::writes_floats(pass_) ? DType::kFloats : DType::kBytes;
+  if (!only_copies()) begin_pass(plan_->add({pass_, {input_}, {}, made}), width(), height());
   return input_;
 }
 

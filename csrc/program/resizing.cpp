@@ -1,5 +1,6 @@
 // Each library's way to size and resample an image.
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "program/lowering.h"
@@ -33,13 +34,60 @@ void resize_as_pillow(Lowering& lowering, int width, int height, Filter filter,
   }
 }
 
-void resample_as_dali(Image& image, Axis axis, int size, image::Window window) {
-  if (size == image.size(axis) && window.origin == 0 && window.scale == 1) return;
+// Before a shrinking widens it.
+float radius_of(DaliFilter filter) {
+  if (filter == DaliFilter::kNearest) return 0;
+  return filter == DaliFilter::kLanczos ? 3 : filter == DaliFilter::kCubic ? 2 : 1;
+}
+
+void resample_as_dali(Image& image, Axis axis, int size, double start, double extent,
+                      const ResizeWindow& how) {
+  const float origin = std::min(start, start + extent), scale = std::abs(extent) / size;
+  const DaliFilter filter = scale > 1 ? how.shrinking : how.growing;
+  const float radius = radius_of(filter) * (how.antialias ? std::max(scale, 1.f) : 1.f);
+  if (!std::isfinite(origin + scale) ||
+      double(radius) * (how.in_floats ? size : 1) > kLongestSide) {
+    throw std::invalid_argument("the window is not finite, or far too large");
+  }
+  if (!how.in_floats) {
+    if (radius_of(filter) > 1 || filter == DaliFilter::kGaussian) {
+      throw std::invalid_argument("this filter works only in floats");
+    }
+    if (size == image.size(axis) && origin == 0 && scale == 1) return;
+  }
   image.resample({.axis = axis,
                   .rule = Rule::kDali,
                   .filter = Filter::kBilinear,
                   .output_size = size,
-                  .window = window});
+                  .window = {.origin = origin, .scale = scale, .radius = radius},
+                  .in_floats = bool(how.in_floats),
+                  .dali_filter = filter});
+}
+
+// The size of each axis before rounding, for windows of these extents.
+std::array<float, 3> exact_sizes(const PlanResize& node, int rank, const double (&extents)[3]) {
+  int given = 0;
+  double product = 1, least = INFINITY, most = 0, limit = INFINITY;
+  for (int axis = rank; axis-- > 0;) {
+    limit = std::min(limit, node.max_size[axis] / extents[axis]);
+    if (node.wanted[axis] == 0) continue;
+    const double scale = std::abs(node.wanted[axis]) / extents[axis];
+    ++given;
+    product *= scale;
+    least = std::min(least, scale);
+    most = std::max(most, scale);
+  }
+  const double zoom = std::min(!given ? 1 : node.fit == Fit::kNotSmaller ? most : least, limit);
+  const double average =
+      node.keeps_aspect && given && given < rank ? std::pow(product, 1.0 / given) : 1;
+  std::array<float, 3> sizes{};
+  for (int axis = 0; axis < rank; ++axis) {
+    const double stretched =
+        node.wanted[axis] ? std::abs(node.wanted[axis]) : extents[axis] * average;
+    sizes[axis] =
+        node.fit == Fit::kStretch ? std::min(stretched, node.max_size[axis]) : extents[axis] * zoom;
+  }
+  return sizes;
 }
 
 void resize(Lowering& lowering, double width, double height, Filter filter, Rule rule) {
@@ -52,8 +100,10 @@ void resize(Lowering& lowering, double width, double height, Filter filter, Rule
   if (filter != Filter::kNearest && filter != Filter::kBilinear) {
     throw std::invalid_argument("DALI's rule has no such filter");
   }
-  const float radius = filter == Filter::kBilinear;
-  lower(ResizeWindow{width, height, Fit::kStretch, radius, radius, true, 0, 0, 0, 0}, lowering);
+  const DaliFilter own = filter == Filter::kNearest ? DaliFilter::kNearest : DaliFilter::kLinear;
+  lower(ResizeWindow{int64_t(width), int64_t(height), 0, 0, double(image.width()),
+                     double(image.height()), own, own, true, false},
+        lowering);
 }
 
 }  // namespace
@@ -89,41 +139,44 @@ void lower(const ResizeBox& node, Lowering& lowering) {
                    {node.right, node.bottom});
 }
 
-void lower(const ResampleWindow& node, Lowering& lowering) {
-  check_size(lowering.top(), "resize", node.size, 1);
-  if (!std::isfinite(node.origin + node.scale) || node.scale < 0) {
-    throw std::invalid_argument("the window is not finite, or runs backwards");
+void lower(const PlanResize& node, Lowering& lowering) {
+  const Image& image = lowering.top();
+  const int rank = node.depth ? 3 : 2;
+  const double whole[3] = {double(image.width()), double(image.height()), double(node.depth)};
+  double low[3] = {}, high[3] = {}, extents[3] = {}, sizes[3] = {};
+  for (int axis = 0; axis < rank; ++axis) {
+    const double unit = node.is_relative ? whole[axis] : 1;
+    low[axis] = node.region_start[axis] * unit;
+    high[axis] = node.region_end[axis] * unit;
+    if (std::abs(high[axis] - low[axis]) < 1e-3) high[axis] = low[axis] + 1e-3;
+    extents[axis] = std::abs(high[axis] - low[axis]);
   }
-  resample_as_dali(lowering.top(), node.axis, node.size,
-                   {.origin = node.origin, .scale = node.scale, .radius = node.radius});
+  const std::array<float, 3> exact = exact_sizes(node, rank, extents);
+  for (int axis = 0; axis < rank; ++axis) {
+    // When stretching, DALI flips only an axis whose size is given.
+    const bool may_flip = node.fit != Fit::kStretch || node.wanted[axis] != 0;
+    const bool runs_backwards = high[axis] < low[axis];
+    const bool flips = may_flip && (node.wanted[axis] < 0) != runs_backwards;
+    if (flips != runs_backwards) std::swap(low[axis], high[axis]);
+    sizes[axis] = std::max(1.0, std::trunc(double(exact[axis]) + 0.5));
+    if (!node.keeps_scale) continue;
+    // The window makes up for the rounding, about its centre.
+    const double centre = (low[axis] + high[axis]) / 2, stretch = sizes[axis] / exact[axis];
+    low[axis] = centre + (low[axis] - centre) * stretch;
+    high[axis] = centre + (high[axis] - centre) * stretch;
+  }
+  for (int axis = 0; axis < rank; ++axis) lowering.push_number(sizes[axis]);
+  for (int axis = 0; axis < rank; ++axis) lowering.push_number(low[axis]);
+  for (int axis = 0; axis < rank; ++axis) lowering.push_number(high[axis] - low[axis]);
 }
 
 void lower(const ResizeWindow& node, Lowering& lowering) {
   Image& image = lowering.top();
-  const Rect window = node.width
-                          ? Rect{int(node.left), int(node.top), int(node.width), int(node.height)}
-                          : Rect{0, 0, image.width(), image.height()};
-  if (window.width < 1 || window.height < 1 || !(node.wanted_width > 0 && node.wanted_height > 0)) {
-    throw std::invalid_argument("the window or the wanted size is empty");
-  }
-  const double wanted[2] = {node.wanted_width, node.wanted_height};
-  const double starts[2] = {double(window.x), double(window.y)};
-  const double spans[2] = {double(window.width), double(window.height)};
-  const double across = wanted[kX] / spans[kX], down = wanted[kY] / spans[kY];
-  const double zoom =
-      node.fit == Fit::kNotSmaller ? std::max(across, down) : std::min(across, down);
-  for (const Axis axis : {kX, kY}) {
-    const float exact = node.fit == Fit::kStretch ? wanted[axis] : spans[axis] * zoom;
-    const double size = std::max(1.0, std::trunc(double(exact) + 0.5));
-    if (!(size <= kLongestSide)) throw std::invalid_argument("the resized image is too large");
-    const double centre = starts[axis] + spans[axis] / 2, reach = spans[axis] / 2 * (size / exact);
-    const double low = centre - reach, high = centre + reach;
-    const float scale = (high - low) / size;
-    const float radius = scale > 1 ? node.shrinking_radius : node.growing_radius;
-    const float widening = node.antialias ? std::max(scale, 1.f) : 1.f;
-    resample_as_dali(image, axis, size,
-                     {.origin = float(low), .scale = scale, .radius = radius * widening});
-  }
+  check_size(image, "resize", node.width, node.height);
+  resample_as_dali(image, kX, node.width, node.left, node.across, node);
+  resample_as_dali(image, kY, node.height, node.top, node.down, node);
+  if (node.across < 0) image.flip(kX);
+  if (node.down < 0) image.flip(kY);
 }
 
 }  // namespace torchdali::op

@@ -10,10 +10,12 @@ from support.images import encode, picture
 from support.pipelines import api, mixed, samples_of
 from support.records import FORMATS, payload_node, write_payloads
 
+from torchdali._batches.images import SymbolicImages
 from torchdali._engine.engine import Engine
-from torchdali._graph import executor
+from torchdali._graph.fitting import Fit
 from torchdali._graph.workers import Workers
 from torchdali.auto_aug.rand_augment import rand_augment
+from torchdali.pipeline import PipelineReport
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -32,12 +34,24 @@ FUSED = [
     "image_crop(crop=(9, 7), crop_pos_y=each(0, 1), output_type=types.BGR)",
     "gaussian_blur(hsv(resize(image(), size=20), hue=each(0, 99) * coin()), sigma=each(0.1, 2))",
     "rand_augment(resize(image_random_crop(), size=24), n=2, m=9, shape=[24, 24])",
+    "resize(image(), size=(-20, 20))",
+    "resize(image(), size=20, interp_type=types.INTERP_CUBIC)",
+    "resize(image_random_crop(), size=(50, -9), interp_type=types.INTERP_LANCZOS3)",
+    "random_resized_crop(flip(image()), size=40, interp_type=types.INTERP_GAUSSIAN)",
+    "resize(image(), size=30, interp_type=random.choice([0, 1, 2, 3, 4, 5]), antialias=False)",
+    "crop(resize(image(), resize_shorter=40, interp_type=types.INTERP_CUBIC), crop=(19, 20))",
+    "crop(resize(image(), resize_x=each(60, 70), max_size=65), crop=(3, 50), crop_pos_x=0.9)",
+    "resize(image(), size=9.4, roi_start=(30, -4), roi_end=(2, 70), subpixel_scale=False)",
+    "resize(hue(image(output_type=types.BGR), hue=each(0, 99)), size=9)",
+    "slice(resize(image(), size=20), rel_start=stack(each(0, 0.5), each(0, 0.5)), shape=(9, 8))",
+    "crop(resize(image(), size=each(20, 30)), crop=(20, 20), out_of_bounds_policy='pad')",
+    "resize(resize(image(), size=30), size=(9, 40), min_filter=types.INTERP_CUBIC)",
+    "cast_like(pad(resize(image(), size=32), axes=(0, 1), align=16), pixels)",
 ]
 GENERAL = [
     "image()",
     "resize(image(), resize_x=20)",
-    "resize(image(), size=(-20, 20))",
-    "resize(image(), size=20, interp_type=types.INTERP_CUBIC)",
+    "resize(image(), size=20, min_filter=types.INTERP_CUBIC)",
     "resize(image(), resize_shorter=20, max_size=25)",
     "crop(image(), crop=(90, 90), out_of_bounds_policy='pad')",
     "cast(resize(image(), size=20), dtype=types.FLOAT)",
@@ -79,6 +93,7 @@ def build(call, files, device, batch_size=19):
             **{name: decoder(name) for name in ("image", "image_crop", "image_random_crop")},
             "types": dali.types,
             "rand_augment": rand_augment,
+            "pixels": np.ones((4, 4, 3), np.uint8),
             "coin": fn.random.coin_flip,
             "each": lambda *limits: fn.random.uniform(range=limits),
         }
@@ -94,6 +109,10 @@ def steps_of(pipeline, count=3):
     ]
 
 
+def forbid_fusion(monkeypatch):
+    monkeypatch.setattr(Fit, "_decide", lambda _: PipelineReport(fused=False))
+
+
 @pytest.fixture
 def handed_over(monkeypatch):
     """The numbers of the iterations that the workers ran."""
@@ -106,10 +125,34 @@ def handed_over(monkeypatch):
 
 @pytest.mark.parametrize("call", FUSED + GENERAL)
 def test_both_ways_give_the_same(call, files, anywhere, handed_over, monkeypatch):
-    tried = steps_of(build(call, files, anywhere))
+    pipeline = build(call, files, anywhere)
+    assert pipeline.report().fused == (call in FUSED)
+    tried = steps_of(pipeline)
     assert bool(handed_over) == (call in GENERAL)
-    monkeypatch.setattr(executor, "may_fuse", lambda _: False)
+    forbid_fusion(monkeypatch)
     np.testing.assert_equal(tried, steps_of(build(call, files, anywhere)))
+
+
+@pytest.mark.parametrize(
+    ("call", "argument"),
+    [
+        ("resize(image(), size=stack(20 * coin(probability=0.98), 9 + 0 * coin()))", "size"),
+        ("crop(image(), crop_h=5, crop_w=5 * coin(probability=0.98))", "crop_w"),
+        ("gaussian_blur(resize(image(), size=40), sigma=6 - 5 * coin(probability=0.98))", "sigma"),
+        ("crop_mirror_normalize(resize(image(), size=9), mean=coin(probability=0.98))", "mean"),
+        ("pad(resize(image(), size=9 + coin(probability=0.98)))", None),
+        ("slice(resize(image(), size=9), end=2 + coin(probability=0.98), axes=[2])", None),
+        ("resize(image(), size=9 + reductions.max(zeros(shape=5000 + coin())))", None),
+        ("resize(image(), size=9 + reductions.max(crop_mirror_normalize(pixels)))", None),
+    ],
+)
+def test_values_that_do_not_fit_end_the_fusion(call, argument, files, anywhere, monkeypatch):
+    pipeline = build(call, files, anywhere)
+    assert pipeline.report().fused
+    tried = steps_of(pipeline, 8)
+    assert (pipeline.report().fused, pipeline.report().argument) == (False, argument)
+    forbid_fusion(monkeypatch)
+    np.testing.assert_equal(tried, steps_of(build(call, files, anywhere), 8))
 
 
 @pytest.mark.parametrize(
@@ -118,19 +161,63 @@ def test_both_ways_give_the_same(call, files, anywhere, handed_over, monkeypatch
         (None, FileNotFoundError, r"readers\.file .*bad\.jpg"),
         (b"text", OSError, r"decoders\.image .*bad\.jpg"),
         (encode(picture(5, 5)), ValueError, r"crop .*outside .*bad\.jpg"),
+        (encode(picture(90, 90))[:-300], OSError, r"flip .*bad\.jpg"),
     ],
-    ids=["missing", "no image", "too small"],
+    ids=["missing", "no image", "too small", "cut off"],
 )
-def test_a_bad_file_fails_its_own_batch(contents, error, text, files, anywhere, tmp_path):
+def test_a_bad_file_fails_its_own_batch(
+    contents, error, text, files, anywhere, handed_over, tmp_path, monkeypatch
+):
     if contents:
         (tmp_path / "bad.jpg").write_bytes(contents)
     listed = [*files[:3], str(tmp_path / "bad.jpg"), *files[3:9]]
-    pipeline = build("crop(image(), crop=(9, 9))", listed, anywhere, batch_size=2)
-    pipeline.run()
-    with pytest.raises(error, match=text):
+
+    def failure():
+        pipeline = build("flip(crop(image(), crop=(9, 9)))", listed, anywhere, batch_size=2)
         pipeline.run()
-    assert np.ravel(samples_of(pipeline.run()[2])).tolist() == [4, 5]
-    assert pipeline._executor._fuser.applies
+        with pytest.raises(error, match=text) as raised:
+            pipeline.run()
+        assert np.ravel(samples_of(pipeline.run()[2])).tolist() == [4, 5]
+        return raised.type, str(raised.value)
+
+    fused = failure()
+    assert handed_over == []
+    forbid_fusion(monkeypatch)
+    assert fused == failure()
+
+
+@pytest.mark.parametrize("owner", [SymbolicImages, Engine])
+def test_an_error_of_the_fused_way_alone_is_raised(owner, files, anywhere, monkeypatch):
+    name = "output" if owner is SymbolicImages else "add"
+    calls, original = [], getattr(owner, name)
+
+    def fail_once(*arguments):
+        calls.append(None)
+        if len(calls) == 2:
+            raise ZeroDivisionError("a bug")
+        return original(*arguments)
+
+    expected = steps_of(build(FUSED[0], files, anywhere))
+    monkeypatch.setattr(owner, name, fail_once)
+    pipeline = build(FUSED[0], files, anywhere)
+    np.testing.assert_equal(steps_of(pipeline, 1), expected[:1])
+    with pytest.raises(ZeroDivisionError, match="a bug"):
+        pipeline.run()
+    np.testing.assert_equal(steps_of(pipeline, 1), expected[2:])
+
+
+@pytest.mark.parametrize("filter", ["CUBIC", "LANCZOS3", "GAUSSIAN"])
+def test_a_program_resamples_as_arrays_are_resampled(filter, files, anywhere):
+    """Arrays sum their weights in torch's order, which can move a value that lies on a half."""
+    resize = (
+        f"resize({{}}, size=(61, -23), interp_type=types.INTERP_{filter}, "
+        "roi_start=(-0.1, 0.3), roi_end=(0.9, 1.2), roi_relative=True)"
+    )
+    bytes_, floats = (
+        np.array(samples_of(build(resize.format(images), files, anywhere).run()[1]))
+        for images in ("image()", "cast(image(), dtype=types.FLOAT)")
+    )
+    assert np.abs(bytes_ - floats.clip(0, 255)).max() < 0.501
 
 
 def test_ctrl_c_loses_no_batch(files, anywhere, monkeypatch):

@@ -7,7 +7,6 @@ import torch
 
 from torchdali._batches.batch import Batch
 from torchdali._batches.op_context import CPU, op_context
-from torchdali._batches.unsized import Unread, check_is_small
 from torchdali._engine.pillow import read_file
 from torchdali._engine.records import gather
 from torchdali._engine.sources import Bundle
@@ -20,14 +19,24 @@ class Files(Batch):
         self.source_info = bundle.names
 
     def _make_data(self) -> torch.Tensor:
-        if op_context().only_plans:
-            check_is_small(self.sizes.sum(), len(self))
+        op_context().note_data(int(self.sizes.sum()), len(self))
         return gather(self.bundle.memory, self.bundle.extents)
+
+
+class UnreadFiles(Batch):
+    """Paths that the engine will read, in a fused graph. It has no shapes and no data."""
+
+    def __init__(self, paths: list[str]) -> None:
+        self.source_info = self.paths = paths
+        self.layout, self.dtype, self.device = "", torch.uint8, CPU
+
+    def __len__(self) -> int:
+        return len(self.paths)
 
 
 def read_files(paths: Sequence[str]) -> Batch:
     if op_context().only_plans:
-        return Unread(list(paths))
+        return UnreadFiles(list(paths))
     with op_context().waiting():
         memory, slots = op_context().crew.read(paths, pinned=op_context().stream is not None)
     files: Batch = Files(Bundle(memory.numpy(), slots, paths, memory))

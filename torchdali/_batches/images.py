@@ -1,4 +1,4 @@
-"""Images that are still a recipe. Operators add steps to it, which is all that fusion is.
+"""Images whose pixels are not made yet. Operators fuse by adding steps to their program.
 
 The same steps run on images that exist already, so a chain gives the same wherever it is cut.
 """
@@ -19,7 +19,7 @@ from torchdali._engine.outputs import EndToEnd
 from torchdali._engine.recipe import Recipe
 from torchdali._engine.sources import Bundle, Names, Resident
 from torchdali._program import operations as ops
-from torchdali._program.columns import Column, Words, column, join, only_where, pick, spread
+from torchdali._program.columns import Column, column, join, only_where, pick, spread
 from torchdali._program.programs import PackedPrograms, identity_table, pack_table
 from torchdali._program.schema import Operation
 from torchdali._program.types import Arrangement, Axis
@@ -54,34 +54,54 @@ class _Picked(NamedTuple):
 
 
 class SymbolicImages(Batch):
-    """uint8, in HWC, with three channels or one."""
+    """uint8 images in HWC, with three channels or one, as their sources and a program.
+
+    In a fused graph the files are still unopened, so there are no `shapes` until a step sets them.
+    """
 
     def __init__(
         self,
         sources: Encoded | Resident | _Picked,
-        shapes: Shapes,
+        shapes: Shapes | int,
         device: torch.device,
         columns: tuple[Column, ...] = (),
     ) -> None:
-        self._describe(shapes, "HWC", torch.uint8, device)
+        """In place of unknown `shapes`, it takes the number of channels."""
+        self.layout, self.dtype, self.device = "HWC", torch.uint8, device
         self._sources = sources
         self._columns = columns
+        if isinstance(shapes, int):
+            assert isinstance(sources, Encoded)
+            self.is_sized, self._count, self._unsized_channels = False, len(sources.files), shapes
+        else:
+            self.is_sized, self._count, self.shapes = True, len(shapes), shapes
+
+    def __len__(self) -> int:
+        return self._count
 
     def _make_data(self) -> torch.Tensor:
-        return self.rendering().data
+        return self.output().data
 
     @property
     def is_pending(self) -> bool:
         return self._data is None
 
     def then(
-        self, nodes: Column, sizes: Any = None, channels: int | None = None
+        self, nodes: Column, sizes: Shapes | None = None, channels: int | None = None
     ) -> "SymbolicImages":
-        shapes = self.shapes if sizes is None and channels is None else self.shapes.copy("F")
-        if sizes is not None:
-            shapes[:, :2] = sizes
-        if channels is not None:
-            shapes[:, 2] = channels
+        """Adds nodes. `sizes` has the heights and widths after them, if those are new and known."""
+        shapes: Shapes | int
+        if not self.is_sized:
+            channels = channels or self._unsized_channels
+            shapes = channels if sizes is None else _shapes_of(sizes, channels)
+        elif sizes is None and channels is None:
+            shapes = self.shapes
+        else:
+            shapes = self.shapes.copy("F")
+            if sizes is not None:
+                shapes[:, :2] = sizes
+            if channels is not None:
+                shapes[:, 2] = channels
         images = SymbolicImages(self._sources, shapes, self.device, (*self._columns, nodes))
         images.source_info = self.source_info
         return images
@@ -91,15 +111,21 @@ class SymbolicImages(Batch):
     ) -> "SymbolicImages":
         return self.then(column(len(self), operation, *arguments), sizes)
 
+    def fixed_step(self, operation: "Operation[...]", *arguments: int) -> "SymbolicImages":
+        """Adds a step that is the same for all images, and sets no sizes."""
+        return self.then(_constant_column(self._count, operation, *arguments))
+
     def cropped(self, starts: Shapes, sizes: Shapes) -> "SymbolicImages":
-        """Both are in (y, x) order, and within the images."""
+        """The starts and sizes are in (y, x) order, and must lie within the images."""
         return self.step(ops.crop, *starts.T[::-1], *sizes.T[::-1], sizes=sizes)
 
     def flipped(self, down: Any, across: Any) -> "SymbolicImages":
         images = self
         for axis, chosen in ((Axis.Y, down), (Axis.X, across)):
             if np.count_nonzero(chosen):
-                images = images.then(only_where(_flips(len(self), axis), chosen))
+                images = images.then(
+                    only_where(_constant_column(len(self), ops.flip, axis), chosen)
+                )
         return images
 
     def picked(self, rows: NDArray[np.int64]) -> "SymbolicImages":
@@ -141,7 +167,7 @@ class SymbolicImages(Batch):
             sources, earlier = sources.picked(rows), [pick(nodes, rows) for nodes in earlier]
         return sources, [*earlier, *self._columns]
 
-    def rendering(self, table: Table = _IDENTITY, layout: str = "HWC") -> "OutputImages":
+    def output(self, table: Table = _IDENTITY, layout: str = "HWC") -> "OutputImages":
         return OutputImages(self, table, layout)
 
 
@@ -156,7 +182,7 @@ class OutputImages(Batch):
         self._sources, self._columns = images._recipe()
 
     def recipe(self, labels: Any = None) -> Recipe:
-        convert = _conversions(len(self), self.dtype.itemsize, self._is_grey)
+        convert = _constant_column(len(self), ops.convert, 0, self.dtype.itemsize, self._is_grey)
         packed, rows = join([*self._columns, convert], len(self))
         programs = PackedPrograms(torch.from_numpy(packed), self._table.packed)
         given = self._sources
@@ -178,14 +204,14 @@ class OutputImages(Batch):
             return engine.take().images  # type: ignore[no-any-return]
 
 
-@functools.lru_cache(maxsize=16)
-def _flips(count: int, axis: Axis) -> Words:
-    return column(count, ops.flip, axis)
+_constant_column = functools.lru_cache(maxsize=64)(column)
 
 
-@functools.lru_cache(maxsize=16)
-def _conversions(count: int, element_size: int, is_grey: bool) -> Words:
-    return column(count, ops.convert, 0, element_size, is_grey)
+@cache_by_identity
+def _shapes_of(sizes: Shapes, channels: int) -> Shapes:
+    shapes = np.empty((len(sizes), 3), np.int64, "F")
+    shapes[:, :2], shapes[:, 2] = sizes, channels
+    return shapes
 
 
 @cache_by_identity
@@ -202,12 +228,18 @@ def eight_bit_rgb(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
+def unsized(batch: Batch) -> SymbolicImages | None:
+    """The batch, if it is images whose sizes only the engine will know."""
+    return batch if isinstance(batch, SymbolicImages) and not batch.is_sized else None
+
+
 def pending(batch: Batch) -> SymbolicImages | None:
+    """The batch, if it is images whose pixels are not made yet."""
     return batch if isinstance(batch, SymbolicImages) and batch.is_pending else None
 
 
 def as_images(batch: Batch) -> SymbolicImages | None:
-    """None for data that the engine does not take."""
+    """The batch as the start of a program, or None for data that the engine does not take."""
     if images := pending(batch):
         return images
     if batch.as_recipe is not None:

@@ -1,4 +1,4 @@
-"""What the operator that is running on this thread works with."""
+"""The threads, device and random state of the operator that is running on this thread."""
 
 import contextlib
 import threading
@@ -13,9 +13,11 @@ from torchdali._engine.crew import Crew
 from torchdali._engine.engine import Engine
 from torchdali._engine.streams import pipeline_stream
 
+MOST_LABEL_ELEMENTS = 4096  # In each sample. The caller's thread computes no more in a fused graph.
+
 
 class OpContext:
-    """One for each iteration that may be under way."""
+    """Each iteration that is under way has its own."""
 
     only_plans = False
 
@@ -32,7 +34,7 @@ class OpContext:
         self._fresh_state: Any = self._random.bit_generator.state
         self._generators: dict[torch.device, torch.Generator] = {}
         self.zero: dict[torch.device, torch.Tensor] = {}  # The usual fill value, of any type.
-        # Of the running operator.
+        # These describe the running operator.
         self.count = 0
         self.device = CPU
         self.random_key = (0, 0)  # Its seed, and the iteration.
@@ -44,7 +46,7 @@ class OpContext:
 
     @contextlib.contextmanager
     def waiting(self) -> Iterator[None]:
-        """Around a native call that takes long."""
+        """Lets other iterations run Python during a long native call."""
         self.turn.release()
         try:
             yield
@@ -57,6 +59,9 @@ class OpContext:
             self._engines[device] = Engine(device, self._threads, lane)
         return self._engines[device]
 
+    def note_data(self, elements: int, samples: int) -> None:
+        """Is told the size of the data that an operator has made."""
+
     def random(self) -> np.random.Generator:
         """Restarts at each call. Setting a key costs a tenth of what seeding a generator does."""
         self._fresh_state["state"]["key"][:] = self.random_key
@@ -64,36 +69,41 @@ class OpContext:
         return self._random
 
     def native_key(self) -> int:
-        """Stands for the random key in a program."""
+        """The seed and the iteration as one number, for the draws of a program."""
         seed, iteration = self.random_key
         return (seed * 0x9E3779B97F4A7C15 % 2**64 // 2**11 + iteration) % 2**53
 
     def generator(self) -> torch.Generator:
-        """On the operator's device. It too restarts at each call."""
+        """A torch generator on the operator's device. It too restarts at each call."""
         seed = np.random.SeedSequence(self.random_key).generate_state(1, np.uint64)[0]
         if self.device not in self._generators:
             self._generators[self.device] = torch.Generator(self.device)
         return self._generators[self.device].manual_seed(int(seed))
 
 
-class NeedsData(Exception):
-    """An operator wants what a PlanningContext does not have."""
-
-
 class PlanningContext(OpContext):
-    """For iterations that only write a recipe. Nothing is read or computed, but parameters."""
+    """For iterations that only write a recipe. They compute parameters and labels, on the host."""
 
     only_plans = True
 
-    def __init__(self, crew: Crew, gpu: torch.device | None) -> None:
-        super().__init__(crew, 0, None, 0)
+    def __init__(self, crew: Crew, threads: int, gpu: torch.device | None) -> None:
+        # No lock, as one that Ctrl-C left held would hang the caller.
+        super().__init__(crew, threads, None, 0, contextlib.nullcontext())
         self.uses_cuda = gpu is not None and gpu.type == "cuda"
+        self.has_much_data = False  # Whether an operator has done more than that.
 
-    def waiting(self) -> Any:
-        raise NeedsData
+    @contextlib.contextmanager
+    def waiting(self) -> Iterator[None]:
+        yield
+
+    def note_data(self, elements: int, samples: int) -> None:
+        if elements > MOST_LABEL_ELEMENTS * samples:
+            self.has_much_data = True
 
     def engine(self, device: torch.device) -> Engine:
-        raise NeedsData
+        """For labels that turn out to be images."""
+        self.has_much_data = True
+        return Engine(device, self._threads)
 
 
 class _Current(threading.local):

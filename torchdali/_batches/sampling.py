@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from torchdali._batches.batch import Batch, Shapes
-from torchdali._batches.images import SymbolicImages, pending
+from torchdali._batches.images import SymbolicImages, pending, unsized
 from torchdali._batches.numbers import saturate
 from torchdali._batches.op_context import op_context
 from torchdali._engine.tasks import FILTER, MIX, WARP, Border
@@ -77,6 +77,8 @@ def filter_axes(
 
 def mix(source: Batch, matrices: Any, offsets: Any, dtype: torch.dtype) -> Batch:
     """Maps the last axis through [samples, out, in] matrices; 1x1 ones scale every element."""
+    if images := unsized(source):
+        return _mix_in_recipe(images, matrices, offsets)
     outputs, inputs = np.shape(matrices)[-2:]
     shapes = source.shapes.copy()
     if (outputs, inputs) != (1, 1):

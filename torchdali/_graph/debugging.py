@@ -13,6 +13,7 @@ from torchdali._graph.iteration import Iteration, use_context_and_stream
 from torchdali._graph.nodes import DataNode, Op, as_node
 from torchdali._graph.pipeline import Pipeline
 from torchdali._graph.plan import Plan, operator_seed, separate
+from torchdali._graph.report import PipelineReport
 from torchdali._graph.tensors import tensor_list
 from torchdali._operators.reading import Reader
 
@@ -41,6 +42,10 @@ class DebugPipeline(Pipeline):
         raise Unsupported(
             "a pipeline with debug=True has no stored graph; use debug=False for this"
         )
+
+    def report(self) -> PipelineReport:
+        reason = "with debug=True, each operator makes its data at once"
+        return PipelineReport(fused=False, reason=reason, remedy="use debug=False")
 
     def _checkpoint_with(self, iterator_state: Any) -> bytes:
         raise Unsupported(_NO_CHECKPOINTS)

@@ -11,9 +11,11 @@ from torchdali._batches.batch import Batch
 from torchdali._engine.engine import without_frames
 from torchdali._engine.threads import Task, finished
 from torchdali._graph.errors import blame
-from torchdali._graph.fusing import Fuser, Turn, may_fuse
+from torchdali._graph.fitting import Fit
+from torchdali._graph.fusing import Fuser, Turn
 from torchdali._graph.nodes import Op
 from torchdali._graph.plan import Plan, Work
+from torchdali._graph.report import PipelineReport
 from torchdali._graph.workers import Workers
 from torchdali._operators.producers import Drawn, Producer, Setup
 
@@ -72,7 +74,8 @@ class Executor:
         )
         workers = 1 if gpu is None or in_order else min(self._depth, _MOST_AT_ONCE)
         self._workers = Workers(plan, workers, threads, gpu)
-        self._fuser = Fuser(plan, self._workers, threads, gpu) if may_fuse(plan) else None
+        self._fit = fit = Fit(plan)
+        self._fuser = Fuser(plan, fit, self._workers, threads, gpu) if fit.report.fused else None
         self._queue: deque[tuple[Task[list[Batch]] | Turn, Place]] = deque()
         self._number = 0
         self._drawing_from: Place | None = None  # Stays set if Ctrl-C strikes meanwhile.
@@ -81,6 +84,9 @@ class Executor:
 
     def __len__(self) -> int:
         return len(self._queue)
+
+    def report(self) -> PipelineReport:
+        return (self._fuser or self._fit).report
 
     def restore(self, place: Place) -> None:
         self._move_to(place)
@@ -158,7 +164,7 @@ class Executor:
         self._drawing_from = None
 
     def _is_starved(self) -> bool:
-        """Raises if there is nothing else to deliver."""
+        """Whether an external source lacks data. That is an error if no batch is queued."""
         for op, producer in self._producers.items():
             if producer.is_starved():
                 if not self._queue:
@@ -186,7 +192,7 @@ class Executor:
             errors.clear()
 
     def _wanted_depth(self) -> int:
-        if self._fuser is None or not self._fuser.applies:
+        if self._fuser is None or not self._fuser.report.fused:
             return self._depth
         return max(self._depth, self._fuser.depth)
 
@@ -206,7 +212,7 @@ class Executor:
                 f"readers and external sources gave batches of the sizes {sorted(counts)}"
             )
         work = Work(self._number, counts.pop(), drawn)
-        if self._fuser is not None and self._fuser.applies:
+        if self._fuser is not None and self._fuser.report.fused:
             return self._fuser.start(work)
         if not torch.autograd.profiler._is_profiler_enabled:
             return self._workers.start(work)

@@ -13,7 +13,6 @@ from torchdali._batches.batch import Batch
 from torchdali._batches.images import SymbolicImages, pending
 from torchdali._batches.op_context import CPU, OpContext, current
 from torchdali._batches.stored import Stored
-from torchdali._batches.unsized import check_is_small
 from torchdali._engine.streams import on_stream, wait_for
 from torchdali._graph.building import Scope
 from torchdali._graph.errors import blame
@@ -36,7 +35,7 @@ def use_context(context: OpContext) -> Iterator[None]:
 
 @contextlib.contextmanager
 def use_context_and_stream(context: OpContext) -> Iterator[None]:
-    """All that was queued within has finished afterwards, so its memory may go anywhere."""
+    """Waits at the end for all that was queued, so that any stream may reuse its memory."""
     try:
         with (
             on_stream(context.stream) if context.stream else contextlib.nullcontext(),
@@ -78,6 +77,13 @@ class Iteration:
             self._subsets[key] = images.picked(places) if images else gather.take(batch, places)
         return self._subsets[key]
 
+    def arguments(self, op: Op) -> dict[str, object]:
+        """The operator's arguments, with a batch in place of each node."""
+        return {
+            name: self.fetch(value, op.scope) if isinstance(value, DataNode) else value
+            for name, value in op.arguments.items()
+        }
+
     def has_run(self, op: Op) -> bool:
         return op in self._values
 
@@ -111,7 +117,7 @@ class Iteration:
                 if makes_data and (reads_files or not isinstance(batch, Stored)):
                     batch.data  # noqa: B018
                 if context.only_plans:
-                    check_is_small(batch.made_elements, context.count)
+                    context.note_data(batch.made_elements, context.count)
         except Exception as error:
             blame(error, name, op.where)
             raise
@@ -141,10 +147,7 @@ class Iteration:
         for place, batch in enumerate(inputs):
             if place not in declaration.shape_inputs and (not keeps_scalars or batch.ndim):
                 inputs[place] = batch.to(CPU if place in declaration.host_inputs else device)
-        arguments = {
-            name: self.fetch(value, op.scope) if isinstance(value, DataNode) else value
-            for name, value in op.arguments.items()
-        }
+        arguments = self.arguments(op)
         if declaration.per_frame and (result := declaration.call_by_frame(inputs, arguments)):
             return result
         return declaration.call(inputs, arguments, count, op.delivered)

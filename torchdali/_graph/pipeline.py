@@ -21,8 +21,10 @@ from torchdali._graph import storing
 from torchdali._graph.building import building
 from torchdali._graph.errors import Unsupported
 from torchdali._graph.executor import Executor, start_producer
+from torchdali._graph.fitting import Fit
 from torchdali._graph.nodes import DataNode, Op, as_node, seed_of
 from torchdali._graph.plan import Plan
+from torchdali._graph.report import PipelineReport
 from torchdali._graph.tensors import tensor_list
 from torchdali._operators.external import Given
 from torchdali._operators.producers import Producer, Setup
@@ -303,6 +305,17 @@ class Pipeline:
         if self._restored is not None:
             executor.restore(self._restored.place)
         self._executor = executor
+
+    def report(self) -> PipelineReport:
+        """Says whether the graph is fused and, if not, which operator prevents it.
+
+        It opens no file, and works before the first run. A graph stops being fused, and the report
+        changes, if a node later gives values that no program can take.
+        """
+        report: PipelineReport = (
+            Fit(self._plan()).report if self._executor is None else self._executor.report()
+        )
+        return report
 
     def reader_meta(self, name: str | None = None) -> dict[str, Any]:
         """A reader's size and sharding or, without a name, those of all readers by name."""

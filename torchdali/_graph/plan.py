@@ -61,8 +61,8 @@ class Plan:
             raise ValueError(f"two operators have the name {repeated[0]!r}")
 
         # Images that two operators read are made once. With one reader they stay a recipe.
-        self._shared = _read_twice(self.ops)
-        self._made = self._shared | {n._op for n in outputs if not n._op.declaration.is_producer}
+        self.shared = _read_twice(self.ops)
+        self.made = self.shared | {n._op for n in outputs if not n._op.declaration.is_producer}
         last_users = {node._op: op for op in self.ops for node in op.needs()}
         self._spent: dict[Op, list[Op]] = {op: [] for op in self.ops}
         for used, user in last_users.items():
@@ -71,18 +71,24 @@ class Plan:
 
     def run(self, context: OpContext, work: Work) -> list[Batch]:
         with use_context_and_stream(context):
-            return separate(self.evaluate(context, work))
+            iteration = Iteration(context, work.number, work.samples)
+            for op in self.ops:
+                self.step(iteration, op, work, op in self.made)
+            return separate([iteration.fetch(node) for node in self.outputs])
 
-    def evaluate(self, context: OpContext, work: Work) -> list[Batch]:
-        made = self._shared if context.only_plans else self._made
-        iteration = Iteration(context, work.number, work.samples)
-        for op in self.ops:
-            seed, drawn = self.seeds.get(op, 0), work.drawn.get(op)
-            # On the host, each user of an array takes from its file only what it needs.
-            iteration.run(op, seed, drawn, op in made, reads_files=op.device != "cpu")
-            for spent in self._spent[op]:
-                iteration.forget(spent)
-        return [iteration.fetch(node) for node in self.outputs]
+    def check(self, context: OpContext, work: Work) -> None:
+        """Raises what `run` would raise before it makes the outputs' pixels."""
+        with use_context_and_stream(context):
+            iteration = Iteration(context, work.number, work.samples)
+            for op in self.ops:
+                self.step(iteration, op, work, makes_data=False)
+
+    def step(self, iteration: Iteration, op: Op, work: Work, makes_data: bool) -> None:
+        seed, drawn = self.seeds.get(op, 0), work.drawn.get(op)
+        # On the host, each user of an array takes from its file only what it needs.
+        iteration.run(op, seed, drawn, makes_data, reads_files=op.device != "cpu")
+        for spent in self._spent[op]:
+            iteration.forget(spent)
 
 
 def separate(batches: Sequence[Batch]) -> list[Batch]:

@@ -30,6 +30,15 @@ class Workers:
     def start(self, work: Work) -> Task[list[Batch]]:
         return self._threads.submit(_in_a_context, self._contexts, self._plan.run, work)
 
+    def start_failure(self, work: Work, error: Exception) -> Task[list[Batch]]:
+        """A task that always raises, for an iteration that has failed on the fused way.
+
+        If an operator finds fault with a file or its header, it raises that error, which names the
+        operator as an unfused graph does. Otherwise it raises the given one.
+        """
+        fail = functools.partial(_fail, self._plan, [error])
+        return self._threads.submit(_in_a_context, self._contexts, fail, work)
+
     def run_here(self, work: Work) -> list[Batch]:
         # Only a context that Ctrl-C has not left in disorder is used again.
         context, self._callers_context = self._callers_context or self._new_context(), None
@@ -39,6 +48,11 @@ class Workers:
 
     def in_background(self, call: Callable[[], None]) -> Task[None]:
         return self._threads.submit(call)
+
+
+def _fail(plan: Plan, errors: list[Exception], context: OpContext, work: Work) -> None:
+    plan.check(context, work)
+    raise errors.pop()  # A frame that still held the error would form a cycle with it.
 
 
 def _in_a_context(contexts: Any, function: Callable[[OpContext, Any], Any], argument: Any) -> Any:

@@ -54,6 +54,7 @@ REGION_ARGUMENTS = {
     old_names=("numpy_reader",),
     check=exclusive("files", "file_list"),
     differences="It takes either byte order, and on the GPU it needs no GPUDirect Storage.",
+    is_heavy=True,
 )
 def numpy(
     *,

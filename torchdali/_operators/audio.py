@@ -57,6 +57,7 @@ def _to_full_scale(signals: Batch, dtype: torch.dtype) -> Batch:
     check=_check_decoder,
     differences="Files other than 16-bit WAV need soundfile. A `sample_rate` of zero gives the "
     "file's rate as the second output, and a negative one is an error.",
+    is_heavy=True,
 )
 def decode(
     encoded: Batch,

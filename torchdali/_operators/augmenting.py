@@ -12,6 +12,7 @@ from torchdali._batches.images import as_images
 from torchdali._batches.layouts import as_picture, join_frames, split_frames
 from torchdali._operators.arguments import Floats, FloatsEach, Int, IntEach, Interp, Texts
 from torchdali._operators.declaring import operator
+from torchdali._operators.fusion import keeps_sized_images
 from torchdali._program import operations as ops
 from torchdali._program.columns import Choice
 from torchdali._program.schema import Node, colour
@@ -72,7 +73,7 @@ def _program(
     return _RECOLOURINGS[name](parameter)
 
 
-@operator("_augment")
+@operator("_augment", fusion=keeps_sized_images)
 def augment(
     data: Batch,
     *,

@@ -219,7 +219,7 @@ def _centred(corners: torch.Tensor) -> torch.Tensor:
     return torch.cat([(low + high) / 2, high - low], 1)
 
 
-@operator("box_encoder", outputs=2, check=_check_encoder)
+@operator("box_encoder", outputs=2, check=_check_encoder, is_heavy=True)
 def box_encoder(
     boxes: Batch,
     labels: Batch,

@@ -57,6 +57,7 @@ def _pixel_masks(annotations: Annotations, indices: Any) -> Batch:
     differences="Preprocessed annotations have a format of their own. An unknown category, or an "
     "unknown name in `images`, is an error. A pixelwise mask shows all objects of a label, always "
     "shows the highest label where they overlap, and does not depend on `ratio`.",
+    gives_files=True,
 )
 def coco(
     *,

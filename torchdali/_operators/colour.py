@@ -13,6 +13,7 @@ from torchdali._batches.numbers import computable, positive_range, saturate
 from torchdali._batches.sampling import mix
 from torchdali._operators.arguments import DType, Float, FloatEach, Floats, ImageType, Ints
 from torchdali._operators.declaring import OLD_DTYPE, operator
+from torchdali._operators.fusion import NEEDS_SIZES, Answer, Question, keeps_images
 
 _GREY = np.array([0.299, 0.587, 0.114])
 _TO_YIQ = np.array([_GREY, [0.596, -0.274, -0.321], [0.211, -0.523, 0.311]])
@@ -34,6 +35,22 @@ def _channels_last(data: Batch) -> Batch:
     return as_picture(data, "HWC", "FHWC", "DHWC", "FDHWC")
 
 
+def _twist_fits(question: Question) -> Answer:
+    """The error for a wrong number of channels gives a shape, so it needs the sizes."""
+    images = question.images
+    return keeps_images(question) if images.is_sized or images.channels == 3 else NEEDS_SIZES
+
+
+def _conversion_fits(question: Question) -> Answer:
+    images = question.images
+    source, target = (
+        1 if question.constant(name) == DALIImageType.GRAY else 3
+        for name in ("image_type", "output_type")
+    )
+    fits = images.is_sized or images.channels == source
+    return images._replace(channels=target) if fits else NEEDS_SIZES
+
+
 def _twist(
     data: Batch, dtype: Any, hue: Any = 0, saturation: Any = 1, gain: Any = 1, offset: Any = 0
 ) -> Batch:
@@ -47,7 +64,7 @@ def _twist(
     return mix(_channels_last(data), matrices, np.reshape(offset, (-1, 1)), dtype or data.dtype)
 
 
-@operator("color_twist", ("image_type",), per_frame=True)
+@operator("color_twist", ("image_type",), per_frame=True, fusion=_twist_fits)
 def color_twist(
     data: Batch,
     *,
@@ -63,7 +80,7 @@ def color_twist(
     return _twist(data, dtype, hue, saturation, contrast * brightness, offset)
 
 
-@operator("hsv", per_frame=True)
+@operator("hsv", per_frame=True, fusion=_twist_fits)
 def hsv(
     data: Batch,
     *,
@@ -76,19 +93,19 @@ def hsv(
     return _twist(data, dtype, hue, saturation, value)
 
 
-@operator("hue", ("image_type",), per_frame=True)
+@operator("hue", ("image_type",), per_frame=True, fusion=_twist_fits)
 def hue(data: Batch, *, hue: FloatEach = 0.0, dtype: DType = None) -> Batch:
     """Turns the hue by degrees."""
     return _twist(data, dtype, hue)
 
 
-@operator("saturation", ("image_type",), per_frame=True)
+@operator("saturation", ("image_type",), per_frame=True, fusion=_twist_fits)
 def saturation(data: Batch, *, saturation: FloatEach = 1.0, dtype: DType = None) -> Batch:
     """Scales the saturation; zero gives grey."""
     return _twist(data, dtype, saturation=saturation)
 
 
-@operator("brightness_contrast", per_frame=True)
+@operator("brightness_contrast", per_frame=True, fusion=keeps_images)
 def brightness_contrast(
     data: Batch,
     *,
@@ -113,7 +130,7 @@ def brightness_contrast(
     )
 
 
-@operator("brightness", per_frame=True)
+@operator("brightness", per_frame=True, fusion=keeps_images)
 def brightness(
     data: Batch,
     *,
@@ -127,7 +144,7 @@ def brightness(
     )
 
 
-@operator("contrast", per_frame=True)
+@operator("contrast", per_frame=True, fusion=keeps_images)
 def contrast(
     data: Batch,
     *,
@@ -160,7 +177,7 @@ def convert_colours(data: Batch, source: int, target: int) -> Batch:
     return mix(data, second @ first, second @ shift + offset, data.dtype)
 
 
-@operator("color_space_conversion")
+@operator("color_space_conversion", fusion=_conversion_fits)
 def color_space_conversion(data: Batch, *, image_type: ImageType, output_type: ImageType) -> Batch:
     """Converts between RGB, BGR, GRAY and YCbCr."""
     return convert_colours(_channels_last(data), image_type, output_type)

@@ -1,6 +1,6 @@
 """Crops, slices and flips."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,18 +9,25 @@ import torch
 from torchdali._batches.batch import Batch, Shapes
 from torchdali._batches.cache_by_identity import cache_by_identity
 from torchdali._batches.gather import remap
-from torchdali._batches.images import pending
+from torchdali._batches.images import pending, unsized
 from torchdali._batches.layouts import any_picture, channel_axis, spatial_axes
 from torchdali._batches.numbers import converted
-from torchdali._batches.op_context import NeedsData
 from torchdali._batches.signals import Signals, Trimmed
-from torchdali._batches.unsized import Unsized
 from torchdali._engine.tasks import Border
 from torchdali._operators.arguments import DType, Floats, IntEach, Kind
 from torchdali._operators.declaring import OLD_DTYPE, operator
+from torchdali._operators.fusion import (
+    NEEDS_SIZES,
+    PADS,
+    Answer,
+    Misfit,
+    Question,
+    exceeds,
+    keeps_images,
+)
 from torchdali._operators.windows import Crop, Slice, Window
 from torchdali._program import operations as ops
-from torchdali._program.columns import column
+from torchdali._program.columns import Words, column
 
 _BORDERS = {
     "pad": Border.FILL,
@@ -68,7 +75,7 @@ class Bounds:
         if within and not np.count_nonzero(sizes != data.shapes):
             return converted(data, dtype)
         images = pending(data)
-        if images and within and sizes.all() and (sizes[:, 2] == data.shapes[:, 2]).all():
+        if images and within and _keeps_pixels(data, sizes):
             return converted(images.cropped(starts[:, :2], sizes[:, :2]), dtype)
         if within and isinstance(data, Signals):
             return converted(Trimmed(data, starts, sizes), dtype)
@@ -91,20 +98,62 @@ def spatial_window(data: Batch, chooser: Any, with_frames: bool = False) -> Wind
     return starts, sizes
 
 
-def with_size(data: Batch, where: Crop, bounds: Bounds) -> Batch:
+def with_size(data: Batch, where: Crop) -> Batch:
     """Crops images of unknown sizes in advance, after which the same crop changes nothing."""
-    if not isinstance(data, Unsized) or bounds.out_of_bounds_policy != "error":
-        return data
-    return data.sized_by(*_placed_crop(where, len(data)))
+    images = unsized(data)
+    return data if images is None else images.then(*_placed_crop(where, len(images)))
 
 
 @cache_by_identity
-def _placed_crop(where: Crop, count: int) -> tuple[Any, Shapes]:
+def _placed_crop(where: Crop, count: int) -> tuple[Words, Shapes]:
     sizes, places = where.wanted(count, 2)
-    if np.count_nonzero(sizes <= 0):
-        raise NeedsData
     rounds = where.rounding == "round"
     return column(count, ops.placed_crop, *sizes.T[::-1], *places.T[::-1], rounds), sizes
+
+
+_PADS = PADS._replace(argument="out_of_bounds_policy")
+
+
+def crop_fits(question: Question) -> Answer:
+    """The rule for the window alone, whatever the type."""
+    images, policy = question.images, question.constant("out_of_bounds_policy") or "error"
+    names = ["crop"] if question.has("crop") else ["crop_h", "crop_w"]
+    if not any(map(question.has, names)):
+        return images if images.is_sized else NEEDS_SIZES
+    if not images.is_sized:
+        if policy != "error":
+            return NEEDS_SIZES._replace(argument="out_of_bounds_policy")
+        for name in names:
+            if not (question.rows(name) >= 1).all():  # It stands for the whole axis.
+                return NEEDS_SIZES._replace(argument=name)
+    elif policy in _BORDERS:
+        sizes = question.sizes()
+        for name, limits in zip(names, np.hsplit(sizes, len(names)), strict=True):
+            if exceeds(np.floor(question.rows(name)), limits):
+                return _PADS
+    size = None if policy == "trim_to_shape" else question.whole_size(names)
+    return images._replace(is_sized=True, size=size)
+
+
+def _slice_fits(question: Question) -> Answer:
+    if not question.images.is_sized:
+        return NEEDS_SIZES
+    question.is_open = True
+    if question.deliver is not None:
+        data, anchor, shape = [*question.inputs, None, None][:3]
+        assert data is not None
+        where = Slice(*(question.deliver(field.name) for field in fields(Slice)))
+        bounds = Bounds(question.constant("out_of_bounds_policy"))
+        _, sizes, within = bounds.fit(data, where.window(data, anchor, shape))
+        if not within:
+            return _PADS
+        if not _keeps_pixels(data, sizes):
+            return Misfit("it is empty, or drops channels", "slice only the height and the width")
+    return question.type_misfit() or question.images._replace(size=None)
+
+
+def _keeps_pixels(images: Batch, sizes: Shapes) -> bool:
+    return bool(sizes.all() and (sizes[:, 2] == images.shapes[:, 2]).all())
 
 
 def flipped(data: Batch, choices: dict[str, Any]) -> Batch:
@@ -125,15 +174,16 @@ def flipped(data: Batch, choices: dict[str, Any]) -> Batch:
     ("image_type",),
     renamed=OLD_DTYPE,
     differences="A depth is refused, not ignored, unless the data are volumes, or FHWC frames.",
+    fusion=lambda question: question.type_misfit() or crop_fits(question),
 )
 def crop(data: Batch, *, where: Crop, bounds: Bounds, dtype: DType = None) -> Batch:
     """Cuts a window of a given size, whose position is a share of the room that it has."""
-    data = with_size(any_picture(data), where, bounds)
+    data = with_size(any_picture(data), where)
     frames_are_depth = data.layout == "FHWC"
     return bounds.cut(data, spatial_window(data, where, frames_are_depth), dtype)
 
 
-@operator("slice", ("image_type",), renamed=OLD_DTYPE, host_inputs=(1, 2))
+@operator("slice", ("image_type",), renamed=OLD_DTYPE, host_inputs=(1, 2), fusion=_slice_fits)
 def slice_(
     data: Batch,
     anchor: Batch | None = None,
@@ -147,7 +197,7 @@ def slice_(
     return bounds.cut(data, where.window(data, anchor, shape), dtype)
 
 
-@operator("flip")
+@operator("flip", fusion=keeps_images)
 def flip(
     data: Batch, *, horizontal: IntEach = 1, vertical: IntEach = 0, depthwise: IntEach = 0
 ) -> Batch:

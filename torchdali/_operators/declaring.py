@@ -18,6 +18,7 @@ from torchdali._batches.gather import take
 from torchdali._batches.layouts import join_frames, split_frames
 from torchdali._batches.rows import ranges
 from torchdali._operators.arguments import Kind, require
+from torchdali._operators.fusion import Rule
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 Declarer = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -49,6 +50,10 @@ class Declaration:
     calls_python: bool = False
     host_inputs: tuple[int, ...] = ()  # Parameters, which are used on the host.
     shape_inputs: tuple[int, ...] = ()  # Inputs whose elements are not read.
+    needs_shapes: bool = True  # False if it takes only the type or the names of those.
+    fusion: Rule | None = None  # Without one, it needs the pixels of images that it takes.
+    gives_files: bool = False  # Its first output is whole files, which a decoder can read instead.
+    is_heavy: bool = False  # No graph that has it is fused.
     per_frame: bool = False  # Arguments may have a value for each frame of a sequence.
     hints: tuple[str, ...] = ()  # Accepted, and without effect.
     renamed: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Old arguments.
@@ -74,19 +79,19 @@ class Declaration:
                 memo[count] = constants
         values, nodes, open_groups = constants
         if nodes:
-            values = values | {name: self._deliver(name, given, count) for name in nodes}
+            values = values | {name: self.deliver(name, given, count) for name in nodes}
             self._gather(values, open_groups)
         return self.function(*inputs, **values)
 
     def _constants(self, given: Mapping[str, Any], count: int) -> tuple[Any, list[str], list[str]]:
-        """Their values, and the arguments and groups that nodes change."""
+        """Gives the constants' values, and names the arguments and groups that nodes change."""
         nodes = [name for name in self.arguments if isinstance(given.get(name), Batch)]
-        values = {n: self._deliver(n, given, count) for n in self.arguments if n not in nodes}
+        values = {n: self.deliver(n, given, count) for n in self.arguments if n not in nodes}
         open_groups = [n for n, kind in self.groups.items() if {*nodes} & {*_fields(kind)}]
         self._gather(values, [name for name in self.groups if name not in open_groups])
         return values, nodes, open_groups
 
-    def _deliver(self, name: str, given: Mapping[str, Any], count: int) -> Any:
+    def deliver(self, name: str, given: Mapping[str, Any], count: int) -> Any:
         kind, default = self.arguments[name]
         try:
             return kind.deliver(given.get(name, default), count)

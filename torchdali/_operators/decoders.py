@@ -6,25 +6,27 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from PIL import Image
 
-from torchdali._batches.batch import Batch
+from torchdali._batches.batch import CPU, Batch, Shapes
 from torchdali._batches.enums import DALIDataType, DALIImageType
-from torchdali._batches.files import bundle_of
-from torchdali._batches.images import Encoded, SymbolicImages, eight_bit_rgb
+from torchdali._batches.files import UnreadFiles, bundle_of
+from torchdali._batches.images import Encoded, SymbolicImages, eight_bit_rgb, unsized
 from torchdali._batches.numbers import positive_range, saturate
-from torchdali._batches.op_context import NeedsData, op_context
-from torchdali._batches.unsized import Unread, Unsized
-from torchdali._engine.pillow import orientation_of, with_pillow
+from torchdali._batches.op_context import op_context
+from torchdali._engine.native import evaluate
+from torchdali._engine.pillow import orientation_of, upright_turn, with_pillow
 from torchdali._engine.sources import Bundle
 from torchdali._operators.arguments import Bool, DType, ImageType
 from torchdali._operators.colour import convert_colours
-from torchdali._operators.cropping import Bounds, spatial_window, with_size
+from torchdali._operators.cropping import Bounds, crop_fits, spatial_window, with_size
 from torchdali._operators.declaring import Declarer, operator
+from torchdali._operators.fusion import NEEDS_SIZES, Answer, ImageFacts, Misfit, Question
 from torchdali._operators.windows import Crop, RandomArea, Slice
 from torchdali._program import operations as ops
 from torchdali._program.chains import BOX
-from torchdali._program.columns import Words, column, only_where
+from torchdali._program.columns import Words, column
 
 _HINTS = (
     *("affine", "cache_batch_copy", "cache_debug", "cache_size", "cache_threshold", "cache_type"),
@@ -36,20 +38,6 @@ _HINTS = (
 _DIFFERENCES = (
     "Pixels are Pillow's on both devices. GRAY is computed from RGB. Formats other than sequential "
     "JPEG are decoded by Pillow, which keeps 16 bits only for grey images."
-)
-# By EXIF orientation: whether the axes swap, and then whether rows and columns flip.
-_TURNS = np.array(
-    [
-        [0, 0, 0],
-        [0, 0, 0],
-        [0, 0, 1],
-        [0, 1, 1],
-        [0, 1, 0],
-        [1, 0, 0],
-        [1, 0, 1],
-        [1, 1, 1],
-        [1, 1, 0],
-    ]
 )
 
 
@@ -77,17 +65,37 @@ def _own_mode(image: Image.Image) -> str:
     return "L" if len(image.getbands()) == 1 else "RGB"
 
 
-def _headers(bundle: Bundle, adjust_orientation: bool) -> tuple[Any, Any]:
-    """The stored shapes, and each image's row of _TURNS."""
+def _headers(bundle: Bundle, adjust_orientation: bool) -> tuple[Shapes, NDArray[np.int64]]:
+    """The stored shapes, and the EXIF orientations to apply."""
     with op_context().waiting():
         headers = op_context().crew.peek(torch.from_numpy(bundle.memory), bundle.extents)
     for row in np.flatnonzero(headers[:, 0] == 0).tolist():
         headers[row] = with_pillow(bundle[row], _header_by_pillow)
-    return headers[:, :3], _TURNS[headers[:, 3] * adjust_orientation]
+    return headers[:, :3], np.maximum(headers[:, 3] * adjust_orientation, 1)
 
 
-def _upright(shapes: Any, turns: Any) -> Any:
-    return np.where(turns[:, :1], shapes[:, [1, 0, 2]], shapes)
+def _upright(shapes: Shapes, orientations: NDArray[np.int64]) -> Shapes:
+    shapes = shapes.copy()
+    if orientations.max() > 1:
+        shapes[:, 1::-1] = evaluate(shapes[:, 1::-1], column(len(shapes), ops.turn, orientations))
+    return shapes
+
+
+def _decoding_fits(question: Question) -> Answer:
+    output_type = question.constant("output_type")
+    if output_type == DALIImageType.ANY_DATA:
+        return Misfit("the channels depend on the files", "decode to RGB or GRAY", "output_type")
+    return question.type_misfit() or ImageFacts(1 if output_type == DALIImageType.GRAY else 3)
+
+
+def _cropped_decoding_fits(question: Question) -> Answer:
+    if isinstance(images := _decoding_fits(question), Misfit):
+        return images
+    question.images = images
+    return crop_fits(question)
+
+
+_SLICES = NEEDS_SIZES._replace(remedy="use decoders.image_crop or decoders.image_random_crop")
 
 
 @dataclass(frozen=True)
@@ -97,7 +105,7 @@ class Decoding:
     adjust_orientation: Bool = True
 
     def open(self, encoded: Batch) -> Batch:
-        """In RGB, grey, or each file's own channels."""
+        """Gives the images in RGB, grey, or each file's own channels."""
         if op_context().only_plans:
             return self._in_advance(encoded)
         bundle = bundle_of(encoded)
@@ -109,38 +117,37 @@ class Decoding:
             return self._by_pillow(bundle, shapes, turns)
         images = SymbolicImages(Encoded(bundle), shapes, op_context().device)
         images.source_info = bundle.names
-        if np.count_nonzero(turns[:, 0]):
-            swaps = only_where(column(len(images), ops.swap_axes), turns[:, 0])
-            images = images.then(swaps, sizes=_upright(shapes, turns)[:, :2])
-        images = images.flipped(turns[:, 1], turns[:, 2])
+        if turns.max() > 1:
+            images = images.step(ops.turn, turns, sizes=_upright(shapes, turns)[:, :2])
         return images.step(ops.grey) if self.output_type == DALIImageType.GRAY else images
 
-    def _in_advance(self, encoded: Batch) -> Unsized:
-        if self.output_type == DALIImageType.ANY_DATA or self.dtype not in (None, torch.uint8):
-            raise NeedsData
-        files = encoded.paths if isinstance(encoded, Unread) else bundle_of(encoded)
-        names = files if isinstance(files, list) else files.names
+    def _in_advance(self, encoded: Batch) -> SymbolicImages:
+        files = encoded.paths if isinstance(encoded, UnreadFiles) else bundle_of(encoded)
         is_grey = self.output_type == DALIImageType.GRAY
-        images = Unsized(Encoded(files, self.adjust_orientation), names, 1 if is_grey else 3)
-        images = images.step(ops.turn, 0) if self.adjust_orientation else images
-        return images.step(ops.grey) if is_grey else images
+        images = SymbolicImages(Encoded(files, self.adjust_orientation), 1 if is_grey else 3, CPU)
+        images.source_info = files if isinstance(files, list) else files.names
+        images = images.fixed_step(ops.turn, 0) if self.adjust_orientation else images
+        return images.fixed_step(ops.grey) if is_grey else images
 
     def finish(self, images: Batch) -> Batch:
         if self.output_type in (DALIImageType.BGR, DALIImageType.YCbCr):
             return convert_colours(images, DALIImageType.RGB, self.output_type)
         return images
 
-    def _by_pillow(self, bundle: Bundle, shapes: Any, turns: Any) -> Batch:
-        samples = []
-        for source, channels, (swap, *flips) in zip(bundle, shapes[:, 2], turns, strict=True):
-            pixels = with_pillow(source, functools.partial(self._pixels, int(channels)))
-            pixels = pixels.transpose(0, 1) if swap else pixels
-            samples.append(pixels.flip(np.flatnonzero(flips).tolist()))
+    def _by_pillow(self, bundle: Bundle, shapes: Shapes, turns: NDArray[np.int64]) -> Batch:
+        samples = [
+            with_pillow(source, functools.partial(self._pixels, channels, turn))
+            for source, channels, turn in zip(
+                bundle, shapes[:, 2].tolist(), turns.tolist(), strict=True
+            )
+        ]
         images = Batch.of_samples(samples, "HWC").to(op_context().device)
         images.source_info = bundle.names
         return images
 
-    def _pixels(self, channels: int, image: Image.Image) -> torch.Tensor:
+    def _pixels(self, channels: int, orientation: int, image: Image.Image) -> torch.Tensor:
+        if (turn := upright_turn(orientation)) is not None:
+            image = image.transpose(turn)
         dtype = self.dtype or torch.uint8
         if image.mode.startswith("I"):
             shares = np.repeat(np.asarray(image)[..., None] / 65535, channels, 2)
@@ -151,16 +158,16 @@ class Decoding:
         return saturate(torch.from_numpy(shares * positive_range(dtype)), dtype)
 
 
-@_decoder("image", "image_decoder")
+@_decoder("image", "image_decoder", fusion=_decoding_fits)
 def image(encoded: Batch, *, how: Decoding) -> Batch:
     """Decodes to HWC, upright by the EXIF orientation."""
     return how.finish(how.open(encoded))
 
 
-@_decoder("image_crop", "image_decoder_crop")
+@_decoder("image_crop", "image_decoder_crop", fusion=_cropped_decoding_fits)
 def image_crop(encoded: Batch, *, how: Decoding, where: Crop) -> Batch:
     """Decodes the window that `crop` would cut."""
-    images = with_size(how.open(encoded), where, Bounds())
+    images = with_size(how.open(encoded), where)
     return how.finish(Bounds().cut(images, spatial_window(images, where)))
 
 
@@ -169,16 +176,16 @@ def _drawn_crop(count: int) -> Words:
     return column(count, ops.crop, 0, 0, 0, 0, drawn=BOX)
 
 
-@_decoder("image_random_crop", "image_decoder_random_crop", random=True)
+@_decoder("image_random_crop", "image_decoder_random_crop", random=True, fusion=_decoding_fits)
 def image_random_crop(encoded: Batch, *, how: Decoding, where: RandomArea) -> Batch:
     """Decodes a window of random area, aspect and position."""
     images = how.open(encoded)
-    if isinstance(images, Unsized):
-        return how.finish(images.then(where.drawing(len(images))).then(_drawn_crop(len(images))))
+    if symbolic := unsized(images):
+        return how.finish(symbolic.then(where.drawing(len(images))).then(_drawn_crop(len(images))))
     return how.finish(Bounds().cut(images, spatial_window(images, where)))
 
 
-@_decoder("image_slice", "image_decoder_slice")
+@_decoder("image_slice", "image_decoder_slice", fusion=lambda _: _SLICES)
 def image_slice(
     encoded: Batch,
     anchor: Batch | None = None,
@@ -197,6 +204,7 @@ def image_slice(
     devices=("cpu",),
     old_names=("experimental.peek_image_shape",),
     renamed={"type": "dtype"},
+    is_heavy=True,
 )
 def peek_image_shape(
     encoded: Batch,

@@ -34,6 +34,7 @@ def _check_file_reader(given: Mapping[str, Any]) -> None:
     old_names=("file_reader",),
     check=_check_file_reader,
     differences="`random_shuffle` permutes the whole shard, not a window of `initial_fill`.",
+    gives_files=True,
 )
 def file(
     *,
@@ -69,7 +70,7 @@ def file(
     return Reader(len(files), sharding, load)
 
 
-@operator("io.file.read", ("dont_use_mmap", "use_o_direct"), devices=("cpu",))
+@operator("io.file.read", ("dont_use_mmap", "use_o_direct"), devices=("cpu",), gives_files=True)
 def read(filepaths: Batch) -> Batch:
     """Reads the files whose paths are given as bytes."""
     bundle = bundle_of(filepaths)

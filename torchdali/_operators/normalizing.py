@@ -1,6 +1,7 @@
 """Operators that subtract a mean and divide by a deviation."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,9 @@ from torchdali._operators.arguments import (
     Text,
     require,
 )
-from torchdali._operators.cropping import Bounds, flipped, spatial_window, with_size
+from torchdali._operators.cropping import Bounds, crop_fits, flipped, spatial_window, with_size
 from torchdali._operators.declaring import OLD_DTYPE, exclusive, operator
+from torchdali._operators.fusion import Answer, Misfit, Question
 from torchdali._operators.reductions import padded, reduce
 from torchdali._operators.windows import Crop
 
@@ -74,7 +76,29 @@ def _keeps_all(where: Crop, shapes: Shapes, layout: str) -> bool:
     return layout == "HWC" and np.array_equal(where.window(shapes[:, :2])[1], shapes[:, :2])
 
 
-@operator("crop_mirror_normalize", ("image_type",), renamed=OLD_DTYPE)
+def _normalizing_fits(question: Question) -> Answer:
+    """A program ends with one table for the whole batch."""
+    if question.constant("pad_output"):
+        return Misfit("it adds a channel", "leave that to the model", "pad_output")
+    if question.constant("output_layout") not in ("CHW", "HWC", ""):
+        return Misfit("a program writes only CHW and HWC", "use one of those", "output_layout")
+    for name in ("mean", "std", "scale"):
+        rows = question.rows(name)
+        is_shared = rows.shape[1] in (1, question.images.channels) and (rows == rows[:1]).all()
+        if not is_shared or (name == "scale" and not math.isfinite(rows.sum())):
+            return Misfit(
+                "its values differ between samples, or do not suit the channels",
+                "give one number, or one for each channel",
+                name,
+            )
+    if isinstance(images := crop_fits(question), Misfit):
+        return images
+    dtype = question.constant("dtype")
+    assert isinstance(dtype, int)
+    return images._replace(dtype=DALIDataType(dtype), is_output=True)
+
+
+@operator("crop_mirror_normalize", ("image_type",), renamed=OLD_DTYPE, fusion=_normalizing_fits)
 def crop_mirror_normalize(
     data: Batch,
     *,
@@ -90,7 +114,7 @@ def crop_mirror_normalize(
     pad_output: Bool = False,
 ) -> Batch:
     """Crops, mirrors, gives scale * (x - mean) / std + shift, casts, and transposes."""
-    data = with_size(any_picture(data), where, bounds)
+    data = with_size(any_picture(data), where)
     layout, dtype = output_layout or data.layout, dtype or data.dtype
     if sorted(layout) != sorted(data.layout):
         raise ValueError(f"output_layout={layout!r} is no permutation of {data.layout!r}")
@@ -127,12 +151,17 @@ def _finish(
         _shared_table(mean, factor, shift, dtype) if fits and data.dtype == torch.uint8 else None
     )
     if table and (images := as_images(data)):
-        return images.rendering(table, layout)
+        return images.output(table, layout)
     means, factors = (each_sample(data, values, channel_axis(data)) for values in (mean, factor))
     return transpose(_over_batch(data, means, factors, shift, dtype), order, layout)
 
 
-@operator("crop_cast_permute", renamed=OLD_DTYPE, differences="DALI itself no longer has it.")
+@operator(
+    "crop_cast_permute",
+    renamed=OLD_DTYPE,
+    differences="DALI itself no longer has it.",
+    fusion=_normalizing_fits,
+)
 def crop_cast_permute(
     data: Batch, *, where: Crop, dtype: DType = DALIDataType.FLOAT, output_layout: Text = "CHW"
 ) -> Batch:

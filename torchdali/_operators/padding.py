@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from torchdali._batches.batch import Batch
+from torchdali._batches.batch import Batch, Shapes
 from torchdali._batches.gather import move, remap
 from torchdali._batches.layouts import as_picture, axes_of, channel_axis
 from torchdali._operators.arguments import (
@@ -19,19 +19,12 @@ from torchdali._operators.arguments import (
     widen,
 )
 from torchdali._operators.declaring import exclusive, operator
+from torchdali._operators.fusion import NEEDS_SIZES, PADS, Answer, Question
 
 
-@operator("pad", check=exclusive("axes", "axis_names"))
-def pad(
-    data: Batch,
-    *,
-    axes: IntsEach = None,
-    axis_names: Text = None,
-    shape: IntsEach = None,
-    align: IntsEach = None,
-    fill_value: FloatEach = 0.0,
-) -> Batch:
-    """Pads at the end of the axes, to the batch's largest extent or to at least `shape`."""
+def _padded_shapes(
+    data: Batch, axes: IntsEach, axis_names: Text, shape: IntsEach, align: IntsEach
+) -> Shapes:
     if axes is None or not axes.size:
         axes = np.array([axes_of(data, None, axis_names or None) or range(data.ndim)], np.int64)
     require(
@@ -51,6 +44,40 @@ def pad(
         wanted = wanted + -wanted % widen(align, own.shape[1], "align")
     sizes = data.shapes.copy()
     sizes[chosen] = wanted
+    return sizes
+
+
+def _pad_fits(question: Question) -> Answer:
+    """It fits only if it has nothing to pad."""
+    images = question.images
+    if not images.is_sized:
+        return NEEDS_SIZES
+    question.is_open = True
+    if question.deliver is None:
+        pads = images.size is not None and bool(
+            (question.rows("shape") > max(*images.size, 3)).any()
+        )
+    else:
+        data, given = (
+            question.inputs[0],
+            map(question.deliver, ("axes", "axis_names", "shape", "align")),
+        )
+        pads = not np.array_equal(_padded_shapes(data, *given), data.shapes)
+    return PADS if pads else images
+
+
+@operator("pad", check=exclusive("axes", "axis_names"), fusion=_pad_fits)
+def pad(
+    data: Batch,
+    *,
+    axes: IntsEach = None,
+    axis_names: Text = None,
+    shape: IntsEach = None,
+    align: IntsEach = None,
+    fill_value: FloatEach = 0.0,
+) -> Batch:
+    """Pads at the end of the axes, to the batch's largest extent or to at least `shape`."""
+    sizes = _padded_shapes(data, axes, axis_names, shape, align)
     return (
         data if np.array_equal(sizes, data.shapes) else remap(data, sizes, fill=fill_value[:, None])
     )

@@ -7,21 +7,22 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from torchdali._batches.batch import Batch, Shapes
 from torchdali._batches.cache_by_identity import cache_by_identity
 from torchdali._batches.enums import DALIInterpType as Filter
 from torchdali._batches.images import as_images
 from torchdali._batches.layouts import spatial_axes
-from torchdali._batches.numbers import converted, round_away
-from torchdali._batches.op_context import CPU, NeedsData
+from torchdali._batches.numbers import converted
+from torchdali._batches.op_context import CPU
 from torchdali._batches.sampling import filter_axes
 from torchdali._engine.crew import upload
 from torchdali._operators.arguments import Bool, DType, InterpEach, require
 from torchdali._operators.cropping import flipped
+from torchdali._operators.fusion import Misfit, Question
 from torchdali._program import operations as ops
-from torchdali._program.columns import column
-from torchdali._program.types import Axis, Fit
+from torchdali._program.columns import Words, column
 
 RESAMPLING_HINTS = ("minibatch_size", "temp_buffer_hint")
 RESAMPLING_DIFFERENCES = (
@@ -47,10 +48,11 @@ _SHAPES: dict[int, tuple[Callable[[torch.Tensor], torch.Tensor], int, int]] = {
     Filter.INTERP_GAUSSIAN: (lambda x: torch.exp(-4 * x * x), 1, 64),
 }
 _RADII = np.array([radius for _, radius, _ in _SHAPES.values()], np.float32)
-_FUSED = Filter.INTERP_NN, Filter.INTERP_LINEAR, Filter.INTERP_TRIANGULAR
-_NATIVE_MODES = {"default": Fit.STRETCH} | {fit.name.lower(): fit for fit in Fit}
+# Bytes are rounded between the axes if a batch uses only these filters.
+_IN_BYTES = Filter.INTERP_NN, Filter.INTERP_LINEAR, Filter.INTERP_TRIANGULAR
 _FEW_WEIGHTS = 1 << 13  # The host makes these in less time than it takes to launch the kernels.
-_IS_FUSED = np.array([filter in _FUSED for filter in _SHAPES])
+_IS_IN_FLOATS = np.array([filter not in _IN_BYTES for filter in _SHAPES])
+_WINDOW = "left", "top", "across", "down"
 
 
 @dataclass(frozen=True)
@@ -76,38 +78,35 @@ class Resampling:
         origins, spans = np.minimum(low, high).astype(np.float32), np.abs(high - low)
         scales = (spans / sizes).astype(np.float32)
         filters = np.where(scales > 1, self._filter(self.min_filter), magnifying)
+        if dtype == torch.uint8 and (images := as_images(data)):
+            window = *low.T[::-1], *(high - low).T[::-1]
+            in_floats = _IS_IN_FLOATS[filters].any()
+            return images.then(
+                self._nodes(len(data), *sizes.T[::-1], *window, in_floats=in_floats), sizes
+            )
         radii = _RADII[filters] * (np.maximum(scales, 1) if self.antialias else np.float32(1))
-        images = as_images(data) if dtype == torch.uint8 and _IS_FUSED[filters].all() else None
-        if images is None:
-            changed = np.flatnonzero(changes.any(0)).tolist()
-            columns = (v[:, changed].T for v in (sizes, filters, origins, scales, radii))
-            data = _resample(data, [axes[k] for k in changed], dtype, *columns)
-        else:
-            for k, axis in ((1, Axis.X), (0, Axis.Y)):
-                window = origins[:, k], scales[:, k], radii[:, k]
-                data = images = images.step(
-                    ops.resample_window, axis, sizes[:, k], *window, sizes=None if k else sizes
-                )
+        changed = np.flatnonzero(changes.any(0)).tolist()
+        columns = (v[:, changed].T for v in (sizes, filters, origins, scales, radii))
+        data = _resample(data, [axes[k] for k in changed], dtype, *columns)
         if not np.count_nonzero(high < low):
             return converted(data, dtype)
         names = [data.layout[axis] for axis in axes]
         return flipped(converted(data, dtype), dict(zip(names, (high < low).T, strict=True)))
 
     @cache_by_identity
-    def in_advance(self, wanted: Any, mode: str, drawn: tuple[str, ...] = ()) -> tuple[Any, Any]:
-        """The steps that do the same to images of unknown sizes, and the new sizes if known."""
-        filters = self._filter(self.min_filter), self._filter(self.mag_filter)
-        if self.dtype not in (None, torch.uint8) or not all(_IS_FUSED[f].all() for f in filters):
-            raise NeedsData
-        number = _NATIVE_MODES[mode]
-        arguments = (
-            *wanted.T[::-1],
-            number,
-            *(_RADII[f].reshape(-1) for f in filters),
-            self.antialias,
-        )
-        steps = column(len(wanted), ops.resize_window, *arguments, 0, 0, 0, 0, drawn=drawn)
-        return steps, round_away(wanted) if number == Fit.STRETCH else None
+    def of_drawn_window(self, count: int, sizes: Shapes | None) -> Words:
+        """Nodes that take the window from the stack, and without `sizes` the new size too."""
+        in_floats = _IS_IN_FLOATS[self._filter(self.min_filter)].any()
+        drawn = ("width", "height", *_WINDOW) if sizes is None else _WINDOW
+        width, height = (0, 0) if sizes is None else sizes.T[::-1]
+        return self._nodes(count, width, height, 0, 0, 0, 0, in_floats=in_floats, drawn=drawn)
+
+    def _nodes(
+        self, count: int, *geometry: ArrayLike, in_floats: ArrayLike, drawn: tuple[str, ...] = ()
+    ) -> Words:
+        filters = (np.ravel(self._filter(own)) for own in (self.min_filter, self.mag_filter))
+        how = *filters, self.antialias, in_floats
+        return column(count, ops.resize_window, *geometry, *how, drawn=drawn)
 
     def _filter(self, own: Any) -> Any:
         chosen = self.interp_type if own is None else own
@@ -115,6 +114,25 @@ class Resampling:
             return Filter.INTERP_LINEAR
         require((chosen >= 0) & (chosen < len(_SHAPES)), "the filter", chosen, "a DALIInterpType")
         return chosen[:, None]
+
+
+def resampling_misfit(question: Question) -> Misfit | None:
+    """For unsized images, whether a batch is resampled in floats must not depend on their sizes."""
+    given = [name for name in ("min_filter", "mag_filter") if question.has(name)]
+    if not question.images.is_sized and given:
+        kinds = []
+        for name in ("min_filter", "mag_filter"):
+            source = name if name in given else "interp_type"
+            filters = question.rows(source) if question.has(source) else np.array([[_IN_BYTES[1]]])
+            kinds.append(~np.isin(filters, _IN_BYTES))
+        if all(map(len, kinds)) and (kinds[0] | kinds[1]).any() != (kinds[0] & kinds[1]).any():
+            return Misfit(
+                "only one of its two filters is linear, triangular or nearest, so its rounding "
+                "depends on the files' sizes",
+                "give one interp_type in place of min_filter and mag_filter",
+                given[0],
+            )
+    return question.type_misfit()
 
 
 def _resample(
@@ -127,7 +145,10 @@ def _resample(
     scales: Any,
     radii: Any,
 ) -> Batch:
-    """The arrays are [axes, samples]. All weights are made at once, as launches cost the most."""
+    """Resamples what is no uint8 image, with the arithmetic of csrc/image/float_weights.h.
+
+    The arrays are [axes, samples]. All weights are made at once, as launches cost the most.
+    """
     taps = np.maximum(np.ceil(2 * radii), 1).astype(np.int64)
     table, middles, halves = _tables()
     reach, nearest = np.maximum(radii, 0.5), radii == 0

@@ -1,17 +1,17 @@
-"""Operators that resize, and DALI's rules for the output's size."""
+"""Operators that resize. The `plan_resize` operation has DALI's rules for the output's size."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from torchdali._batches.batch import Batch, Shapes
 from torchdali._batches.cache_by_identity import cache_by_identity
+from torchdali._batches.images import unsized
 from torchdali._batches.layouts import any_picture, spatial_axes
-from torchdali._batches.numbers import round_away
-from torchdali._batches.op_context import NeedsData
-from torchdali._batches.unsized import Unsized
+from torchdali._engine.native import evaluate
 from torchdali._operators.arguments import (
     Bool,
     FloatEach,
@@ -24,11 +24,24 @@ from torchdali._operators.arguments import (
     widen,
 )
 from torchdali._operators.declaring import exclusive, operator
-from torchdali._operators.resampling import RESAMPLING_DIFFERENCES, RESAMPLING_HINTS, Resampling
+from torchdali._operators.fusion import NEEDS_SIZES, Answer, Misfit, Question
+from torchdali._operators.resampling import (
+    RESAMPLING_DIFFERENCES,
+    RESAMPLING_HINTS,
+    Resampling,
+    resampling_misfit,
+)
 from torchdali._operators.windows import Crop, RandomArea
-from torchdali._program.chains import BOX
+from torchdali._program import operations as ops
+from torchdali._program.columns import Words, column, fields_of
+from torchdali._program.types import Fit
 
-_MODES = ("default", "stretch", "not_larger", "not_smaller")
+_FITS = {
+    "default": Fit.STRETCH,
+    "stretch": Fit.STRETCH,
+    "not_larger": Fit.NOT_LARGER,
+    "not_smaller": Fit.NOT_SMALLER,
+}
 _ONE_SIZE = exclusive(
     "size", "resize_x resize_y resize_z", "resize_shorter", "resize_longer", needed=True
 )
@@ -42,51 +55,40 @@ class Sizing:
     resize_z: FloatEach = None
     resize_shorter: FloatEach = None
     resize_longer: FloatEach = None
-    mode: Annotated[Any, Kind("str", choices=_MODES)] = "default"
+    mode: Annotated[Any, Kind("str", choices=tuple(_FITS))] = "default"
     max_size: Floats = None
     roi_start: FloatsEach = None
     roi_end: FloatsEach = None
     roi_relative: Bool = False
     subpixel_scale: Bool = True
 
-    def plan(self, extents: Shapes) -> tuple[Shapes, Any, Any]:
-        """The output's sizes, and the window of the input that it shows."""
-        low, high = self._region(extents)
-        wanted, mode = self._wanted(extents.shape)
-        require(np.abs(wanted) < 2**28, "the size", wanted, "finite, and below 2^28")
-        is_plain = self.roi_start is None and self.max_size is None and mode == "default"
-        if is_plain and not np.count_nonzero((wanted < 1) | (wanted != np.rint(wanted))):
-            return wanted.astype(np.int64), low, high  # The usual case, and a third of the work.
-        exact = self._complete(np.abs(wanted), np.abs(high - low), mode)
-        flips = (wanted < 0) != (high < low)
-        if mode in ("default", "stretch"):  # In DALI, only an axis whose size is given can flip.
-            flips &= wanted != 0
-        low, high = np.minimum(low, high), np.maximum(low, high)
-        low, high = np.where(flips, high, low), np.where(flips, low, high)
-        sizes = np.maximum(round_away(exact), 1)
-        if self.subpixel_scale:  # The window gives way, about its centre, and the scale stays.
-            centre, stretch = (low + high) / 2, sizes / exact
-            low, high = centre + (low - centre) * stretch, centre + (high - centre) * stretch
-        return sizes, low, high
+    def plan(self, data: Batch) -> tuple[Shapes, NDArray[np.float64], NDArray[np.float64]]:
+        """The output's sizes, and the start and end of the window of the input that it shows."""
+        extents = data.shapes[:, spatial_axes(data)]
+        nodes = self.nodes(*extents.shape)
+        require(data.shapes > 0, "the input's shape", data.shapes, "free of zeros")
+        return _planned(nodes, extents)
 
     @cache_by_identity
-    def in_advance(self, count: int) -> tuple[Any, str]:
-        """The wanted sizes and the mode, if the engine can do the rest by itself."""
-        wanted, mode = self._wanted((count, 2))
-        has_limits = any(own is not None for own in (self.roi_start, self.roi_end, self.max_size))
-        if has_limits or not self.subpixel_scale or not 1 <= wanted.min() <= wanted.max() < 2**28:
-            raise NeedsData
-        return wanted, mode
-
-    def _region(self, extents: Shapes) -> tuple[Any, Any]:
+    def nodes(self, count: int, rank: int) -> Words:
+        """Nodes that leave each sample's new size and window on the stack."""
         if (self.roi_start is None) != (self.roi_end is None):
             raise ValueError("roi_start and roi_end must be given together")
-        if self.roi_start is None:
-            return np.zeros(extents.shape, order="F"), extents.astype(np.float64)
-        unit = extents if self.roi_relative else np.float64(1)
-        low = widen(self.roi_start, extents.shape[1], "roi_start") * unit
-        high = widen(self.roi_end, extents.shape[1], "roi_end") * unit
-        return low, np.where(np.abs(high - low) < 1e-3, low + 1e-3, high)
+        nodes = column(count, ops.plan_resize, 0, np.inf, 0, 0, 1, True, 0, 0, self.subpixel_scale)
+        fields = fields_of(nodes, ops.plan_resize)
+        if self.roi_start is not None:
+            fields["region_start"][:, :rank] = widen(self.roi_start, rank, "roi_start")[:, ::-1]
+            fields["region_end"][:, :rank] = widen(self.roi_end, rank, "roi_end")[:, ::-1]
+            fields["is_relative"] = self.roi_relative
+        wanted, mode = self._wanted((count, rank))
+        require(np.abs(wanted) < 2**28, "the size", wanted, "finite, and below 2^28")
+        fields["wanted"][:, :rank] = wanted[:, ::-1]
+        fields["fit"], fields["keeps_aspect"] = _FITS[mode], mode == "default"
+        if self.max_size is not None:
+            fields["max_size"][:, :rank] = widen(np.array([self.max_size]), rank, "max_size")[
+                :, ::-1
+            ]
+        return nodes
 
     def _wanted(self, shape: tuple[int, ...]) -> tuple[Any, str]:
         wanted = np.zeros(shape, np.float32, "F")
@@ -105,26 +107,55 @@ class Sizing:
                 wanted[:, axis] = side
         return wanted, self.mode
 
-    def _complete(self, wanted: Any, spans: Any, mode: str) -> Any:
-        """Zero stands for a size that was not given."""
-        given, scales = wanted > 0, wanted / spans
-        most = np.inf
-        if self.max_size is not None:
-            most = widen(np.array([self.max_size]), spans.shape[1], "max_size")
-        if mode in ("default", "stretch"):
-            counts = np.maximum(given.sum(1, keepdims=True), 1)
-            average = np.where(given, scales, 1).prod(1, keepdims=True) ** (1 / counts)
-            exact = np.minimum(
-                np.where(given, wanted, spans * (average if mode == "default" else 1)), most
-            )
-        else:
-            if mode == "not_smaller":
-                scale = scales.max(1, keepdims=True)
-            else:
-                scale = np.where(given, scales, np.inf).min(1, keepdims=True)
-            scale = np.where(given.any(1, keepdims=True), scale, 1)
-            exact = spans * np.minimum(scale, (most / spans).min(1, keepdims=True))
-        return exact.astype(np.float32)
+
+def _planned(
+    nodes: Words, extents: Shapes
+) -> tuple[Shapes, NDArray[np.float64], NDArray[np.float64]]:
+    count, rank = extents.shape
+    if rank == 3:
+        nodes = nodes.copy()
+        fields_of(nodes, ops.plan_resize)["depth"] = extents[:, 0]
+    numbers = evaluate(extents[:, :-3:-1], nodes, numbers=3 * rank)[:, 2:]
+    sizes, starts, spans = numbers.reshape(count, 3, rank)[..., ::-1].swapaxes(0, 1)
+    return sizes.astype(np.int64), starts, starts + spans
+
+
+@cache_by_identity
+def _fixed_sizes(nodes: Words) -> Shapes | None:
+    """The sizes that the nodes give to any images, or None if they depend on the images."""
+    fields = fields_of(nodes, ops.plan_resize)
+    if fields["fit"][0] != Fit.STRETCH or not fields["wanted"][:, :2].all():
+        return None
+    return _planned(nodes, np.ones((len(nodes), 2), np.int64))[0]
+
+
+def _resize_fits(question: Question) -> Answer:
+    images = question.images
+    if misfit := resampling_misfit(question):
+        return misfit
+    if question.constant("save_attrs") and not images.is_sized:
+        return NEEDS_SIZES._replace(argument="save_attrs")
+    names = ["size"] if question.has("size") else ["resize_y", "resize_x"]
+    if question.constant("mode") not in ("default", "stretch") or not all(map(question.has, names)):
+        return images._replace(size=None)
+    for name in () if images.is_sized else names:
+        if not question.rows(name).all():
+            # Later operators count on the sizes that a node gives.
+            zero = Misfit("a size is zero", "give sizes other than zero", name)
+            return zero if question.constant(name) is None else images
+    size = None if question.has("max_size") else question.whole_size(names)
+    return images._replace(is_sized=True, size=size)
+
+
+def _resize_and_crop_fits(question: Question) -> Answer:
+    if not question.images.is_sized:
+        return NEEDS_SIZES._replace(remedy="use resize, and then crop_mirror_normalize")
+    return resampling_misfit(question) or question.images._replace(size=None)
+
+
+def _random_crop_fits(question: Question) -> Answer:
+    images = question.images._replace(is_sized=True, size=question.whole_size(["size"]))
+    return resampling_misfit(question) or images
 
 
 @operator(
@@ -133,16 +164,18 @@ class Sizing:
     outputs=lambda given: 2 if given.get("save_attrs") else 1,
     check=_ONE_SIZE,
     differences=RESAMPLING_DIFFERENCES,
+    fusion=_resize_fits,
 )
 def resize(data: Batch, *, sizing: Sizing, how: Resampling, save_attrs: Bool = False) -> Any:
     """Resizes images, sequences or volumes. With `save_attrs` it also gives the input's sizes."""
-    if isinstance(data, Unsized) and not save_attrs:
-        return data.sized_by(*how.in_advance(*sizing.in_advance(len(data))))
+    if images := unsized(data):
+        nodes = sizing.nodes(len(images), 2)
+        return images.then(nodes).then(how.of_drawn_window(len(images), None), _fixed_sizes(nodes))
     data = any_picture(data)
-    extents = data.shapes[:, spatial_axes(data)]
-    resized = how.apply(data, *sizing.plan(extents))
+    resized = how.apply(data, *sizing.plan(data))
     if not save_attrs:
         return resized
+    extents = data.shapes[:, spatial_axes(data)]
     return resized, Batch.of_dense(torch.from_numpy(extents).int()).to(data.device)
 
 
@@ -152,13 +185,14 @@ def resize(data: Batch, *, sizing: Sizing, how: Resampling, save_attrs: Bool = F
     old_names=("fast_resize_crop_mirror",),
     check=_ONE_SIZE,
     differences=f"{RESAMPLING_DIFFERENCES} `mirror` means the same axes in every layout.",
+    fusion=_resize_and_crop_fits,
 )
 def resize_crop_mirror(
     data: Batch, *, sizing: Sizing, how: Resampling, where: Crop, mirror: IntEach = 0
 ) -> Batch:
     """Resizes, crops and flips. `mirror` adds 1 for across, 2 for down and 4 for in depth."""
     data = any_picture(data)
-    full, low, high = sizing.plan(data.shapes[:, spatial_axes(data)])
+    full, low, high = sizing.plan(data)
     starts, sizes = where.window(full)
     scales = (high - low) / full
     low, high = low + starts * scales, low + (starts + sizes) * scales
@@ -173,7 +207,13 @@ def _for_each(size: list[int], count: int) -> Shapes:
     return sizes
 
 
-@operator("random_resized_crop", RESAMPLING_HINTS, random=True, differences=RESAMPLING_DIFFERENCES)
+@operator(
+    "random_resized_crop",
+    RESAMPLING_HINTS,
+    random=True,
+    differences=RESAMPLING_DIFFERENCES,
+    fusion=_random_crop_fits,
+)
 def random_resized_crop(data: Batch, *, size: Ints, where: RandomArea, how: Resampling) -> Batch:
     """Resizes a window of random area, aspect and position to `size`."""
     data = any_picture(data)
@@ -181,8 +221,8 @@ def random_resized_crop(data: Batch, *, size: Ints, where: RandomArea, how: Resa
     if len(axes) != 2:
         raise ValueError(f"it takes images and sequences, got the layout {data.layout!r}")
     sizes = _for_each(size, len(data))
-    if isinstance(data, Unsized):
-        chosen = data.then(where.drawing(len(data)))
-        return chosen.sized_by(*how.in_advance(sizes, "stretch", BOX))
+    if images := unsized(data):
+        drawn = images.then(where.drawing(len(images)))
+        return drawn.then(how.of_drawn_window(len(images), sizes), sizes)
     starts, spans = where.window(data.shapes[:, axes])
     return how.apply(data, sizes, starts, starts + spans)

@@ -156,6 +156,7 @@ def _check_object_box(given: Mapping[str, Any]) -> None:
     outputs=lambda given: 1 + (given.get("format") != "box") + given.get("output_class", False),
     check=_check_object_box,
     differences="It needs scipy, from the `volumes` extra. A negative class weight is refused.",
+    is_heavy=True,
 )
 def random_object_bbox(
     masks: Batch,

@@ -24,9 +24,10 @@ from torchdali._operators.arguments import (
     require,
 )
 from torchdali._operators.declaring import exclusive, operator
+from torchdali._operators.fusion import Answer, Misfit, Question, keeps_images
 
 
-@operator("cast")
+@operator("cast", fusion=keeps_images)
 def cast(data: Batch, *, dtype: DType) -> Batch:
     """Converts the type. Halves round away from zero, and what does not fit is clamped."""
     is_plain = dtype in (torch.bool, torch.float32) and not data.dtype.is_floating_point
@@ -36,13 +37,20 @@ def cast(data: Batch, *, dtype: DType) -> Batch:
     return converted(data, dtype)
 
 
-@operator("cast_like", shape_inputs=(1,))
+def _cast_like_fits(question: Question) -> Answer:
+    question.is_open = True
+    if question.inputs and question.inputs[0].dtype != question.inputs[1].dtype:
+        return Misfit("it changes the images' type", "use the dtype of crop_mirror_normalize")
+    return question.images
+
+
+@operator("cast_like", shape_inputs=(1,), fusion=_cast_like_fits, needs_shapes=False)
 def cast_like(data: Batch, like: Batch) -> Batch:
     """Converts to the second input's type."""
     return converted(data, like.dtype)
 
 
-@operator("copy")
+@operator("copy", fusion=keeps_images)
 def copy(data: Batch) -> Batch:
     """Gives its input, on the operator's device."""
     return data
@@ -54,7 +62,7 @@ def shapes(data: Batch, *, dtype: DType = DALIDataType.INT64) -> Batch:
     return Batch.of_dense(torch.from_numpy(data.shapes.copy()).to(dtype)).to(op_context().device)
 
 
-@operator("get_property", shape_inputs=(0,))
+@operator("get_property", shape_inputs=(0,), needs_shapes=False)
 def get_property(data: Batch, *, key: Text) -> Batch:
     """Each sample's "source_info" or "layout", as bytes."""
     if key not in ("source_info", "layout"):

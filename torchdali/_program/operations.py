@@ -5,6 +5,7 @@ it takes with its result.
 """
 
 from collections.abc import Sequence
+from enum import IntEnum
 from typing import TYPE_CHECKING, Annotated
 
 from torchdali._program.schema import (
@@ -20,6 +21,7 @@ from torchdali._program.schema import (
     Traits,
     doubles,
     floats,
+    native_enum,
     operation,
     within,
 )
@@ -214,26 +216,64 @@ def resize_box(
     """Pillow's resize of a fractional box, whose filter also reads the pixels around the box."""
 
 
-@operation(Traits(size=None, examples=[Example((Axis.X, 40, 1.5, 2.25, 2.25))]))
-def resample_window(axis: Axis, size: Int, origin: Float, scale: Float, radius: Radius, /) -> None:
-    """DALI's triangular filter along one axis. A radius of zero takes the nearest pixel."""
+@native_enum
+class DaliFilter(IntEnum):
+    """DALI's filters, numbered as in its DALIInterpType."""
+
+    NEAREST = 0
+    LINEAR = 1
+    CUBIC = 2
+    LANCZOS = 3
+    TRIANGULAR = 4
+    GAUSSIAN = 5
 
 
-@operation(Traits(size=None, examples=[Example((40, 30, Fit.NOT_LARGER, 1, 1, 1, 0, 0, 0, 0))]))
-def resize_window(
-    wanted_width: Double,
-    wanted_height: Double,
+@operation(_NO_IMAGE)
+def plan_resize(
+    depth: Int,
+    max_size: Annotated[Sequence[float], doubles(3)],
+    wanted: Annotated[Sequence[float], floats(3)],
+    region_start: Annotated[Sequence[float], floats(3)],
+    region_end: Annotated[Sequence[float], floats(3)],
+    is_relative: Flag,
     fit: Fit,
-    shrinking_radius: Radius,
-    growing_radius: Radius,
-    antialias: Flag,
-    left: Int,
-    top: Int,
-    width: Int,
-    height: Int,
+    keeps_aspect: Flag,
+    keeps_scale: Flag,
     /,
 ) -> None:
-    """DALI's sizing and triangular filter, for a window or, if that is empty, the whole image."""
+    """DALI's sizing of the top image or, given a depth, of a volume with such slices.
+
+    Arrays are in the order x, y, z. A wanted size of zero is not given, and a negative one flips.
+    It pushes the new sizes, then the starts of the window, and then its extents.
+    """
+
+
+@operation(
+    Traits(
+        size=_GIVEN_SIZE,
+        examples=[
+            Example((40, 70, 1.5, 60, 90.2, -55, own, own, True, own not in (0, 1, 4)))
+            for own in DaliFilter
+        ],
+    )
+)
+def resize_window(
+    width: Int,
+    height: Int,
+    left: Double,
+    top: Double,
+    across: Double,
+    down: Double,
+    shrinking: DaliFilter,
+    growing: DaliFilter,
+    antialias: Flag,
+    in_floats: Flag,
+    /,
+) -> None:
+    """DALI's resampling of a window. A negative extent flips, and edge pixels repeat outwards.
+
+    Without `in_floats` it rounds between the axes, and takes only nearest and triangular filters.
+    """
 
 
 @operation(
