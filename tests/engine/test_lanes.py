@@ -12,7 +12,7 @@ from torchvision.datasets import ImageFolder
 from torchdali import DataLoader
 from torchdali._engine.engine import Engine
 from torchdali._engine.lanes import Lane, Lanes, ScratchSizes
-from torchdali._loader import compiled
+from torchdali._loader import compiled, epoch
 from torchdali._program.types import Event
 
 
@@ -88,7 +88,8 @@ def test_only_a_caller_who_waits_for_many_readers_gets_more_lanes(
         clock.now += 10
         return take(engine, *timeout)
 
-    monkeypatch.setattr(compiled, "time", SimpleNamespace(perf_counter=tick))
+    for module in compiled, epoch:
+        monkeypatch.setattr(module, "time", SimpleNamespace(perf_counter=tick))
     monkeypatch.setattr(Engine, "take", wait)
     monkeypatch.setattr(Lanes, "widen", lambda lanes: widened.append(lanes))
     dataset = ImageFolder(folder, v1.PILToTensor())
