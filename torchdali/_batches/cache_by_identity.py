@@ -1,4 +1,4 @@
-"""Spares an operator the work that depends on its constant arguments alone."""
+"""A cache for the work that depends only on an operator's constant arguments."""
 
 import functools
 from collections.abc import Callable
@@ -10,7 +10,7 @@ _MOST_ENTRIES = 64
 
 
 def cache_by_identity(function: _Function) -> _Function:
-    """A cache that knows arrays and groups of arguments by identity.
+    """Caches results. Arrays and groups of arguments are compared by identity.
 
     An operator gets the same objects in each iteration if no node gives them. Neither they nor the
     result may ever be changed.

@@ -1,4 +1,4 @@
-"""Moves elements about, for samples of any shapes, in one launch."""
+"""Crops, pads, flips, transposes and joins samples of any shapes, in one launch."""
 
 import math
 from collections.abc import Sequence
@@ -129,7 +129,7 @@ def _is_window(step: Any = 1, border: Border = Border.FILL, **how: Any) -> bool:
 
 
 def _shared_block(source: Batch, sizes: Shapes, start: Any = None, **how: Any) -> Any:
-    """The index of a small window that lies alike within all samples on the host, or None."""
+    """The numpy index of a small window, if it is the same in all samples and on the host."""
     if source.device.type != "cpu" or not isinstance(start, np.ndarray):
         return None
     if not how.keys() <= {"border", "fill", "fill_axis"} or start.shape != sizes.shape:
@@ -194,7 +194,7 @@ def take(source: Batch, rows: Any) -> Batch:
 
 
 def merge(parts: Sequence[tuple[Batch, Any]]) -> Batch:
-    """Each part comes with the rows that it takes in the result."""
+    """Joins batches into one. Each comes with the rows that it fills in the result."""
     first = parts[0][0]
     shapes = np.empty((sum(len(rows) for _, rows in parts), first.ndim), np.int64)
     for part, rows in parts:

@@ -26,7 +26,7 @@ from torchdali._program.types import Arrangement, Axis
 
 
 class Table:
-    """What each byte of each channel becomes."""
+    """A lookup table from each byte of each channel to the output's value."""
 
     def __init__(self, values: torch.Tensor) -> None:
         self.dtype = values.dtype
@@ -47,7 +47,7 @@ class Encoded(NamedTuple):
 
 
 class _Picked(NamedTuple):
-    """The images that a branch began with: some rows of others."""
+    """The source of a branch's images: some rows of the images before the branch."""
 
     whole: "SymbolicImages"
     rows: NDArray[np.int64]
@@ -140,7 +140,7 @@ class SymbolicImages(Batch):
 
     @staticmethod
     def merged(parts: Sequence[tuple[Batch, Any]]) -> "SymbolicImages | None":
-        """Joins branches, each with its rows. None unless all only added steps to one recipe."""
+        """Joins branches, given with their rows. It gives None unless they share one source."""
         count = sum(len(rows) for _, rows in parts)
         shapes, origins = np.empty((count, 3), np.int64, "F"), np.empty(count, np.int64)
         whole: SymbolicImages | None = None
@@ -172,7 +172,7 @@ class SymbolicImages(Batch):
 
 
 class OutputImages(Batch):
-    """Images after their last step, which is a table, in HWC or CHW."""
+    """Images whose program is complete. It ends with a lookup table, and writes HWC or CHW."""
 
     def __init__(self, images: SymbolicImages, table: Table, layout: str) -> None:
         shapes, self._placing = _arranged(images.shapes, table.dtype, layout)
@@ -222,7 +222,7 @@ def _arranged(shapes: Shapes, dtype: torch.dtype, layout: str) -> tuple[Shapes, 
 
 
 def eight_bit_rgb(image: Image.Image) -> Image.Image:
-    """Pillow would clip 16-bit grey, where DALI scales it."""
+    """Converts to RGB. It scales 16-bit grey as DALI does, where Pillow would clip it."""
     if image.mode.startswith("I"):
         image = Image.fromarray((np.asarray(image).clip(0, 65535) / 257).round().astype(np.uint8))
     return image.convert("RGB")

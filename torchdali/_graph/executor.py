@@ -1,4 +1,4 @@
-"""Keeps a few iterations under way. Producers draw on the caller's thread; the rest on ours."""
+"""Keeps a few iterations under way. Readers and sources draw on the caller's thread, in order."""
 
 import os
 from collections import deque
@@ -173,7 +173,7 @@ class Executor:
         return False
 
     def _draw(self) -> dict[Op, Drawn]:
-        """All draw even if one fails, so that images and labels from two sources stay in step."""
+        """Draws from every producer even if one fails, so that they stay in step."""
         drawn: dict[Op, Drawn] = {}
         errors: list[Exception] = []
         try:

@@ -95,9 +95,10 @@ class Iteration:
     def run(
         self, op: Op, seed: int, drawn: Drawn | None, makes_data: bool, reads_files: bool = True
     ) -> None:
-        """Without `makes_data`, an output may stay a recipe, for the next operator to add to.
+        """Runs one operator.
 
-        Without `reads_files`, arrays may stay in their files all the same.
+        Without `makes_data`, its images may stay symbolic, for the next operator to add to. Without
+        `reads_files`, its arrays may stay in their files even so.
         """
         context, name = self._context, op.declaration.name
         profiled = None

@@ -92,7 +92,7 @@ class Plan:
 
 
 def separate(batches: Sequence[Batch]) -> list[Batch]:
-    """Plain batches, none of which shares memory with another: the user may write to them."""
+    """Gives plain batches that share no memory, because the user may write to them."""
     seen, results = set(), []
     for batch in batches:
         address = batch.data.untyped_storage().data_ptr()

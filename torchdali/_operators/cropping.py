@@ -115,7 +115,7 @@ _PADS = PADS._replace(argument="out_of_bounds_policy")
 
 
 def crop_fits(question: Question) -> Answer:
-    """The rule for the window alone, whatever the type."""
+    """The fusion rule for a crop's window. The caller checks the type."""
     images, policy = question.images, question.constant("out_of_bounds_policy") or "error"
     names = ["crop"] if question.has("crop") else ["crop_h", "crop_w"]
     if not any(map(question.has, names)):
@@ -157,7 +157,7 @@ def _keeps_pixels(images: Batch, sizes: Shapes) -> bool:
 
 
 def flipped(data: Batch, choices: dict[str, Any]) -> Batch:
-    """`choices` says, by axis name, which samples are flipped."""
+    """Flips samples. `choices` says which, for each axis by its name."""
     if images := pending(data):
         return images.flipped(choices.get("H", 0), choices.get("W", 0))
     flips = np.zeros(data.shapes.shape, bool)

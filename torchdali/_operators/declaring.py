@@ -70,7 +70,7 @@ class Declaration:
     def call(
         self, inputs: Sequence[Any], given: Mapping[str, Any], count: int, memo: Any = None
     ) -> Any:
-        """`memo` keeps the constant arguments, which no operator changes, from batch to batch."""
+        """Calls the operator. `memo` keeps its constant arguments from batch to batch."""
         constants = None if memo is None else memo.get(count)
         if constants is None:
             constants = self._constants(given, count)
@@ -172,7 +172,7 @@ def operator(
 
 
 def exclusive(*alternatives: str, needed: bool = False) -> Callable[[Mapping[str, Any]], None]:
-    """A check that arguments of at most one alternative are given. Each lists names, by spaces."""
+    """A check that at most one alternative is used. Each is a string of arguments' names."""
 
     def check(given: Mapping[str, Any]) -> None:
         used = [next((n for n in names.split() if n in given), None) for names in alternatives]
@@ -185,7 +185,7 @@ def exclusive(*alternatives: str, needed: bool = False) -> Callable[[Mapping[str
 
 
 def positive(*names: str) -> Callable[[Mapping[str, Any]], None]:
-    """A check that these plain arguments are positive, if they are given; and sizes, not huge."""
+    """A check that these plain arguments are positive, and below 2^30 if they are integers."""
 
     def check(given: Mapping[str, Any]) -> None:
         for name in names:
