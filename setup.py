@@ -249,7 +249,7 @@ class WheelForAnyPython(bdist_wheel):
 
 
 setup(
-    ext_modules=[Extension("torchdali._engine.libtorchdali", sources=[])],
+    ext_modules=[Extension("torchdali._runtime.libtorchdali", sources=[])],
     # pip learns an isolated build's needs from egg_info. Other commands would fetch them as eggs.
     setup_requires=compiler_requirements() if "egg_info" in sys.argv else [],
     cmdclass={

@@ -4,10 +4,10 @@ import inspect
 from pathlib import Path
 from typing import Any
 
-from torchdali._graph.coverage import MISSING
-from torchdali._graph.namespaces import class_name_of
-from torchdali._operators import FAMILIES
-from torchdali._operators.declaring import DECLARATIONS, REQUIRED, Argument, Declaration
+from torchdali._dali.graph.coverage import MISSING
+from torchdali._dali.graph.namespaces import class_name_of
+from torchdali._dali.ops import FAMILIES
+from torchdali._dali.ops.declaring import DECLARATIONS, REQUIRED, Argument, Declaration
 
 PAGE = Path(__file__).with_name("operators.md")
 INTRODUCTION = """\

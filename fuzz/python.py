@@ -10,8 +10,8 @@ import atheris
 import torch  # noqa: F401  Before the instrumenting begins.
 
 with atheris.instrument_imports(include=["torchdali"], enable_loader_override=False):
-    from support.mutating import mutate_json
-    from support.parsers import PARSERS, attempt
+    from support.cases.parsers import PARSERS, attempt
+    from support.writers.mutating import mutate_json
 
 MOST_MEMORY = 1 << 30  # Beyond what the process has after its imports.
 

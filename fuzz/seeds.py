@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from PIL import Image
-from support.images import encode, picture
-from support.jpeg_writer import never_in_step, segment, write_jpeg
-from support.parsers import PARSERS
-from support.png_writer import sound_pngs
-from support.progressive_writer import SCRIPTS, write_progressive
-from support.records import FORMATS
-from support.seed_files import first_example, record_files
+from support.cases.parsers import PARSERS
+from support.writers.images import encode, picture
+from support.writers.jpeg_writer import never_in_step, segment, write_jpeg
+from support.writers.png_writer import sound_pngs
+from support.writers.progressive_writer import SCRIPTS, write_progressive
+from support.writers.records import FORMATS
+from support.writers.seed_files import first_example, record_files
 
 
 def _jpeg_files() -> Iterator[bytes]:

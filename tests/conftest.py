@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 import torch
-from support.images import write_folder
 from support.serial import run_one_batch_at_a_time
+from support.writers.images import write_folder
 
 from torchdali._engine import job
 from torchdali._engine.context import Context

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support.loading import ROOT, run_python
+from support.oracles.loading import ROOT, run_python
 
 from torchdali._cli.bench.contenders import dali_is_installed
 

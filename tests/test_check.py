@@ -6,9 +6,9 @@ import re
 
 import pytest
 from PIL import Image, ImageFile
-from support.images import encode, picture, pillow_pixels
-from support.jpeg_writer import random_blocks, segment, write_jpeg
-from support.mutations import draw_seed, make_mutant
+from support.writers.images import encode, picture, pillow_pixels
+from support.writers.jpeg_writer import random_blocks, segment, write_jpeg
+from support.writers.mutations import draw_seed, make_mutant
 
 from torchdali import decode_images
 from torchdali._cli import check, main

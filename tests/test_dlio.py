@@ -7,8 +7,8 @@ import sys
 
 import pytest
 from support.libraries import needs
-from support.loading import output_of, run_python
-from support.records import write_tfrecord
+from support.oracles.loading import output_of, run_python
+from support.writers.records import write_tfrecord
 
 pytestmark = [pytest.mark.large, needs("dlio_benchmark"), needs("tensorflow")]
 PATH = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
@@ -66,7 +66,10 @@ def test_the_command(tmp_path):
         else:
             log += line
     assert result.returncode == 0, log
-    assert "torchdali._graph.executor" in imports and "nvidia.dali.backend_impl" not in imports
+    assert (
+        "torchdali._dali.execution.executor" in imports
+        and "nvidia.dali.backend_impl" not in imports
+    )
     check_steps(log, 2)
 
 
@@ -86,7 +89,7 @@ def run(arguments):
     from dlio_benchmark.main import main  # It starts MPI, which does not survive a fork.
     sys.argv[1:] = arguments
     main()
-    assert "torchdali._graph.executor" in sys.modules
+    assert "torchdali._dali.execution.executor" in sys.modules
     assert "nvidia.dali.backend_impl" not in sys.modules
 
 for arguments in json.loads(sys.argv[1]):

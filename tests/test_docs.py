@@ -4,7 +4,7 @@ import importlib.util
 
 import pytest
 from support.doc_samples import PAGES, run_samples, samples_of
-from support.loading import ROOT, run_script
+from support.oracles.loading import ROOT, run_script
 
 WITH_SAMPLES = [page for page in PAGES if samples_of(page)]
 IN_A_CHILD = """

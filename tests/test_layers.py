@@ -4,7 +4,7 @@ import configparser
 import re
 
 import pytest
-from support.loading import ROOT, output_of
+from support.oracles.loading import ROOT, output_of
 
 
 def test_imports_point_down_the_layers(monkeypatch):

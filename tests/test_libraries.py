@@ -1,7 +1,7 @@
 """With --require-libraries, as in CI, no test skips for lack of a library."""
 
 import pytest
-from support.loading import ROOT, run_python
+from support.oracles.loading import ROOT, run_python
 
 TESTS = """
 import pytest

@@ -3,8 +3,8 @@
 import re
 
 import pytest
-from support.images import pillow_pixels, write_folder
-from support.loading import ROOT, environment_for, output_of, run_python, torchrun
+from support.oracles.loading import ROOT, environment_for, output_of, run_python, torchrun
+from support.writers.images import pillow_pixels, write_folder
 
 from torchdali._cli.bench.contenders import dali_is_installed
 

@@ -3,7 +3,7 @@
 import ast
 import runpy
 
-from support.loading import ROOT
+from support.oracles.loading import ROOT
 
 from torchdali import fn, ops, types
 

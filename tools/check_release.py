@@ -29,7 +29,7 @@ from torchvision import transforms as T
 from torchvision.datasets import ImageFolder
 
 import torchdali
-from torchdali._engine.native import ops
+from torchdali._runtime.native import ops
 
 assert Path(torchdali.__file__).is_relative_to(sys.prefix), torchdali.__file__
 assert ops().has_cuda(), "it was built without CUDA"

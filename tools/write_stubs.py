@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import Any
 
 from torchdali import types
-from torchdali._graph.namespaces import _COMMON, _entries, _leading_arguments, _signature
-from torchdali._operators.arguments import Kind
-from torchdali._operators.declaring import REQUIRED, Declaration
+from torchdali._dali.graph.namespaces import _COMMON, _entries, _leading_arguments, _signature
+from torchdali._dali.ops.arguments import Kind
+from torchdali._dali.ops.declaring import REQUIRED, Declaration
 
 PACKAGE = Path(__file__).parents[1] / "torchdali"
 NOTICE = "# Written by tools/write_stubs.py. Edit the source, and run that.\n"

@@ -4,11 +4,12 @@ and DALI's Pipeline API on the same engine."""
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from torchdali._compat.old_pickles import add_old_modules as _add_old_modules
 from torchdali._engine.decode import decode_images
 from torchdali._loader.dataloader import DataLoader
 from torchdali._loader.previews import preview
 from torchdali._loader.report import Report
-from torchdali._loader.verify import Verification, verify
+from torchdali._loader.verify.trials import Verification, verify
 from torchdali._loader.wrapping import wrap
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ __all__ = [
     "wrap",
 ]
 __version__ = "0.1.0"
+
+_add_old_modules()
 
 # DALI's API is imported on first use: a DataLoader's workers have no need of it.
 _MODULES = (

@@ -1,6 +1,6 @@
 """The nodes of a pipeline's graph."""
 
-from torchdali._graph.nodes import DataNode, NewAxis
+from torchdali._dali.graph.nodes import DataNode, NewAxis
 
 __all__ = ["DataNode", "newaxis"]
 

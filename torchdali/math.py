@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from torchdali._graph.nodes import DataNode as _DataNode
-from torchdali._graph.nodes import arithmetic as _arithmetic
+from torchdali._dali.graph.nodes import DataNode as _DataNode
+from torchdali._dali.graph.nodes import arithmetic as _arithmetic
 
 
 def _unary(name: str) -> Any:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from torchdali._graph.namespaces import populate as _populate
+from torchdali._dali.graph.namespaces import populate as _populate
 
 if TYPE_CHECKING:
 

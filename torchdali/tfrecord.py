@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, overload
 
-from torchdali._readers import features as _features
-from torchdali._readers.features import Feature
+from torchdali._io.formats import features as _features
+from torchdali._io.formats.features import Feature
 
 __all__ = ["Feature", "FixedLenFeature", "VarLenFeature", "float32", "int64", "string"]
 

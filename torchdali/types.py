@@ -2,18 +2,18 @@
 
 from typing import Any
 
-from torchdali._batches.enums import (
+from torchdali._dali.data.enums import (
     DALIDataType,
     DALIImageType,
     DALIInterpType,
     to_dali_type,
     to_numpy_type,
 )
-from torchdali._graph.nodes import constant_node as _constant_node
-from torchdali._graph.pipeline import CPU_ONLY_DEVICE_ID, PipelineAPIType
-from torchdali._graph.scalars import ScalarConstant
-from torchdali._graph.scalars import is_number as _is_number
-from torchdali._operators.callbacks import BatchInfo, SampleInfo
+from torchdali._dali.execution.pipeline import CPU_ONLY_DEVICE_ID, PipelineAPIType
+from torchdali._dali.graph.nodes import constant_node as _constant_node
+from torchdali._dali.graph.scalars import ScalarConstant
+from torchdali._dali.graph.scalars import is_number as _is_number
+from torchdali._dali.ops.callbacks import BatchInfo, SampleInfo
 
 __all__ = [
     "CPU_ONLY_DEVICE_ID",

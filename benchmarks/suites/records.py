@@ -23,8 +23,8 @@ from benchmarks.suites.pipelines import check_against_dali, validation_batch
 from torchdali import Pipeline
 from torchdali._cli.bench.contenders import DALI
 from torchdali._cli.bench.workload import Workload, find_images
-from torchdali._engine.records import crc32c
-from torchdali._readers.indexing import format_of, write_index
+from torchdali._dali.formats.indexing import format_of, write_index
+from torchdali._io.formats.record_files import crc32c
 
 SETTINGS = ON_PHOTOS | {"seconds": 3.0, "copies": 64}
 JOBS = {"tfrecord": "TFRecord", "webdataset": "WebDataset", "recordio": "RecordIO"}

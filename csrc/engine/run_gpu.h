@@ -14,7 +14,7 @@ struct GpuNeeds {
 // What a run borrows from its caller.
 struct GpuResources {
   void* stream;
-  void* allocation_stream;  // See Note [Streams] in torchdali/_engine/streams.py.
+  void* allocation_stream;  // See Note [Streams] in torchdali/_runtime/streams.py.
   std::span<uint8_t> scratch, pinned;
 };
 

@@ -5,7 +5,7 @@ import re
 import textwrap
 
 import pytest
-from support.loading import environment_for, output_of, run_python, torchrun
+from support.oracles.loading import environment_for, output_of, run_python, torchrun
 
 pytestmark = pytest.mark.large
 

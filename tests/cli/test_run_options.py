@@ -10,15 +10,15 @@ import numpy as np
 import pytest
 import torch
 import torchvision.transforms as v1
-from support.loading import assert_same_batches
+from support.oracles.loading import assert_same_batches
 from torchvision.datasets import ImageFolder
 
 import torchdali
 from torchdali._engine import devices
-from torchdali._loader import run_records
-from torchdali._loader.host_errors import is_host_error
-from torchdali._loader.run_settings import RunSettings
-from torchdali._loader.unedited import DataLoader
+from torchdali._loader.run import records
+from torchdali._loader.run.host_errors import is_host_error
+from torchdali._loader.run.injected import DataLoader
+from torchdali._loader.run.settings import RunSettings
 
 pytestmark = pytest.mark.filterwarnings("ignore:torchdali")
 
@@ -34,11 +34,11 @@ def under_run(monkeypatch, capsys):
     monkeypatch.setenv("TORCHDALI_DEVICE", "cpu")
     monkeypatch.setattr(sys, "exit", sys.exit)
     monkeypatch.setitem(vars(sys), "last_value", None)
-    monkeypatch.setattr(run_records, "_records", {})
+    monkeypatch.setattr(records, "_records", {})
     finalize = multiprocessing.util.Finalize
 
     def keep_ours(owner, function, *arguments, **options):
-        if function.__module__ == run_records.__name__:
+        if function.__module__ == records.__name__:
             return at_exit.append(function)
         return finalize(owner, function, *arguments, **options)
 
@@ -113,7 +113,7 @@ class TellsTheLoadersApart:
 
     def __getitem__(self, index):
         frame = sys._getframe()
-        while frame and frame.f_globals["__name__"] != "torchdali._loader.stock":
+        while frame and frame.f_globals["__name__"] != "torchdali._loader.routes.stock":
             frame = frame.f_back
         return int(frame is None)
 

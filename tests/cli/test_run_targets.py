@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from torchdali._cli import main
-from torchdali._loader.run_settings import RunSettings, run_settings
+from torchdali._loader.run.settings import RunSettings, run_settings
 
 FILES = {
     "train.py": "print('trained')",

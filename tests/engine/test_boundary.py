@@ -5,20 +5,20 @@ import gc
 import numpy as np
 import pytest
 import torch
-from support.images import encode, picture
+from support.writers.images import encode, picture
 
-from torchdali._engine import native
-from torchdali._engine.crew import Crew
 from torchdali._engine.engine import Engine
-from torchdali._engine.memory import NOTHING
 from torchdali._engine.outputs import Block
-from torchdali._engine.records import FileSet, Format, gather
-from torchdali._engine.sources import pack_paths
-from torchdali._engine.tasks import MIX, REMAP
+from torchdali._io.blocking_pool import Crew
+from torchdali._io.formats.record_files import FileSet, Format, gather
+from torchdali._io.sources import pack_paths
 from torchdali._program.programs import Program, Programs, identity_table
 from torchdali._program.types import Arrangement, EventKind, PassOrder
-from torchdali._tracing.parcels import Work
-from torchdali._tracing.slabs import SlabPool
+from torchdali._runtime import native
+from torchdali._runtime.memory import NOTHING
+from torchdali._runtime.tasks import MIX, REMAP
+from torchdali._tracing.transport.batches import Work
+from torchdali._tracing.transport.slabs import SlabPool
 
 CPU = torch.device("cpu")
 FILE = encode(picture(16, 8))

@@ -6,9 +6,9 @@ import re
 
 import pytest
 from PIL import Image, ImageFile, UnidentifiedImageError
-from support.images import assert_identical, encode, picture, pillow_pixels
-from support.jpeg_writer import random_blocks, segment, write_jpeg
-from support.mutations import mutate
+from support.writers.images import assert_identical, encode, picture, pillow_pixels
+from support.writers.jpeg_writer import random_blocks, segment, write_jpeg
+from support.writers.mutations import mutate
 
 from torchdali import decode_images
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support.images import assert_identical, encode, picture, pillow_pixels
-from support.jpeg_writer import LAYOUTS, segment, write_jpeg
+from support.writers.images import assert_identical, encode, picture, pillow_pixels
+from support.writers.jpeg_writer import LAYOUTS, segment, write_jpeg
 
 from torchdali import decode_images
 

@@ -5,10 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from support.loading import run_script
+from support.oracles.loading import run_script
 
-from torchdali._engine import devices, native
+from torchdali._engine import devices
 from torchdali._engine.engine import Engine
+from torchdali._runtime import native
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support.images import assert_identical, encode, picture, pillow_pixels
-from support.jpeg_writer import write_jpeg
+from support.writers.images import assert_identical, encode, picture, pillow_pixels
+from support.writers.jpeg_writer import write_jpeg
 from torchvision.transforms import functional
 
 from torchdali._engine import lanes
@@ -15,7 +15,7 @@ from torchdali._engine.engine import Engine
 from torchdali._engine.outputs import SeparateBytes
 from torchdali._engine.probe import pillow_pass_order
 from torchdali._engine.recipe import Recipe
-from torchdali._engine.sources import InMemory
+from torchdali._io.sources import InMemory
 from torchdali._program import operations as ops
 from torchdali._program.programs import Program, Programs, identity_table
 from torchdali._program.schema import colour

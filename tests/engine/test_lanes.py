@@ -5,14 +5,15 @@ from types import SimpleNamespace
 import pytest
 import torch
 import torchvision.transforms as v1
-from support.images import encode, picture, write_folder
-from support.loading import assert_same_batches
+from support.oracles.loading import assert_same_batches
+from support.writers.images import encode, picture, write_folder
 from torchvision.datasets import ImageFolder
 
 from torchdali import DataLoader
 from torchdali._engine.engine import Engine
 from torchdali._engine.lanes import Lane, Lanes, ScratchSizes
-from torchdali._loader import compiled, epoch
+from torchdali._loader import epoch
+from torchdali._loader.routes import compiled
 from torchdali._program.types import Event
 
 

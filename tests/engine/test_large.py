@@ -6,15 +6,16 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageOps
-from support.images import assert_identical, encode, picture, pillow_pixels, write_folder
-from support.jpeg_writer import never_in_step
-from support.loading import assert_same_batches
-from support.pipelines import run_graph
+from support.oracles.loading import assert_same_batches
+from support.oracles.pipelines import run_graph
+from support.writers.images import assert_identical, encode, picture, pillow_pixels, write_folder
+from support.writers.jpeg_writer import never_in_step
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
 from torchdali import DataLoader, decode_images
-from torchdali._engine import job, memory
+from torchdali._engine import job
+from torchdali._runtime import memory
 
 
 def write_files(root, files):

@@ -5,9 +5,9 @@ import struct
 import threading
 
 import pytest
-from support.images import assert_identical, encode, picture, pillow_pixels
-from support.jpeg_writer import segment
-from support.trials import SETTINGS, run_trial
+from support.cases.trials import SETTINGS, run_trial
+from support.writers.images import assert_identical, encode, picture, pillow_pixels
+from support.writers.jpeg_writer import segment
 
 from torchdali import DataLoader, decode_images
 from torchdali._cli.bench.workload import dataset_of

@@ -5,9 +5,9 @@ import zlib
 
 import pytest
 from PIL import Image
-from support.decoding import check, check_crops, check_mutant, random_boxes
-from support.images import encode, picture
-from support.png_writer import (
+from support.oracles.decoding import check, check_crops, check_mutant, random_boxes
+from support.writers.images import encode, picture
+from support.writers.png_writer import (
     CHANNELS,
     INDEXED,
     RGB,

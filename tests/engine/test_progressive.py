@@ -6,11 +6,11 @@ import re
 
 import pytest
 from PIL import Image
-from support.decoding import check, check_crops, check_mutant, random_boxes
-from support.images import assert_identical, encode, picture, pillow_pixels
-from support.jpeg_writer import LAYOUTS, segment
-from support.mutations import make_mutant, mutate
-from support.progressive_writer import ALL, SCRIPTS, Scan, by_bits, write_progressive
+from support.oracles.decoding import check, check_crops, check_mutant, random_boxes
+from support.writers.images import assert_identical, encode, picture, pillow_pixels
+from support.writers.jpeg_writer import LAYOUTS, segment
+from support.writers.mutations import make_mutant, mutate
+from support.writers.progressive_writer import ALL, SCRIPTS, Scan, by_bits, write_progressive
 
 from torchdali import decode_images
 

@@ -6,10 +6,10 @@ import pytest
 import torch
 import torch.distributed as dist
 
-from torchdali._engine import cgroups
 from torchdali._engine.devices import default_threads, usable_cores
-from torchdali._engine.launchers import ranks_on_node
-from torchdali._loader.caching import cache_for_epoch
+from torchdali._loader.routes.caching import cache_for_epoch
+from torchdali._runtime import cgroups
+from torchdali._runtime.launchers import ranks_on_node
 
 CPU = torch.device("cpu")
 

@@ -7,13 +7,13 @@ import socket
 
 import pytest
 import torch
-from support.images import encode, picture
+from support.writers.images import encode, picture
 
 from torchdali import decode_images
 from torchdali._engine import pillow
-from torchdali._engine.crew import Crew
-from torchdali._engine.read_errors import status_of, status_of_errno
-from torchdali._loader.failures import is_outage
+from torchdali._io.blocking_pool import Crew
+from torchdali._io.read_errors import status_of, status_of_errno
+from torchdali._loader.errors.failures import is_outage
 from torchdali._program.types import ReadStatus
 
 

@@ -3,11 +3,11 @@
 import pytest
 import torch
 import torchvision.transforms as v1
-from support.images import assert_identical
+from support.writers.images import assert_identical
 from torchvision.datasets import ImageFolder
 
 from torchdali import DataLoader
-from torchdali._engine.streams import streams_on
+from torchdali._runtime.streams import streams_on
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore:torchdali cannot accelerate")]
 

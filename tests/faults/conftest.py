@@ -1,7 +1,7 @@
 import shutil
 
 import pytest
-from support import ways
+from support.cases import ways
 from support.children import Server
 
 

@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from support.loading import ROOT, run_script
+from support.oracles.loading import ROOT, run_script
 
 # Every read of a file with the sticky bit hangs, and no signal ends it.
 DEAD_MOUNT = """
@@ -21,7 +21,7 @@ PROGRAM = """
     import os, signal, sys, threading
     sys.path.insert(0, sys.argv[1])
     import pytest
-    from support import ways
+    from support.cases import ways
 
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     root, kept = sys.argv[2], []

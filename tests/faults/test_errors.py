@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import fault_programs, ways
-from support.images import encode, picture
-from support.ways import BATCH, STEPS, WAYS, build, check_batches, check_failed_step, outcomes
+from support import fault_programs
+from support.cases import ways
+from support.cases.ways import BATCH, STEPS, WAYS, build, check_batches, check_failed_step, outcomes
+from support.writers.images import encode, picture
 
 from torchdali import Pipeline, fn
 from torchdali._engine.engine import without_frames

@@ -5,10 +5,10 @@ import pytest
 import torch
 import torchvision.transforms as v1
 from PIL import Image
-from support.images import assert_identical, encode, picture, pillow_pixels
-from support.loading import assert_compiles_exactly
-from support.pipelines import feed, run_graph
-from support.ways import BATCH, COUNT, WAYS, build, check_batches
+from support.cases.ways import BATCH, COUNT, WAYS, build, check_batches
+from support.oracles.loading import assert_compiles_exactly
+from support.oracles.pipelines import feed, run_graph
+from support.writers.images import assert_identical, encode, picture, pillow_pixels
 from torchvision.datasets import ImageFolder
 
 from torchdali import DataLoader, Pipeline, fn, types

@@ -5,7 +5,7 @@ import time
 
 import pytest
 import torch
-from support.ways import BATCH, SIDE, STEPS, WAYS, build, check_batches
+from support.cases.ways import BATCH, SIDE, STEPS, WAYS, build, check_batches
 
 pytestmark = [pytest.mark.parametrize("way", WAYS), pytest.mark.filterwarnings("ignore:This proc")]
 

@@ -8,8 +8,8 @@ import time
 import numpy as np
 import pytest
 from support import fault_programs as programs
-from support import ways
-from support.ways import WAYS, build
+from support.cases import ways
+from support.cases.ways import WAYS, build
 
 from torchdali import Pipeline, fn
 

@@ -14,8 +14,8 @@ import torch
 import torchvision
 import torchvision.transforms as v1
 from PIL import Image, ImageOps
-from support.images import assert_identical, write_folder
-from support.loading import labels_of, numbered
+from support.oracles.loading import labels_of, numbered
+from support.writers.images import assert_identical, write_folder
 from torch.utils.data import Subset, default_collate, get_worker_info
 
 from torchdali import DataLoader

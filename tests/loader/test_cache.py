@@ -12,13 +12,14 @@ import pytest
 import torch
 import torchvision.transforms as v1
 from PIL import Image
-from support.images import encode, picture, write_folder
-from support.jpeg_writer import never_in_step
-from support.loading import assert_same_batches, run_script
+from support.oracles.loading import assert_same_batches, run_script
+from support.writers.images import encode, picture, write_folder
+from support.writers.jpeg_writer import never_in_step
 from torchvision.datasets import ImageFolder
 
 from torchdali import DataLoader, wrap
-from torchdali._loader import caching, unedited
+from torchdali._loader.routes import caching
+from torchdali._loader.run import injected
 
 TRAINING = v1.Compose([v1.RandomResizedCrop(24), v1.RandomHorizontalFlip(), v1.ToTensor()])
 CENTRE = v1.Compose([v1.CenterCrop(24), v1.ToTensor()])
@@ -249,7 +250,7 @@ def test_a_forked_child_has_its_own_and_memory_is_returned(root):
 
 
 def test_an_unedited_script_may_use_the_name_for_its_own(folder):
-    loader = unedited.DataLoader(ImageFolder(folder, CENTRE), 23, device="cpu")
+    loader = injected.DataLoader(ImageFolder(folder, CENTRE), 23, device="cpu")
     loader.cache = {}
     assert len(list(loader)) == 1
 

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 import torch
 import torchvision.transforms as v1
-from support.loading import assert_compiles_exactly, labels_of, numbered
+from support.oracles.loading import assert_compiles_exactly, labels_of, numbered
 from torch.utils.data import ConcatDataset, Subset, random_split
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
 from torchdali import DataLoader
-from torchdali._loader.compiling import compile_loader
-from torchdali._loader.transforms import NotCompilable
+from torchdali._loader.compile.compiling import compile_loader
+from torchdali._loader.compile.transforms import NotCompilable
 
 SMALL = v1.Compose([v1.Resize((20, 20)), v1.ToTensor()])
 

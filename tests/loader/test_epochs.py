@@ -12,8 +12,8 @@ import time
 import pytest
 import torch
 import torchvision.transforms as v1
-from support.images import picture, write_folder
-from support.loading import labels_of, numbered, run_script
+from support.oracles.loading import labels_of, numbered, run_script
+from support.writers.images import picture, write_folder
 from torchvision.datasets import ImageFolder
 
 from torchdali import DataLoader

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 import torchvision.transforms as v1
-from support.loading import assert_same_batches, labels_of, numbered
+from support.oracles.loading import assert_same_batches, labels_of, numbered
 
 import torchdali
 

@@ -5,7 +5,7 @@ import itertools
 import pytest
 import torch
 import torchvision.transforms as v1
-from support.loading import labels_of, numbered
+from support.oracles.loading import labels_of, numbered
 from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler, SequentialSampler
 
 import torchdali

@@ -11,7 +11,7 @@ from torchvision import transforms
 
 import torchdali
 from torchdali._cli.bench.workload import dataset_of, find_images
-from torchdali._readers import lists
+from torchdali._io import lists
 
 TRANSFORM = transforms.Compose([transforms.CenterCrop(8), transforms.PILToTensor()])
 

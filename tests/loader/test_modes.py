@@ -6,13 +6,13 @@ import time
 import pytest
 import torch
 import torchvision.transforms as v1
-from support.images import assert_identical
+from support.writers.images import assert_identical
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torchvision.datasets import ImageFolder
 
 from torchdali import DataLoader
-from torchdali._engine.modes import default_modes
+from torchdali._compat.modes import default_modes
 
 pytestmark = pytest.mark.filterwarnings("ignore:torchdali leaves")
 

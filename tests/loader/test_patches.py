@@ -12,7 +12,7 @@ import torch
 import torchvision
 import torchvision.transforms as v1
 from PIL import Image, ImageFile, ImageOps, JpegImagePlugin, PngImagePlugin
-from support.loading import assert_compiles_exactly, assert_same_batches, run_script
+from support.oracles.loading import assert_compiles_exactly, assert_same_batches, run_script
 from torch.utils.data import ConcatDataset, Subset
 from torch.utils.data._utils import collate, fetch
 from torchvision import tv_tensors
@@ -22,9 +22,9 @@ from torchvision.transforms import _functional_pil, v2
 from torchvision.transforms.v2.functional._utils import _KERNEL_REGISTRY
 
 from torchdali import DataLoader
-from torchdali._loader import patches
-from torchdali._loader.retrying import only_retries
-from torchdali._tracing import patching
+from torchdali._loader.compile import patches
+from torchdali._loader.compile.retrying import only_retries
+from torchdali._tracing.hooks import patching
 
 pytestmark = pytest.mark.filterwarnings("ignore:torchdali")
 hooks = torch.nn.modules.module

@@ -4,9 +4,9 @@ import pytest
 import torch
 import torchvision.transforms as v1
 from PIL import Image
-from support.images import assert_identical, encode, picture, write_folder
-from support.loading import assert_compiles_exactly
-from support.tracing import assert_traces_exactly
+from support.oracles.loading import assert_compiles_exactly
+from support.oracles.tracing import assert_traces_exactly
+from support.writers.images import assert_identical, encode, picture, write_folder
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import InterpolationMode, v2
 

@@ -5,7 +5,7 @@ import random
 import pytest
 import torch
 import torchvision.transforms as v1
-from support.images import assert_identical, pillow_pixels
+from support.writers.images import assert_identical, pillow_pixels
 from torchvision.datasets import ImageFolder
 
 from torchdali import DataLoader, preview

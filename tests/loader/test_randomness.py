@@ -5,7 +5,7 @@ import pytest
 import torch
 import torchvision.transforms as v1
 from PIL import Image
-from support.images import assert_identical, write_folder
+from support.writers.images import assert_identical, write_folder
 from torch.utils.data import DistributedSampler, WeightedRandomSampler
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2

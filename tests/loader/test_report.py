@@ -6,7 +6,7 @@ import torch
 import torchvision
 import torchvision.transforms as v1
 from PIL import Image
-from support.loading import numbered
+from support.oracles.loading import numbered
 from torch.utils.data import BatchSampler, SequentialSampler, TensorDataset
 from torchvision.datasets import ImageFolder
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import torch
 import torchvision.transforms as v1
-from support.images import assert_identical
-from support.loading import labels_of, numbered
+from support.oracles.loading import labels_of, numbered
+from support.writers.images import assert_identical
 from torch.utils.data import DistributedSampler, IterableDataset, WeightedRandomSampler
 
 from torchdali import DataLoader

@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 import torch
 import torchvision.transforms as v1
-from support.loading import labels_of, numbered
+from support.oracles.loading import labels_of, numbered
 from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler
 from torch.utils.data.datapipes.iter import IterableWrapper
 
 from torchdali import DataLoader
-from torchdali._loader import progress
+from torchdali._loader.state import progress
 
 pytestmark = pytest.mark.filterwarnings("error:.*order")
 SMALL = v1.Compose([v1.CenterCrop(8), v1.ToTensor()])

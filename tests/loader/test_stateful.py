@@ -8,7 +8,7 @@ import time
 import pytest
 import torch
 import torchvision.transforms as v1
-from support.loading import assert_same_batches, labels_of, numbered, output_of
+from support.oracles.loading import assert_same_batches, labels_of, numbered, output_of
 from torch.utils.data import IterableDataset
 
 import torchdali

@@ -9,9 +9,9 @@ import pytest
 import torch
 import torchvision.transforms as v1
 from PIL import Image
-from support.images import assert_identical, encode, picture, pillow_pixels
-from support.loading import assert_same_batches
-from support.tracing import assert_traces_exactly
+from support.oracles.loading import assert_same_batches
+from support.oracles.tracing import assert_traces_exactly
+from support.writers.images import assert_identical, encode, picture, pillow_pixels
 from torch.utils.data import IterableDataset, TensorDataset, default_collate
 from torchvision.datasets import ImageFolder
 from torchvision.io import decode_image

@@ -3,11 +3,11 @@
 import pytest
 import torch
 import torchvision.transforms as v1
-from support.loading import assert_same_batches, labels_of, numbered
+from support.oracles.loading import assert_same_batches, labels_of, numbered
 from torch.utils.data.dataloader import _SingleProcessDataLoaderIter
 
 from torchdali import DataLoader
-from torchdali._loader import unedited
+from torchdali._loader.run import injected
 
 SMALL = v1.Compose([v1.CenterCrop(8), v1.ToTensor()])
 OWN = {
@@ -28,7 +28,7 @@ def dataset(folder):
     return numbered(folder, SMALL)
 
 
-@pytest.mark.parametrize("base", [DataLoader, unedited.DataLoader])
+@pytest.mark.parametrize("base", [DataLoader, injected.DataLoader])
 @pytest.mark.parametrize("when", ["before", "after", "property"])
 def test_a_subclass_keeps_its_own_attributes(when, base, dataset):
     class Own(base):
@@ -133,10 +133,10 @@ def test_a_subclasss_finalizer_runs_only_for_the_users_loader(dataset):
 
 
 def test_an_unedited_script_is_not_failed_by_a_state(dataset):
-    loader = unedited.DataLoader(dataset, 4)
+    loader = injected.DataLoader(dataset, 4)
     next(iter(loader))
     for state in loader.state_dict(), {"other": 1}, {**loader.state_dict(), "version": 99}:
-        changed = unedited.DataLoader(dataset, 5)
+        changed = injected.DataLoader(dataset, 5)
         with pytest.warns(UserWarning, match="a new epoch will start"):
             changed.load_state_dict(state)
         assert labels_of(changed) == list(range(23))

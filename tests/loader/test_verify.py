@@ -10,16 +10,17 @@ import pytest
 import torch
 import torchvision.transforms as v1
 from PIL import Image
-from support.loading import assert_same_batches, numbered
+from support.oracles.loading import assert_same_batches, numbered
 from torch.utils.data import ConcatDataset, IterableDataset, Subset, default_collate
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
 import torchdali
 from torchdali import DataLoader, verify
-from torchdali._loader import ranks, transforms
-from torchdali._loader.comparing import first_difference, take_apart
-from torchdali._loader.datasets import CompiledDataset
+from torchdali._loader.compile import transforms
+from torchdali._loader.compile.datasets import CompiledDataset
+from torchdali._loader.state import ranks
+from torchdali._loader.verify.comparing import first_difference, take_apart
 from torchdali._program import operations as ops
 from torchdali._program.types import Filter
 

@@ -14,11 +14,11 @@ import pytest
 import torch
 import torchvision.transforms as v1
 from PIL import Image, ImageFile  # noqa: F401
-from support.loading import assert_same_batches, labels_of, numbered
+from support.oracles.loading import assert_same_batches, labels_of, numbered
 from torch.utils.data import get_worker_info
 
 from torchdali import DataLoader
-from torchdali._loader import worker_init, worker_trial
+from torchdali._loader.compile import worker_init, worker_trial
 
 pytestmark = pytest.mark.filterwarnings("ignore:torchdali")
 OFFSET = 0

@@ -5,19 +5,19 @@ import struct
 import numpy as np
 import pytest
 import torch
-from support.programs import decoded, noise, run_programs
+from support.programs.nodes import decoded, noise, run_programs
 
-from torchdali._engine import native
 from torchdali._engine.engine import Engine
 from torchdali._engine.outputs import Stacked
 from torchdali._engine.probe import differing_examples
 from torchdali._engine.recipe import Recipe
-from torchdali._engine.sources import InMemory
+from torchdali._io.sources import InMemory
 from torchdali._program import chains, columns, examples, header
 from torchdali._program import operations as ops
 from torchdali._program.programs import Program, Programs, identity_table
 from torchdali._program.schema import HEADER, OPERATIONS, DType
 from torchdali._program.types import Axis, Filter, Rule
+from torchdali._runtime import native
 
 FILE = noise(examples.SIZE)
 CASES = list(examples.cases())

@@ -5,12 +5,13 @@ import random
 import numpy as np
 import pytest
 from PIL import Image, ImageEnhance
-from support.programs import decoded, noise, run_programs
+from support.programs.nodes import decoded, noise, run_programs
 
-from torchdali._engine import lanes, memory
+from torchdali._engine import lanes
 from torchdali._program import operations as ops
 from torchdali._program.schema import colour
 from torchdali._program.types import Axis, Filter, Rule
+from torchdali._runtime import memory
 
 
 class Writer:

@@ -10,6 +10,7 @@ import PIL
 import pytest
 import torch
 from released import programs
+from support.oracles.loading import run_script
 
 import torchdali
 
@@ -92,3 +93,13 @@ def test_a_checkpoint(release, name, expected, device):
 @recorded("coco")
 def test_preprocessed_annotations(release, name, expected):
     assert programs.coco(name, preprocessed_annotations=str(release / name)) == expected
+
+
+def test_pickled_constants_load_in_a_new_process():
+    source = f"""
+    import pickle
+    dtype, filter, constant, _ = pickle.load(open({str(RELEASES[0] / "constants.pickle")!r}, "rb"))
+    from torchdali import types
+    print(dtype is types.FLOAT, filter is types.INTERP_NN, constant.value)
+    """
+    assert run_script(source).split() == ["True", "True", "1.0"]

@@ -6,7 +6,7 @@ import json
 import pytest
 import torch
 from released import programs, surface
-from support.loading import output_of
+from support.oracles.loading import output_of
 
 import torchdali
 

@@ -15,7 +15,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from support.ways import live_processes, until_none
+from support.cases.ways import live_processes, until_none
 
 _MOST_SECONDS = 55
 

@@ -12,10 +12,10 @@ import torch
 from torchvision import datasets, transforms
 
 import torchdali
-from support.coco import write_coco
-from support.images import encode, picture, write_folder
-from support.loading import ROOT
-from support.records import write_tfrecord
+from support.oracles.loading import ROOT
+from support.writers.coco import write_coco
+from support.writers.images import encode, picture, write_folder
+from support.writers.records import write_tfrecord
 from torchdali.data_node import DataNode
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

@@ -14,11 +14,12 @@ from pathlib import Path
 import pytest
 import torch
 
-from support import ways
-from support.images import encode, picture
-from support.ways import BATCH, COUNT, PIPELINES, STEPS, WAYS, build, check_batches, crops_of
-from torchdali._engine import job, native, processes, threads
+from support.cases import ways
+from support.cases.ways import BATCH, COUNT, PIPELINES, STEPS, WAYS, build, check_batches, crops_of
+from support.writers.images import encode, picture
+from torchdali._engine import job
 from torchdali._engine.context import Context
+from torchdali._runtime import native, processes, threads
 
 _NOBODY = 65534
 

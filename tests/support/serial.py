@@ -3,10 +3,11 @@ a time, so nothing is lost by making the caller wait for each batch as it starts
 
 from collections import defaultdict
 
-from torchdali._engine import engine, native
+from torchdali._dali.execution.workers import Workers
+from torchdali._engine import engine
 from torchdali._engine.context import Context
 from torchdali._engine.job import Job
-from torchdali._graph.workers import Workers
+from torchdali._runtime import native
 
 
 def run_one_batch_at_a_time():

@@ -13,7 +13,13 @@ import torch
 import torchvision.transforms as v1
 import torchvision.transforms.functional as F
 from PIL import Image, ImageFilter, ImageOps
-from support.tracing import Files, Transformed, assert_same_loaders, assert_traces_exactly, open_rgb
+from support.oracles.tracing import (
+    Files,
+    Transformed,
+    assert_same_loaders,
+    assert_traces_exactly,
+    open_rgb,
+)
 from torch.utils.data import Dataset, IterableDataset, default_collate, get_worker_info
 from torchvision import tv_tensors
 from torchvision.datasets import ImageFolder

@@ -7,8 +7,13 @@ import random
 import pytest
 import torch
 import torchvision.transforms as v1
-from support.images import assert_identical
-from support.tracing import Transformed, assert_same_tree, assert_traces_exactly, seed_everything
+from support.oracles.tracing import (
+    Transformed,
+    assert_same_tree,
+    assert_traces_exactly,
+    seed_everything,
+)
+from support.writers.images import assert_identical
 from torch.utils.data import default_collate
 from torchvision import tv_tensors
 from torchvision.transforms import v2

@@ -11,12 +11,12 @@ import torch
 import torchvision.transforms as v1
 import torchvision.transforms.functional as F
 from PIL import Image, ImageColor, ImageDraw, ImageEnhance, ImageOps
-from support.images import picture, write_folder
-from support.tracing import Files, Transformed, assert_same_loaders, assert_traces_exactly
+from support.oracles.tracing import Files, Transformed, assert_same_loaders, assert_traces_exactly
+from support.writers.images import picture, write_folder
 
 from torchdali import DataLoader
-from torchdali._tracing import recording
-from torchdali._tracing.graphs import MOST_JOINS
+from torchdali._tracing.proxies import recording
+from torchdali._tracing.proxies.graphs import MOST_JOINS
 from torchdali._tracing.reasons import advice
 
 pytestmark = pytest.mark.filterwarnings("ignore:torchdali leaves")

@@ -3,9 +3,15 @@
 import pytest
 import torch
 import torchvision.transforms as v1
-from support.containers import COLLECTIONS, HIDING_PLACES, OBJECTS, UNPICKLABLE_COLLECTIONS, Box
-from support.images import assert_identical
-from support.tracing import Files, Transformed, open_rgb
+from support.cases.containers import (
+    COLLECTIONS,
+    HIDING_PLACES,
+    OBJECTS,
+    UNPICKLABLE_COLLECTIONS,
+    Box,
+)
+from support.oracles.tracing import Files, Transformed, open_rgb
+from support.writers.images import assert_identical
 from torch.utils.data import TensorDataset, default_collate
 
 from torchdali import DataLoader

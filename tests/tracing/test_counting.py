@@ -12,14 +12,14 @@ import torch
 import torchvision.transforms as v1
 from cv2 import imread
 from PIL import Image, ImageFilter
-from support.images import encode, picture
-from support.loading import run_script
-from support.tracing import Files, Transformed, open_rgb
+from support.oracles.loading import run_script
+from support.oracles.tracing import Files, Transformed, open_rgb
+from support.writers.images import encode, picture
 from torchvision import io
 from torchvision.io import read_image
 
 from torchdali._tracing.collating import TracingCollate
-from torchdali._tracing.counting import OpenCounter
+from torchdali._tracing.hooks.counting import OpenCounter
 from torchdali._tracing.reasons import advice
 from torchdali._tracing.tracer import Tally
 
@@ -122,7 +122,7 @@ def test_counting_changes_nothing_else(folder, tmp_path):
 def test_opencv_is_counted_from_its_import_and_never_imported(folder):
     script = """
         import sys
-        from torchdali._tracing.counting import OpenCounter
+        from torchdali._tracing.hooks.counting import OpenCounter
         counter, finders = OpenCounter(), list(sys.meta_path)
         with counter.counting():
             pass

@@ -14,13 +14,13 @@ import torch
 import torchvision.transforms as v1
 import torchvision.transforms.functional as F
 from PIL import Image, ImageDraw, JpegImagePlugin
-from support.images import encode, picture, pillow_pixels
-from support.tracing import Files, Transformed, assert_traces_exactly, open_rgb
+from support.oracles.tracing import Files, Transformed, assert_traces_exactly, open_rgb
+from support.writers.images import encode, picture, pillow_pixels
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from torchdali import DataLoader
-from torchdali._tracing import opening
+from torchdali._tracing.hooks import opening
 
 pytestmark = pytest.mark.filterwarnings("ignore:torchdali leaves")
 

@@ -19,11 +19,11 @@ import pytest
 import torch
 import torchvision.transforms.functional as F
 from PIL import Image, ImageEnhance, ImageOps
-from support.images import encode, picture
-from support.tracing import Files, assert_traces_exactly, open_rgb
+from support.oracles.tracing import Files, assert_traces_exactly, open_rgb
+from support.writers.images import encode, picture
 
 from torchdali import DataLoader
-from torchdali._tracing import opening
+from torchdali._tracing.hooks import opening
 
 pytestmark = pytest.mark.filterwarnings("ignore:torchdali leaves")
 

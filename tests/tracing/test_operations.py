@@ -9,18 +9,19 @@ import torch
 import torchvision.transforms as v1
 import torchvision.transforms.functional as F
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
-from support.images import encode, write_folder
-from support.tracing import Files, Transformed, assert_traces_exactly, seed_everything
+from support.oracles.tracing import Files, Transformed, assert_traces_exactly, seed_everything
+from support.writers.images import encode, write_folder
 from torchvision.transforms import v2
 
 from torchdali import DataLoader
 from torchdali._engine.engine import Engine
 from torchdali._engine.outputs import SeparateBytes
 from torchdali._engine.recipe import Recipe
-from torchdali._engine.sources import InMemory
+from torchdali._io.sources import InMemory
 from torchdali._program import operations as ops
 from torchdali._program.programs import Program, Programs, identity_table
-from torchdali._tracing import probe, recording
+from torchdali._tracing import probe
+from torchdali._tracing.proxies import recording
 
 FILTERS = [Image.Resampling.NEAREST, Image.Resampling.BILINEAR, Image.Resampling.BICUBIC]
 RESIZE_FILTERS = [

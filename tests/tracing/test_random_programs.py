@@ -5,7 +5,7 @@ import random
 
 import pytest
 import torch
-from support.random_programs import run_program, write_files, write_program
+from support.programs.random_programs import run_program, write_files, write_program
 
 from torchdali import DataLoader
 

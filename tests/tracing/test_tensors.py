@@ -11,14 +11,14 @@ import pytest
 import torch
 import torchvision.transforms as v1
 from PIL import Image
-from support.images import assert_identical, encode, picture
-from support.tracing import Files, Transformed, assert_traces_exactly, open_rgb
+from support.oracles.tracing import Files, Transformed, assert_traces_exactly, open_rgb
+from support.writers.images import assert_identical, encode, picture
 from torch.utils.data import IterableDataset
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from torchdali import DataLoader
-from torchdali._tracing.files import File
+from torchdali._tracing.proxies.files import File
 
 pytestmark = pytest.mark.filterwarnings("ignore:torchdali leaves")
 
@@ -290,7 +290,7 @@ def test_the_import_needs_none_of_these_private_names():
 import torch, torchvision.transforms.v2
 from torchvision import tv_tensors
 del tv_tensors._torch_function_helpers, torch._C._len_torch_dispatch_stack
-from torchdali._tracing.tensor_ops import _returns_tv_tensors
+from torchdali._tracing.proxies.tensor_ops import _returns_tv_tensors
 assert not _returns_tv_tensors()
 tv_tensors.set_return_type("TVTensor")
 assert _returns_tv_tensors()

@@ -12,14 +12,14 @@ import torch
 import torchvision.transforms as v1
 import torchvision.transforms.functional as F
 from PIL import Image, ImageEnhance, ImageFile, ImageFilter, ImageOps, JpegImagePlugin
-from support.images import encode, picture
-from support.loading import run_script
-from support.tracing import Files, Transformed, assert_traces_exactly, open_rgb
+from support.oracles.loading import run_script
+from support.oracles.tracing import Files, Transformed, assert_traces_exactly, open_rgb
+from support.writers.images import encode, picture
 from torchvision.transforms import v2
 
 from torchdali import DataLoader
 from torchdali._engine import probe
-from torchdali._tracing import patching
+from torchdali._tracing.hooks import patching
 
 pytestmark = pytest.mark.filterwarnings("ignore:torchdali leaves")
 
@@ -249,7 +249,7 @@ def test_changes_from_before_the_import(folder):
         ]:
             for name in set(names.split()).intersection(vars(owner)):
                 delattr(owner, name)
-        from support.tracing import Files, assert_traces_exactly, open_rgb
+        from support.oracles.tracing import Files, assert_traces_exactly, open_rgb
         chain = v1.Compose([v1.RandomResizedCrop(9), ImageOps.equalize, v1.ToTensor()])
         dataset = Files(Path(sys.argv[1]), lambda path: chain(open_rgb(path)))
         print(assert_traces_exactly(dataset, "cpu").samples)

@@ -13,8 +13,8 @@ import pytest
 import torch
 import torchvision.transforms as v1
 from PIL import Image
-from support.loading import labels_of, run_script
-from support.tracing import (
+from support.oracles.loading import labels_of, run_script
+from support.oracles.tracing import (
     Files,
     Transformed,
     assert_same_tree,
@@ -25,7 +25,8 @@ from support.tracing import (
 from torch.utils.data import get_worker_info
 
 from torchdali import DataLoader
-from torchdali._loader import traced, unedited
+from torchdali._loader.routes import traced
+from torchdali._loader.run import injected
 
 STANDARD = v1.Compose([v1.RandomResizedCrop(16), v1.RandomHorizontalFlip(), v1.ToTensor()])
 BOTH = (DataLoader, torch.utils.data.DataLoader)
@@ -115,7 +116,7 @@ def test_start_methods_after_cuda_has_started(method, folder, device):
     script = """
         import sys, torch, torchvision.transforms as v1
         from torchvision.datasets import ImageFolder
-        from support.tracing import assert_traces_exactly
+        from support.oracles.tracing import assert_traces_exactly
         folder, method, device = sys.argv[1:]
         torch.zeros(1, device=device)
         chain = v1.Compose([v1.RandomResizedCrop(16), v1.RandAugment(), v1.ToTensor()])
@@ -277,7 +278,7 @@ def test_an_unedited_scripts_loader_takes_a_device_only_for_images(folder, devic
 
     monkeypatch.setattr(traced, "choose_device", choose_device)
     with pytest.warns(UserWarning, match="cannot accelerate"):
-        assert next(iter(unedited.DataLoader([1, 2], 2))).is_cpu
+        assert next(iter(injected.DataLoader([1, 2], 2))).is_cpu
     assert not chosen
-    images, labels = next(iter(unedited.DataLoader(Transformed(folder, STANDARD), 4)))
+    images, labels = next(iter(injected.DataLoader(Transformed(folder, STANDARD), 4)))
     assert (images.device, labels.device.type) == (*chosen, "cpu")

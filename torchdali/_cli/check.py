@@ -15,8 +15,8 @@ from tqdm import tqdm
 from torchdali._cli.arguments import positive
 from torchdali._cli.reasons import Reasons
 from torchdali._engine.devices import choose_device, default_threads
+from torchdali._engine.file_check import Verdict, judge
 from torchdali._engine.probe import decoder_matches_pillow, describe_mismatch
-from torchdali._engine.verdicts import Verdict, judge
 
 _MOST_BATCH_FILES = 256
 _MOST_BATCH_BYTES = 64 << 20

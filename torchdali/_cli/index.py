@@ -10,9 +10,9 @@ from typing import Any
 from tqdm import tqdm
 
 from torchdali._cli.overwriting import check_replaceable
-from torchdali._engine.records import Format
-from torchdali._readers.indexing import format_of, write_index
-from torchdali._readers.records import size_of
+from torchdali._dali.formats.indexing import format_of, write_index
+from torchdali._dali.formats.records import size_of
+from torchdali._io.formats.record_files import Format
 
 _EXAMINED_BYTES = 1 << 16
 _WEBDATASET_HEADER = re.compile(rb"v1\.\d \d+\r?\n")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from torchdali._engine.crew import Crew
+from torchdali._io.blocking_pool import Crew
 
 _SEGMENT = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)
 _START_OF_SCAN, _APP1, _APP2 = 0xDA, 0xE1, 0xE2

@@ -10,8 +10,8 @@ from torchdali._cli.overwriting import check_replaceable
 from torchdali._cli.targets import check_module, find_script
 from torchdali._engine.devices import DEVICE_VARIABLE, parse_device
 from torchdali._loader.options import RouteName
-from torchdali._loader.report_file import is_report, start_report
-from torchdali._loader.run_settings import RunSettings, run_settings
+from torchdali._loader.run.report_file import is_report, start_report
+from torchdali._loader.run.settings import RunSettings, run_settings
 
 _TAKE_A_VALUE = ("--route", "--device", "--report")
 

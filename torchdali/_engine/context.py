@@ -7,10 +7,10 @@ from typing import Any
 import torch
 
 from torchdali._engine.lanes import Lanes, ScratchSizes
-from torchdali._engine.memory import StagingBuffers
-from torchdali._engine.native import ops, require_kernels
-from torchdali._engine.streams import streams_on
-from torchdali._engine.threads import Threads
+from torchdali._runtime.memory import StagingBuffers
+from torchdali._runtime.native import ops, require_kernels
+from torchdali._runtime.streams import streams_on
+from torchdali._runtime.threads import Threads
 
 _PATIENCE_MILLISECONDS = 2000
 # Their threads may write to their buffers, also after a close that failed or was interrupted.

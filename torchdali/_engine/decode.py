@@ -14,7 +14,7 @@ from torchdali._engine.outputs import SeparateBytes
 from torchdali._engine.pillow import decode_with_pillow
 from torchdali._engine.probe import decoder_matches_pillow, describe_mismatch
 from torchdali._engine.recipe import Recipe
-from torchdali._engine.sources import InMemory, Source
+from torchdali._io.sources import InMemory, Source
 from torchdali._program.programs import Program, Programs, identity_table
 
 _IMAGES_PER_BATCH = 256

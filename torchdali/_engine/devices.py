@@ -4,8 +4,8 @@ import os
 
 import torch
 
-from torchdali._engine.cgroups import cpu_quotas
-from torchdali._engine.launchers import cores_of_all_tasks, ranks_on_node
+from torchdali._runtime.cgroups import cpu_quotas
+from torchdali._runtime.launchers import cores_of_all_tasks, ranks_on_node
 
 DeviceLike = torch.device | str | int | None
 DEVICE_VARIABLE = "TORCHDALI_DEVICE"  # Set by `torchdali run --device`.

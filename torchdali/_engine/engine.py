@@ -12,18 +12,18 @@ from typing import Any
 
 import torch
 
+from torchdali._compat.modes import as_inference_tensor, default_modes
 from torchdali._engine.context import Context
 from torchdali._engine.job import Job, Result, Superseded
 from torchdali._engine.lanes import ScratchSizes
-from torchdali._engine.modes import as_inference_tensor, default_modes
-from torchdali._engine.native import poll
-from torchdali._engine.nested import map_tensors
 from torchdali._engine.recipe import Recipe
-from torchdali._engine.streams import hand_over
-from torchdali._engine.threads import exit_error, note_caller
+from torchdali._runtime.native import poll
+from torchdali._runtime.nested import map_tensors
+from torchdali._runtime.processes import FORKED
+from torchdali._runtime.streams import hand_over
+from torchdali._runtime.threads import exit_error, note_caller
 
 MOST_IN_FLIGHT = 4
-FORKED = "this iterator belongs to the process that forked; call iter() again"
 INTERRUPTED = "this iterator was interrupted; call iter() again"
 # Waits are cut into slices, between which Python handles Ctrl-C, and we look at Pillow's progress.
 _WAIT_MILLISECONDS = 50

@@ -10,21 +10,18 @@ import torch
 
 from torchdali._engine.context import Context
 from torchdali._engine.lanes import LEAST_RUNNING, Lane
-from torchdali._engine.memory import NOTHING, PixelAllowance
-from torchdali._engine.native import ops, records_in
-from torchdali._engine.nested import map_tensors
 from torchdali._engine.outputs import UnequalSizes
-from torchdali._engine.pillow import (
-    decode_with_pillow,
-    most_pixels_allowed,
-    warn_of_large_images,
-)
-from torchdali._engine.read_errors import is_error, raise_read_error
+from torchdali._engine.pillow import decode_with_pillow
 from torchdali._engine.recipe import Recipe
-from torchdali._engine.sources import Bundle, Resident, pack_sources
-from torchdali._engine.streams import on_stream
-from torchdali._engine.threads import Task
+from torchdali._io.pixel_limit import most_pixels_allowed, warn_of_large_images
+from torchdali._io.read_errors import is_error, raise_read_error
+from torchdali._io.sources import Bundle, Resident, pack_sources
 from torchdali._program.types import Event, EventKind, PillowSource, Size
+from torchdali._runtime.memory import NOTHING, PixelAllowance
+from torchdali._runtime.native import ops, records_in
+from torchdali._runtime.nested import map_tensors
+from torchdali._runtime.streams import on_stream
+from torchdali._runtime.threads import Task
 
 _NO_RESOURCES = NOTHING, NOTHING, 0, 0  # What the CPU back end takes in place of a lane's.
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import torch
 
-from torchdali._engine.memory import NOTHING, is_oversized
 from torchdali._program.types import Event
+from torchdali._runtime.memory import NOTHING, is_oversized
 
 # One uploads while the other computes.
 LEAST_RUNNING = 2

@@ -1,24 +1,20 @@
 """The slow path: Pillow decodes what our decoder does not, and is the judge of damaged files."""
 
-import contextlib
 import functools
 import io
 import os
 import stat
 import struct
-import threading
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from torchdali._engine.sources import Source
-from torchdali._engine.user_patches import find_original
-from torchdali._engine.whole_files import read_whole
+from torchdali._compat.user_patches import find_original
+from torchdali._io.sources import Source
+from torchdali._io.whole_files import read_whole
 
 _Result = TypeVar("_Result")
 _Conversion = Callable[[Image.Image], Image.Image]
@@ -112,44 +108,6 @@ def decode_with_pillow(
         return torch.from_numpy(pixels)
 
     return with_pillow(source, decode)
-
-
-class _Limit(threading.local):
-    is_lifted = False
-
-
-_limit = _Limit()
-
-
-@contextlib.contextmanager
-def without_pixel_limit() -> Iterator[None]:
-    """For this thread's calls of the engine: a probe image must pass whatever the user's limit."""
-    before, _limit.is_lifted = _limit.is_lifted, True
-    try:
-        yield
-    finally:
-        _limit.is_lifted = before
-
-
-def most_pixels_allowed() -> int:
-    """Pillow refuses larger images."""
-    limit = None if _limit.is_lifted else Image.MAX_IMAGE_PIXELS
-    return 2**62 if limit is None else int(min(2 * limit, 2**62))
-
-
-def warn_of_large_images(sources: Sequence[Source], sizes: NDArray[np.int64], largest: int) -> None:
-    """Gives the warning that Pillow would have given."""
-    limit = None if _limit.is_lifted else Image.MAX_IMAGE_PIXELS
-    if limit is None or largest <= limit:
-        return
-    areas = sizes[:, 0] * sizes[:, 1]
-    for index in (areas > limit).nonzero()[0].tolist():
-        warnings.warn(
-            f"{sources[index]} has {areas[index]} pixels, more than "
-            f"PIL.Image.MAX_IMAGE_PIXELS ({limit})",
-            Image.DecompressionBombWarning,
-            stacklevel=1,
-        )
 
 
 def read_file(path: str) -> bytes:

@@ -10,12 +10,12 @@ import PIL
 import torch
 from PIL import Image, JpegImagePlugin
 
+from torchdali._compat.user_patches import Survey, replaced_in_pillow
 from torchdali._engine.engine import Engine
 from torchdali._engine.outputs import SeparateBytes
-from torchdali._engine.pillow import without_pixel_limit
 from torchdali._engine.recipe import Recipe
-from torchdali._engine.sources import InMemory
-from torchdali._engine.user_patches import Survey, replaced_in_pillow
+from torchdali._io.pixel_limit import without_pixel_limit
+from torchdali._io.sources import InMemory
 from torchdali._program import examples
 from torchdali._program import operations as ops
 from torchdali._program.programs import Program, Programs, identity_table

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from torchdali._engine.caching import FileCache
 from torchdali._engine.outputs import Layout
 from torchdali._engine.pillow import as_rgb
-from torchdali._engine.sources import Source
+from torchdali._io.caching import FileCache
+from torchdali._io.sources import Source
 from torchdali._program.programs import PackedPrograms
 from torchdali._program.types import PassOrder
 

@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 import torch
 import torch.utils.data
 
-from torchdali._engine.caching import FileCache
+from torchdali._compat import lightning
 from torchdali._engine.devices import DeviceLike, choose_device
-from torchdali._loader import lightning, state, stateful, subclasses
-from torchdali._loader.bad_samples import OnError, drawable_samples
-from torchdali._loader.caching import CacheMode, cache_for_epoch
-from torchdali._loader.compiled import CompiledEpoch
-from torchdali._loader.compiling import Compiled
+from torchdali._io.caching import FileCache
+from torchdali._loader import stateful, subclasses
+from torchdali._loader.compile.compiling import Compiled
 from torchdali._loader.epoch import Epoch, NoWorkers, Origin, Run
+from torchdali._loader.errors.bad_samples import OnError, drawable_samples
 from torchdali._loader.options import (
     DEFAULT_ERROR_RUN,
     NAMES,
@@ -22,15 +21,18 @@ from torchdali._loader.options import (
     RouteName,
     with_subclass_attributes,
 )
-from torchdali._loader.recipes import Delivery, RecipeWriter
-from torchdali._loader.relay import Relay
 from torchdali._loader.report import Ledger, Report
-from torchdali._loader.routes import Choice, check_choice, choose_route, write_report
-from torchdali._loader.samplers import Samplers
-from torchdali._loader.sampling import Sampling
-from torchdali._loader.sharding import Shard, ShardMode, check_sharding, watch_set_epoch
-from torchdali._loader.stock import StockEpoch
-from torchdali._loader.traced import TracedEpoch
+from torchdali._loader.routes.caching import CacheMode, cache_for_epoch
+from torchdali._loader.routes.choosing import Choice, check_choice, choose_route, write_report
+from torchdali._loader.routes.compiled import CompiledEpoch
+from torchdali._loader.routes.recipes import Delivery, RecipeWriter
+from torchdali._loader.routes.relay import Relay
+from torchdali._loader.routes.stock import StockEpoch
+from torchdali._loader.routes.traced import TracedEpoch
+from torchdali._loader.state import storing
+from torchdali._loader.state.samplers import Samplers
+from torchdali._loader.state.sampling import Sampling
+from torchdali._loader.state.sharding import Shard, ShardMode, check_sharding, watch_set_epoch
 from torchdali._loader.warning import warn
 
 _Sample = TypeVar("_Sample", covariant=True)
@@ -238,7 +240,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
 
     def state_dict(self) -> dict[str, Any]:
         """The progress of the latest epoch, as data that loads with ``weights_only=True``."""
-        return state.save(self, self._options.shard, self._sampling)
+        return storing.save(self, self._options.shard, self._sampling)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Makes the next ``iter()`` give the rest of the stored epoch, or else the next epoch.
@@ -251,8 +253,8 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         strict = self._strict_state and trainer is None
         rank_check = self._sampling.rank_check
         try:
-            self._sampling = state.load(self, self._options.shard, state_dict, strict, trainer)
-        except state.StateDoesNotFit as error:
+            self._sampling = storing.load(self, self._options.shard, state_dict, strict, trainer)
+        except storing.StateDoesNotFit as error:
             if strict:
                 raise
             warn(f"a new epoch will start: {error}")

@@ -5,11 +5,12 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from torchdali._loader import lightning, sharding
-from torchdali._loader.bad_samples import BadSample
-from torchdali._loader.losses import Losses
-from torchdali._loader.samplers import Samplers, length_of
-from torchdali._loader.sampling import Order
+from torchdali._compat import lightning
+from torchdali._loader.errors.bad_samples import BadSample
+from torchdali._loader.errors.losses import Losses
+from torchdali._loader.state import sharding
+from torchdali._loader.state.samplers import Samplers, length_of
+from torchdali._loader.state.sampling import Order
 
 if TYPE_CHECKING:
     from torchdali._loader.dataloader import DataLoader

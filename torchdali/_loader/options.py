@@ -10,10 +10,10 @@ from typing import Literal, get_args
 import torch
 
 from torchdali._engine.devices import DeviceLike, parse_device
-from torchdali._loader.bad_samples import OnError
-from torchdali._loader.caching import CacheMode, check_caching
-from torchdali._loader.formats import ImageFormat
-from torchdali._loader.sharding import ShardMode
+from torchdali._loader.errors.bad_samples import OnError
+from torchdali._loader.routes.caching import CacheMode, check_caching
+from torchdali._loader.routes.formats import ImageFormat
+from torchdali._loader.state.sharding import ShardMode
 from torchdali._loader.subclasses import codes_of, users_classes
 
 RouteName = Literal["auto", "compiled", "traced", "stock"]

@@ -9,9 +9,9 @@ import torch
 from torchvision.transforms.functional import to_pil_image
 from torchvision.utils import make_grid
 
-from torchdali._engine.nested import map_tensors
 from torchdali._loader.dataloader import DataLoader
-from torchdali._loader.snapshot import Snapshot
+from torchdali._loader.verify.snapshot import Snapshot
+from torchdali._runtime.nested import map_tensors
 
 
 def preview(loader: Any, path: str | os.PathLike[str], *, count: int = 64) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from torchdali._engine.lanes import ScratchSizes
-from torchdali._tracing.counting import PILLOW
+from torchdali._tracing.hooks.counting import PILLOW
 
 Route = Literal["compiled", "traced", "stock"]
 _MOST_SKIPPED_SHOWN = 10

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from torchdali._loader.epoch import Epoch, Origin
-from torchdali._loader.stock import StockEpoch
+from torchdali._loader.routes.stock import StockEpoch
 
 if TYPE_CHECKING:
     from torchdali._loader.dataloader import DataLoader

@@ -9,12 +9,13 @@ from torch.utils.data import BatchSampler, IterableDataset, SequentialSampler
 from torch.utils.data import DataLoader as StockDataLoader
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
-from torchdali._loader import accelerate_hooks, subclasses
+from torchdali._compat import accelerate
+from torchdali._loader import subclasses
+from torchdali._loader.compile.transforms import class_name
 from torchdali._loader.dataloader import DataLoader
 from torchdali._loader.epoch import Epoch
 from torchdali._loader.options import NAMES, Options
-from torchdali._loader.samplers import samplers_of
-from torchdali._loader.transforms import class_name
+from torchdali._loader.state.samplers import samplers_of
 from torchdali._loader.warning import warn
 
 # Where accelerate's prepared loaders, and timm's PrefetchLoader, keep the real loader.
@@ -170,8 +171,8 @@ def _warn_of_lost_options(old: object, new: object) -> object:
 
 
 def _hook_accelerate() -> None:
-    accelerate_hooks.after_rebuilding("skip_first_batches", _keep_ours)
-    accelerate_hooks.after_rebuilding("prepare_data_loader", _warn_of_lost_options)
+    accelerate.after_rebuilding("skip_first_batches", _keep_ours)
+    accelerate.after_rebuilding("prepare_data_loader", _warn_of_lost_options)
 
 
 DataLoader._on_use.append(_hook_accelerate)

@@ -197,7 +197,8 @@ def operation(
 
 def operation_of(node: Node) -> "Operation[...]":
     """That of the first node."""
-    return OPERATIONS[HEADER.unpack_from(node)[0]]
+    opcode: int = HEADER.unpack_from(node)[0]
+    return OPERATIONS[opcode]
 
 
 def colour(levels: Sequence[int]) -> int:

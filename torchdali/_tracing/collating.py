@@ -7,29 +7,29 @@ from typing import Any
 import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
-from torchdali._engine.modes import default_modes
-from torchdali._tracing import (
+from torchdali._compat.modes import default_modes
+from torchdali._tracing.hooks import (
     augmix,
     combining_hooks,
-    draws,
+    fast_params,
     image_hooks,
     opening,
     patching,
-    recording,
     resized_crop,
     tensor_hooks,
 )
-from torchdali._tracing.packing import Packer
-from torchdali._tracing.parcels import Manifest, Parcel, Work
 from torchdali._tracing.probe import distrusted_steps
-from torchdali._tracing.slabs import SlabPool
-from torchdali._tracing.survivors import Survivors
-from torchdali._tracing.tensors import made
+from torchdali._tracing.proxies import recording
+from torchdali._tracing.proxies.survivors import Survivors
+from torchdali._tracing.proxies.tensors import made
 from torchdali._tracing.tracer import Tally, Tracer, state
-from torchdali._tracing.transport import HeldBatch, PickledBatch
+from torchdali._tracing.transport.batches import Manifest, Parcel, Work
+from torchdali._tracing.transport.packing import Packer
+from torchdali._tracing.transport.slabs import SlabPool
+from torchdali._tracing.transport.waiting import HeldBatch, PickledBatch
 
 # Importing them registers them.
-_HOOKS = augmix, combining_hooks, draws, image_hooks, opening, resized_crop, tensor_hooks
+_HOOKS = augmix, combining_hooks, fast_params, image_hooks, opening, resized_crop, tensor_hooks
 
 
 class TracingCollate:

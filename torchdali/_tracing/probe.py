@@ -6,17 +6,17 @@ import numpy as np
 import torch
 from PIL import Image, ImageEnhance, ImageFilter
 
+from torchdali._compat.user_patches import find_original
 from torchdali._engine.engine import Engine
 from torchdali._engine.outputs import SeparateBytes
-from torchdali._engine.pillow import without_pixel_limit
 from torchdali._engine.probe import differing_examples, noise_jpeg
 from torchdali._engine.recipe import Recipe
-from torchdali._engine.sources import InMemory
-from torchdali._engine.user_patches import find_original
+from torchdali._io.pixel_limit import without_pixel_limit
+from torchdali._io.sources import InMemory
 from torchdali._program.programs import Program, Programs, identity_table
 from torchdali._program.schema import operation_of
-from torchdali._tracing import colours, geometry, patching
-from torchdali._tracing.recording import File, Recording
+from torchdali._tracing.hooks import colours, geometry, patching
+from torchdali._tracing.proxies.recording import File, Recording
 
 _SIZE = (97, 61)
 _found: list[frozenset[str]] = []

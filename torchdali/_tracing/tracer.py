@@ -11,8 +11,9 @@ from typing import Any
 
 from PIL import Image
 
-from torchdali._tracing import keeping, patching
-from torchdali._tracing.counting import OpenCounter, running_counter
+from torchdali._tracing.hooks import patching
+from torchdali._tracing.hooks.counting import OpenCounter, running_counter
+from torchdali._tracing.proxies import keeping
 from torchdali._tracing.reasons import blame, name_of, transform_at
 
 _OUR_FOLDER = os.path.dirname(__file__)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from torchdali._graph.augmentation import Augmentation as _Augmentation
+from torchdali._dali.graph.augmentation import Augmentation as _Augmentation
 
 
 def shift_enhance_range(magnitude: Any) -> Any:

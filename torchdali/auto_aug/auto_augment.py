@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as _np
 
-from torchdali._graph import augmentation as _core
-from torchdali._graph.nodes import call as _call
+from torchdali._dali.graph import augmentation as _core
+from torchdali._dali.graph.nodes import call as _call
 from torchdali.auto_aug import _suites
 from torchdali.auto_aug import augmentations as _ops
 from torchdali.auto_aug._policies import POLICIES as _POLICIES

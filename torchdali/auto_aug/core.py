@@ -1,5 +1,5 @@
 """For augmentations and policies of your own."""
 
-from torchdali._graph.augmentation import Policy, augmentation, select, signed_bin
+from torchdali._dali.graph.augmentation import Policy, augmentation, select, signed_bin
 
 __all__ = ["Policy", "augmentation", "select", "signed_bin"]

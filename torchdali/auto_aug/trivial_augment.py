@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from torchdali._graph import augmentation as _core
+from torchdali._dali.graph import augmentation as _core
 from torchdali.auto_aug import _suites
 from torchdali.auto_aug import augmentations as _ops
 

@@ -1,5 +1,5 @@
 """What the iterators of all frameworks share."""
 
-from torchdali._graph.epochs import LastBatchPolicy
+from torchdali._dali.plugins.epochs import LastBatchPolicy
 
 __all__ = ["LastBatchPolicy"]

@@ -7,9 +7,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from torchdali._graph.errors import Unsupported
-from torchdali._graph.host_feeds import Feed, Wanted, copier
-from torchdali._graph.pipeline import Pipeline
+from torchdali._dali.execution.pipeline import Pipeline
+from torchdali._dali.graph.errors import Unsupported
+from torchdali._dali.plugins.host_feeds import Feed, Wanted, copier
 
 __all__ = [
     "DALIDataset",

@@ -10,10 +10,10 @@ from typing import Any
 import torch
 
 from torchdali._cli.bench.workload import MEAN, STD, Workload
-from torchdali._engine.nested import map_tensors
-from torchdali._loader.caching import CacheMode
 from torchdali._loader.dataloader import DataLoader
 from torchdali._loader.options import RouteName
+from torchdali._loader.routes.caching import CacheMode
+from torchdali._runtime.nested import map_tensors
 
 Settings = dict[str, Any]
 

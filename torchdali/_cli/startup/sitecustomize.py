@@ -29,7 +29,7 @@ def _replace_on_first_use() -> None:
             return stock
         if importlib.util.find_spec("torchdali") is None:
             return stock
-        ours = importlib.import_module("torchdali._loader.unedited").DataLoader
+        ours = importlib.import_module("torchdali._loader.run.injected").DataLoader
         for home in _HOMES:
             vars(sys.modules[home])["DataLoader"] = ours
         return ours

@@ -1,7 +1,7 @@
 """Iterators that give a pipeline's outputs as torch tensors."""
 
-from torchdali._graph.epochs import LastBatchPolicy
-from torchdali._graph.iterators import (
+from torchdali._dali.plugins.epochs import LastBatchPolicy
+from torchdali._dali.plugins.iterators import (
     DALIClassificationIterator,
     DALIGenericIterator,
     DALIRaggedIterator,

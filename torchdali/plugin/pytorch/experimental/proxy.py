@@ -1,6 +1,6 @@
 """Runs a pipeline for the samples of an ordinary Dataset."""
 
-from torchdali._graph.proxying import (
+from torchdali._dali.plugins.proxying import (
     DALIOutputBatchRef,
     DALIOutputSampleRef,
     DALIServer,

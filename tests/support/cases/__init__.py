@@ -1,0 +1,1 @@
+"""Inputs and arguments that several tests share."""

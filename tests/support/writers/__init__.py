@@ -1,0 +1,1 @@
+"""Writers of test files."""

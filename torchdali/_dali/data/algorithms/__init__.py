@@ -1,0 +1,1 @@
+"""Algorithms over whole batches of unequal shapes."""

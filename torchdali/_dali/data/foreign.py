@@ -1,0 +1,50 @@
+"""Takes in arrays of other libraries."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from torchdali._dali.data.batch import Batch
+from torchdali._dali.data.enums import to_dali_type
+
+
+def tensor_of(value: Any) -> torch.Tensor:
+    """Shares the memory where it can."""
+    if isinstance(value, torch.Tensor):
+        tensor = value.detach()
+    elif isinstance(getattr(value, "_tensor", None), torch.Tensor):
+        tensor = value._in_order_of_current_stream()
+    elif hasattr(value, "__cuda_array_interface__"):
+        tensor = torch.as_tensor(value)
+    elif isinstance(value, (bytes, bytearray)):
+        tensor = tensor_of(np.frombuffer(value, np.uint8))
+    elif hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        tensor = torch.utils.dlpack.from_dlpack(value)
+    else:
+        array = np.asarray(value)
+        to_dali_type(array.dtype)
+        if (
+            not array.dtype.isnative
+            or min(array.strides, default=0) < 0
+            or not array.flags.writeable
+        ):
+            array = np.array(array, array.dtype.newbyteorder("="), order="C")
+        tensor = torch.from_numpy(array)
+    to_dali_type(tensor.dtype)
+    return tensor
+
+
+def batch_of(value: Any, layout: str | None = None) -> Batch:
+    """A copy of a list of samples, or of an array whose first axis counts them."""
+    if isinstance(getattr(value, "_batch", None), Batch):
+        own = value._in_order_of_current_stream()
+        return Batch(own.data.clone(), own.shapes, own.layout if layout is None else layout)
+    if isinstance(value, (list, tuple)):
+        if not value:
+            raise ValueError("a batch must have at least one sample")
+        return Batch.of_samples(list(map(tensor_of, value)), layout or "")
+    tensor = tensor_of(value)
+    if tensor.ndim == 0 or len(tensor) == 0:
+        raise ValueError(f"a batch must have at least one sample, got the shape {[*tensor.shape]}")
+    return Batch.of_dense(tensor.clone(memory_format=torch.contiguous_format), layout or "")

@@ -1,0 +1,52 @@
+"""Conversions between element types."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from torchdali._dali.data.batch import Batch
+
+
+def computable(tensor: torch.Tensor) -> torch.Tensor:
+    """torch has hardly any operations on its wide unsigned types."""
+    return tensor.long() if tensor.dtype in (torch.uint16, torch.uint32, torch.uint64) else tensor
+
+
+def saturate(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """Converts as DALI does: halves round away from zero, and what does not fit is clamped."""
+    if tensor.dtype == dtype:
+        return tensor
+    if dtype.is_floating_point or torch.bool in (dtype, tensor.dtype):
+        return tensor.to(dtype)
+    limits = torch.iinfo(dtype)
+    if not tensor.is_floating_point():
+        own = torch.iinfo(tensor.dtype)
+        low, high = max(limits.min, own.min), min(limits.max, own.max, 2**63 - 1)
+        wide = computable(tensor)
+        if tensor.dtype == torch.uint64:
+            wide = torch.where(wide < 0, high, wide)
+        return wide.clamp(low, high).to(dtype)
+    wide = (
+        tensor.double() if dtype.itemsize > 2 or tensor.dtype == torch.float64 else tensor.float()
+    )
+    wide = wide.nan_to_num().clamp_(limits.min, float(limits.max))
+    whole = wide.trunc()
+    whole += wide.sub_(whole).mul_(2).trunc_()
+    if dtype != torch.int64:
+        return whole.to(dtype)
+    return torch.where(whole >= 2.0**63, limits.max, whole.long())
+
+
+def round_away(values: Any) -> Any:
+    values = np.asarray(values, np.float64)
+    return np.trunc(values + np.copysign(0.5, values)).astype(np.int64)
+
+
+def positive_range(dtype: torch.dtype) -> float:
+    """The value that stands for full intensity."""
+    return 1.0 if dtype.is_floating_point or dtype == torch.bool else torch.iinfo(dtype).max
+
+
+def converted(data: Batch, dtype: torch.dtype | None) -> Batch:
+    return data if dtype in (None, data.dtype) else data.holding(saturate(data.data, dtype))

@@ -1,0 +1,113 @@
+"""Encoded sound to frames. 16-bit PCM in WAV is used where it lies; soundfile decodes the rest."""
+
+import functools
+import os
+import struct
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from torchdali._dali.data.algorithms.signals import MOST_ELEMENTS
+from torchdali._dali.data.op_context import op_context
+from torchdali._io.sources import Bundle, InMemory
+from torchdali._runtime.memory_files import create_memory_file
+
+_CHUNK = struct.Struct("<4sI")
+_FORMAT = struct.Struct("<HHIIHH")
+_PCM = 1
+# A header may claim any length. No more is allocated ahead of what has been decoded.
+_MOST_AHEAD = 1 << 23
+
+
+class Sound(NamedTuple):
+    frames: NDArray[Any]  # [frames, channels]
+    rate: int
+
+
+def _plain_wav(file: NDArray[np.uint8]) -> Sound | None:
+    """None for whatever is unusual or damaged."""
+    view, at, channels, rate = file.data, 12, 0, 0
+    if bytes(view[:4]) != b"RIFF" or bytes(view[8:12]) != b"WAVE":
+        return None
+    while at + _CHUNK.size <= len(view):
+        name, size = _CHUNK.unpack_from(view, at)
+        at += _CHUNK.size
+        if at + size > len(view):
+            return None
+        if name == b"fmt " and size >= _FORMAT.size:
+            coding, channels, rate, _, frame_size, bits = _FORMAT.unpack_from(view, at)
+            if (coding, bits, frame_size) != (_PCM, 16, 2 * channels):
+                return None
+        elif name == b"data":
+            if not (size and channels and rate):
+                return None
+            frames = np.ndarray((size // (2 * channels), channels), np.int16, file, at)
+            return Sound(frames if frames.flags.aligned else frames.copy(), rate)
+        at += size + size % 2
+    return None
+
+
+def _soundfile(name: str) -> ModuleType:
+    try:
+        import soundfile
+    except (ImportError, OSError) as error:
+        raise ImportError(
+            f"{name} is no plain 16-bit WAV file, so it needs soundfile, which cannot be loaded "
+            f"({error}); run: pip install 'torchdali[audio]'"
+        ) from error
+    module: ModuleType = soundfile
+    return module
+
+
+def _as_file(content: NDArray[np.uint8]) -> int:
+    """A descriptor: reading from a Python object takes the GIL every few kilobytes."""
+    with open(create_memory_file("torchdali-sound"), "wb") as file:
+        file.write(content.data)
+        file.seek(0)
+        return os.dup(file.fileno())
+
+
+def _decode(source: InMemory, dtype: str, as_floats: Callable[[int, int], bool]) -> Sound:
+    soundfile = _soundfile(source.name)
+    try:
+        with soundfile.SoundFile(_as_file(source.data)) as file:  # It closes the descriptor.
+            rate, declared, most = file.samplerate, file.frames, _MOST_AHEAD // file.channels
+            if declared * file.channels >= MOST_ELEMENTS:
+                raise OSError(
+                    f"cannot decode {source.name}: it is damaged or too long; it declares "
+                    f"{declared * file.channels} samples, and must have fewer than 2^30"
+                )
+            dtype = "float32" if as_floats(rate, file.channels) else dtype
+            blocks = [file.read(most, dtype, always_2d=True)]
+            while len(blocks[-1]) == most:
+                blocks.append(file.read(most, dtype, always_2d=True))
+    except soundfile.LibsndfileError as error:
+        raise OSError(f"cannot decode {source.name}: {error.error_string}") from None
+    frames = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+    if len(frames) != declared:
+        raise OSError(
+            f"cannot decode {source.name}: it is damaged or cut off at frame {len(frames)}"
+        )
+    return Sound(frames, rate)
+
+
+def decode_sounds(
+    files: Bundle, dtype: str, as_floats: Callable[[int, int, int], bool]
+) -> list[Sound]:
+    """Frames are `dtype`, or int16 if the file holds that.
+
+    They are float32 instead of `dtype` where `as_floats(row, rate, channels)` says so.
+    """
+    found = [_plain_wav(files.memory[at : at + size]) for at, size in files.extents.tolist()]
+    others = [row for row, sound in enumerate(found) if sound is None]
+
+    def decode(row: int) -> None:
+        found[row] = _decode(files[row], dtype, functools.partial(as_floats, row))
+
+    if others:
+        with op_context().waiting():
+            list(op_context().crew.python_threads.map(decode, others))
+    return [sound for sound in found if sound is not None]

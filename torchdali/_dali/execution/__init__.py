@@ -1,0 +1,1 @@
+"""Runs a pipeline's graph, and stores it."""

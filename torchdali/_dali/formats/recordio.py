@@ -1,0 +1,52 @@
+"""MXNet's RecordIO files."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from torchdali._dali.data.batch import Batch
+from torchdali._dali.formats.records import RecordFiles, Records, payloads_of
+from torchdali._io.formats.record_files import Format, Loaded
+from torchdali._io.sources import Names
+
+
+class RecordIO(Records):
+    def __init__(self, paths: Sequence[str], index_paths: Sequence[str] | None) -> None:
+        """One index may span all the files, as if they lay end to end."""
+        spans = index_paths is not None and len(index_paths) == 1
+        files = RecordFiles(
+            Format.RECORDIO,
+            paths,
+            [*index_paths] * len(paths) if index_paths and spans else index_paths,
+        )
+        if not index_paths:
+            extents = files.map(lambda k: np.concatenate([x.extents for x in files.listings(k)]))
+        elif spans:
+            offsets, bases = _offsets(files, 0), np.cumsum([0, *files.sizes[:-1]])
+            shares = np.split(offsets, offsets.searchsorted(bases[1:]))
+            extents = files.map(lambda k: _with_sizes(files, k, shares[k] - bases[k]))
+        else:
+            extents = files.map(lambda k: _with_sizes(files, k, _offsets(files, k)))
+        super().__init__(files, [part[:, None] for part in extents])
+
+    def outputs(self, loaded: Loaded, indices: Any) -> tuple[Batch, Batch]:
+        labels = Batch(loaded.numbers[1].view(torch.float32), loaded.fields[1, :, 3:].copy())
+        return payloads_of(loaded, 0, Names(self.source_info, indices)), labels
+
+
+def _offsets(files: RecordFiles, file: int) -> Any:
+    return np.sort(files.read_index(file).extents[:, 0])
+
+
+def _with_sizes(files: RecordFiles, file: int, offsets: Any) -> Any:
+    """A record reaches no further than the next one. The last one's header tells its size."""
+    end = 0
+    if len(offsets):
+        if offsets[-1] >= files.sizes[file]:
+            raise files.cut_off(file, offsets[offsets.searchsorted(files.sizes[file])])
+        _, end = next(files.walk(file, int(offsets[-1]), most=1))
+    files.note_index_end(file, end)
+    ends = np.append(offsets, end)[offsets.searchsorted(offsets, "right")]
+    return np.stack([offsets, ends - offsets], 1)

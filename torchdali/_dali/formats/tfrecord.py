@@ -1,0 +1,105 @@
+"""TFRecord files of tf.train.Example."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from torchdali._dali.data.batch import Batch
+from torchdali._dali.data.op_context import op_context
+from torchdali._dali.formats.records import RecordFiles, Records, payloads_of
+from torchdali._io.formats.features import DTYPES, LIST_TYPES, STRING, Feature
+from torchdali._io.formats.record_files import Format, ListType, Loaded
+from torchdali._io.sources import Names
+
+
+class TFRecords(Records):
+    def __init__(
+        self,
+        paths: Sequence[str],
+        index_paths: Sequence[str] | None,
+        features: Mapping[str, Feature],
+    ) -> None:
+        files = RecordFiles(Format.TFRECORD, paths, index_paths, list(features))
+        self._features = list(features.items())
+        # A type and a length that need no further checks. Comparing bytes is quicker than numpy.
+        self._usual_lists = [
+            np.array([LIST_TYPES[feature.dtype], math.prod(feature.shape)], np.int64).tobytes()
+            for feature in features.values()
+        ]
+
+        def extents_of(file: int) -> Any:
+            extents = np.concatenate([listing.extents for listing in files.listings(file)])
+            files.note_index_end(file, extents.sum(1).max(initial=0))
+            return extents[:, None]
+
+        super().__init__(files, files.map(extents_of))
+
+    def outputs(self, loaded: Loaded, indices: Any) -> tuple[Batch, ...]:
+        names, batches = Names(self.source_info, indices), []
+        for output, (_, feature) in enumerate(self._features):
+            lists = loaded.fields[output, :, 2:]
+            counts, missing = lists[:, 1], None
+            if lists.tobytes() != self._usual_lists[output] * len(lists):
+                missing = self._check(output, lists[:, 0], counts, indices)
+            if feature.dtype == STRING:
+                batch = _strings(feature, payloads_of(loaded, output, names), missing)
+            else:
+                batch = _numbers(feature, loaded.numbers[output], counts, missing)
+            batch.source_info = names
+            batches.append(batch.to(op_context().device))
+        return tuple(batches)
+
+    def _check(self, output: int, types: Any, counts: Any, indices: Any) -> Any:
+        """Returns a mask of the rows that take the default, or None."""
+        name, feature = self._features[output]
+        size, wanted = math.prod(feature.shape), LIST_TYPES[feature.dtype]
+
+        def refuse(rows: Any, problem: str) -> None:
+            if np.count_nonzero(rows):
+                row = rows.argmax()
+                path, offset = self.place_of(indices[row])
+                found = {"type": ListType(types[row]).name.lower(), "count": counts[row]}
+                raise ValueError(
+                    f"{path} at offset {offset}: the feature {name!r} {problem.format(**found)}"
+                )
+
+        refuse((types != int(wanted)) & (counts > 0), f"holds {{type}}, not {wanted.name.lower()}")
+        missing = counts == 0 if feature.is_fixed else types == int(ListType.ABSENT)
+        if feature.default is None and feature.is_fixed and size:
+            refuse(missing, "is missing, and has no default")
+        if feature.dtype != STRING:
+            shape = feature.shape if feature.is_fixed else [-1, *feature.shape]
+            misfits = (counts != size) & ~missing if feature.is_fixed else counts % size != 0
+            refuse(misfits, f"has {{count}} values, which do not fit the shape {shape}")
+        return missing if np.count_nonzero(missing) else None
+
+
+def _strings(feature: Feature, found: Batch, missing: Any) -> Batch:
+    if missing is None or not feature.default:
+        return found
+    values, sizes = _fill(found.data.numpy(), found.sizes, missing, feature.default)
+    return Batch(torch.from_numpy(values), sizes[:, None])
+
+
+def _numbers(feature: Feature, found: torch.Tensor, counts: Any, missing: Any) -> Batch:
+    values, size = found.numpy().view(DTYPES[feature.dtype]), math.prod(feature.shape)
+    if missing is not None and (default := feature.default):
+        values, counts = _fill(
+            values, counts, missing, default * (size if len(default) == 1 else 1)
+        )
+    shape = feature.shape if feature.is_fixed else [0, *feature.shape]
+    shapes = np.empty((len(counts), len(shape)), np.int64)
+    shapes[:] = shape
+    if not feature.is_fixed:
+        shapes[:, 0] = counts // size
+    return Batch(torch.from_numpy(values), shapes)
+
+
+def _fill(values: Any, counts: Any, missing: Any, default: list[Any]) -> tuple[Any, Any]:
+    """The values and each row's count, with the default in the missing rows, which are empty."""
+    places = counts.cumsum()[missing]
+    defaults = np.tile(np.array(default, values.dtype), len(places))
+    return np.insert(values, places.repeat(len(default)), defaults), counts + missing * len(default)

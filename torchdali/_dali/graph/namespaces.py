@@ -1,0 +1,159 @@
+"""Makes `fn.*` and `ops.*` from the declarations."""
+
+import inspect
+import sys
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from torchdali._dali.graph.coverage import MISSING, MISSING_OLD_NAMES
+from torchdali._dali.graph.errors import Unsupported, blame, users_line
+from torchdali._dali.graph.nodes import call, check_arguments
+from torchdali._dali.ops.declaring import DECLARATIONS, REQUIRED, Declaration
+from torchdali._dali.ops.readers.array_reader import REGION_ARGUMENTS
+from torchdali._io.formats.features import as_argument
+
+_COMMON = {"device": None, "name": None, "seed": None, "preserve": False}
+_SPELLINGS = {
+    "Coco": "COCO",
+    "Dl": "DL",
+    "Mxnet": "MXNet",
+    "Tfrecord": "TFRecord",
+    "Mfcc": "MFCC",
+    "Roi": "ROI",
+    "Bbox": "BBox",
+    "Ssd": "SSD",
+}
+
+
+def class_name_of(name: str) -> str:
+    *path, last = name.split(".")
+    words = (word.capitalize() for word in last.split("_"))
+    return ".".join([*path, "".join(_SPELLINGS.get(word, word) for word in words)])
+
+
+def _signature(declaration: Declaration) -> inspect.Signature:
+    parameter = inspect.Parameter
+    inputs = [
+        parameter(name[1:], parameter.VAR_POSITIONAL)
+        if name.startswith("*")
+        else parameter(
+            name,
+            parameter.POSITIONAL_ONLY,
+            default=REQUIRED if k < declaration.least_inputs else None,
+        )
+        for k, name in enumerate(declaration.inputs)
+    ]
+    defaults = {
+        name: argument.default for name, argument in declaration.arguments.items()
+    } | _COMMON
+    inputs = [
+        item.replace(name=f"_{item.name}") if item.name in defaults else item for item in inputs
+    ]
+    keywords = [parameter(k, parameter.KEYWORD_ONLY, default=v) for k, v in defaults.items()]
+    return inspect.Signature([*inputs, *keywords, parameter("hints", parameter.VAR_KEYWORD)])
+
+
+def _add(name: str, inputs: tuple[Any, ...], given: dict[str, Any]) -> Any:
+    if name == "readers.numpy" and given.keys() & REGION_ARGUMENTS:
+        region = {new: given.pop(old) for old, new in REGION_ARGUMENTS.items() if old in given}
+        return call("_region", call(name, *inputs, **given), **region)
+    if name == "readers.tfrecord":
+        features = as_argument(given.get("features"))
+        nodes = call(name, *inputs, **given | {"features": features})
+        return dict(zip(dict(features), nodes if len(features) > 1 else [nodes], strict=True))
+    if name != "external_source":
+        return call(name, *inputs, **given)
+    if len(inputs) > 2:
+        raise TypeError(
+            f"external_source (at {users_line()}) takes only source and num_outputs by position"
+        )
+    given = given | dict(zip(("source", "num_outputs"), inputs, strict=False))
+    nodes = call(name, **given)
+    return [nodes] if given.get("num_outputs") == 1 else nodes
+
+
+def _function(declaration: Declaration) -> Any:
+    def function(*inputs: Any, **given: Any) -> Any:
+        return _add(declaration.name, inputs, given)
+
+    if declaration.name != "external_source":
+        function.__signature__ = _signature(declaration)  # type: ignore[attr-defined]
+    return function
+
+
+def _leading_arguments(declaration: Declaration) -> tuple[str, ...]:
+    """Those that an operator's class takes by position."""
+    if declaration.calls_python:
+        return ("source" if declaration.is_producer else "function"), "num_outputs"
+    return ("path", "index_path", "features") if declaration.name == "readers.tfrecord" else ()
+
+
+def _class(declaration: Declaration) -> Any:
+    class Operator:
+        def __init__(self, *leading: Any, **given: Any) -> None:
+            names = _leading_arguments(declaration)
+            if len(leading) > len(names):
+                raise TypeError(
+                    f"{declaration.name} (at {users_line()}) takes its inputs when it is called"
+                )
+            self._given = given | dict(zip(names, leading, strict=False))
+            self.device = given.get("device", "cpu")
+            try:
+                check_arguments(declaration, {k: v for k, v in given.items() if k not in _COMMON})
+            except (TypeError, ValueError) as error:
+                blame(error, declaration.name, users_line())
+                raise
+
+        def __call__(self, *inputs: Any, **given: Any) -> Any:
+            given = self._given | given
+            if given.get("parallel") and given.get("batch") is None:
+                given["batch"] = False  # As in DALI's ExternalSource, and unlike its function.
+            return _add(declaration.name, inputs, given)
+
+    return Operator
+
+
+def _entries(as_classes: bool) -> Iterator[tuple[str, Declaration]]:
+    for declaration in DECLARATIONS.values():
+        if declaration.name.startswith("_"):
+            continue
+        for name in (declaration.name, *declaration.old_names):
+            special = declaration.class_name if name == declaration.name else None
+            yield (special or class_name_of(name)) if as_classes else name, declaration
+
+
+def _refuser(module: str, missing: set[str]) -> Callable[[str], Any]:
+    def refuse(name: str) -> Any:
+        if name in missing:
+            raise Unsupported(
+                f"{module}.{name} is a DALI operator that torchdali does not have "
+                f"(at {users_line()})"
+            )
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+
+    return refuse
+
+
+def populate(root: str, as_classes: bool) -> None:
+    def module_for(path: list[str]) -> Any:
+        name = ".".join([root, *path])
+        if name not in sys.modules:
+            sys.modules[name] = types.ModuleType(name)
+            setattr(module_for(path[:-1]), path[-1], sys.modules[name])
+        module: Any = sys.modules[name]
+        if name not in missing:
+            missing[name] = set()
+            module.__path__, module.__getattr__ = [], _refuser(name, missing[name])
+        return module
+
+    missing: dict[str, set[str]] = {}
+    for name, declaration in _entries(as_classes):
+        *path, last = name.split(".")
+        made, module = (_class if as_classes else _function)(declaration), module_for(path)
+        made.__name__ = made.__qualname__ = last
+        made.__module__, made.__doc__ = module.__name__, declaration.function.__doc__
+        setattr(module, last, made)
+    for name in (*MISSING, *MISSING_OLD_NAMES):
+        *path, last = (class_name_of(name) if as_classes else name).split(".")
+        missing[module_for(path).__name__].add(last)

@@ -1,0 +1,153 @@
+"""The kinds of argument that operators declare, as annotations, and checks of their values."""
+
+import numbers
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+
+from torchdali._dali.data.batch import Batch
+from torchdali._dali.data.enums import (
+    DALIDataType,
+    DALIImageType,
+    DALIInterpType,
+    to_dali_type,
+    torch_type,
+)
+
+
+def _number(value: Any) -> Any:
+    if not isinstance(value, (numbers.Real, np.bool_)):
+        raise TypeError
+    return value
+
+
+def _text(value: Any) -> str:
+    return os.fsdecode(value)
+
+
+def _member(enumeration: Any) -> Callable[[Any], int]:
+    return lambda value: int(enumeration(_number(value)))
+
+
+def _data_type(value: Any) -> int | None:
+    kind = DALIDataType(value) if isinstance(value, int) else to_dali_type(value)
+    return None if kind == DALIDataType.NO_TYPE else int(kind)
+
+
+_CHECKS: dict[str, Callable[[Any], Any]] = {
+    "int": lambda value: int(_number(value)),
+    "float": lambda value: float(_number(value)),
+    "bool": lambda value: bool(_number(value)),
+    "str": _text,
+    "DALIDataType": _data_type,
+    "DALIInterpType": _member(DALIInterpType),
+    "DALIImageType": _member(DALIImageType),
+    "object": lambda value: value,
+}
+_PLAIN_TYPES = {"str": str, "int": int}  # Lists of these may be millions long.
+
+
+@dataclass(frozen=True)
+class Kind:
+    element: str
+    many: bool = False
+    # A node may give it. The operator then always gets an array, with a row for each sample.
+    each: bool = False
+    ragged: bool = False  # Short rows end in NaN.
+    whole: bool = False  # The operator gets a node's batch as it is.
+    choices: tuple[str, ...] = ()
+    # A bare value is for all outputs. A list has a value, or None, for each of the first ones.
+    per_output: bool = False
+
+    def __str__(self) -> str:
+        name = " | ".join(map(repr, self.choices)) or self.element
+        return f"list of {name}" if self.many else name
+
+    def check(self, value: Any) -> Any:
+        """The value as plain data."""
+        if self.element == "object":
+            return value
+        if isinstance(value, (np.ndarray, torch.Tensor)) and self.whole and value.ndim:
+            return np.array(value.tolist(), np.float32)
+        if isinstance(value, (np.ndarray, torch.Tensor)):
+            value = value.reshape(-1).tolist()
+        several = isinstance(value, (list, tuple, range))
+        if self.many:
+            items = value if several else [value]
+            if self.per_output:
+                return [item if item is None else _CHECKS[self.element](item) for item in items]
+            if set(map(type, items)) == {_PLAIN_TYPES.get(self.element)}:
+                return list(items)
+            if self.element != "str" and any(isinstance(item, (list, tuple)) for item in items):
+                items = np.ravel(items).tolist()
+            return list(map(_CHECKS[self.element], items))
+        checked = _CHECKS[self.element](value[0] if several and len(value) == 1 else value)
+        if self.choices and checked not in self.choices:
+            raise ValueError
+        return checked
+
+    def deliver(self, value: Any, count: int) -> Any:
+        """What the operator gets, for plain data or a node's batch."""
+        if value is None or self.whole:
+            return value
+        if not self.each:
+            return torch_type(value) if self.element == "DALIDataType" and not self.many else value
+        dtype = np.float32 if self.element == "float" else np.int64
+        if not isinstance(value, Batch):
+            rows = np.empty((count, len(value)) if self.many else count, dtype, "F")
+            rows[:] = value
+            return rows
+        if self.ragged and not value.is_dense:
+            padded = np.full((len(value), value.sizes.max()), np.nan, dtype)
+            padded[np.arange(padded.shape[1]) < value.sizes[:, None]] = value.data.cpu().numpy()
+            return padded
+        rows = value.numpy().reshape(len(value), -1).astype(dtype)
+        if not self.many and rows.shape[1] != 1:
+            raise ValueError(f"it takes one value for each sample, got {value.shapes[0].tolist()}")
+        return rows if self.many else rows[:, 0]
+
+
+Int = Annotated[Any, Kind("int")]
+Ints = Annotated[Any, Kind("int", many=True)]
+Float = Annotated[Any, Kind("float")]
+Floats = Annotated[Any, Kind("float", many=True)]
+Bool = Annotated[Any, Kind("bool")]
+Text = Annotated[Any, Kind("str")]
+Texts = Annotated[Any, Kind("str", many=True)]
+DType = Annotated[Any, Kind("DALIDataType")]
+Interp = Annotated[Any, Kind("DALIInterpType")]
+ImageType = Annotated[Any, Kind("DALIImageType")]
+Object = Annotated[Any, Kind("object")]
+Layouts = Annotated[Any, Kind("str", many=True, per_output=True)]
+IntEach = Annotated[Any, Kind("int", each=True)]
+IntsEach = Annotated[Any, Kind("int", many=True, each=True)]
+FloatEach = Annotated[Any, Kind("float", each=True)]
+FloatsEach = Annotated[Any, Kind("float", many=True, each=True)]
+RaggedFloats = Annotated[Any, Kind("float", many=True, each=True, ragged=True)]
+InterpEach = Annotated[Any, Kind("DALIInterpType", each=True)]
+FloatOrTensor = Annotated[Any, Kind("float", each=True, whole=True)]
+
+
+def widen(rows: Any, width: int, name: str) -> Any:
+    """One value stands for all."""
+    if rows.shape[1] == width:
+        return rows
+    if rows.shape[1] != 1:
+        raise ValueError(f"{name} must have 1 or {width} values, got {rows[0].tolist()}")
+    return rows.T.repeat(width, 0).T
+
+
+def require(holds: Any, name: str, values: Any, rule: str) -> None:
+    """`holds` has a row for each sample."""
+    if np.count_nonzero(holds) < getattr(holds, "size", 1):
+        row = np.argmin(np.reshape(holds, (len(values), -1)).all(1))
+        raise ValueError(f"{name} must be {rule}, got {np.asarray(values)[row].tolist()}")
+
+
+def require_floats(batch: Batch, what: str) -> None:
+    if batch.dtype != torch.float32:
+        raise TypeError(f"the {what} must be float32, got {batch.dtype}")

@@ -1,0 +1,1 @@
+"""Operators on boxes, points and their matrices."""

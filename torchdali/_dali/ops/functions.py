@@ -1,0 +1,99 @@
+"""Operators that call the user's Python."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+
+from torchdali._dali.data.batch import Batch
+from torchdali._dali.data.foreign import batch_of
+from torchdali._dali.data.op_context import op_context
+from torchdali._dali.ops.arguments import Bool, Int, Layouts, Object
+from torchdali._dali.ops.declaring import Declarer, operator
+
+
+def _check(given: Mapping[str, Any]) -> None:
+    if not callable(given["function"]):
+        raise TypeError(f"function must be callable, got {given['function']!r}")
+
+
+def _call(
+    inputs: tuple[Batch, ...],
+    show: Callable[[torch.Tensor], Any],
+    function: Any,
+    count: int,
+    batched: bool,
+    layouts: Any,
+) -> tuple[Batch, ...]:
+    # Copies, as other operators may read the same inputs.
+    columns = [list(map(show, batch.holding(batch.data.clone()).samples())) for batch in inputs]
+    if batched:
+        outputs = _as_outputs(function(*columns), count)
+    else:
+        rows = zip(*columns, strict=True) if inputs else [()] * op_context().count
+        outputs = tuple(
+            map(list, zip(*(_as_outputs(function(*row), count) for row in rows), strict=True))
+        )
+    given = list(layouts or ())
+    given = given * count if len(given) == 1 else given + [""] * count
+    batches = tuple(
+        batch_of(o, layout).to(op_context().device)
+        for o, layout in zip(outputs, given, strict=False)
+    )
+    if any(len(batch) != op_context().count for batch in batches):
+        raise ValueError(f"the function must return {op_context().count} samples for each output")
+    return batches
+
+
+def _as_outputs(result: Any, count: int) -> tuple[Any, ...]:
+    if count == 0 or (count == 1 and not isinstance(result, tuple)):
+        result = () if result is None else (result,)
+    if not isinstance(result, (tuple, list)) or len(result) != count:
+        found = len(result) if isinstance(result, (tuple, list)) else f"a {type(result).__name__}"
+        raise ValueError(f"the function must return num_outputs={count} values, got {found}")
+    return tuple(result)
+
+
+def _array(tensor: torch.Tensor) -> Any:
+    if tensor.is_cpu:
+        return tensor.numpy()
+    import cupy
+
+    return cupy.from_dlpack(tensor)
+
+
+def _python(name: str, **traits: Any) -> Declarer:
+    outputs = lambda given: given.get("num_outputs", 1)  # noqa: E731
+    return operator(name, outputs=outputs, calls_python=True, check=_check, **traits)
+
+
+@_python("python_function")
+def python_function(
+    *inputs: Batch,
+    function: Object,
+    num_outputs: Int = 1,
+    batch_processing: Bool = False,
+    output_layouts: Layouts = None,
+) -> Any:
+    """Calls a function on each sample, or on lists of them: numpy arrays, or on a GPU CuPy's."""
+    arguments = inputs, _array, function, num_outputs, batch_processing, output_layouts
+    if op_context().device.type != "cuda":
+        return _call(*arguments)
+    import cupy
+
+    with cupy.cuda.ExternalStream(torch.cuda.current_stream().cuda_stream):
+        return _call(*arguments)
+
+
+@_python("torch_python_function")
+def torch_python_function(
+    *inputs: Batch,
+    function: Object,
+    num_outputs: Int = 1,
+    batch_processing: Bool = False,
+    output_layouts: Layouts = None,
+) -> Any:
+    """The same with torch tensors. It is also in `plugin.pytorch.fn`."""
+    return _call(
+        inputs, lambda tensor: tensor, function, num_outputs, batch_processing, output_layouts
+    )

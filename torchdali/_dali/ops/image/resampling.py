@@ -1,0 +1,185 @@
+"""DALI's resampling: any window of the input, filtered an axis at a time."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from torchdali._dali.data.algorithms.sampling import filter_axes
+from torchdali._dali.data.batch import Batch, Shapes
+from torchdali._dali.data.cache_by_identity import cache_by_identity
+from torchdali._dali.data.enums import DALIInterpType as Filter
+from torchdali._dali.data.images import as_images
+from torchdali._dali.data.layouts import spatial_axes
+from torchdali._dali.data.numbers import converted
+from torchdali._dali.data.op_context import CPU
+from torchdali._dali.ops.arguments import Bool, DType, InterpEach, require
+from torchdali._dali.ops.fusion import Misfit, Question
+from torchdali._dali.ops.image.cropping import flipped
+from torchdali._io.blocking_pool import upload
+from torchdali._program import operations as ops
+from torchdali._program.columns import Words, column
+
+RESAMPLING_HINTS = ("minibatch_size", "temp_buffer_hint")
+RESAMPLING_DIFFERENCES = (
+    "uint8 images with a linear or nearest filter are rounded between the two axes, so they may "
+    "differ from DALI's by one level. A Gaussian tap on the very edge of its window, which weighs "
+    "1.8%, is taken on the low side; DALI's rounding takes either side, or both."
+)
+
+
+def _cubic(x: torch.Tensor) -> torch.Tensor:
+    x = 2 * x.abs()
+    return torch.where(x < 1, (1.5 * x - 2.5) * x * x + 1, ((2.5 - 0.5 * x) * x - 4) * x + 2)
+
+
+# Each filter's shape on [-1, 1], its radius when it does not shrink, and the number of intervals in
+# which DALI tabulates it.
+_SHAPES: dict[int, tuple[Callable[[torch.Tensor], torch.Tensor], int, int]] = {
+    Filter.INTERP_NN: (torch.ones_like, 0, 2),
+    Filter.INTERP_LINEAR: (lambda x: 1 - x.abs(), 1, 2),
+    Filter.INTERP_CUBIC: (_cubic, 2, 128),
+    Filter.INTERP_LANCZOS3: (lambda x: torch.sinc(3 * x) * torch.sinc(x), 3, 192),
+    Filter.INTERP_TRIANGULAR: (lambda x: 1 - x.abs(), 1, 2),
+    Filter.INTERP_GAUSSIAN: (lambda x: torch.exp(-4 * x * x), 1, 64),
+}
+_RADII = np.array([radius for _, radius, _ in _SHAPES.values()], np.float32)
+# Bytes are rounded between the axes if a batch uses only these filters.
+_IN_BYTES = Filter.INTERP_NN, Filter.INTERP_LINEAR, Filter.INTERP_TRIANGULAR
+_FEW_WEIGHTS = 1 << 13  # The host makes these in less time than it takes to launch the kernels.
+_IS_IN_FLOATS = np.array([filter not in _IN_BYTES for filter in _SHAPES])
+_WINDOW = "left", "top", "across", "down"
+
+
+@dataclass(frozen=True)
+class Resampling:
+    interp_type: InterpEach = None
+    mag_filter: InterpEach = None
+    min_filter: InterpEach = None
+    antialias: Bool = True
+    dtype: DType = None
+
+    def apply(self, data: Batch, sizes: Shapes, low: Any, high: Any) -> Batch:
+        """Maps the window from `low` to `high` onto `sizes`. A window that runs backwards flips."""
+        dtype, axes = self.dtype or data.dtype, spatial_axes(data)
+        if dtype not in (data.dtype, torch.float32):
+            raise TypeError(f"dtype must be the input's or FLOAT, got {dtype}")
+        require(data.shapes > 0, "the input's shape", data.shapes, "free of zeros")
+        magnifying = self._filter(self.mag_filter)
+        changes = (low != 0) | (high != sizes) | (sizes != data.shapes[:, axes[0] : axes[-1] + 1])
+        changes |= magnifying == int(Filter.INTERP_GAUSSIAN)
+        if not np.count_nonzero(changes):
+            return converted(data, dtype)
+        require(np.isfinite(low) & np.isfinite(high), "the region", high, "finite")
+        origins, spans = np.minimum(low, high).astype(np.float32), np.abs(high - low)
+        scales = (spans / sizes).astype(np.float32)
+        filters = np.where(scales > 1, self._filter(self.min_filter), magnifying)
+        if dtype == torch.uint8 and (images := as_images(data)):
+            window = *low.T[::-1], *(high - low).T[::-1]
+            in_floats = _IS_IN_FLOATS[filters].any()
+            return images.then(
+                self._nodes(len(data), *sizes.T[::-1], *window, in_floats=in_floats), sizes
+            )
+        radii = _RADII[filters] * (np.maximum(scales, 1) if self.antialias else np.float32(1))
+        changed = np.flatnonzero(changes.any(0)).tolist()
+        columns = (v[:, changed].T for v in (sizes, filters, origins, scales, radii))
+        data = _resample(data, [axes[k] for k in changed], dtype, *columns)
+        if not np.count_nonzero(high < low):
+            return converted(data, dtype)
+        names = [data.layout[axis] for axis in axes]
+        return flipped(converted(data, dtype), dict(zip(names, (high < low).T, strict=True)))
+
+    @cache_by_identity
+    def of_drawn_window(self, count: int, sizes: Shapes | None) -> Words:
+        """Nodes that take the window from the stack, and without `sizes` the new size too."""
+        in_floats = _IS_IN_FLOATS[self._filter(self.min_filter)].any()
+        drawn = ("width", "height", *_WINDOW) if sizes is None else _WINDOW
+        width, height = (0, 0) if sizes is None else sizes.T[::-1]
+        return self._nodes(count, width, height, 0, 0, 0, 0, in_floats=in_floats, drawn=drawn)
+
+    def _nodes(
+        self, count: int, *geometry: ArrayLike, in_floats: ArrayLike, drawn: tuple[str, ...] = ()
+    ) -> Words:
+        filters = (np.ravel(self._filter(own)) for own in (self.min_filter, self.mag_filter))
+        how = *filters, self.antialias, in_floats
+        return column(count, ops.resize_window, *geometry, *how, drawn=drawn)
+
+    def _filter(self, own: Any) -> Any:
+        chosen = self.interp_type if own is None else own
+        if chosen is None:
+            return Filter.INTERP_LINEAR
+        require((chosen >= 0) & (chosen < len(_SHAPES)), "the filter", chosen, "a DALIInterpType")
+        return chosen[:, None]
+
+
+def resampling_misfit(question: Question) -> Misfit | None:
+    """For unsized images, whether a batch is resampled in floats must not depend on their sizes."""
+    given = [name for name in ("min_filter", "mag_filter") if question.has(name)]
+    if not question.images.is_sized and given:
+        kinds = []
+        for name in ("min_filter", "mag_filter"):
+            source = name if name in given else "interp_type"
+            filters = question.rows(source) if question.has(source) else np.array([[_IN_BYTES[1]]])
+            kinds.append(~np.isin(filters, _IN_BYTES))
+        if all(map(len, kinds)) and (kinds[0] | kinds[1]).any() != (kinds[0] & kinds[1]).any():
+            return Misfit(
+                "only one of its two filters is linear, triangular or nearest, so its rounding "
+                "depends on the files' sizes",
+                "give one interp_type in place of min_filter and mag_filter",
+                given[0],
+            )
+    return question.type_misfit()
+
+
+def _resample(
+    data: Batch,
+    axes: list[int],
+    dtype: torch.dtype,
+    sizes: Any,
+    filters: Any,
+    origins: Any,
+    scales: Any,
+    radii: Any,
+) -> Batch:
+    """Resamples what is no uint8 image, with the arithmetic of csrc/image/float_weights.h.
+
+    The arrays are [axes, samples]. All weights are made at once, as launches cost the most.
+    """
+    taps = np.maximum(np.ceil(2 * radii), 1).astype(np.int64)
+    table, middles, halves = _tables()
+    reach, nearest = np.maximum(radii, 0.5), radii == 0
+    size, most_taps = int(sizes.max()), int(taps.max())
+    device = CPU if sizes.size * size * most_taps <= _FEW_WEIGHTS else data.device
+    rows = origins, scales, radii, reach, taps, middles[filters], halves[filters], nearest
+    origin, scale, radius, reach, count, middle, half, is_nearest = upload(
+        torch.from_numpy(np.array(rows, np.float32)[..., None, None]), device
+    ).unbind()
+    halfway = torch.arange(0.5, max(size, most_taps), dtype=torch.float32, device=device)
+    centres = origin + halfway[:size, None] * scale
+    firsts = (centres - 0.5 - radius).ceil_()
+    if nearest.any():
+        firsts = torch.where(is_nearest.bool(), centres.floor(), firsts)
+    numbers = halfway[:most_taps]
+    places = (firsts + numbers - centres).div_(reach).mul_(half).clamp_(-half - 1, half + 1)
+    below = places.floor()
+    low, high = upload(torch.from_numpy(table), device)[(below + middle).long()].unbind(-1)
+    weights = torch.lerp(low, high, places - below) * (numbers < count)
+    weights = upload((weights / weights.sum(-1, keepdim=True)).contiguous(), data.device)
+    starts = upload(firsts[..., 0].clamp(-(2**30), 2**30).int().contiguous(), data.device)
+    return filter_axes(data, axes, weights, taps, dtype, (starts, sizes))
+
+
+@functools.cache
+def _tables() -> tuple[Any, Any, Any]:
+    """All filters' values, each beside the next; where each filter's centre is; and its radius."""
+    halves = np.array([intervals // 2 for _, _, intervals in _SHAPES.values()])
+    values = [
+        np.pad(shape(torch.arange(-half, half + 1.0, device="cpu").float() / half).numpy(), 2)
+        for (shape, _, _), half in zip(_SHAPES.values(), halves.tolist(), strict=True)
+    ]
+    line = np.concatenate(values)
+    return np.stack([line[:-1], line[1:]], 1), (2 * halves + 5).cumsum() - halves - 3, halves

@@ -1,0 +1,84 @@
+"""The reader of numpy's arrays."""
+
+import dataclasses
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from torchdali._dali.data.batch import Batch
+from torchdali._dali.formats import npy
+from torchdali._dali.ops.arguments import Float, FloatsEach, Ints, IntsEach, Text, Texts
+from torchdali._dali.ops.declaring import exclusive, operator
+from torchdali._dali.ops.image.cropping import Bounds
+from torchdali._dali.ops.image.windows import Slice
+from torchdali._dali.ops.readers.reading import READER_HINTS, Reader, Sharding
+from torchdali._io import folders, text
+
+
+@operator("_region")
+def region(data: Batch, *, where: Slice, bounds: Bounds) -> Batch:
+    """The region of interest of `readers.numpy`. By default it has all axes."""
+    given: dict[str, Any] = {k: v for k, v in vars(where).items() if np.size(v)}
+    if given.get("axes") is None:
+        given["axes"] = np.arange(data.ndim)[None]
+    return bounds.cut(data, Slice(**given).window(data, None, None))
+
+
+@dataclass(frozen=True)
+class Region:
+    """These may be nodes, so the graph passes them to a `_region` operator behind the reader."""
+
+    roi_start: IntsEach = None
+    rel_roi_start: FloatsEach = None
+    roi_end: IntsEach = None
+    rel_roi_end: FloatsEach = None
+    roi_shape: IntsEach = None
+    rel_roi_shape: FloatsEach = None
+    roi_axes: Ints = None
+    out_of_bounds_policy: Text = "error"
+    fill_value: Float = 0.0
+
+
+REGION_ARGUMENTS = {
+    field.name: field.name.replace("roi_", "").replace("value", "values")
+    for field in dataclasses.fields(Region)
+}
+
+
+@operator(
+    "readers.numpy",
+    (*READER_HINTS, "cache_header_information", "register_buffers", "use_o_direct"),
+    random=True,
+    is_producer=True,
+    old_names=("numpy_reader",),
+    check=exclusive("files", "file_list"),
+    differences="It takes either byte order, and on the GPU it needs no GPUDirect Storage.",
+    is_heavy=True,
+)
+def numpy(
+    *,
+    file_root: Text = None,
+    file_list: Text = None,
+    files: Texts = None,
+    file_filter: Text = "*.npy",
+    region: Region,
+    sharding: Sharding,
+) -> Reader:
+    """Gives the array of each .npy file, or a region of it."""
+    if file_list is not None:
+        files = [line for _, line in text.lines_of(file_list)]
+        file_root = os.path.dirname(file_list) if file_root is None else file_root
+    elif files is None and file_root is None:
+        raise ValueError("one of file_root, file_list and files is needed")
+    elif files is None:
+        files = folders.list_arrays(file_root, file_filter)
+    if not files:
+        raise ValueError(f"{file_list or 'files'} lists no files")
+    paths = [os.path.join(file_root, name) for name in files] if file_root else files
+
+    def load(indices: Any) -> Batch:
+        return npy.open_arrays(list(map(paths.__getitem__, indices.tolist())))
+
+    return Reader(len(paths), sharding, load)

@@ -1,0 +1,1 @@
+"""Hands a pipeline's outputs to torch and TensorFlow."""

@@ -1,0 +1,1 @@
+"""Files, caches and formats, for the loader and for pipelines alike."""

@@ -1,0 +1,94 @@
+"""Encoded files that stay in memory between epochs: csrc/engine/caching.h."""
+
+import contextlib
+import os
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+
+from torchdali._io.sources import InMemory, Source, pack_paths
+from torchdali._runtime.memory import is_torchs
+from torchdali._runtime.native import ops
+from torchdali._runtime.streams import adopt_thread, on_stream, streams_on
+
+
+class CacheUse(NamedTuple):
+    files: int = 0
+    bytes: int = 0
+    was_full: bool = False
+
+
+class FileCache:
+    """Given a device, it keeps there the files that are decoded there."""
+
+    def __init__(self, budget: int, device: torch.device | None = None) -> None:
+        self.budget, self.device = budget, device
+        self._owner = os.getpid()
+        self._blocks: list[torch.Tensor] = []  # On the device: what each batch has added.
+        try:
+            self.handle: int = ops().create_cache(budget, device is not None)
+        except RuntimeError as error:
+            raise MemoryError(f"cannot reserve cache_bytes={budget:,}: {error}") from None
+        # Not at the exit, when an engine's threads may still be at work.
+        weakref.finalize(self, _destroy, self.handle, self._owner).atexit = False
+
+    @property
+    def is_usable(self) -> bool:
+        """A forked child has this object, but not the memory."""
+        return os.getpid() == self._owner
+
+    def use(self) -> CacheUse:
+        return CacheUse(*ops().cache_use(self.handle)) if self.is_usable else CacheUse()
+
+    def take_in(self, engine: int, ticket: int, staging: torch.Tensor) -> None:
+        """Copies a job's new files to the device. On the allocation stream, which runs wait for."""
+        runs = ops().admit_to_cache(engine, ticket)
+        if not runs:
+            return
+        starts, sizes = runs[::2], runs[1::2]
+        try:
+            block = torch.empty(sum(sizes), dtype=torch.uint8, device=self.device)
+        except torch.OutOfMemoryError as error:
+            raise torch.OutOfMemoryError(
+                f"the GPU has no room for cache_bytes={self.budget:,}; lower it. {error}"
+            ) from None
+        for part, start, size in zip(block.split(sizes), starts, sizes, strict=True):
+            part.copy_(staging[start : start + size], non_blocking=is_torchs(staging))
+        self._blocks.append(block)
+        ops().place_in_cache(engine, ticket, block)
+
+    def decode(
+        self, decode: Callable[..., torch.Tensor], source: Source, *how: Any
+    ) -> torch.Tensor:
+        """From the kept contents. A file that fails is let go, so that it can be mended."""
+        if not isinstance(source, str):
+            return decode(source, *how)
+        path = pack_paths([source])
+        kept, address, size = ops().cached_file(self.handle, path)
+        if size:
+            kept = self._download(address, size)
+        try:
+            return decode(InMemory(kept.numpy(), source) if kept.numel() else source, *how)
+        except Exception:
+            ops().forget_file(self.handle, path)
+            raise
+
+    def _download(self, address: int, size: int) -> torch.Tensor:
+        block = next(b for b in self._blocks if 0 <= address - b.data_ptr() < b.numel())
+        start = address - block.data_ptr()
+        with contextlib.ExitStack() as stack:
+            if block.is_cuda:
+                adopt_thread(block.device)
+                stack.enter_context(on_stream(streams_on(block.device).allocation))
+            return block[start : start + size].cpu()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy starts empty."""
+        return FileCache, (self.budget, self.device)
+
+
+def _destroy(handle: int, owner: int) -> None:
+    if os.getpid() == owner:
+        ops().destroy_cache(handle)

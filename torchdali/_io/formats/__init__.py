@@ -1,0 +1,1 @@
+"""The formats of files that hold records or arrays."""

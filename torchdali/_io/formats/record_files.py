@@ -1,0 +1,133 @@
+"""The native side of TFRecord, RecordIO and tar files: csrc/records/reading.h."""
+
+import os
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from torchdali._io.blocking_pool import Crew
+from torchdali._io.sources import pack_paths
+from torchdali._program.types import ListType as ListType
+from torchdali._program.types import Range, RecordField, RecordFormat, TarMember
+from torchdali._runtime.memory import NOTHING, host_buffer
+from torchdali._runtime.native import ops
+
+Format = RecordFormat
+
+
+class Failure(Exception):
+    """`place` is an offset, a line of an index, or the number of one of a batch's extents."""
+
+    def __init__(self, problem: str, error_number: int, place: int) -> None:
+        super().__init__(problem)
+        self.error_number = error_number
+        self.place = place
+
+
+class Listing(NamedTuple):
+    extents: NDArray[np.int64]  # Offset and size.
+    members: NDArray[np.int64]  # For a tar, a TarMember for each extent.
+    names: bytes  # Each ends in a zero byte.
+    extensions: list[str]
+
+
+class Loaded(NamedTuple):
+    memory: torch.Tensor
+    fields: NDArray[np.int64]  # A RecordField for each output and row.
+    numbers: list[torch.Tensor]  # For each output, as bytes.
+
+
+def _checked(outcome: tuple[list[torch.Tensor], str, int, int]) -> list[torch.Tensor]:
+    if outcome[1]:
+        raise Failure(*outcome[1:])
+    return outcome[0]
+
+
+def _listing(outcome: Any) -> Listing:
+    extents, members, names, extensions = (array.numpy() for array in _checked(outcome))
+    return Listing(
+        extents.view(np.int64).reshape(-1, len(Range._fields)),
+        members.view(np.int64).reshape(-1, len(TarMember._fields)),
+        names.tobytes(),
+        os.fsdecode(extensions.tobytes()).split("\0")[:-1],
+    )
+
+
+def parse_index(format: Format, index: NDArray[np.uint8]) -> Listing:
+    return _listing(ops().parse_record_index(int(format), torch.from_numpy(index)))
+
+
+class FileSet:
+    """Some of its files stay open until it is dropped."""
+
+    def __init__(self, format: Format, paths: Sequence[str], features: Sequence[str] = ()) -> None:
+        self._format = int(format)
+        self._features = pack_paths(features) if features else NOTHING
+        self._outputs = 2 if format == Format.RECORDIO else len(features)
+        absolute = [os.path.join(os.getcwd(), path) for path in paths]
+        self._handle: int = ops().create_file_set(pack_paths(absolute))
+        weakref.finalize(self, _destroy, self._handle, os.getpid()).atexit = False
+
+    def walk(self, file: int, offset: int, most: int) -> tuple[Listing, int]:
+        """About `most` records from an offset on, and the offset of the next."""
+        outcome = ops().walk_records(self._format, self._handle, file, offset, most)
+        return _listing(outcome), outcome[3]
+
+    def prepare(
+        self, crew: Crew, files: NDArray[np.int64], extents: NDArray[np.int64], pinned: bool
+    ) -> "Reading":
+        """`extents` is [row, part, 2]. Only a tar's samples have several parts."""
+        wanted = torch.from_numpy(extents)
+        memory = host_buffer(ops().memory_for_records(wanted), pinned)
+        fields = np.empty(
+            (self._outputs or extents.shape[1], len(files), len(RecordField._fields)), np.int64
+        )
+        asked = torch.from_numpy(files), wanted, self._features
+        arguments = (
+            crew._handle,
+            self._format,
+            self._handle,
+            *asked,
+            memory,
+            torch.from_numpy(fields),
+        )
+        return Reading(arguments, memory, fields, (crew, self))
+
+
+@dataclass
+class Reading:
+    """Only `run` takes long, and it needs the GIL for a moment."""
+
+    arguments: tuple[Any, ...]
+    memory: torch.Tensor
+    fields: NDArray[np.int64]
+    owners: Any  # Of the handles.
+    outcome: Any = None
+
+    def run(self) -> None:
+        self.outcome = ops().read_records(*self.arguments)
+
+    def loaded(self) -> Loaded:
+        return Loaded(self.memory, self.fields, _checked(self.outcome))
+
+
+def _destroy(handle: int, owner: int) -> None:
+    if os.getpid() == owner:
+        ops().destroy_file_set(handle)
+
+
+def gather(memory: NDArray[np.uint8], extents: NDArray[np.int64]) -> torch.Tensor:
+    """Pieces of the memory, end to end."""
+    joined = torch.empty(int(extents[:, 1].sum()), dtype=torch.uint8, device="cpu")
+    pieces = torch.from_numpy(np.ascontiguousarray(extents))
+    ops().gather_bytes(torch.from_numpy(memory), pieces, joined)
+    return joined
+
+
+def crc32c(data: bytes, portable: bool = False) -> int:
+    return int(ops().crc32c(torch.from_numpy(np.frombuffer(data, np.uint8).copy()), portable))

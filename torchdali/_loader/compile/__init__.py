@@ -1,0 +1,1 @@
+"""Turns a dataset and its transform into programs, where that changes nothing."""

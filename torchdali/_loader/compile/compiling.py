@@ -1,0 +1,46 @@
+"""Decides whether a loader can take the compiled route, and compiles it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch.utils.data import DataLoader, _utils
+
+from torchdali._compat.modes import has_custom_modes
+from torchdali._engine.probe import describe_mismatch, differing_examples, pillow_pass_order
+from torchdali._loader.compile.datasets import CompiledDataset
+from torchdali._loader.compile.transforms import NotCompilable, class_name
+from torchdali._loader.compile.worker_init import check_worker_init
+from torchdali._program import operations as ops
+from torchdali._program.types import PassOrder
+
+
+@dataclass(frozen=True)
+class Compiled:
+    dataset: CompiledDataset
+    pass_order: PassOrder
+    is_random: bool  # The engine draws crops or flips, which are not the stock loader's draws.
+    # Seeded programs keep their batches, so some chains are compiled only on request.
+    why_not_by_default: str | None = None
+
+
+def compile_loader(loader: DataLoader[Any]) -> Compiled:
+    """Raises NotCompilable. It draws no random numbers."""
+    if has_custom_modes():
+        raise NotCompilable("a torch function or dispatch mode may change what the transform gives")
+    dataset = CompiledDataset(loader.dataset, copies=loader.num_workers > 0)
+    if loader.batch_sampler is None:
+        raise NotCompilable("batch_size=None turns batching off; give a batch size")
+    if loader.collate_fn is not _utils.collate.default_collate:
+        raise NotCompilable(f"collate_fn {class_name(loader.collate_fn)} is not the default one")
+    check_worker_init(loader, dataset)
+    pass_order = pillow_pass_order()
+    if pass_order is None:
+        raise NotCompilable(describe_mismatch())
+    is_random = any(chain.is_random for chain in dataset.chains)
+    later = next(filter(None, (chain.later_filter for chain in dataset.chains)), None)
+    if later is not None and ops.resize.name in differing_examples():
+        raise NotCompilable(f"the {later.name.lower()} filter differs from the installed Pillow's")
+    if later is None or not is_random:
+        return Compiled(dataset, pass_order, is_random)
+    why = f"a random chain with the {later.name.lower()} filter keeps the stock loader's draws"
+    return Compiled(dataset, pass_order, is_random, why)

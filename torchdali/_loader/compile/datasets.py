@@ -1,0 +1,143 @@
+"""Finds the files behind a dataset's indices, without calling its __getitem__."""
+
+from collections.abc import Callable, Iterable, Sequence
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+import torch
+import torchvision
+
+from torchdali._loader.compile.originals import home_of, library_class_name, without_hooks
+from torchdali._loader.compile.patches import Patched, Roots, check_patches
+from torchdali._loader.compile.transforms import (
+    Chain,
+    NotCompilable,
+    class_name,
+    compile_chain,
+    read_chain,
+)
+
+# From indices to their entries in `samples` (a path and a target each), and their folders' numbers.
+Gather = Callable[[Sequence[Any]], tuple[list[Any], list[int]]]
+_FOLDERS = "ImageFolder", "ImageNet", "DatasetFolder"
+
+
+class CompiledDataset:
+    """With `copies`, later edits of `samples` and `indices` go unseen, as they do in a worker."""
+
+    def __init__(self, dataset: Any, copies: bool = False) -> None:
+        self.parts: list[object] = []  # The dataset, and those inside it.
+        self.chains: list[Chain] = []  # That of each program.
+        # By folder number.
+        self.program_numbers: list[int] = []
+        self.target_transforms: list[Callable[[Any], Any] | None] = []
+        self._numbers_by_transform: dict[int, int] = {}
+        self._loaders: dict[FunctionType, None] = {}
+        self._copies: dict[int, Any] | None = {} if copies else None
+        self.gather = self._gatherer(dataset)
+        self.check_patches()  # Before any of their code runs.
+        self.programs = list(map(compile_chain, self.chains))
+        dtypes = sorted({str(program.table.dtype) for program in self.programs})
+        if len(dtypes) > 1:
+            raise NotCompilable(
+                f"the concatenated datasets give images of different dtypes: {', '.join(dtypes)}"
+            )
+
+    def check_patches(self) -> None:
+        roots = Roots(
+            _classes(self.parts),
+            tuple(self._loaders),
+            _classes(item for chain in self.chains for item in chain.containers + chain.geometry),
+            _classes(item for chain in self.chains for item in chain.pointwise),
+        )
+        try:
+            check_patches(roots)
+        except Patched as patch:
+            raise NotCompilable(
+                f"{patch}, and the compiled route would pass over it; undo that to have it compiled"
+            ) from None
+
+    def _gatherer(self, dataset: Any) -> Gather:
+        self.parts.append(dataset)
+        if getattr(dataset, "__dict__", {}).get("__getitems__"):
+            raise NotCompilable(
+                f"the dataset {class_name(dataset)} has a __getitems__ set on the instance"
+            )
+        if library_class_name(dataset, "torchvision.datasets") in _FOLDERS:
+            return self._folder(dataset)
+        name = library_class_name(dataset, "torch.utils.data")
+        if name == "Subset":
+            inner, chosen = self._gatherer(dataset.dataset), self._reader(dataset, "indices")
+            return lambda indices: inner(chosen(indices))
+        if name == "ConcatDataset":
+            return self._concatenation(dataset)
+        raise NotCompilable(
+            f"the dataset {class_name(dataset)} is not an ImageFolder, "
+            "or a Subset or ConcatDataset of one"
+        )
+
+    def _folder(self, folder: Any) -> Gather:
+        _check_loader(folder.loader)
+        self._loaders[folder.loader] = None
+        number = self._numbers_by_transform.setdefault(id(folder.transform), len(self.chains))
+        if number == len(self.chains):
+            self.chains.append(read_chain(folder.transform))
+        folder_number = len(self.program_numbers)
+        self.program_numbers.append(number)
+        self.target_transforms.append(folder.target_transform)
+        entries = self._reader(folder, "samples")
+        return lambda indices: (entries(indices), [folder_number] * len(indices))
+
+    def _reader(self, dataset: object, name: str) -> Callable[[Sequence[Any]], list[Any]]:
+        if self._copies is None:
+            return lambda indices: list(map(getattr(dataset, name).__getitem__, indices))
+        original = getattr(dataset, name)
+        if id(original) not in self._copies:
+            self._copies[id(original)] = original, _copy(original)
+        items = self._copies[id(original)][1]
+        return lambda indices: list(map(items.__getitem__, indices))
+
+    def _concatenation(self, dataset: Any) -> Gather:
+        parts = [self._gatherer(part) for part in dataset.datasets]
+        starts, size = np.array([0, *dataset.cumulative_sizes]), len(dataset)
+
+        def gather(indices: Sequence[Any]) -> tuple[list[Any], list[int]]:
+            wanted = np.array(indices, np.int64)
+            if (outside := wanted[(wanted < -size) | (wanted >= size)]).size:
+                raise IndexError(f"index {outside[0]} is outside a dataset of {size} samples")
+            wanted %= size
+            owners = starts.searchsorted(wanted, side="right") - 1
+            entries, folders = [], []
+            for part in np.unique(owners).tolist():
+                found = parts[part]((wanted[owners == part] - starts[part]).tolist())
+                entries += found[0]
+                folders += found[1]
+            places = owners.argsort(kind="stable").argsort().tolist()
+            return list(map(entries.__getitem__, places)), list(map(folders.__getitem__, places))
+
+        return gather
+
+
+def _classes(instances: Iterable[object]) -> tuple[type, ...]:
+    return tuple(dict.fromkeys(map(type, instances)))
+
+
+def _copy(items: object) -> object:
+    """Other containers may be lazy, or too long to copy."""
+    if type(items) is torch.Tensor:
+        return items.clone()
+    return items.copy() if type(items) is list or type(items) is np.ndarray else items
+
+
+def _check_loader(loader: object) -> None:
+    name = None
+    if type(loader) is FunctionType and home_of(loader) == "torchvision.datasets.folder":
+        name = without_hooks(loader).__code__.co_name
+    if name == "default_loader" and (backend := torchvision.get_image_backend()) != "PIL":
+        raise NotCompilable(f"torchvision's image backend is {backend!r}; set it to 'PIL'")
+    if name not in ("pil_loader", "default_loader"):
+        raise NotCompilable(
+            f"the dataset's loader {class_name(loader)} is not torchvision's own default_loader "
+            "or pil_loader"
+        )

@@ -1,0 +1,1 @@
+"""The compiled, traced and stock routes, and the choice between them."""

@@ -1,0 +1,115 @@
+"""Which route an epoch takes, and the account of it that report() gives."""
+
+from typing import Any, NamedTuple
+
+from torch.utils.data import DataLoader
+
+from torchdali._engine.probe import describe_mismatch, pillow_pass_order
+from torchdali._io.caching import CacheUse, FileCache
+from torchdali._loader import subclasses
+from torchdali._loader.compile.compiling import Compiled, compile_loader
+from torchdali._loader.compile.transforms import NotCompilable
+from torchdali._loader.options import Options
+from torchdali._loader.report import Ledger, Report, Route
+from torchdali._tracing.reasons import advice
+
+_UNUSED_IMAGES = "the dataset opens images, but no batch holds a tensor that was made from one"
+
+
+class Choice(NamedTuple):
+    route: Route
+    obstacle: str = ""  # To a faster route.
+    compiled: Compiled | None = None
+    own_draws: bool = False  # Whether crops and flips are drawn by the engine.
+
+
+def choose_route(loader: DataLoader[Any], options: Options, by_iter: bool = True) -> Choice:
+    """Whether tracing finds anything to accelerate shows only in the first batch."""
+    wanted, kind = options.route, type(loader)
+    if wanted == "stock":
+        return Choice("stock", "route='stock' was asked for")
+    if pillow_pass_order() is None:
+        return Choice("stock", describe_mismatch())
+    if wanted == "traced":
+        return Choice("traced")
+    if subclasses.is_stateful(kind):
+        return Choice("traced", "a StatefulDataLoader keeps its state in its own workers")
+    if subclasses.builds_own_iterator(kind):
+        return Choice(
+            "stock",
+            f"{kind.__name__}._get_iterator builds an iterator of its own; if that passes "
+            "batches on unread, ask for route='traced'",
+        )
+    try:
+        compiled = compile_loader(loader)
+    except NotCompilable as obstacle:
+        return Choice("traced", str(obstacle))
+    if compiled.is_random and not by_iter and wanted == "auto" and options.cache is None:
+        # Seeded programs with such loaders have always had the stock loader's crops.
+        return Choice("traced", "an endless loader's random crops need route='compiled'")
+    if compiled.why_not_by_default and wanted == "auto" and options.cache is None:
+        return Choice("traced", f"{compiled.why_not_by_default}; route='compiled' is faster")
+    return Choice("compiled", compiled=compiled, own_draws=compiled.is_random)
+
+
+def check_choice(options: Options, choice: Choice) -> None:
+    if options.route not in ("auto", choice.route):
+        raise ValueError(f"route={options.route!r} cannot serve this loader: {choice.obstacle}")
+    if options.cache is not None and choice.compiled is None:
+        obstacle = choice.obstacle or f"route={options.route!r} was asked for"
+        raise ValueError(f"cache={options.cache!r} needs the compiled route, but {obstacle}")
+
+
+def write_report(
+    loader: DataLoader[Any], choice: Choice, ledger: Ledger, cache: FileCache | None
+) -> Report:
+    route = choice.route
+    reasons: list[str] = []
+    notes: list[str] = []
+    if route == "compiled":
+        if ledger.pillow_decoded > ledger.accelerated:  # A few show in the count alone.
+            slow = f"Pillow decoded {ledger.pillow_decoded:,} files that torchdali's decoders lack"
+            notes.append(f"{slow}; save them as JPEG or PNG")
+        notes += [
+            f"{name} is not used, as the compiled route has no worker processes"
+            for name in ("worker_init_fn", "multiprocessing_context")
+            if getattr(loader, name) is not None
+        ]
+    elif route == "stock":
+        reasons = [choice.obstacle]
+    elif ledger.uses_pillow is False:
+        route, reasons = "stock", [ledger.why_no_pillow()]
+        notes = [f"not compiled: {choice.obstacle}"] if choice.obstacle else []
+    else:
+        reasons = [
+            f"{cause} needed real pixels {count:,} times; {advice(cause)}"
+            for cause, count in ledger.causes.most_common()
+        ]
+        reasons += ledger.other_libraries()
+        notes = [f"not compiled: {choice.obstacle}"] if choice.obstacle else []
+        notes += [
+            f"{count:,} {kind} were left to Pillow, in the workers; {advice(kind)}"
+            for kind, count in (+ledger.undeferred).most_common()
+        ]
+        if ledger.images and not ledger.accelerated and not reasons:
+            reasons = [note for note in notes if "left to Pillow" in note]
+            notes += [] if reasons else [_UNUSED_IMAGES]
+    use = cache.use() if cache else CacheUse()
+    if cache and use.was_full:
+        notes.append(
+            f"the cache is full at cache_bytes={cache.budget:_}, so some files are read anew"
+        )
+    return Report(
+        route=route,
+        reasons=reasons,
+        notes=notes,
+        samples=ledger.samples,
+        images=ledger.images,
+        accelerated=ledger.accelerated,
+        pillow_decoded=ledger.pillow_decoded,
+        forced=dict(ledger.forced),
+        skipped=list(ledger.skipped),
+        cached_files=use.files,
+        cached_bytes=use.bytes,
+        wait_seconds=ledger.wait_seconds,
+    )

@@ -1,0 +1,152 @@
+"""The compiled route: an epoch runs on the engine, with no worker processes."""
+
+import functools
+import time
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader
+
+from torchdali._compat.modes import default_device, default_dtype, default_modes
+from torchdali._engine.devices import default_threads
+from torchdali._engine.engine import INTERRUPTED, Engine
+from torchdali._engine.job import Result
+from torchdali._loader.compile.compiling import compile_loader
+from torchdali._loader.epoch import SHUT_DOWN, Turn
+from torchdali._loader.report import Ledger
+from torchdali._loader.routes.recipes import RecipeWriter
+from torchdali._loader.state.sampling import Order
+
+_SAMPLED_WITHOUT_WORKERS = 16  # As with eight.
+# So many read no faster than two batches at a time are decoded.
+_MOST_THREADS_FOR_LEAN = 8
+_BATCHES_PER_REVIEW = 32
+
+
+class CompiledEpoch:
+    iterator = None
+
+    def __init__(
+        self,
+        loader: DataLoader[Any],
+        order: Order,
+        writer: RecipeWriter,
+        device: torch.device,
+        ledger: Ledger,
+    ) -> None:
+        self.order = order
+        self.samples_early = loader.num_workers == 0
+        self._index_batches: Iterator[Any] | None = order.indices
+        self._writer = writer
+        self._on_gpu = device.type == "cuda"
+        self._ledger = ledger
+        self._stopped: str | None = None  # Why it cannot go on.
+        self._timeout = loader.timeout or None
+        threads = loader.num_workers or default_threads(device)
+        self._new_engine = functools.partial(Engine, device, threads, None, ledger.scratch_sizes)
+        self._engine = self._new_engine()
+        self._fed: deque[tuple[Any, Any]] = deque()  # The engine's batches: indices and place.
+        # torch's workers would keep the default dtype that they start with.
+        self._dtype = torch.get_default_dtype()
+        self._loader_without_workers = None if loader.num_workers else loader
+        self._may_widen = threads > _MOST_THREADS_FOR_LEAN or writer.reads_from_device
+        self._last_review = time.perf_counter(), ledger.wait_seconds
+        # The sampler runs as far ahead as the stock loader's would, in case it shares a generator
+        # with the training loop. The engine needs only the nearest of those batches.
+        self._sampled: deque[Any] = deque()
+        for _ in range(
+            (loader.prefetch_factor or 0) * loader.num_workers or _SAMPLED_WITHOUT_WORKERS
+        ):
+            self._sample()
+        self._feed()
+
+    def take(self) -> Turn:
+        if self._stopped is not None:
+            raise RuntimeError(self._stopped)
+        if len(self._engine) == 0:
+            self.order.progress.finished = True
+            raise StopIteration
+        try:
+            if self._dtype != torch.get_default_dtype():
+                self._follow_default_dtype()
+            result = self._take_turn()
+        except KeyboardInterrupt:
+            self._stopped = INTERRUPTED  # It may have lost a batch.
+            raise
+        return Turn([result.images, result.labels], result.count, result.skipped)  # type: ignore[arg-type]
+
+    def close(self) -> None:
+        if len(self._engine):
+            self._stopped = SHUT_DOWN
+        self._engine.close()
+
+    def _follow_default_dtype(self) -> None:
+        """Makes the queued batches again."""
+        if self._loader_without_workers is None:
+            return
+        with default_modes():
+            self._writer.rewind(self._fed[0][1], compile_loader(self._loader_without_workers))
+        self._dtype = torch.get_default_dtype()
+        self._engine.close()
+        self._engine = self._new_engine()
+        while self._fed:
+            self._sampled.appendleft(self._fed.pop()[0])
+        self._feed()
+
+    def _take_turn(self) -> Result:
+        queued = len(self._engine)
+        try:
+            result = self._engine.take(self._timeout)
+            self._ledger.images += result.count
+            self._ledger.accelerated += result.count - result.pillow_decoded
+            self._ledger.pillow_decoded += result.pillow_decoded
+            if self._on_gpu and result.count:
+                self._ledger.recent_batches.append(result)
+            return result
+        finally:
+            if len(self._engine) < queued:
+                self._fed.popleft()
+                self.order.progress.delivered += 1
+                if self._may_widen and self.order.progress.delivered % _BATCHES_PER_REVIEW == 0:
+                    self._review_pace()
+                self._sample()
+                self._feed()
+
+    def _review_pace(self) -> None:
+        """Speed is worth GPU memory only to a caller that spends most of its time on us."""
+        then, waited_then = self._last_review
+        now, waited = self._last_review = time.perf_counter(), self._ledger.wait_seconds
+        if waited - waited_then > (now - then) / 2:
+            self._engine.widen()
+
+    def _sample(self) -> None:
+        if self._index_batches is None:
+            return
+        try:
+            # A copy, as some samplers refill one list.
+            self._sampled.append(list(next(self._index_batches)))
+        except StopIteration:
+            self._index_batches = None
+        except Exception as error:
+            self._sampled.append(error)
+
+    def _feed(self) -> None:
+        engine = self._engine
+        engine.run_ahead()
+        while self._sampled and len(engine) < engine.depth:
+            indices = self._sampled.popleft()
+            self._fed.append((indices, self._writer.place))
+            try:
+                if isinstance(indices, Exception):
+                    raise indices
+                # Labels may be made on the default device only if they go there anyway.
+                keeps_device = self._on_gpu and getattr(default_device(), "type", "") == "cuda"
+                with default_modes(keeps_device=keeps_device), default_dtype(self._dtype):
+                    engine.add(self._writer.write(indices))
+            except Exception as error:
+                engine.add_failure(error)
+        if len(engine) == 0:
+            self.order.progress.finished = True
+            engine.close()

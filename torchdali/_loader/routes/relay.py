@@ -1,0 +1,163 @@
+"""Sets up torch's own iterator, for the stock and traced routes."""
+
+import contextlib
+import copy
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data._utils.pin_memory import pin_memory
+
+from torchdali._compat.torch_workers import start_iterator
+from torchdali._loader.errors import bad_samples
+from torchdali._loader.errors.bad_samples import (
+    BadSample,
+    Fetched,
+    ForgivingDataset,
+    ShowUsersDataset,
+)
+from torchdali._loader.options import Options
+from torchdali._loader.routes.sample_count import samples_in
+from torchdali._loader.state.sampling import Order
+from torchdali._tracing.collating import TracingCollate
+from torchdali._tracing.hooks.counting import OpenCounter
+
+# A subclass may have made properties of these.
+_READ_BY_TORCH = (
+    *("dataset", "sampler", "batch_sampler", "drop_last", "num_workers", "prefetch_factor"),
+    *("pin_memory", "pin_memory_device", "timeout", "persistent_workers", "in_order"),
+    *("collate_fn", "worker_init_fn", "check_worker_number_rationality"),
+)
+
+
+@dataclass
+class Counted:
+    batch: Any
+    samples: int
+    lost: tuple[BadSample, ...] = ()
+    opened: Counter[str] | None = None  # Images by library. A traced batch has its own count.
+
+    def __reduce__(self) -> tuple[type["Counted"], tuple[object, ...]]:
+        return Counted, (self.batch, self.samples, self.lost, self.opened or None)
+
+    def pin_memory(self) -> "Counted":
+        """Keeps torch's pinning thread out of the other fields."""
+        return dataclasses.replace(self, batch=pin_memory(self.batch))
+
+
+@dataclass(frozen=True)
+class _CountingCollate:
+    """The number of samples cannot be told from a batch of unknown shape."""
+
+    collate: Callable[[Any], object]
+    batched: bool
+    counter: OpenCounter | None
+
+    def __call__(self, samples: Any) -> Counted:
+        lost: tuple[BadSample, ...] = ()
+        if isinstance(samples, Fetched):
+            samples, count, lost = samples.samples, samples.size, tuple(samples.lost)
+            if count == 0 and lost:
+                return Counted(None, 0, lost)
+            count = count if self.batched else samples_in(samples)
+        else:
+            count = len(samples) if self.batched and type(samples) is list else samples_in(samples)
+        batch = self.collate(samples)
+        return Counted(batch, count, lost, self.counter.take() if self.counter else None)
+
+
+@dataclass(frozen=True)
+class _CountingInit:
+    worker_init_fn: Callable[[int], None] | None
+    counter: OpenCounter
+
+    def __call__(self, worker: int) -> None:
+        if self.worker_init_fn is not None:
+            self.worker_init_fn(worker)
+        self.counter.start_worker()
+
+
+class Relay:
+    """The sampler that torch's iterator sees. Persistent workers keep it from epoch to epoch."""
+
+    def __init__(
+        self, loader: DataLoader[object], traces: bool, counts: bool, options: Options
+    ) -> None:
+        """Unless it `counts`, the workers are given the user's own functions."""
+        self.counts = counts
+        self.tracing = None
+        if traces:
+            self.tracing = TracingCollate(loader, options.dtype, options.memory_format)
+        self._counter = OpenCounter() if counts and not traces else None
+        self._on_error = options.on_error
+        self._settings = traces, counts, options.on_error, options.format
+        self._order: Order | None = None
+        self._indices: Iterator[object] = iter(())
+
+    def serves(self, traces: bool, counts: bool, options: Options) -> bool:
+        return self._settings == (traces, counts, options.on_error, options.format)
+
+    def hooked(self) -> contextlib.AbstractContextManager[None]:
+        """For a loader without workers, whose dataset runs in the caller."""
+        if self.tracing is not None:
+            return self.tracing.tracing()
+        return self._counter.counting() if self._counter else contextlib.nullcontext()
+
+    def __iter__(self) -> Iterator[object]:
+        return self._indices
+
+    def __len__(self) -> int:
+        return 0 if self._order is None else len(self._order)
+
+    def start(
+        self,
+        loader: DataLoader[object],
+        order: Order,
+        kept: object,
+        build: Callable[[DataLoader[object]], object] | None,
+        keeps_workers: bool,
+    ) -> object:
+        """Works on a copy of the loader, so that the user's keeps the user's own objects."""
+        inner = copy.copy(loader) if build else _plain_copy(loader)
+        changes = {"_iterator": kept, "generator": order.worker_generator}
+        # The loader refuses plain assignments to some of these.
+        vars(inner).update(self._changes(loader, order), **changes)
+        if keeps_workers and kept is None and order.indices is None and build is None:
+            # New workers would draw more seeds than those of the unbroken run do in this epoch.
+            inner.generator = torch.Generator()
+            start_iterator(inner)
+            inner.generator = order.worker_generator
+        return start_iterator(inner, build)
+
+    def _changes(self, loader: DataLoader[object], order: Order) -> dict[str, object]:
+        batched, start_worker = loader._auto_collation, loader.worker_init_fn
+        changes: dict[str, object] = {}
+        if self.counts:
+            collate = self.tracing or loader.collate_fn
+            changes["collate_fn"] = _CountingCollate(collate, batched, self._counter)
+        if self.tracing is not None:
+            start_worker = self.tracing.start_worker
+        elif self._counter is not None:
+            start_worker = _CountingInit(start_worker, self._counter)
+        indices = None if isinstance(loader.dataset, IterableDataset) else order.indices
+        if self._on_error != "raise":
+            drawable = bad_samples.drawable_samples(loader) if self._on_error == "replace" else 0
+            changes["dataset"] = ForgivingDataset(loader.dataset, self._on_error, drawable)
+            start_worker = ShowUsersDataset(start_worker)
+            if self._on_error == "replace" and not drawable and indices is not None:
+                indices = bad_samples.requests(indices, order.behind, batched, loader.num_workers)
+        if indices is not None:
+            self._order, self._indices = order, indices
+            changes["batch_sampler" if batched else "sampler"] = self
+        return changes | {"worker_init_fn": start_worker}
+
+
+def _plain_copy(loader: DataLoader[object]) -> DataLoader[object]:
+    """Of torch's class, since a subclass's `__del__` would close what the original still uses."""
+    inner: DataLoader[object] = object.__new__(DataLoader)
+    vars(inner).update(vars(loader), **{name: getattr(loader, name) for name in _READ_BY_TORCH})
+    return inner

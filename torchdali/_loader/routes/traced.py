@@ -1,0 +1,226 @@
+"""The traced route: torch's workers run the dataset's code, and the engine makes the pixels."""
+
+from collections import deque
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+
+from torchdali._compat.modes import default_modes
+from torchdali._compat.torch_workers import has_pending, sampler_held
+from torchdali._engine.devices import choose_device, default_threads
+from torchdali._engine.engine import INTERRUPTED, MOST_IN_FLIGHT, Engine, without_frames
+from torchdali._engine.probe import pillow_pass_order
+from torchdali._loader.report import Ledger
+from torchdali._loader.routes.formats import ImageFormat
+from torchdali._loader.routes.relay import Counted, Relay
+from torchdali._loader.routes.stock import StockEpoch
+from torchdali._loader.state.sampling import Order
+from torchdali._loader.warning import warn
+from torchdali._runtime.nested import Walk, map_tensors
+from torchdali._runtime.streams import hand_over, on_stream, wait_for
+from torchdali._tracing.hooks.counting import PILLOW
+from torchdali._tracing.transport.batches import Manifest, Parcel
+
+# With a GPU the engine's threads only copy files, and the workers need the cores.
+_MOST_COPYING_THREADS = 4
+
+
+@dataclass
+class _Fetched:
+    outcome: Counted | Exception
+    # The sampler's draws that the stock loader would make at this batch's turn.
+    owed: list[Callable[[], None]] = field(default_factory=list)
+    state_before: dict[str, object] | None = None  # That of torchdata's iterator.
+
+
+class TracedEpoch(StockEpoch):
+    """Batches that the workers have finished are taken early, so that the engine can work ahead.
+
+    It never waits for more than the batch that is due, and the sampler runs no sooner than the
+    stock loader's. Without workers it takes none early, since the dataset then shares its random
+    generators with the training loop.
+    """
+
+    def __init__(
+        self,
+        loader: DataLoader[object],
+        relay: Relay,
+        start: Callable[[], object],
+        order: Order,
+        format: ImageFormat,
+        device: torch.device,
+        ledger: Ledger,
+        *,
+        required: bool,
+        moves_others: bool,
+    ) -> None:
+        super().__init__(loader, relay, start, order, format, device, ledger)
+        assert relay.tracing is not None
+        self._required = required
+        self._moves_others = moves_others
+        self._pin_memory = loader.pin_memory
+        self._in_order = loader.in_order
+        self._has_sampler = not isinstance(loader.dataset, IterableDataset)
+        self._has_state = hasattr(self.iterator, "state_dict")
+        self._takes_early = hasattr(self.iterator, "_task_info") and (
+            self._in_order or not self._has_state
+        )
+        self._engine: Engine | None = None
+        self._early: deque[_Fetched] = deque()
+        self._made = relay.tracing.made.numpy()
+        self._taken = self._made.copy()  # Persistent workers have counted earlier epochs too.
+        self._due_worker = 0
+
+    def close(self) -> None:
+        if self._engine is not None:
+            self._engine.close()
+        super().close()
+
+    def state_dict(self) -> dict[str, object]:
+        if self._early and (state := self._early[0].state_before) is not None:
+            return dict(state)
+        return super().state_dict()
+
+    def _next_counted(self) -> Counted:
+        try:
+            if not self._early:
+                self._early.append(_Fetched(self._fetch()))
+            due = self._early[0]
+            if isinstance(due.outcome, StopIteration):
+                raise StopIteration
+        except StopIteration:
+            self._early.clear()
+            if self._engine is not None:
+                self._engine.close()
+            raise
+        while due.owed:
+            due.owed.pop()()
+        # Before taking more: after a worker's death, the next batch may never come.
+        if not isinstance(due.outcome, Exception):
+            self._take_early()
+        outcome = self._early.popleft().outcome
+        if isinstance(outcome, Exception):
+            try:
+                raise outcome
+            finally:
+                del outcome, due
+        return outcome
+
+    def _fetch(self) -> Counted:
+        worker, self._due_worker = self._due_worker, (self._due_worker + 1) % len(self._made)
+        counted = super()._next_counted()
+        if isinstance(counted.batch, Parcel):
+            manifest = counted.batch.manifest
+            worker = manifest.worker
+            self._taken[worker] = manifest.serial
+            if manifest.work is not None:
+                self._queue(manifest.work)
+        self._due_worker = (worker + 1) % len(self._made)
+        return counted
+
+    def _queue(self, work: Any) -> None:
+        if self._engine is None:
+            # An unedited script's loader leaves CUDA alone until it has something to accelerate.
+            if not self._moves_others and get_worker_info() is None:
+                self._use_device(choose_device(None))
+            threads = default_threads(self._device)
+            on_gpu = self._device.type == "cuda"
+            self._engine = Engine(
+                self._device,
+                min(threads, _MOST_COPYING_THREADS) if on_gpu else threads,
+                scratch_sizes=self._ledger.scratch_sizes,
+            )
+        pass_order = pillow_pass_order()
+        assert pass_order is not None
+        pins = self._pin_memory and self._device.type == "cpu" and torch.cuda.is_available()
+        self._engine.add(work.recipe(pass_order, pins))
+
+    def _take_early(self) -> None:
+        if not self._takes_early or self._engine is None:
+            return
+        while len(self._early) < MOST_IN_FLIGHT and has_pending(self.iterator):
+            waiting = self._made > self._taken
+            if isinstance(self._early[-1].outcome, Exception) or not (
+                waiting[self._due_worker] if self._in_order else waiting.any()
+            ):
+                return
+            owed: list[Callable[[], None]] = []
+            state = self.iterator.state_dict() if self._has_state else None
+            try:
+                held = sampler_held(self.iterator, owed) if self._has_sampler else nullcontext()
+                with held, default_modes(keeps_device=True):
+                    self._early.append(_Fetched(self._fetch(), owed, state))
+            except Exception as error:
+                self._early.append(_Fetched(without_frames(error), owed, state))
+
+    def _bring(self, parcel: Parcel) -> Any:
+        batch, manifest = parcel
+        work = manifest.work
+        if work is None:
+            self._account(manifest, is_quiet=self._is_plain_stream(batch, manifest))
+            return self._bring_others(batch)
+        assert self._engine is not None
+        # Otherwise images and labels would be out of step.
+        if len(self._engine) != 1 + sum(map(_has_work, self._early)):
+            raise RuntimeError(INTERRUPTED)
+        result = self._engine.take()
+        self._account(manifest, result.pillow_decoded)
+        stream = self._copy_stream if work.needs_torch else None
+        with on_stream(stream) if stream else nullcontext():
+            batch, gained = work.fill(batch, result.images, self._convert)
+        if stream:
+            wait_for(stream)
+            hand_over(self._device, gained)
+        batch = self._bring_others(batch)
+        if self._copy_stream and not self._moves_others:
+            self._ledger.recent_batches.append(gained)
+        self._engine.run_ahead()
+        return batch
+
+    def _bring_others(self, batch: Any) -> Any:
+        if self._moves_others:
+            return super()._bring(batch)
+        return map_tensors(batch, self._convert) if self._format.changes_images else batch
+
+    def _is_plain_stream(self, batch: object, manifest: Manifest) -> bool:
+        """Whether an iterable dataset has given only numbers or text: nothing slow to warn of."""
+        if self._has_sampler or self._ledger.has_warned or self._ledger.images:
+            return False
+        if any(manifest.tally.libraries.values()):
+            return False
+        tensors = Walk(batch, lambda kind: issubclass(kind, torch.Tensor)).leaves
+        return all(tensor.ndim < 2 for tensor in tensors)
+
+    def _account(self, manifest: Manifest, left_to_pillow: int = 0, is_quiet: bool = False) -> None:
+        ledger, tally = self._ledger, manifest.tally
+        ledger.count_opened(tally.libraries)
+        ledger.accelerated += max(manifest.accelerated - left_to_pillow, 0)
+        ledger.pillow_decoded += tally.pillow_decoded + left_to_pillow
+        ledger.forced.update(tally.forced)
+        ledger.causes.update(tally.causes)
+        ledger.undeferred.update(tally.undeferred)
+        ledger.uses_pillow = bool(ledger.uses_pillow or tally.libraries[PILLOW])
+        if not ledger.uses_pillow and self._required:
+            raise ValueError(f"route='traced' cannot serve this loader: {ledger.why_no_pillow()}")
+        if not (ledger.has_warned or is_quiet) and (problem := self._slow_path(manifest)):
+            ledger.has_warned = True
+            warn(f"torchdali {problem}. See the loader's report().")
+
+    def _slow_path(self, manifest: Manifest) -> str | None:
+        if not self._ledger.uses_pillow:
+            reason = self._ledger.why_no_pillow()
+            return f"cannot accelerate this loader, and uses torch's: {reason}"
+        if cause := next(iter(manifest.tally.causes), None):
+            return f"leaves images to Pillow where their pixels are needed, as by {cause}"
+        if self._engine is None and (kind := next(iter(+manifest.tally.undeferred), None)):
+            return f"leaves {kind} to Pillow, and the first batch has no others"
+        return None
+
+
+def _has_work(fetched: _Fetched) -> bool:
+    batch = getattr(fetched.outcome, "batch", None)
+    return isinstance(batch, Parcel) and batch.manifest.work is not None

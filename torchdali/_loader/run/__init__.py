@@ -1,0 +1,1 @@
+"""What `torchdali run` adds to a script's loaders."""

@@ -1,0 +1,1 @@
+"""The order of samples, sharding, and the state that resumes them."""

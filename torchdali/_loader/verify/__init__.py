@@ -1,0 +1,1 @@
+"""`torchdali.verify`."""

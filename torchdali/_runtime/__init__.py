@@ -1,0 +1,1 @@
+"""The native library, threads, processes, streams, and the walker of batches."""

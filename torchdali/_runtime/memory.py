@@ -1,0 +1,100 @@
+"""The host buffers that an engine reuses from batch to batch."""
+
+import contextlib
+import mmap
+import os
+import threading
+import warnings
+import weakref
+
+import numpy as np
+import torch
+
+from torchdali._runtime.native import ops
+
+_FIRST_GUESS_OF_FILE_BYTES = 128 << 10
+# torch keeps pinned memory for good, and rounds it up to a power of two.
+_MOST_PINNED_BYTES = 1 << 30
+_MOST_PILLOW_PIXELS = 1 << 28  # For a batch, at one time.
+# Buffers above this are given back when batches have become much smaller.
+_ALWAYS_KEPT_BYTES = 512 << 20
+NOTHING = torch.empty(0, dtype=torch.uint8, device="cpu")
+
+
+def host_buffer(size: int, pinned: bool) -> torch.Tensor:
+    if size > _MOST_PINNED_BYTES:
+        return torch.empty(size, dtype=torch.uint8, device="cpu")
+    size = 1 << (size - 1).bit_length()
+    return torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=pinned)
+
+
+def large_pinned_buffer(size: int, device: torch.device) -> torch.Tensor:
+    """Unlike torch's pinned memory, it returns to the system when it is dropped."""
+    mapping = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    mapping.madvise(mmap.MADV_DONTFORK)  # A fork would copy every pinned page.
+    with contextlib.suppress(OSError):  # Not every kernel has them.
+        mapping.madvise(mmap.MADV_HUGEPAGE)
+    array = np.frombuffer(mapping, np.uint8)
+    buffer = torch.from_numpy(array)
+    release = weakref.finalize(array, _unpin, device, mapping, buffer.data_ptr(), os.getpid())
+    release.atexit = False
+    if not ops().pin(device.index, buffer):
+        release.detach()
+        warnings.warn(
+            "torchdali cannot pin a large batch's files, so uploads are slow", stacklevel=1
+        )
+    return buffer
+
+
+def _unpin(device: torch.device, mapping: mmap.mmap, address: int, owner: int) -> None:
+    """It holds the mapping, which must outlive its pinning."""
+    if os.getpid() == owner:
+        ops().unpin(device.index, address)
+
+
+def is_torchs(buffer: torch.Tensor) -> bool:
+    """Whether torch keeps a pinned buffer from reuse until its copies have ended."""
+    return buffer.numel() <= _MOST_PINNED_BYTES
+
+
+def is_oversized(buffer: torch.Tensor, wanted: int) -> bool:
+    return buffer.numel() > max(_ALWAYS_KEPT_BYTES, 4 * wanted)
+
+
+class PixelAllowance:
+    """Room for the images that Pillow decodes. The first always fits."""
+
+    def __init__(self) -> None:
+        self._used = 0
+        self._lock = threading.Lock()
+
+    def claim(self, pixels: int) -> bool:
+        with self._lock:
+            fits = self._used == 0 or self._used + pixels <= _MOST_PILLOW_PIXELS
+            self._used += pixels * fits
+        return fits
+
+
+class StagingBuffers:
+    """Host memory for a batch's files, whose sizes are unknown until they are opened."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._idle: list[torch.Tensor] = []
+        self._file_bytes = _FIRST_GUESS_OF_FILE_BYTES
+
+    def take(self, files: int, at_least: int = 1) -> torch.Tensor:
+        size = max(at_least, files * self._file_bytes * 5 // 4)
+        buffer = self._idle.pop() if self._idle else NOTHING
+        if buffer.numel() >= size and not is_oversized(buffer, size):
+            return buffer
+        on_gpu = self._device.type == "cuda"
+        if on_gpu and size > _MOST_PINNED_BYTES:
+            return large_pinned_buffer(size * 9 // 8, self._device)  # The next may be larger.
+        return host_buffer(size, on_gpu)
+
+    def note_use(self, files: int, size: int) -> None:
+        self._file_bytes = size // files
+
+    def give_back(self, buffer: torch.Tensor) -> None:
+        self._idle.append(buffer)

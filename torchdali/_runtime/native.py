@@ -1,0 +1,98 @@
+"""Loads the native library."""
+
+import ctypes
+import functools
+import importlib.metadata
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+
+from torchdali._program.columns import Words
+from torchdali._program.header import schema_hash
+from torchdali._program.types import Event, ImageHeader
+
+_Record = TypeVar("_Record")
+_LIBRARY = "torchdali/_runtime/libtorchdali.so"
+
+
+def _find_library() -> Path:
+    candidates = [Path(__file__).parents[2] / _LIBRARY]
+    # After `pip install .`, a program run from the checkout imports the checkout's package.
+    for installed in importlib.metadata.distributions(name="torchdali"):
+        candidates.append(Path(str(installed.locate_file(_LIBRARY))))
+    for candidate in candidates:
+        if candidate.exists():
+            return candidate
+    raise ImportError(
+        f"torchdali's native library is missing from {candidates[0]}. "
+        "Build it with `pip install .` or `make build` in the checkout."
+    )
+
+
+@functools.cache
+def ops() -> Any:
+    """The operators of csrc/bindings/. They release the GIL."""
+    torch.ops.load_library(str(library := _find_library()))
+    if not hasattr(torch.ops.torchdali, "schema_hash") or (
+        torch.ops.torchdali.schema_hash() != schema_hash()
+    ):
+        raise ImportError(
+            f"torchdali's native library {library} was built from another version of the package. "
+            "Build it again with `pip install .` or `make build` in the checkout."
+        )
+    return torch.ops.torchdali
+
+
+class _Screened(ctypes.Structure):
+    _fields_ = tuple((name, ctypes.c_int64) for name in ImageHeader._fields)
+
+
+@functools.cache
+def _screen() -> Callable[[bytes, int], _Screened]:
+    ops()
+    function = ctypes.CDLL(str(_find_library())).torchdali_screen
+    function.argtypes, function.restype = [ctypes.c_char_p, ctypes.c_size_t], _Screened
+    return function
+
+
+def screen_jpeg(file: bytes) -> tuple[int, int, int] | None:
+    """The width, height and channels of a file that our decoder takes, and Pillow would accept."""
+    header = _screen()(file, len(file))
+    return (header.width, header.height, header.channels) if header.width else None
+
+
+def evaluate(sizes: ArrayLike, *columns: Words, numbers: int = 0) -> NDArray[np.float64]:
+    """Runs nodes on widths and heights alone, so that no rule needs a copy in Python.
+
+    Each row has the width and height after them, and then the `numbers` that they leave.
+    """
+    given, nodes = np.ascontiguousarray(sizes, np.int64), np.concatenate(columns, 1)
+    results = np.empty((len(given), 2 + numbers))
+    ops().evaluate(*map(torch.from_numpy, (given, nodes.view(np.uint8), results)))
+    return results
+
+
+def records_in(fields: Sequence[int], record: Callable[..., _Record], width: int) -> list[_Record]:
+    """An operator gives their fields end to end."""
+    return [record(*fields[start : start + width]) for start in range(0, len(fields), width)]
+
+
+def poll(engine: int, milliseconds: int) -> list[Event]:
+    return records_in(ops().poll(engine, milliseconds), Event, len(Event._fields))
+
+
+@functools.cache
+def require_kernels(device: torch.device) -> None:
+    if ops().has_cuda():
+        problem = ops().check_device(device.index)
+    else:
+        problem = (
+            "torchdali was built without CUDA, but this machine has a GPU. Install the CUDA "
+            "toolkit (12.4 or later), put nvcc on PATH or set CUDA_HOME, and reinstall torchdali."
+        )
+    if problem:
+        raise RuntimeError(f"{problem} To load on the CPU, pass device='cpu'.")

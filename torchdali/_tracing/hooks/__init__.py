@@ -1,0 +1,1 @@
+"""The hooks on other libraries' functions, and what they record."""

@@ -1,0 +1,158 @@
+"""Records Pillow's colour changes and filters. None means that Pillow must do it."""
+
+import functools
+import math
+import numbers
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageFilter
+
+from torchdali._compat.user_patches import is_original
+from torchdali._program import operations as ops
+from torchdali._program.schema import Node
+from torchdali._tracing.proxies.recording import Recording
+from torchdali._tracing.reasons import replaced, with_arguments
+
+_GREY = ops.grey()
+_LARGEST_RADIUS = 10_000
+
+
+def is_finite(value: Any) -> bool:
+    return isinstance(value, (float, int, numbers.Real)) and abs(value) < 1e30  # type: ignore[operator]
+
+
+def convert(image: Recording, mode: Any) -> Recording | None:
+    if mode is None or mode == image.mode:
+        return image
+    if mode not in ("RGB", "L"):
+        return None
+    return image.then(_GREY if mode == "L" else b"", (Image.Image.convert, mode), mode=mode)
+
+
+def point(image: Recording, values: list[Any]) -> Recording | None:
+    if len(values) != 256 * len(image.mode):
+        return None
+    try:
+        table = bytes(values)
+    except (TypeError, ValueError):  # Pillow rounds and saturates.
+        if not all(is_finite(value) and abs(value) < 2**31 for value in values):
+            return None
+        table = bytes(min(max(round(value), 0), 255) for value in values)
+    return image.then(ops.look_up(table * (3 // len(image.mode))), (Image.Image.point, table))
+
+
+@functools.lru_cache(64)
+def _weights(size: Any, scale: float, offset: float, kernel: Any) -> list[float] | None:
+    if size != (3, 3) or len(kernel) != 9 or not scale:
+        return None
+    weights = np.append(np.array(kernel, np.float32) / np.float32(scale), np.float32(offset))
+    return weights.tolist() if (abs(weights) < 1e30).all() else None
+
+
+def filter(image: Recording, chosen: Any) -> Recording | None:
+    kind = chosen if isinstance(chosen, type) else type(chosen)
+    if kind.__module__ != ImageFilter.__name__ or not _is_as_shipped(chosen, kind):
+        return None
+    snapshot: Any = object.__new__(kind)  # The caller may go on to change its filter.
+    if kind.__name__ in ("GaussianBlur", "BoxBlur") and kind is not chosen:
+        radius = snapshot.radius = chosen.radius
+        radii = radius if isinstance(radius, tuple) else (radius, radius)
+        if not all(isinstance(r, (int, float)) and 0 <= r <= _LARGEST_RADIUS for r in radii):
+            return None
+        blur = ops.box_blur if kind.__name__ == "BoxBlur" else ops.pillow_gaussian_blur
+        return image.then(blur(*radii), (Image.Image.filter, snapshot))
+    if issubclass(kind, ImageFilter.BuiltinFilter) and hasattr(chosen, "filterargs"):
+        size, scale, offset, kernel = chosen.filterargs
+        arguments = snapshot.filterargs = tuple(size), scale, offset, tuple(kernel)
+        if all(map(is_finite, (scale, offset, *kernel))) and (weights := _weights(*arguments)):
+            return image.then(ops.convolve(weights, 0), (Image.Image.filter, snapshot))
+    return None
+
+
+def _is_as_shipped(chosen: object, kind: type) -> bool:
+    """Pillow makes an instance of a filter that is given as a class."""
+    methods = ("filter", "__init__") if chosen is kind else ("filter",)
+    return all(is_original(getattr(chosen, name, None), name) for name in methods)
+
+
+def filter_cause(chosen: object) -> str:
+    kind = chosen if isinstance(chosen, type) else type(chosen)
+    if kind.__module__ == ImageFilter.__name__ and not _is_as_shipped(chosen, kind):
+        return replaced(f"PIL.ImageFilter.{kind.__name__}.filter")
+    return with_arguments("Image.filter", filter=kind.__name__)
+
+
+def _sharpness(factor: float) -> Node:
+    return ops.convolve(_weights(*ImageFilter.SMOOTH.filterargs) or [], factor)
+
+
+# By the name of the class in ImageEnhance.
+ENHANCEMENTS: dict[str, Callable[[float], Node]] = {
+    "Brightness": ops.brightness,
+    "Color": ops.saturation,
+    "Contrast": ops.contrast,
+    "Sharpness": _sharpness,
+}
+
+# A recorder is given the library's own function for its replay. Its name may be bound to a user's
+# wrapper, which has had its turn already.
+_Original = Callable[..., Any]
+
+
+def enhancer_base(image: Image.Image, kind: str, start: _Original) -> Any:
+    """What an enhancer blends its image with. `start` is its __init__."""
+    start(enhancer := types.SimpleNamespace(), image)
+    return image.copy() if enhancer.degenerate is image else enhancer.degenerate
+
+
+def _enhanced(image: Image.Image, kind: str, start: _Original, blend: _Original, by: float) -> Any:
+    return blend(enhancer_base(image, kind, start), image, by)
+
+
+def start_enhancing(image: Recording, kind: str, start: _Original) -> Recording | None:
+    """The base is the enhancement by zero."""
+    return image.then(ENHANCEMENTS[kind](0.0), (enhancer_base, kind, start))
+
+
+def enhance(base: Recording, image: Recording, blend: _Original, factor: Any) -> Recording | None:
+    """A blend of two images, if the first is an enhancer's base for the second."""
+    if base.parent is not image or base.call[0] is not enhancer_base or not is_finite(factor):
+        return None
+    _, kind, start = base.call
+    return image.then(ENHANCEMENTS[kind](factor), (_enhanced, kind, start, blend, factor))
+
+
+def autocontrast(image: Recording, original: _Original, cutoff: Any) -> Recording | None:
+    cutoffs = cutoff if isinstance(cutoff, tuple) else (cutoff, cutoff)
+    if len(cutoffs) != 2 or not all(type(c) in (int, float) and 0 <= c <= 100 for c in cutoffs):
+        return None
+    return image.then(ops.autocontrast(*cutoffs), (original, cutoff))
+
+
+def equalize(image: Recording, original: _Original) -> Recording | None:
+    return image.then(ops.equalize(), (original,))
+
+
+def hue(image: Recording, adjust_hue: Any, factor: Any) -> Recording | None:
+    if not is_finite(factor) or not -0.5 <= factor <= 0.5 or image.mode != "RGB":
+        return None
+    return image.then(ops.hue(math.trunc(float(factor * 255))), (adjust_hue, factor))
+
+
+def gaussian_blur(image: Recording, blur: Any, size: Any, sigma: Any) -> Recording | None:
+    """torchvision's."""
+    sizes = list(size) if isinstance(size, (list, tuple)) else [size, size]
+    if len(sizes) != 2 or not all(type(s) is int and s > 0 and s % 2 for s in sizes):
+        return None
+    if sigma is None:
+        sigma = [taps * 0.15 + 0.35 for taps in sizes]
+    sigmas = list(sigma) if isinstance(sigma, (list, tuple)) else [sigma]
+    if len(sigmas) > 2 or not all(isinstance(s, (int, float)) and 1e-9 < s < 1e9 for s in sigmas):
+        return None
+    radii = [taps // 2 for taps in sizes]
+    if not sigmas or radii[0] >= image.size[0] or radii[1] >= image.size[1]:
+        return None
+    return image.then(ops.torch_gaussian_blur(*radii, *(sigmas * 2)[:2]), (blur, sizes, sigmas))

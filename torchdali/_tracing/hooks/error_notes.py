@@ -1,0 +1,27 @@
+"""Adds the file's name to Pillow's errors about its contents, which lack it."""
+
+import os
+from typing import Any
+
+from torchdali._tracing.hooks.patching import Purpose, intercepts
+from torchdali._tracing.tracer import state
+
+
+def name_the_file(error: Exception, file: Any) -> None:
+    """In a note, as the dataset's own handler must see the stock loader's message."""
+    paths = (str, bytes, os.PathLike)
+    path = file if isinstance(file, paths) else getattr(file, "name", None)
+    if isinstance(path, paths) and (name := os.fsdecode(path)) not in str(error):
+        # Python 3.10 has no add_note.
+        vars(error).setdefault("__notes__", []).append(f"The file is {name}")
+
+
+@intercepts("PIL.ImageFile", "ImageFile.load", Purpose.WATCHING)
+def _load(original: Any, self: Any) -> Any:
+    file = getattr(self, "fp", None)  # A load that fails lets go of it.
+    try:
+        return original(self)
+    except Exception as error:
+        if state.tracer is not None:
+            name_the_file(error, file)
+        raise

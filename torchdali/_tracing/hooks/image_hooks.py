@@ -1,0 +1,179 @@
+"""Functions of Pillow and torchvision that would read a deferred image's pixels."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from PIL import ExifTags, Image
+
+from torchdali._engine.pillow import upright_turn
+from torchdali._program.types import PadMode
+from torchdali._tracing.hooks import colours, geometry, patching
+from torchdali._tracing.hooks.patching import intercepts
+from torchdali._tracing.proxies.images import DeferredImage, derive, overwrite, recording_of
+from torchdali._tracing.proxies.recording import Size
+from torchdali._tracing.reasons import because_of, with_arguments
+
+_Maker = Callable[..., Image.Image]
+_PIL_BACK_END = "torchvision.transforms._functional_pil"
+_V1 = "torchvision.transforms.functional"
+_COPYING_PADS = {"edge": PadMode.EDGE, "reflect": PadMode.REFLECT, "symmetric": PadMode.SYMMETRIC}
+
+
+def _start_enhancement(kind: str, original: Any, self: Any, image: Any) -> None:
+    recording = recording_of(image)
+    if recording and (base := colours.start_enhancing(recording, kind, original)):
+        self.image = image
+        self.degenerate = derive(image, base, keeps_info=kind in ("Color", "Sharpness"))
+        if kind == "Color":
+            self.intermediate_mode = "L"
+    else:
+        original(self, image)
+
+
+for _kind in colours.ENHANCEMENTS:
+    intercepts("PIL.ImageEnhance", f"{_kind}.__init__")(
+        functools.partial(_start_enhancement, _kind)
+    )
+
+
+@intercepts("PIL.Image", "Image.reduce")
+def _reduce(original: _Maker, self: Image.Image, factor: object, box: object = None) -> Image.Image:
+    recording = recording_of(self)
+    reduced = recording and geometry.reduce(recording, original, factor, box)
+    return derive(self, reduced) or original(self, factor, box)
+
+
+class _Rehearsal:
+    """Takes an image's place in Pillow's `thumbnail`, to learn what that would ask of it."""
+
+    mode = None
+
+    def __init__(self, size: Size) -> None:
+        self.size, (self.width, self.height) = size, size
+        self.im = self
+        self.drafts_smaller = False
+        self.resizing: tuple[object, object, None, float | None] | None = None
+
+    def load(self) -> None:
+        pass
+
+    def draft(self, mode: None, size: Size) -> None:
+        self.drafts_smaller = self.width >= 2 * size[0] and self.height >= 2 * size[1]
+
+    def resize(
+        self, size: Size, resample: object, box: None, reducing_gap: float | None
+    ) -> "_Rehearsal":
+        self.resizing = size, resample, box, reducing_gap
+        return self
+
+
+@intercepts("PIL.Image", "Image.thumbnail")
+def _thumbnail(
+    original: Callable[..., None], self: Image.Image, *args: object, **kwargs: object
+) -> None:
+    if isinstance(self, DeferredImage) and patching.may_record("resize"):
+        original(asked := _Rehearsal(self.size), *args, **kwargs)
+        # Only a file that is not loaded yet is decoded at a smaller scale.
+        is_drafted = asked.drafts_smaller and "_stream" in vars(self)
+        if asked.resizing and not is_drafted and (before := recording_of(self)):
+            after = geometry.resize(before, *asked.resizing)
+            if after and overwrite(self, before, after):
+                return
+    original(self, *args, **kwargs)
+
+
+@intercepts("PIL.ImageOps", "autocontrast")
+def _autocontrast(
+    original: Any,
+    image: Any,
+    cutoff: Any = 0,
+    ignore: Any = None,
+    mask: Any = None,
+    preserve_tone: Any = False,
+) -> Any:
+    options = {"ignore": ignore, "mask": mask, "preserve_tone": preserve_tone or None}
+    if given := [name for name, value in options.items() if value is not None]:
+        with because_of(with_arguments("ImageOps.autocontrast", **dict.fromkeys(given, ...))):
+            return original(image, cutoff, ignore, mask, preserve_tone)
+    recording = recording_of(image)
+    recorded = recording and derive(image, colours.autocontrast(recording, original, cutoff))
+    return recorded or original(image, cutoff, ignore, mask, preserve_tone)
+
+
+@intercepts("PIL.ImageOps", "equalize")
+def _equalize(original: Any, image: Any, mask: Any = None) -> Any:
+    if mask is not None:
+        with because_of(with_arguments("ImageOps.equalize", mask=...)):
+            return original(image, mask)
+    recording = recording_of(image)
+    recorded = recording and derive(image, colours.equalize(recording, original))
+    return recorded or original(image, mask)
+
+
+@intercepts("PIL.ImageOps", "expand")
+def _expand(original: Any, image: Any, border: Any = 0, fill: Any = 0) -> Any:
+    usual = isinstance(border, int) or (isinstance(border, tuple) and len(border) > 1)
+    if usual and (recording := recording_of(image)):
+        sides, colour = geometry.four_sides(border), geometry.colour_of(image.mode, fill)
+        if sides and colour and fill is not None:
+            call = (original, border, fill)
+            padded = geometry.reframe(recording, sides, PadMode.CONSTANT, colour, call)
+            return derive(image, padded, keeps_info=False) or original(image, border, fill)
+    return original(image, border, fill)
+
+
+@intercepts("PIL.ImageOps", "exif_transpose")
+def _exif_transpose(original: Any, image: Any, *, in_place: bool = False) -> Any:
+    if not in_place or (recording := recording_of(image)) is None:
+        return original(image, in_place=in_place)
+    exif = image.getexif()
+    if (turn := upright_turn(exif.get(ExifTags.Base.Orientation, 1))) is None:
+        return None
+    upright = geometry.transpose(recording, turn)
+    if upright is None or not overwrite(image, recording, upright):
+        return original(image, in_place=True)
+    pixel = Image.new("L", (1, 1))  # For Pillow to take the orientation out of the metadata.
+    pixel.info, pixel._exif = image.info, exif
+    return original(pixel, in_place=True)
+
+
+@intercepts(_PIL_BACK_END, "adjust_hue")
+def _adjust_hue(original: Any, img: Any, hue_factor: Any) -> Any:
+    recording = recording_of(img)
+    shifted = recording and colours.hue(recording, original, hue_factor)
+    return derive(img, shifted, keeps_info=False) or original(img, hue_factor)
+
+
+@intercepts(_PIL_BACK_END, "to_grayscale")
+def _to_grayscale(original: Any, img: Any, num_output_channels: Any) -> Any:
+    if num_output_channels == 3 and recording_of(img, "convert"):
+        grey = img.convert("L").convert("RGB")
+        grey.info = {}
+        return grey
+    return original(img, num_output_channels)
+
+
+@intercepts(_PIL_BACK_END, "pad")
+def _pad(
+    original: Any, img: Any, padding: Any, fill: Any = 0, padding_mode: Any = "constant"
+) -> Any:
+    if isinstance(padding_mode, str) and (recording := recording_of(img)):
+        sides, mode = geometry.four_sides(padding), _COPYING_PADS.get(padding_mode)
+        if sides and mode and (fill is None or isinstance(fill, (int, float, tuple, list))):
+            call = (original, sides, 0, padding_mode)
+            padded = geometry.reframe(recording, sides, mode, (0, 0, 0), call)
+            return derive(img, padded, keeps_info=False) or original(img, *call[1:])
+    return original(img, padding, fill, padding_mode)
+
+
+@intercepts(_V1, "gaussian_blur")
+def _gaussian_blur(original: Any, img: Any, kernel_size: Any, sigma: Any = None) -> Any:
+    recording = recording_of(img)
+    blurred = recording and colours.gaussian_blur(recording, original, kernel_size, sigma)
+    return derive(img, blurred, keeps_info=False) or original(img, kernel_size, sigma)
+
+
+@intercepts("torchvision.transforms.v2.functional._misc", "_gaussian_blur_image_pil")
+def _gaussian_blur_v2(original: Any, image: Any, kernel_size: Any, sigma: Any = None) -> Any:
+    return _gaussian_blur(original, image, kernel_size, sigma)

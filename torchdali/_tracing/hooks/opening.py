@@ -1,0 +1,219 @@
+"""Image.open, which gives a deferred image for a file that the engine can take.
+
+The file is read at once, since its handle may close, and a scratch file may be gone, before the
+engine's turn. Every other file is Pillow's from the start, so its errors arise where the dataset
+expects them.
+"""
+
+import io
+import os
+import stat
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from PIL import Image
+
+from torchdali._compat.user_patches import is_original, open_is_replaced
+from torchdali._io.whole_files import read_whole
+from torchdali._runtime.native import screen_jpeg
+from torchdali._tracing.hooks import patching
+from torchdali._tracing.hooks.error_notes import name_the_file
+from torchdali._tracing.hooks.patching import Purpose, intercepts
+from torchdali._tracing.proxies.files import File, has_spare_descriptors
+from torchdali._tracing.proxies.opened_images import opened
+from torchdali._tracing.proxies.recording import Recording
+from torchdali._tracing.reasons import LARGE_JPEGS, ODD_JPEGS, OTHER_THREADS
+from torchdali._tracing.tracer import Tracer, current_tracer, state
+
+_SIGNATURE = b"\xff\xd8\xff"
+# For a smaller file, a look at the signature costs more than it saves.
+_READ_UNSEEN_BYTES = 256 << 10
+# Once a batch holds this much, files that were there before the epoch are read a second time by
+# the engine. Otherwise batches of large photos would fill the memory while they wait.
+_MOST_HELD_BYTES = 128 << 20
+
+
+class _Plugins:
+    """The plugins that users have registered, of which one may take JPEGs from Pillow's."""
+
+    def __init__(self) -> None:
+        self._registered: dict[str, object] = {}
+        self._added: dict[str, Callable[[bytes], object] | None] = {}
+
+    def rival(self, formats: Sequence[str], data: bytes) -> str | None:
+        """Names the registered code that would get this JPEG."""
+        if self._registered != Image.OPEN:
+            self._registered = dict(Image.OPEN)
+            self._added = {
+                format: accept
+                for format, (factory, accept) in Image.OPEN.items()
+                if not all(is_original(each) for each in (factory, accept))
+            }
+        if "jpeg" in Image.DECODERS:
+            return "Pillow's JPEG decoder"
+        if "JPEG" in self._added or "JPEG" not in self._registered:
+            return "Pillow's JPEG plugin"
+        for format in formats[: formats.index("JPEG")] if self._added else ():
+            if format.upper() in self._added:
+                accept = self._added[format.upper()]
+                if accept is None or accept(data[:16]):
+                    return f"Pillow's JPEG plugin, by the plugin {format},"
+        return None
+
+
+_plugins = _Plugins()
+
+
+class _LeftToPillow(Exception):
+    """The message is the kind of file."""
+
+
+@intercepts("PIL.Image", "open", Purpose.WATCHING)
+def _open(original: Any, fp: Any, mode: Any = "r", formats: Any = None) -> Any:
+    tracer = state.tracer
+    if tracer is None:
+        image = original(fp, mode, formats)
+        if (tracer := current_tracer()) is not None:
+            _count_undeferred(image, OTHER_THREADS, tracer)
+            tracer.tally.opened += 1
+        return image
+    try:
+        return _open_traced(original, fp, mode, formats, tracer)
+    except Exception as error:
+        name_the_file(error, fp)
+        raise
+
+
+def _open_traced(original: Any, fp: Any, mode: Any, formats: Any, tracer: Tracer) -> Any:
+    order = Image.ID if formats is None else formats
+    image = kind = None
+    if mode == "r" and isinstance(order, (list, tuple)) and "JPEG" in order:
+        try:
+            is_file = type(fp) is io.BufferedReader  # The usual case spares two slow checks.
+            if not is_file and isinstance(fp, (str, bytes, os.PathLike)):
+                image = _open_path(os.fspath(fp), order, tracer)
+                if image is not None and "realpath" in original.__code__.co_names:
+                    image.filename = os.path.realpath(fp)  # As older versions do.
+            elif is_file or not isinstance(fp, io.TextIOBase):
+                fp = _rewound(fp)
+                image = _open_stream(fp, order, tracer)
+        except _LeftToPillow as reason:
+            kind = str(reason)
+    if image is None:
+        image = original(fp, mode, formats)
+        _count_undeferred(image, kind, tracer)
+    tracer.tally.opened += 1
+    return image
+
+
+def _open_path(path: str | bytes, formats: Sequence[str], tracer: Tracer) -> Any:
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except (OSError, ValueError):
+        return None
+    try:
+        status = os.fstat(descriptor)
+        size = status.st_size
+        if not stat.S_ISREG(status.st_mode):
+            return None
+        if size > _READ_UNSEEN_BYTES and os.pread(descriptor, 3, 0) != _SIGNATURE:
+            return None
+        data = os.read(descriptor, size)
+    except OSError:
+        return None
+    finally:
+        os.close(descriptor)
+    if open_is_replaced() and data.startswith(_SIGNATURE):
+        raise _left_because_of("builtins.open")
+    recording = _screen(data, os.fsdecode(path), status, formats, tracer)
+    return recording and opened(recording, path, None)
+
+
+def _rewound(stream: Any) -> Any:
+    try:
+        stream.seek(0)
+    except (AttributeError, io.UnsupportedOperation):
+        return io.BytesIO(stream.read())
+    return stream
+
+
+def _open_stream(stream: Any, formats: Sequence[str], tracer: Tracer) -> Any:
+    on_disk = type(stream) is io.BufferedReader and type(stream.raw) is io.FileIO
+    status = os.fstat(stream.fileno()) if on_disk else None
+    is_small = status and 0 < status.st_size <= _READ_UNSEEN_BYTES
+    if not is_small and stream.read(3) != _SIGNATURE:
+        return None
+    if status:
+        data = read_whole(stream, status.st_size)
+    else:
+        stream.seek(0)
+        data = bytes(stream.read())
+    if not isinstance(name := getattr(stream, "name", None), str):
+        name, status = "an image in memory", None
+    recording = _screen(data, name, status, formats, tracer)
+    return recording and opened(recording, "", stream)
+
+
+def _screen(
+    data: bytes, name: str, status: os.stat_result | None, formats: Sequence[str], tracer: Tracer
+) -> Recording | None:
+    header = screen_jpeg(data)
+    if header is None:
+        return None
+    tracer.notice_replacements()
+    if replaced := patching.replaced_in_pillow() or _plugins.rival(formats, data):
+        raise _left_because_of(replaced)
+    width, height, channels = header
+    pixels, limit = width * height, tracer.engine_pixel_limit
+    if limit is not None and pixels > limit and _engine_would_object(pixels, limit):
+        raise _LeftToPillow(LARGE_JPEGS)
+    Image._decompression_bomb_check((width, height))
+    file = File(data, name, status)
+    is_old = status is not None and status.st_ctime_ns < tracer.started_ns
+    is_full = tracer.held_bytes > _MOST_HELD_BYTES
+    if not (is_full and is_old and has_spare_descriptors() and file.release()):
+        tracer.held_bytes += len(data)
+    tracer.has_deferred = True
+    return Recording(file, (width, height), "L" if channels == 1 else "RGB")
+
+
+def _left_because_of(replaced: str) -> _LeftToPillow:
+    return _LeftToPillow(f"JPEG files, for which {replaced} is replaced,")
+
+
+def _engine_would_object(pixels: int, limit: float) -> bool:
+    """Above the main process's limit, it may refuse the image, or warn where Pillow would not."""
+    return pixels > 2 * limit or pixels <= (Image.MAX_IMAGE_PIXELS or pixels)
+
+
+def _count_undeferred(image: Image.Image, kind: str | None, tracer: Tracer) -> None:
+    is_jpeg = image.format in ("JPEG", "MPO")
+    if kind is None and not is_jpeg and len(image.getbands()) == 1:
+        tracer.masks[id(image)] = str(image.format)
+        tracer.tally.undeferred[f"{image.format} masks"] += 1
+        return
+    tracer.masks.pop(id(image), None)
+    tracer.tally.undeferred[kind or (ODD_JPEGS if is_jpeg else f"{image.format} files")] += 1
+    tracer.tally.pillow_decoded += 1
+
+
+@intercepts("PIL.Image", "Image.convert", Purpose.WATCHING)
+def _convert(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
+    """A one-channel file that is made RGB was a picture, and no mask."""
+    tracer = state.tracer
+    if tracer and id(self) in tracer.masks and self.format:
+        mode = args[0] if args else kwargs.get("mode")
+        if mode == "RGB" and (format := tracer.masks.pop(id(self), None)):
+            tracer.tally.undeferred[f"{format} masks"] -= 1
+            tracer.tally.undeferred[f"{format} files"] += 1
+            tracer.tally.pillow_decoded += 1
+    return original(self, *args, **kwargs)
+
+
+@intercepts("PIL.Image", "Image.save", Purpose.WATCHING)
+def _save(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
+    """Pillow empties the target before it asks for pixels, and that may be the image's own file."""
+    if (recording := vars(self).get("_recording")) is not None:
+        for file in recording.files():
+            file.hold()
+    return original(self, *args, **kwargs)

@@ -1,0 +1,232 @@
+"""Intercepts functions of other libraries, and only while something is being traced or counted.
+
+A function's code object is swapped, not its name rebound. That reaches every alias: names that were
+imported early, and the entries of torchvision's kernel registry. It also leaves a user's wrapper of
+the function in charge, since the hook runs only when the wrapper calls the library's own function.
+"""
+
+import enum
+import functools
+import os
+import sys
+import threading
+import types
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from PIL import Image
+
+from torchdali._compat import user_patches
+from torchdali._compat.user_patches import ORIGINAL, Function, Survey, find_original
+from torchdali._tracing.reasons import because_of, replaced
+
+_Hook = Callable[..., Any]
+_AnyHook = TypeVar("_AnyHook", bound=_Hook)
+
+
+class Purpose(enum.IntEnum):
+    """What a hook is for. Of several on one function, the one that is later here runs first."""
+
+    RECORDING = 0  # It does without the function, unless the user has replaced what that calls.
+    WATCHING = 1  # While tracing, whatever is replaced.
+    COUNTING = 2  # Also without tracing.
+
+
+def _trampoline(*args: Any, **kwargs: Any) -> Any:
+    hook: Any = "the hook"
+    return hook(*args, **kwargs)
+
+
+class _Patch:
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.hooks: dict[Purpose, _Hook] = {}
+        self.original = types.FunctionType(
+            function.__code__, function.__globals__, function.__name__, function.__defaults__
+        )
+        self.original.__annotations__ = function.__annotations__
+        self.original.__qualname__ = function.__qualname__
+        self._codes: dict[tuple[_Hook, ...], types.CodeType] = {(): function.__code__}
+        self._current = function.__code__
+        self._recorder: _Hook | None = None  # As registered.
+        self.passes_on = False
+
+    def add(self, purpose: Purpose, hook: _Hook) -> None:
+        self.hooks[purpose] = hook
+        if purpose is Purpose.RECORDING:
+            self._recorder = hook
+
+    def check(self, survey: Survey) -> None:
+        """Leaves the work to the original if the recorder would pass over the user's code."""
+        home = self.function.__globals__["__name__"]
+        if self._recorder is None or not home.startswith(("PIL.", "torchvision.transforms.")):
+            return
+        name = survey.replaced_under(self.function)
+        if name is None and not user_patches.have_same_defaults(self._recorder, self.function):
+            name = f"defaults of {home}.{self.function.__qualname__}"
+        self.passes_on = name is not None
+        self.hooks[Purpose.RECORDING] = self._recorder if name is None else _pass_on(name)
+
+    def update(self) -> None:
+        """Gives the function the hooks of the purposes that are installed."""
+        function, original = self.function, self.original
+        original.__defaults__ = function.__defaults__
+        original.__kwdefaults__ = function.__kwdefaults__
+        hooks = tuple(hook for purpose, hook in sorted(self.hooks.items()) if _is_on(purpose))
+        if function.__code__ is not self._current:  # The user has swapped it too.
+            hooks = ()
+        else:
+            function.__code__ = self._current = self._codes.get(hooks) or self._compose(hooks)
+        if hooks:
+            # __wrapped__ is for signatures, and TorchScript's source.
+            vars(function).update({ORIGINAL: original, "__wrapped__": original})
+        elif vars(function).pop(ORIGINAL, None):
+            vars(function).pop("__wrapped__", None)
+
+    def _compose(self, hooks: tuple[_Hook, ...]) -> types.CodeType:
+        call: _Hook = self.original
+        for hook in hooks:
+            call = functools.partial(hook, call)
+        code = _trampoline.__code__
+        constants = tuple(call if value == "the hook" else value for value in code.co_consts)
+        code = code.replace(co_consts=constants, co_name=self.function.__name__)
+        if sys.version_info >= (3, 11):
+            code = code.replace(co_qualname=self.function.__qualname__)
+        self._codes[hooks] = code
+        return code
+
+
+@functools.cache
+def _pass_on(name: str) -> _Hook:
+    def hook(original: _Hook, *args: object, **kwargs: object) -> object:
+        with because_of(replaced(name)):
+            return original(*args, **kwargs)
+
+    return hook
+
+
+_waiting: list[tuple[str, str, Purpose, _Hook]] = []  # For their modules to be imported.
+_patches: dict[Function, _Patch] = {}
+_tracers = _counters = 0
+_lock = threading.RLock()
+_survey: Survey | None = None
+_replaced_in_pillow: str | None = None
+_members = vars(Image.Image)
+_methods: dict[str, object] = {}  # Some of those, as they were surveyed.
+stand_ins_for_methods: dict[str, _Hook] = {}
+
+
+def _is_on(purpose: Purpose) -> bool:
+    return bool(_counters if purpose is Purpose.COUNTING else _tracers)
+
+
+def intercepts(
+    module: str, name: str, purpose: Purpose = Purpose.RECORDING
+) -> Callable[[_AnyHook], _AnyHook]:
+    """The hook gets the original function, and then the caller's arguments.
+
+    A function that some version lacks is passed over: without a hook, code is only slower.
+    """
+
+    def register(hook: _AnyHook) -> _AnyHook:
+        _waiting.append((module, name, purpose, hook))
+        return hook
+
+    return register
+
+
+def patch_new_modules() -> None:
+    global _survey
+    with _lock:
+        for entry in [entry for entry in _waiting if entry[0] in sys.modules]:
+            _waiting.remove(entry)
+            module, name, purpose, hook = entry
+            function = find_original(module, name)
+            if function is not None and function.__closure__ is None:
+                patch = _patches.get(function) or _patches.setdefault(function, _Patch(function))
+                patch.add(purpose, hook)
+                patch.update()
+                _survey = None
+
+
+def look_for_replacements() -> None:
+    """For each epoch. It also sees a function whose code or defaults were changed."""
+    if _survey is None or not _survey.is_unchanged():
+        _take_survey()
+
+
+def notice_replacements() -> bool:
+    """Sees only names that were rebound, and tells whether there were any."""
+    if changed := _survey is None or not _survey.names_are_unchanged():
+        _take_survey()
+    return changed
+
+
+def _take_survey() -> None:
+    global _survey, _replaced_in_pillow
+    with _lock:
+        survey = Survey()
+        name = user_patches.replaced_in_pillow(survey)
+        for method, ours in stand_ins_for_methods.items():
+            theirs = _methods[method] = _members[method]
+            if name is None and not user_patches.have_same_defaults(ours, theirs):
+                name = f"defaults of PIL.Image.Image.{method}"
+        for patch in _patches.values():
+            patch.update()  # The original gets the defaults of today.
+            patch.check(survey)
+            patch.update()
+        survey.finish()
+        _survey, _replaced_in_pillow = survey, name
+
+
+def replaced_in_pillow() -> str | None:
+    """Names a function that the user has replaced, if that leaves all images to Pillow."""
+    return _replaced_in_pillow
+
+
+def passes_anything_on() -> bool:
+    """Whether some recording is off because of a replacement."""
+    return _replaced_in_pillow is not None or any(patch.passes_on for patch in _patches.values())
+
+
+def may_record(method: str | None = None) -> bool:
+    """Whether a stand-in may do without Pillow's code, and without this method of its images."""
+    if not _tracers or _replaced_in_pillow is not None:
+        return False
+    return method is None or _members[method] is _methods[method]
+
+
+def install() -> None:
+    _add_users(tracers=1)
+    notice_replacements()
+
+
+def uninstall() -> None:
+    _add_users(tracers=-1)
+
+
+def install_counting() -> None:
+    _add_users(counters=1)
+
+
+def uninstall_counting() -> None:
+    _add_users(counters=-1)
+
+
+def _add_users(tracers: int = 0, counters: int = 0) -> None:
+    global _tracers, _counters
+    with _lock:
+        patch_new_modules()
+        before = bool(_tracers), bool(_counters)
+        _tracers, _counters = _tracers + tracers, _counters + counters
+        if (bool(_tracers), bool(_counters)) != before:
+            for patch in _patches.values():
+                if tracers or Purpose.COUNTING in patch.hooks:
+                    patch.update()
+
+
+os.register_at_fork(
+    before=_lock.acquire,
+    after_in_parent=_lock.release,
+    after_in_child=_lock._at_fork_reinit,  # type: ignore[attr-defined]
+)

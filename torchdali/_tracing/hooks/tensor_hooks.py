@@ -1,0 +1,116 @@
+"""Functions of torch, torchvision and timm that make tensors of images, and batches of tensors."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from torchdali._compat.modes import default_device, has_custom_modes
+from torchdali._tracing.hooks.patching import intercepts
+from torchdali._tracing.proxies.images import recording_of
+from torchdali._tracing.proxies.tables import first_table
+from torchdali._tracing.proxies.tensor_ops import pointwise, stack
+from torchdali._tracing.proxies.tensors import (
+    Cell,
+    DeferredTensor,
+    DeferredTvImage,
+    cell_of,
+    lock,
+    realise,
+    stand_in,
+)
+from torchdali._tracing.proxies.values import Picture
+
+_V1 = "torchvision.transforms.functional"
+_V2 = "torchvision.transforms.v2.functional._misc"
+
+
+@intercepts(_V1, "to_tensor")
+@intercepts(_V1, "pil_to_tensor")
+def _to_tensor(original: Any, pic: Any) -> Any:
+    recording = recording_of(pic)
+    if recording is None or has_custom_modes():
+        return original(pic)
+    table = first_table(original, recording.mode)
+    return original(pic) if table is None else stand_in(Cell(Picture(recording, table)))
+
+
+# These would work without hooks, a tensor operation at a time.
+@intercepts(_V1, "normalize")
+@intercepts(_V1, "convert_image_dtype")
+@intercepts(_V2, "normalize_image")
+@intercepts(_V2, "to_dtype_image")
+def _in_one_step(original: Any, *args: Any, **kwargs: Any) -> Any:
+    with lock:
+        result = NotImplemented if has_custom_modes() else pointwise(original, args, kwargs)
+    return original(*args, **kwargs) if result is NotImplemented else result
+
+
+@intercepts("torchvision.tv_tensors._tv_tensor", "TVTensor._to_tensor")
+def _data_of_tv_tensor(
+    original: Callable[..., torch.Tensor],
+    data: object,
+    dtype: object = None,
+    device: object = None,
+    requires_grad: object = None,
+) -> torch.Tensor:
+    """Without options it returns its input, by way of two slow calls."""
+    is_plain = dtype is None and device is None and requires_grad is None
+    if (
+        is_plain
+        and type(data) is DeferredTensor
+        and not has_custom_modes()
+        and not default_device()
+    ):
+        cell = cell_of(data)
+        if cell is not None and type(cell.value) is Picture:
+            return data
+    return original(data, dtype, device, requires_grad)
+
+
+@intercepts("torchvision.tv_tensors", "wrap")
+def _wrap(original: Any, wrappee: Any, *, like: Any, **kwargs: Any) -> Any:
+    """A real tensor must not be cast to the stand-in's class."""
+    if type(like) is DeferredTvImage:
+        return wrappee.as_subclass(like._stands_in_for)
+    return original(wrappee, like=like, **kwargs)
+
+
+@intercepts("torch.nn.parameter", "Parameter.__new__")
+def _parameter(
+    original: Callable[..., torch.Tensor],
+    cls: type,
+    data: object = None,
+    requires_grad: bool = True,
+) -> torch.Tensor:
+    """It asks for the exact class."""
+    real = realise(data, "torch's Parameter") if isinstance(data, DeferredTensor) else data
+    return original(cls, real, requires_grad)
+
+
+@intercepts("torch.utils.data._utils.collate", "collate_tensor_fn")
+def _collate_tensors(original: Any, batch: Any, **kwargs: Any) -> Any:
+    if not any(isinstance(tensor, DeferredTensor) for tensor in batch):
+        return original(batch, **kwargs)
+    # In a worker the original stacks into a tensor like the first, which matters where they differ.
+    if all(isinstance(each, torch.Tensor) and each.dtype == batch[0].dtype for each in batch):
+        return torch.stack(list(batch))
+    return original([realise(each, "torch's stack") for each in batch], **kwargs)
+
+
+@intercepts("timm.data.loader", "fast_collate")
+def _fast_collate(original: Any, batch: Any) -> Any:
+    """timm's own code deals with the labels, given images of no size."""
+    if not all(isinstance(sample, tuple) for sample in batch):
+        return original(batch)
+    has_views = isinstance(batch[0][0], tuple)
+    views = [sample[0] if has_views else (sample[0],) for sample in batch]
+    if not all(isinstance(view, tuple) and len(view) == len(views[0]) for view in views):
+        return original(batch)
+    with lock:
+        images = stack([image for same_view in zip(*views, strict=True) for image in same_view])
+    if images is NotImplemented or images.dtype != torch.uint8:
+        return original(batch)
+    nothing = torch.empty(0, dtype=torch.uint8, device="cpu")
+    placeholder = (nothing,) * len(views[0]) if has_views else nothing
+    return images, original([(placeholder, *sample[1:]) for sample in batch])[1]

@@ -1,0 +1,152 @@
+"""Recordings with several inputs, which may share work and come from several files."""
+
+from collections.abc import Callable, Iterator
+
+from PIL import Image
+
+from torchdali._program import operations as ops
+from torchdali._program.schema import Node
+from torchdali._tracing.proxies.recording import Call, File, Recording, Size, is_distrusted
+
+# Each is a pass over the whole image. A graph has no more shared images than joins, so it cannot
+# run out of slots to keep them in.
+MOST_JOINS = min(64, ops.MOST_KEPT)
+
+
+class Graph(Recording):
+    """Its `steps` are only its own. Without a parent it is a blank image, whose file is empty."""
+
+    __slots__ = ("_files", "in_place", "joins", "second")
+
+    def __init__(
+        self,
+        parent: Recording | None,
+        second: Recording | None,
+        step: Node,
+        call: Call,
+        size: Size,
+        mode: str,
+    ) -> None:
+        super().__init__(parent.file if parent else File(b"", ""), size, mode, step, parent, call)
+        self.second = second  # `call` gets its image after the parent's.
+        self.in_place = False  # Whether `call` changes the parent's image, and returns nothing.
+        self._files: frozenset[File] = frozenset()
+        self.joins: frozenset[object] = frozenset([object()] if second else ())
+        for each in filter(None, (parent, second)):
+            self._files = self._files.union(each.files())
+            if isinstance(each, Graph):
+                self.joins |= each.joins
+
+    def files(self) -> frozenset[File]:
+        return self._files
+
+    def then(
+        self, step: Node, call: Call, size: Size | None = None, mode: str | None = None
+    ) -> Recording | None:
+        if is_distrusted(step):
+            return None
+        return Graph(self, None, step, call, size or self.size, mode or self.mode)
+
+    def program(self, number_of: Callable[[File], int]) -> tuple[int, Node]:
+        shared, slots, nodes = _shared(self), dict[Recording, int](), list[Node]()
+        source = -1
+
+        def write(last: Recording) -> None:
+            nonlocal source
+            start, run = _run_to(last, slots.__contains__)
+            if start is not None:
+                nodes.append(ops.recall(slots[start]))
+            for each in run:
+                if isinstance(each, Graph):
+                    if each.second is not None:
+                        write(each.second)
+                    nodes.append(each.steps)
+                elif each.parent is not None:
+                    nodes.append(each.steps[len(each.parent.steps) :])
+                elif nodes or source >= 0:
+                    nodes.append(ops.load(number_of(each.file)))
+                else:
+                    source = number_of(each.file)
+                if each in shared:
+                    nodes.append(ops.keep(slots.setdefault(each, len(slots))))
+
+        write(self)
+        return source, b"".join(nodes)
+
+    def realise(self, decoded: Image.Image | None = None) -> Image.Image:
+        if self.parent is None:
+            return self.call[0](*self.call[1:])  # type: ignore[no-any-return]
+        shared, made = _shared(self), dict[Recording, Image.Image]()
+
+        def make(last: Recording) -> Image.Image:
+            start, run = _run_to(last, made.__contains__)
+            image = made[start] if start is not None else make_first(run[0])
+            for each in run:
+                if each.parent is not None:
+                    image = replay(each, image)
+                if each in shared:
+                    made[each] = image
+            return image
+
+        def make_first(first: Recording) -> Image.Image:
+            if isinstance(first, Graph):
+                return first.realise()
+            return (decoded if first.file is self.file else None) or first.file.decoded()
+
+        def replay(each: Recording, image: Image.Image) -> Image.Image:
+            function, *arguments = each.call
+            if isinstance(each, Graph) and each.second is not None:
+                arguments.insert(0, make(each.second))
+            if not (isinstance(each, Graph) and each.in_place):
+                return function(image, *arguments)  # type: ignore[no-any-return]
+            if each.parent in shared or (each.parent and not each.parent.call):
+                image = image.copy()  # Others need it, or it is a file's.
+            function(image, *arguments)
+            return image
+
+        image = make(self)
+        image.load()  # A replayed Image.new has no pixels until then.
+        for file in self._files:
+            file.realise_kept_images()
+        return image
+
+
+def join(
+    first: Recording, second: Recording, step: Node, call: Call, in_place: bool = False
+) -> Graph | None:
+    """The result has the first image's size and mode."""
+    graph = Graph(first, second, step, call, first.size, first.mode)
+    graph.in_place = in_place
+    return None if len(graph.joins) > MOST_JOINS or is_distrusted(step) else graph
+
+
+def _inputs(recording: Recording) -> Iterator[Recording]:
+    second = recording.second if isinstance(recording, Graph) else None
+    return filter(None, (recording.parent, second))
+
+
+def _shared(graph: Graph) -> set[Recording]:
+    """Those that are used more than once."""
+    met: set[Recording] = set()
+    shared: set[Recording] = set()
+    waiting: list[Recording] = [graph]
+    while waiting:
+        for each in _inputs(waiting.pop()):
+            if each in met:
+                shared.add(each)
+            else:
+                met.add(each)
+                waiting.append(each)
+    return shared
+
+
+def _run_to(
+    last: Recording, is_made: Callable[[Recording], bool]
+) -> tuple[Recording | None, list[Recording]]:
+    """The nearest ancestor that is made already, if any, and the recordings that follow it."""
+    run = []
+    each: Recording | None = last
+    while each is not None and not is_made(each):
+        run.append(each)
+        each = each.parent
+    return each, run[::-1]

@@ -1,0 +1,1 @@
+"""How a traced batch travels from a worker to the engine and the user."""

@@ -1,0 +1,104 @@
+"""A collated batch as it travels: the batch itself, and the work that its tensors wait for."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torchvision import tv_tensors
+
+from torchdali._compat.modes import default_modes
+from torchdali._engine.outputs import Block, Blocks
+from torchdali._engine.recipe import Recipe
+from torchdali._io.sources import Bundle
+from torchdali._program.programs import PackedPrograms
+from torchdali._program.types import PassOrder
+from torchdali._tracing.proxies.tape import Entry, play
+from torchdali._tracing.tracer import Tally
+from torchdali._tracing.transport.waiting import Slot, WaitingBatch
+
+
+class RealImages(NamedTuple):
+    """Those of a block that Pillow has made."""
+
+    block: int
+    places: list[int]
+    images: torch.Tensor
+
+
+@dataclass(frozen=True)
+class Work:
+    """The slab holds the steps, the tables and the files, in that order."""
+
+    lease: Any
+    step_bytes: int
+    table_bytes: int
+    extents: NDArray[np.int64]
+    names: list[str]
+    rows: NDArray[np.int64]
+    sizes: NDArray[np.int64]
+    blocks: list[Block]
+    real_images: list[RealImages]
+    tape: list[Entry]
+    tape_inputs: list[int]  # Blocks.
+    has_format: bool  # The loader has a `dtype` or a `memory_format`.
+
+    def recipe(self, pass_order: PassOrder, pin_memory: bool) -> Recipe:
+        memory, end_of_tables = self.lease.memory, self.step_bytes + self.table_bytes
+        steps, tables = memory[: self.step_bytes], memory[self.step_bytes : end_of_tables]
+        return Recipe(
+            Bundle(memory[end_of_tables:], self.extents, self.names),
+            PackedPrograms(torch.from_numpy(steps), torch.from_numpy(tables)),
+            self.rows,
+            Blocks(self.blocks, self.sizes, pin_memory),
+            pass_order,
+        )
+
+    @property
+    def needs_torch(self) -> bool:
+        return bool(self.real_images or self.tape)
+
+    def fill(
+        self,
+        batch: WaitingBatch,
+        blocks: Sequence[torch.Tensor],
+        finish: Callable[[torch.Tensor], torch.Tensor],
+    ) -> tuple[Any, list[torch.Tensor]]:
+        """Returns the finished batch, and the tensors that it has gained. Call it only once."""
+        gained: dict[int, torch.Tensor] = {}  # By id.
+
+        def tensor_for(slot: Slot) -> torch.Tensor:
+            tensor = finish((played if slot.on_tape else blocks)[slot.number])
+            if id(tensor) in gained:  # Aliases share their memory, but not their shape.
+                tensor = tensor.detach()
+            gained[id(tensor)] = tensor
+            return tensor.as_subclass(tv_tensors.Image) if slot.is_tv_image else tensor
+
+        with default_modes(keeps_inference=True):
+            for number, places, images in self.real_images:
+                block = blocks[number]
+                flat = block if block.ndim == 4 else block.view(-1, *block.shape[-3:])
+                flat[places] = images.to(block.device, block.dtype)
+            played = play(self.tape, [blocks[number] for number in self.tape_inputs])
+            finished = batch.finish(tensor_for, is_stock=blocks[0].is_cpu and not self.has_format)
+        return finished, list(gained.values())
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """Of a class that torch's pinning thread does not look into."""
+
+    work: Work | None
+    tally: Tally
+    worker: int
+    serial: int  # How many batches the worker has made, with this one.
+    # The distinct files that go to the engine, whose `Result.pillow_decoded` counts those of them
+    # that it then leaves to Pillow. The sum over batches never exceeds that of `Tally.opened`.
+    accelerated: int
+
+
+class Parcel(NamedTuple):
+    batch: Any  # A WaitingBatch if the manifest has work, and otherwise the finished batch.
+    manifest: Manifest

@@ -1,0 +1,42 @@
+"""Finds and replaces objects inside a batch, whatever containers and classes of its own it has."""
+
+import gc
+import types
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from torchdali._runtime.containers import ATOMS, OPAQUE
+from torchdali._runtime.nested import Walk
+
+
+def replace(batch: object, kinds: tuple[type, ...], convert: Callable[[Any], Any]) -> Any:
+    """The containers and objects around them are copied. What is met twice is converted once."""
+    return Walk(batch, lambda cls: issubclass(cls, kinds), into_objects=True).rebuild(convert)
+
+
+def find(batch: object, kinds: tuple[type, ...]) -> list[Any]:
+    """Also looks where `replace` cannot, as into closures, iterators and the keys of mappings."""
+    found, met, pending = [], {}, [batch]
+    while pending:
+        item = pending.pop()
+        if id(item) in met or issubclass(type(item), OPAQUE):
+            continue
+        met[id(item)] = item  # So that its id is not used again.
+        if issubclass(type(item), kinds):
+            found.append(item)
+            # What a stand-in has recorded is behind an underscore, and holds nothing of the user's.
+            parts: Iterable[object] = [part for name, part in vars(item).items() if name[0] != "_"]
+        else:
+            parts = _referents(item)
+        pending += [part for part in parts if type(part) not in ATOMS]
+    return found
+
+
+def _referents(item: Any) -> Iterable[object]:
+    if type(item) is types.FunctionType:  # Its globals would lead to the whole program.
+        return item.__closure__, item.__defaults__, item.__kwdefaults__, vars(item)
+    if issubclass(type(item), np.ndarray) and item.dtype.hasobject:
+        return *gc.get_referents(item), item.tolist()
+    return gc.get_referents(item)
