@@ -135,7 +135,7 @@ def test_many_loaders_share_lines_and_are_not_kept(under_run, folder):
     end, dataset = under_run(), ImageFolder(folder, UNCOMPILED)
     loader = DataLoader(dataset, 23)
     ((images, _),) = loader
-    loader._ledger.recent_batches.append(images)  # As on a GPU.
+    loader._stats.recent_batches.append(images)  # As on a GPU.
     kept = [weakref.ref(item) for item in (loader, dataset, images)]
     del loader, dataset, images
     for _ in range(200):

@@ -11,7 +11,7 @@ from support.writers.images import encode, picture
 
 from torchdali import decode_images
 from torchdali._engine import pillow
-from torchdali._io.blocking_pool import Crew
+from torchdali._io.blocking_pool import BlockingPool
 from torchdali._io.read_errors import status_of, status_of_errno
 from torchdali._loader.errors.failures import is_outage
 from torchdali._program.types import ReadStatus
@@ -43,7 +43,7 @@ def test_a_failed_read_is_not_repeated_in_python(name, tmp_path, monkeypatch, de
     decode_images(["sound.jpg"], device)
     monkeypatch.delattr(pillow, "read_file")
     paths = ["sound.jpg", name]
-    for read in lambda: decode_images(paths, device), lambda: Crew(1).read(paths, False):
+    for read in lambda: decode_images(paths, device), lambda: BlockingPool(1).read(paths, False):
         with pytest.raises(OSError, match=name) as found:
             read()
         assert (found.type, str(found.value)) == (wanted.type, str(wanted.value))
@@ -52,14 +52,14 @@ def test_a_failed_read_is_not_repeated_in_python(name, tmp_path, monkeypatch, de
 
 
 def test_a_lack_of_descriptors_is_an_outage(tmp_path):
-    path, crew = tmp_path / "file", Crew(1)
+    path, pool = tmp_path / "file", BlockingPool(1)
     path.write_bytes(b"contents")
-    crew.read([str(path)], False)
+    pool.read([str(path)], False)
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     with pytest.raises(OSError, match="Too many open files") as found:
         try:
             resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
-            crew.read([str(path)], False)
+            pool.read([str(path)], False)
         finally:
             resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     assert status_of(found.value) == ReadStatus.RESOURCE == status_of_errno(errno.EMFILE)
@@ -70,7 +70,7 @@ def test_a_file_without_a_size_is_no_error(tmp_path):
     (tmp_path / "empty").touch()
     (tmp_path / "full").write_bytes(b"contents")
     paths = [str(tmp_path / "empty"), "/proc/version", str(tmp_path / "full")]
-    memory, extents = Crew(1).read(paths, False)
+    memory, extents = BlockingPool(1).read(paths, False)
     assert extents.tolist() == [[0, 0], [0, 0], [0, 8]]
     assert memory[:8].numpy().tobytes() == b"contents"
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from torchdali._io.blocking_pool import Crew
+from torchdali._io.blocking_pool import BlockingPool
 
 _SEGMENT = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)
 _START_OF_SCAN, _APP1, _APP2 = 0xDA, 0xE1, 0xE2
@@ -22,7 +22,7 @@ _METADATA = {(_APP1, b"Exif"): "EXIF", (_APP2, b"MPF\0"): "MPF"}
 
 class Reasons:
     def __init__(self) -> None:
-        self._crew = Crew(1)
+        self._pool = BlockingPool(1)
 
     def explain(self, image: Any, contents: bytes) -> str:
         if image.format == "PNG":
@@ -49,7 +49,7 @@ class Reasons:
 
     def _takes_header(self, contents: bytes | bytearray) -> bool:
         memory = torch.frombuffer(bytearray(contents), dtype=torch.uint8)
-        return bool(self._crew.peek(memory, np.array([[0, len(contents)]], np.int64)).any())
+        return bool(self._pool.peek(memory, np.array([[0, len(contents)]], np.int64)).any())
 
 
 def _segments(contents: bytes) -> Iterator[tuple[int, int, int]]:

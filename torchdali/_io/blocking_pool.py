@@ -22,7 +22,7 @@ from torchdali._runtime.threads import Threads
 _MOST_STAGED_BYTES = 64 << 10
 
 
-class Crew:
+class BlockingPool:
     """Threads that several callers may share. They end when it is dropped."""
 
     def __init__(self, threads: int) -> None:
@@ -30,7 +30,7 @@ class Crew:
         self._file_bytes = 128 << 10  # A guess, from the last batch.
         self.seconds_to_open = float("inf")  # A file, likewise.
         # For libraries that release the GIL. Its threads start on first use.
-        self.python_threads = Threads(threads, "torchdali-crew")
+        self.python_threads = Threads(threads, "torchdali-pool")
         weakref.finalize(self, _destroy, self._handle, os.getpid()).atexit = False
 
     def read(self, paths: Sequence[str], pinned: bool) -> tuple[torch.Tensor, NDArray[np.int64]]:

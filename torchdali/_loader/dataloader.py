@@ -21,7 +21,7 @@ from torchdali._loader.options import (
     RouteName,
     with_subclass_attributes,
 )
-from torchdali._loader.report import Ledger, Report
+from torchdali._loader.report import LoaderStats, Report
 from torchdali._loader.routes.caching import CacheMode, cache_for_epoch
 from torchdali._loader.routes.choosing import Choice, check_choice, choose_route, write_report
 from torchdali._loader.routes.compiled import CompiledEpoch
@@ -183,8 +183,8 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
             stateful.accelerate(cls)
 
     @functools.cached_property
-    def _ledger(self) -> Ledger:
-        return Ledger()
+    def _stats(self) -> LoaderStats:
+        return LoaderStats()
 
     @functools.cached_property
     def _sampling(self) -> Sampling:
@@ -236,7 +236,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
     def report(self) -> Report:
         """The route, what prevented acceleration, and counts of what was delivered."""
         choice = self._choice or choose_route(self, self._options)
-        return write_report(self, choice, self._ledger, self._file_cache)
+        return write_report(self, choice, self._stats, self._file_cache)
 
     def state_dict(self) -> dict[str, Any]:
         """The progress of the latest epoch, as data that loads with ``weights_only=True``."""
@@ -261,7 +261,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         self._sampling.rank_check = rank_check
 
     def _forget_epochs(self) -> None:
-        for name in "_ledger", "_sampling", "_choice", "_file_cache", "_relay":
+        for name in "_stats", "_sampling", "_choice", "_file_cache", "_relay":
             vars(self).pop(name, None)
         self._iterator = None
 
@@ -284,8 +284,8 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         self._check_arguments(options)
         choice = choose_route(self, options, origin.by_iter)
         check_choice(options, choice)
-        if (options.route, choice.route) == ("auto", "stock") and not self._ledger.has_warned:
-            self._ledger.has_warned = True
+        if (options.route, choice.route) == ("auto", "stock") and not self._stats.has_warned:
+            self._stats.has_warned = True
             warn(f"torchdali cannot accelerate this loader, and uses torch's: {choice.obstacle}")
         self._choice = choice._replace(compiled=None)
         if choice.compiled is not None:
@@ -311,7 +311,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         keeps_workers = self.persistent_workers and (origin.by_iter or previous is not None)
         order = self._sampling.begin(self, options.shard, True, keeps_workers)
         writer = RecipeWriter(compiled, delivery, order)
-        run = CompiledEpoch(self, order, writer, device, self._ledger)
+        run = CompiledEpoch(self, order, writer, device, self._stats)
         if self.persistent_workers and origin.by_iter:
             self._relay, self._iterator = None, NoWorkers(run)  # type: ignore[assignment]
         return run
@@ -335,7 +335,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
             order = self._sampling.begin(self, options.shard, self.num_workers > 0, keeps_workers)
         order.progress.in_order = self.in_order or self.num_workers == 0
         start = functools.partial(relay.start, self, order, kept, origin.build, keeps_workers)
-        shared = self, relay, start, order, options.format, device, self._ledger
+        shared = self, relay, start, order, options.format, device, self._stats
         if traces:
             required = options.route == "traced"
             run: StockEpoch = TracedEpoch(*shared, required=required, moves_others=moves_others)

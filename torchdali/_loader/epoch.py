@@ -58,8 +58,8 @@ class Epoch:
     def _begin(self, loader: "DataLoader[object]", previous: Run | None) -> None:
         options = loader._options
         self._run = loader._start_run(self._origin, previous)
-        self._ledger, self._sampling = loader._ledger, loader._sampling
-        self._losses = Losses(self._ledger, options.on_error, options.max_consecutive_errors)
+        self._stats, self._sampling = loader._stats, loader._sampling
+        self._losses = Losses(self._stats, options.on_error, options.max_consecutive_errors)
         self._losses.has_samples = self._run.order.first_position > 0
         self._loader = weakref.ref(loader)
         self._is_sharded = options.shard is not None
@@ -83,7 +83,7 @@ class Epoch:
                 self._settle()
             batch = self._next_batch()
         finally:
-            self._ledger.wait_seconds += time.perf_counter() - started
+            self._stats.wait_seconds += time.perf_counter() - started
         self._num_yielded += 1
         return batch
 
@@ -120,7 +120,7 @@ class Epoch:
                 raise
             self._losses.note(turn.samples, turn.lost)
             if turn.samples or not turn.lost:
-                self._ledger.samples += turn.samples
+                self._stats.samples += turn.samples
                 return turn.batch
             if lightning.counts_training_batches(self._loader()):
                 if order.progress.delivered == length_of(order):

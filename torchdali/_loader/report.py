@@ -59,7 +59,7 @@ class Report:
 
 
 @dataclass
-class Ledger:
+class LoaderStats:
     """What a loader's iterators write to. It outlives each of them."""
 
     samples: int = 0

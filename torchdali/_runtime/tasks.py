@@ -1,4 +1,4 @@
-"""The tasks that a Crew runs, as numpy's types."""
+"""The tasks that a BlockingPool runs, as numpy's types."""
 
 import numpy as np
 

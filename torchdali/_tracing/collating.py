@@ -23,7 +23,7 @@ from torchdali._tracing.proxies import recording
 from torchdali._tracing.proxies.survivors import Survivors
 from torchdali._tracing.proxies.tensors import made
 from torchdali._tracing.tracer import Tally, Tracer, state
-from torchdali._tracing.transport.batches import Manifest, Parcel, Work
+from torchdali._tracing.transport.batches import Manifest, RenderRequest, TracedBatch
 from torchdali._tracing.transport.packing import Packer
 from torchdali._tracing.transport.slabs import SlabPool
 from torchdali._tracing.transport.waiting import HeldBatch, PickledBatch
@@ -49,7 +49,7 @@ class TracingCollate:
         self._tracer = Tracer()
         self._slabs = SlabPool()
         self._survivors = Survivors()
-        self._latest: Parcel | None = None  # Without workers, until `tracing` ends.
+        self._latest: TracedBatch | None = None  # Without workers, until `tracing` ends.
         self._unclaimed_opens = 0
         # The batches that each worker has made, so that the main process need not wait to find out.
         self.made = torch.zeros(max(loader.num_workers, 1), dtype=torch.int64, device="cpu")
@@ -85,10 +85,10 @@ class TracingCollate:
         patching.install()
         state.tracer, made.stand_ins = self._tracer, self._survivors.recent
 
-    def _realise_survivors(self, parcel: Parcel) -> None:
+    def _realise_survivors(self, traced: TracedBatch) -> None:
         """They are counted with the batch that they come from."""
-        waiting = parcel.batch.stand_ins if parcel.manifest.work else ()
-        next_tally, self._tracer.tally = self._tracer.tally, parcel.manifest.tally
+        waiting = traced.batch.stand_ins if traced.manifest.work else ()
+        next_tally, self._tracer.tally = self._tracer.tally, traced.manifest.tally
         try:
             self._survivors.realise_all(self._tracer.tally, but=waiting)
         finally:
@@ -99,7 +99,7 @@ class TracingCollate:
         if not self._is_iterable:
             self._survivors.realise_all(self._tracer.tally)
 
-    def __call__(self, samples: Any) -> Parcel:
+    def __call__(self, samples: Any) -> TracedBatch:
         tracer, work = self._tracer, None
         patching.patch_new_modules()
         try:
@@ -115,11 +115,11 @@ class TracingCollate:
         counts = self.made.numpy()
         counts[worker] += 1
         accelerated = self._count_accelerated(work, tally)
-        parcel = Parcel(batch, Manifest(work, tally, worker, int(counts[worker]), accelerated))
-        self._latest = None if self._has_workers else parcel
-        return parcel
+        traced = TracedBatch(batch, Manifest(work, tally, worker, int(counts[worker]), accelerated))
+        self._latest = None if self._has_workers else traced
+        return traced
 
-    def _pack(self, batch: object) -> tuple[object, Work | None]:
+    def _pack(self, batch: object) -> tuple[object, RenderRequest | None]:
         packer = Packer(self._tracer, self._dtype, self._memory_format)
         waiting: PickledBatch | HeldBatch
         with default_modes():
@@ -131,7 +131,7 @@ class TracingCollate:
         self._survivors.end_batch(packer.files, self._tracer.tally)
         return waiting if work or self._has_workers else batch, work
 
-    def _count_accelerated(self, work: Work | None, tally: Tally) -> int:
+    def _count_accelerated(self, work: RenderRequest | None, tally: Tally) -> int:
         """A dataset may open an image for a later batch, or use one in many batches."""
         self._unclaimed_opens += tally.opened
         count = min(len(work.names), self._unclaimed_opens) if work else 0

@@ -38,7 +38,7 @@ def read_files(paths: Sequence[str]) -> Batch:
     if op_context().only_plans:
         return UnreadFiles(list(paths))
     with op_context().waiting():
-        memory, slots = op_context().crew.read(paths, pinned=op_context().stream is not None)
+        memory, slots = op_context().pool.read(paths, pinned=op_context().stream is not None)
     files: Batch = Files(Bundle(memory.numpy(), slots, paths, memory))
     unread = np.flatnonzero(slots[:, 1] == 0).tolist()
     if not unread:

@@ -25,7 +25,7 @@ from torchdali._program.schema import Operation
 from torchdali._program.types import Arrangement, Axis
 
 
-class Table:
+class OutputTable:
     """A lookup table from each byte of each channel to the output's value."""
 
     def __init__(self, values: torch.Tensor) -> None:
@@ -33,7 +33,7 @@ class Table:
         self.packed = torch.frombuffer(bytearray(pack_table(values)), dtype=torch.uint8)
 
 
-_IDENTITY = Table(identity_table())
+_IDENTITY = OutputTable(identity_table())
 
 
 class Encoded(NamedTuple):
@@ -167,14 +167,14 @@ class SymbolicImages(Batch):
             sources, earlier = sources.picked(rows), [pick(nodes, rows) for nodes in earlier]
         return sources, [*earlier, *self._columns]
 
-    def output(self, table: Table = _IDENTITY, layout: str = "HWC") -> "OutputImages":
+    def output(self, table: OutputTable = _IDENTITY, layout: str = "HWC") -> "OutputImages":
         return OutputImages(self, table, layout)
 
 
 class OutputImages(Batch):
     """Images whose program is complete. It ends with a lookup table, and writes HWC or CHW."""
 
-    def __init__(self, images: SymbolicImages, table: Table, layout: str) -> None:
+    def __init__(self, images: SymbolicImages, table: OutputTable, layout: str) -> None:
         shapes, self._placing = _arranged(images.shapes, table.dtype, layout)
         self._describe(shapes, layout, table.dtype, images.device)
         self.source_info = images.source_info

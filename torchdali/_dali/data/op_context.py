@@ -10,7 +10,7 @@ import torch
 
 from torchdali._dali.data.batch import CPU as CPU
 from torchdali._engine.engine import Engine
-from torchdali._io.blocking_pool import Crew
+from torchdali._io.blocking_pool import BlockingPool
 from torchdali._runtime.streams import pipeline_stream
 
 MOST_LABEL_ELEMENTS = 4096  # In each sample. The caller's thread computes no more in a fused graph.
@@ -22,9 +22,14 @@ class OpContext:
     only_plans = False
 
     def __init__(
-        self, crew: Crew, threads: int, gpu: torch.device | None, number: int, turn: Any = None
+        self,
+        pool: BlockingPool,
+        threads: int,
+        gpu: torch.device | None,
+        number: int,
+        turn: Any = None,
     ) -> None:
-        self.crew = crew
+        self.pool = pool
         # Iterations take turns in Python. Fighting for the GIL at each numpy call is far slower.
         self.turn = turn or threading.Lock()
         self.use_gpu(gpu, number)
@@ -86,9 +91,9 @@ class PlanningContext(OpContext):
 
     only_plans = True
 
-    def __init__(self, crew: Crew, threads: int, gpu: torch.device | None) -> None:
+    def __init__(self, pool: BlockingPool, threads: int, gpu: torch.device | None) -> None:
         # No lock, as one that Ctrl-C left held would hang the caller.
-        super().__init__(crew, threads, None, 0, contextlib.nullcontext())
+        super().__init__(pool, threads, None, 0, contextlib.nullcontext())
         self.uses_cuda = gpu is not None and gpu.type == "cuda"
         self.has_much_data = False  # Whether an operator has done more than that.
 

@@ -109,5 +109,5 @@ def decode_sounds(
 
     if others:
         with op_context().waiting():
-            list(op_context().crew.python_threads.map(decode, others))
+            list(op_context().pool.python_threads.map(decode, others))
     return [sound for sound in found if sound is not None]

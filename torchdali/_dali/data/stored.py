@@ -89,7 +89,7 @@ class Stored(Batch):
         with op_context().waiting():
             if self._fill is not None:
                 self._fill_padded(data.numpy(), (extents != self.shapes).any(1))
-            read_boxes(op_context().crew, self._places, extents, size, addresses, strides)
+            read_boxes(op_context().pool, self._places, extents, size, addresses, strides)
         return upload(data, self.device)
 
     def _fill_padded(self, elements: Any, is_padded: Any) -> None:

@@ -15,7 +15,7 @@ from torchdali._dali.graph.plan import Plan, operator_seed, separate
 from torchdali._dali.graph.report import PipelineReport
 from torchdali._dali.ops.readers.reading import Reader
 from torchdali._engine.devices import usable_cores
-from torchdali._io.blocking_pool import Crew
+from torchdali._io.blocking_pool import BlockingPool
 
 _NO_CHECKPOINTS = "a pipeline with debug=True has no checkpoints; use debug=False for this"
 
@@ -151,7 +151,7 @@ class _Session:
         pipeline = self._pipeline
         if pipeline._context is None:
             threads = pipeline.num_threads or usable_cores()
-            pipeline._context = OpContext(Crew(threads), threads, None, 0)
+            pipeline._context = OpContext(BlockingPool(threads), threads, None, 0)
         if op.device != "cpu" and pipeline._context.gpu is None:
             pipeline._context.use_gpu(pipeline._choose_gpu(), 0)
         return pipeline._context

@@ -53,7 +53,7 @@ class Fuser:
         self._plan, self._fit = plan, fit
         self._workers = workers
         self._device, self._threads = gpu or CPU, threads
-        self._context = PlanningContext(workers.crew, threads, gpu)
+        self._context = PlanningContext(workers.pool, threads, gpu)
         self._made = {op for op in plan.made if not fit.is_symbolic(op)}
         self._engine: Engine | None = None
         self._is_in_engine = False  # Stays set if Ctrl-C strikes meanwhile.

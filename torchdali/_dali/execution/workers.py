@@ -11,7 +11,7 @@ import torch
 from torchdali._dali.data.batch import Batch
 from torchdali._dali.data.op_context import OpContext
 from torchdali._dali.graph.plan import Plan, Work
-from torchdali._io.blocking_pool import Crew
+from torchdali._io.blocking_pool import BlockingPool
 from torchdali._runtime.streams import adopt_thread
 from torchdali._runtime.threads import Task, Threads
 
@@ -19,12 +19,12 @@ from torchdali._runtime.threads import Task, Threads
 class Workers:
     def __init__(self, plan: Plan, count: int, threads: int, gpu: torch.device | None) -> None:
         self._plan = plan
-        self.crew, turn = Crew(threads), threading.Lock()
+        self.pool, turn = BlockingPool(threads), threading.Lock()
         self._contexts: queue.SimpleQueue[OpContext] = queue.SimpleQueue()
         for number in range(count):
-            self._contexts.put(OpContext(self.crew, threads, gpu, number, turn))
+            self._contexts.put(OpContext(self.pool, threads, gpu, number, turn))
         self._threads = Threads(count, "torchdali-pipeline")
-        self._new_context = functools.partial(OpContext, self.crew, threads, gpu, 0)
+        self._new_context = functools.partial(OpContext, self.pool, threads, gpu, 0)
         self._callers_context: OpContext | None = None
 
     def start(self, work: Work) -> Task[list[Batch]]:

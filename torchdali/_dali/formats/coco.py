@@ -38,7 +38,7 @@ class Choices:
     pixelwise_masks: bool = False
 
 
-class Table:
+class RaggedTable:
     """Some rows for each image."""
 
     def __init__(self, rows: Any, counts: Any) -> None:
@@ -68,7 +68,7 @@ class Annotations:
     names: list[str]
     ids: Any
     sizes: Any  # Heights and widths; zeros where they are not needed.
-    tables: dict[str, Table]
+    tables: dict[str, RaggedTable]
 
     def mask(self, image: int) -> Any:
         height, width = self.sizes[image].tolist()
@@ -185,7 +185,7 @@ class _Collector:
             raise ValueError("it has no images" + " with objects" * self._choices.skip_empty)
         names, ids, sizes = zip(*self._images, strict=True)
         tables = {
-            name: Table(
+            name: RaggedTable(
                 np.concatenate([np.empty((0, *shape), kind), *self._rows[name]]), self._counts[name]
             )
             for name, (kind, shape) in _TABLES.items()
@@ -257,7 +257,7 @@ def load(folder: str, choices: Choices) -> Annotations:
                     f"it is {header['format']} version {header['version']}, and this torchdali "
                     f"reads {_FORMAT} version {_VERSION}"
                 )
-            tables = {name: Table(stored[name], stored[f"{name}_counts"]) for name in _TABLES}
+            tables = {name: RaggedTable(stored[name], stored[f"{name}_counts"]) for name in _TABLES}
             annotations = Annotations(
                 Choices(**header["choices"]),
                 header["names"],

@@ -51,13 +51,13 @@ def open_arrays(paths: Sequence[str]) -> Stored:
 
 
 def _heads_of(paths: Sequence[str]) -> tuple[Any, Any]:
-    """On quick storage, reading a few costs less than waking the crew and giving way."""
-    crew, is_few = op_context().crew, len(paths) <= _FEW_FILES
-    is_quick = is_few and crew.seconds_to_open * len(paths) < _QUICK_SECONDS
+    """On quick storage, reading a few costs less than waking the pool and giving way."""
+    pool, is_few = op_context().pool, len(paths) <= _FEW_FILES
+    is_quick = is_few and pool.seconds_to_open * len(paths) < _QUICK_SECONDS
     with contextlib.nullcontext() if is_quick else op_context().waiting():
         start = time.perf_counter()
-        found = read_heads(None if is_quick else crew, paths, _USUAL_HEADER_BYTES)
-        crew.seconds_to_open = (time.perf_counter() - start) / len(paths)
+        found = read_heads(None if is_quick else pool, paths, _USUAL_HEADER_BYTES)
+        pool.seconds_to_open = (time.perf_counter() - start) / len(paths)
     return found
 
 

@@ -163,7 +163,7 @@ class Records:
     def prepare(self, indices: NDArray[np.int64]) -> tuple[Callable[[], None], Callable[[], Any]]:
         """A call that reads the samples, and one that then gives the outputs."""
         files, extents, work = self.file_of(indices), self.extents.take(indices, 0), op_context()
-        reading = self._files.native.prepare(work.crew, files, extents, work.uses_cuda)
+        reading = self._files.native.prepare(work.pool, files, extents, work.uses_cuda)
 
         def finish() -> Any:
             try:

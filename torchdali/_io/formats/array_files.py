@@ -1,4 +1,4 @@
-"""Reads parts of arrays in files on a crew's threads; csrc/io/boxes.h does the work."""
+"""Reads parts of arrays in files on a pool's threads; csrc/io/boxes.h does the work."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from torchdali._io.blocking_pool import Crew
+from torchdali._io.blocking_pool import BlockingPool
 from torchdali._io.sources import pack_paths
 from torchdali._program.types import BoxAxis, BoxPlace, Stamp
 from torchdali._runtime.native import ops
@@ -26,18 +26,23 @@ class Places(NamedTuple):
 
 
 def read_heads(
-    crew: Crew | None, paths: Sequence[str], size: int
+    pool: BlockingPool | None, paths: Sequence[str], size: int
 ) -> tuple[NDArray[np.uint8], Rows]:
     """Each file's first bytes, filled up with zeros, and its stamp, which is zero if unread."""
     heads = np.zeros((len(paths), size), np.uint8)
     stamps = np.empty((len(paths), len(Stamp._fields)), np.int64)
-    handle = crew._handle if crew else 0  # Without a crew, this thread reads.
+    handle = pool._handle if pool else 0  # Without a pool, this thread reads.
     ops().read_heads(handle, pack_paths(paths), *map(torch.from_numpy, (heads, stamps)))
     return heads, stamps
 
 
 def read_boxes(
-    crew: Crew, places: Places, sizes: Rows, element_size: int, addresses: Any, strides: Rows
+    pool: BlockingPool,
+    places: Places,
+    sizes: Rows,
+    element_size: int,
+    addresses: Any,
+    strides: Rows,
 ) -> None:
     """Copies a box of `sizes` from each place to an address, where it has `strides`."""
     starts = _records(
@@ -52,7 +57,7 @@ def read_boxes(
     axes = _records(
         BoxAxis._fields, sizes.shape, size=sizes, file_stride=places.strides, output_stride=strides
     )
-    failed = ops().read_boxes(crew._handle, pack_paths(places.paths), starts, axes)
+    failed = ops().read_boxes(pool._handle, pack_paths(places.paths), starts, axes)
     if failed >= 0:
         raise OSError(
             f"{places.paths[failed]} changed, or could no longer be read, while its array was "

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from torchdali._io.blocking_pool import Crew
+from torchdali._io.blocking_pool import BlockingPool
 from torchdali._io.sources import pack_paths
 from torchdali._program.types import ListType as ListType
 from torchdali._program.types import Range, RecordField, RecordFormat, TarMember
@@ -79,7 +79,7 @@ class FileSet:
         return _listing(outcome), outcome[3]
 
     def prepare(
-        self, crew: Crew, files: NDArray[np.int64], extents: NDArray[np.int64], pinned: bool
+        self, pool: BlockingPool, files: NDArray[np.int64], extents: NDArray[np.int64], pinned: bool
     ) -> "Reading":
         """`extents` is [row, part, 2]. Only a tar's samples have several parts."""
         wanted = torch.from_numpy(extents)
@@ -89,14 +89,14 @@ class FileSet:
         )
         asked = torch.from_numpy(files), wanted, self._features
         arguments = (
-            crew._handle,
+            pool._handle,
             self._format,
             self._handle,
             *asked,
             memory,
             torch.from_numpy(fields),
         )
-        return Reading(arguments, memory, fields, (crew, self))
+        return Reading(arguments, memory, fields, (pool, self))
 
 
 @dataclass

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 
 from torchdali._loader.errors.bad_samples import BadSample, OnError
-from torchdali._loader.report import Ledger
+from torchdali._loader.report import LoaderStats
 from torchdali._loader.warning import warn
 
 
 class Losses:
     """The bad files of one epoch."""
 
-    def __init__(self, ledger: Ledger, on_error: OnError, longest_run: int | None) -> None:
-        self._ledger = ledger
+    def __init__(self, stats: LoaderStats, on_error: OnError, longest_run: int | None) -> None:
+        self._stats = stats
         self._on_error = on_error
         self._longest_run = longest_run
         self._run = 0
@@ -24,8 +24,8 @@ class Losses:
         if not lost:
             self._run = 0
             return
-        is_first = not self._ledger.skipped
-        self._ledger.skipped.update(dict.fromkeys(map(str, lost)))
+        is_first = not self._stats.skipped
+        self._stats.skipped.update(dict.fromkeys(map(str, lost)))
         self._latest = lost[-1]
         if is_first:
             verb = "skipped" if self._on_error == "skip" else "replaced"

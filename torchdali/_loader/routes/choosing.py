@@ -10,7 +10,7 @@ from torchdali._loader import subclasses
 from torchdali._loader.compile.compiling import Compiled, compile_loader
 from torchdali._loader.compile.transforms import NotCompilable
 from torchdali._loader.options import Options
-from torchdali._loader.report import Ledger, Report, Route
+from torchdali._loader.report import LoaderStats, Report, Route
 from torchdali._tracing.reasons import advice
 
 _UNUSED_IMAGES = "the dataset opens images, but no batch holds a tensor that was made from one"
@@ -61,14 +61,14 @@ def check_choice(options: Options, choice: Choice) -> None:
 
 
 def write_report(
-    loader: DataLoader[Any], choice: Choice, ledger: Ledger, cache: FileCache | None
+    loader: DataLoader[Any], choice: Choice, stats: LoaderStats, cache: FileCache | None
 ) -> Report:
     route = choice.route
     reasons: list[str] = []
     notes: list[str] = []
     if route == "compiled":
-        if ledger.pillow_decoded > ledger.accelerated:  # A few show in the count alone.
-            slow = f"Pillow decoded {ledger.pillow_decoded:,} files that torchdali's decoders lack"
+        if stats.pillow_decoded > stats.accelerated:  # A few show in the count alone.
+            slow = f"Pillow decoded {stats.pillow_decoded:,} files that torchdali's decoders lack"
             notes.append(f"{slow}; save them as JPEG or PNG")
         notes += [
             f"{name} is not used, as the compiled route has no worker processes"
@@ -77,21 +77,21 @@ def write_report(
         ]
     elif route == "stock":
         reasons = [choice.obstacle]
-    elif ledger.uses_pillow is False:
-        route, reasons = "stock", [ledger.why_no_pillow()]
+    elif stats.uses_pillow is False:
+        route, reasons = "stock", [stats.why_no_pillow()]
         notes = [f"not compiled: {choice.obstacle}"] if choice.obstacle else []
     else:
         reasons = [
             f"{cause} needed real pixels {count:,} times; {advice(cause)}"
-            for cause, count in ledger.causes.most_common()
+            for cause, count in stats.causes.most_common()
         ]
-        reasons += ledger.other_libraries()
+        reasons += stats.other_libraries()
         notes = [f"not compiled: {choice.obstacle}"] if choice.obstacle else []
         notes += [
             f"{count:,} {kind} were left to Pillow, in the workers; {advice(kind)}"
-            for kind, count in (+ledger.undeferred).most_common()
+            for kind, count in (+stats.undeferred).most_common()
         ]
-        if ledger.images and not ledger.accelerated and not reasons:
+        if stats.images and not stats.accelerated and not reasons:
             reasons = [note for note in notes if "left to Pillow" in note]
             notes += [] if reasons else [_UNUSED_IMAGES]
     use = cache.use() if cache else CacheUse()
@@ -103,13 +103,13 @@ def write_report(
         route=route,
         reasons=reasons,
         notes=notes,
-        samples=ledger.samples,
-        images=ledger.images,
-        accelerated=ledger.accelerated,
-        pillow_decoded=ledger.pillow_decoded,
-        forced=dict(ledger.forced),
-        skipped=list(ledger.skipped),
+        samples=stats.samples,
+        images=stats.images,
+        accelerated=stats.accelerated,
+        pillow_decoded=stats.pillow_decoded,
+        forced=dict(stats.forced),
+        skipped=list(stats.skipped),
         cached_files=use.files,
         cached_bytes=use.bytes,
-        wait_seconds=ledger.wait_seconds,
+        wait_seconds=stats.wait_seconds,
     )

@@ -15,7 +15,7 @@ from torchdali._engine.engine import INTERRUPTED, Engine
 from torchdali._engine.job import Result
 from torchdali._loader.compile.compiling import compile_loader
 from torchdali._loader.epoch import SHUT_DOWN, Turn
-from torchdali._loader.report import Ledger
+from torchdali._loader.report import LoaderStats
 from torchdali._loader.routes.recipes import RecipeWriter
 from torchdali._loader.state.sampling import Order
 
@@ -34,25 +34,25 @@ class CompiledEpoch:
         order: Order,
         writer: RecipeWriter,
         device: torch.device,
-        ledger: Ledger,
+        stats: LoaderStats,
     ) -> None:
         self.order = order
         self.samples_early = loader.num_workers == 0
         self._index_batches: Iterator[Any] | None = order.indices
         self._writer = writer
         self._on_gpu = device.type == "cuda"
-        self._ledger = ledger
+        self._stats = stats
         self._stopped: str | None = None  # Why it cannot go on.
         self._timeout = loader.timeout or None
         threads = loader.num_workers or default_threads(device)
-        self._new_engine = functools.partial(Engine, device, threads, None, ledger.scratch_sizes)
+        self._new_engine = functools.partial(Engine, device, threads, None, stats.scratch_sizes)
         self._engine = self._new_engine()
         self._fed: deque[tuple[Any, Any]] = deque()  # The engine's batches: indices and place.
         # torch's workers would keep the default dtype that they start with.
         self._dtype = torch.get_default_dtype()
         self._loader_without_workers = None if loader.num_workers else loader
         self._may_widen = threads > _MOST_THREADS_FOR_LEAN or writer.reads_from_device
-        self._last_review = time.perf_counter(), ledger.wait_seconds
+        self._last_review = time.perf_counter(), stats.wait_seconds
         # The sampler runs as far ahead as the stock loader's would, in case it shares a generator
         # with the training loop. The engine needs only the nearest of those batches.
         self._sampled: deque[Any] = deque()
@@ -99,11 +99,11 @@ class CompiledEpoch:
         queued = len(self._engine)
         try:
             result = self._engine.take(self._timeout)
-            self._ledger.images += result.count
-            self._ledger.accelerated += result.count - result.pillow_decoded
-            self._ledger.pillow_decoded += result.pillow_decoded
+            self._stats.images += result.count
+            self._stats.accelerated += result.count - result.pillow_decoded
+            self._stats.pillow_decoded += result.pillow_decoded
             if self._on_gpu and result.count:
-                self._ledger.recent_batches.append(result)
+                self._stats.recent_batches.append(result)
             return result
         finally:
             if len(self._engine) < queued:
@@ -117,7 +117,7 @@ class CompiledEpoch:
     def _review_pace(self) -> None:
         """Speed is worth GPU memory only to a caller that spends most of its time on us."""
         then, waited_then = self._last_review
-        now, waited = self._last_review = time.perf_counter(), self._ledger.wait_seconds
+        now, waited = self._last_review = time.perf_counter(), self._stats.wait_seconds
         if waited - waited_then > (now - then) / 2:
             self._engine.widen()
 

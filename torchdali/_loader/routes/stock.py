@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader
 
 from torchdali._compat.torch_workers import check_owner, next_batch
 from torchdali._loader.epoch import Turn
-from torchdali._loader.report import Ledger
+from torchdali._loader.report import LoaderStats
 from torchdali._loader.routes.formats import ImageFormat, looks_like_images
 from torchdali._loader.routes.relay import Counted, Relay
 from torchdali._loader.routes.sample_count import samples_in
@@ -30,13 +30,13 @@ class StockEpoch:
         order: Order,
         format: ImageFormat,
         device: torch.device,
-        ledger: Ledger,
+        stats: LoaderStats,
     ) -> None:
         self.order = order
         self.relay = relay
         self._has_workers = loader.num_workers > 0
         self._format = format
-        self._ledger = ledger
+        self._stats = stats
         self._unused_format = format.changes_images
         self._refusal: str | None = None
         self._use_device(device)
@@ -53,9 +53,9 @@ class StockEpoch:
         counted = self._take_turn()
         if counted.samples == 0 and counted.lost:
             return Turn(None, 0, counted.lost)
-        self._ledger.count_opened(counted.opened)
+        self._stats.count_opened(counted.opened)
         batch = self._bring(counted.batch)
-        if self._refusal is not None and self._ledger.images:
+        if self._refusal is not None and self._stats.images:
             raise ValueError(self._refusal)
         if self._unused_format:
             self._unused_format = False
@@ -104,7 +104,7 @@ class StockEpoch:
         batch = map_tensors(batch, self._upload, lambda movable: movable.to(self._device))
         wait_for(self._copy_stream)
         hand_over(self._device, batch)
-        self._ledger.recent_batches.append(map_tensors(batch, lambda tensor: tensor))
+        self._stats.recent_batches.append(map_tensors(batch, lambda tensor: tensor))
         return batch
 
     def _upload(self, tensor: torch.Tensor) -> torch.Tensor:

@@ -14,7 +14,7 @@ from torchdali._compat.torch_workers import has_pending, sampler_held
 from torchdali._engine.devices import choose_device, default_threads
 from torchdali._engine.engine import INTERRUPTED, MOST_IN_FLIGHT, Engine, without_frames
 from torchdali._engine.probe import pillow_pass_order
-from torchdali._loader.report import Ledger
+from torchdali._loader.report import LoaderStats
 from torchdali._loader.routes.formats import ImageFormat
 from torchdali._loader.routes.relay import Counted, Relay
 from torchdali._loader.routes.stock import StockEpoch
@@ -23,7 +23,7 @@ from torchdali._loader.warning import warn
 from torchdali._runtime.nested import Walk, map_tensors
 from torchdali._runtime.streams import hand_over, on_stream, wait_for
 from torchdali._tracing.hooks.counting import PILLOW
-from torchdali._tracing.transport.batches import Manifest, Parcel
+from torchdali._tracing.transport.batches import Manifest, TracedBatch
 
 # With a GPU the engine's threads only copy files, and the workers need the cores.
 _MOST_COPYING_THREADS = 4
@@ -53,12 +53,12 @@ class TracedEpoch(StockEpoch):
         order: Order,
         format: ImageFormat,
         device: torch.device,
-        ledger: Ledger,
+        stats: LoaderStats,
         *,
         required: bool,
         moves_others: bool,
     ) -> None:
-        super().__init__(loader, relay, start, order, format, device, ledger)
+        super().__init__(loader, relay, start, order, format, device, stats)
         assert relay.tracing is not None
         self._required = required
         self._moves_others = moves_others
@@ -113,7 +113,7 @@ class TracedEpoch(StockEpoch):
     def _fetch(self) -> Counted:
         worker, self._due_worker = self._due_worker, (self._due_worker + 1) % len(self._made)
         counted = super()._next_counted()
-        if isinstance(counted.batch, Parcel):
+        if isinstance(counted.batch, TracedBatch):
             manifest = counted.batch.manifest
             worker = manifest.worker
             self._taken[worker] = manifest.serial
@@ -132,7 +132,7 @@ class TracedEpoch(StockEpoch):
             self._engine = Engine(
                 self._device,
                 min(threads, _MOST_COPYING_THREADS) if on_gpu else threads,
-                scratch_sizes=self._ledger.scratch_sizes,
+                scratch_sizes=self._stats.scratch_sizes,
             )
         pass_order = pillow_pass_order()
         assert pass_order is not None
@@ -157,8 +157,8 @@ class TracedEpoch(StockEpoch):
             except Exception as error:
                 self._early.append(_Fetched(without_frames(error), owed, state))
 
-    def _bring(self, parcel: Parcel) -> Any:
-        batch, manifest = parcel
+    def _bring(self, traced: TracedBatch) -> Any:
+        batch, manifest = traced
         work = manifest.work
         if work is None:
             self._account(manifest, is_quiet=self._is_plain_stream(batch, manifest))
@@ -177,7 +177,7 @@ class TracedEpoch(StockEpoch):
             hand_over(self._device, gained)
         batch = self._bring_others(batch)
         if self._copy_stream and not self._moves_others:
-            self._ledger.recent_batches.append(gained)
+            self._stats.recent_batches.append(gained)
         self._engine.run_ahead()
         return batch
 
@@ -188,7 +188,7 @@ class TracedEpoch(StockEpoch):
 
     def _is_plain_stream(self, batch: object, manifest: Manifest) -> bool:
         """Whether an iterable dataset has given only numbers or text: nothing slow to warn of."""
-        if self._has_sampler or self._ledger.has_warned or self._ledger.images:
+        if self._has_sampler or self._stats.has_warned or self._stats.images:
             return False
         if any(manifest.tally.libraries.values()):
             return False
@@ -196,23 +196,23 @@ class TracedEpoch(StockEpoch):
         return all(tensor.ndim < 2 for tensor in tensors)
 
     def _account(self, manifest: Manifest, left_to_pillow: int = 0, is_quiet: bool = False) -> None:
-        ledger, tally = self._ledger, manifest.tally
-        ledger.count_opened(tally.libraries)
-        ledger.accelerated += max(manifest.accelerated - left_to_pillow, 0)
-        ledger.pillow_decoded += tally.pillow_decoded + left_to_pillow
-        ledger.forced.update(tally.forced)
-        ledger.causes.update(tally.causes)
-        ledger.undeferred.update(tally.undeferred)
-        ledger.uses_pillow = bool(ledger.uses_pillow or tally.libraries[PILLOW])
-        if not ledger.uses_pillow and self._required:
-            raise ValueError(f"route='traced' cannot serve this loader: {ledger.why_no_pillow()}")
-        if not (ledger.has_warned or is_quiet) and (problem := self._slow_path(manifest)):
-            ledger.has_warned = True
+        stats, tally = self._stats, manifest.tally
+        stats.count_opened(tally.libraries)
+        stats.accelerated += max(manifest.accelerated - left_to_pillow, 0)
+        stats.pillow_decoded += tally.pillow_decoded + left_to_pillow
+        stats.forced.update(tally.forced)
+        stats.causes.update(tally.causes)
+        stats.undeferred.update(tally.undeferred)
+        stats.uses_pillow = bool(stats.uses_pillow or tally.libraries[PILLOW])
+        if not stats.uses_pillow and self._required:
+            raise ValueError(f"route='traced' cannot serve this loader: {stats.why_no_pillow()}")
+        if not (stats.has_warned or is_quiet) and (problem := self._slow_path(manifest)):
+            stats.has_warned = True
             warn(f"torchdali {problem}. See the loader's report().")
 
     def _slow_path(self, manifest: Manifest) -> str | None:
-        if not self._ledger.uses_pillow:
-            reason = self._ledger.why_no_pillow()
+        if not self._stats.uses_pillow:
+            reason = self._stats.why_no_pillow()
             return f"cannot accelerate this loader, and uses torch's: {reason}"
         if cause := next(iter(manifest.tally.causes), None):
             return f"leaves images to Pillow where their pixels are needed, as by {cause}"
@@ -223,4 +223,4 @@ class TracedEpoch(StockEpoch):
 
 def _has_work(fetched: _Fetched) -> bool:
     batch = getattr(fetched.outcome, "batch", None)
-    return isinstance(batch, Parcel) and batch.manifest.work is not None
+    return isinstance(batch, TracedBatch) and batch.manifest.work is not None

@@ -15,7 +15,7 @@ import torch.distributed as dist
 from torchdali._engine.devices import default_device, parse_device
 from torchdali._loader.dataloader import DataLoader
 from torchdali._loader.options import Options
-from torchdali._loader.report import Ledger
+from torchdali._loader.report import LoaderStats
 from torchdali._loader.routes.choosing import Choice
 from torchdali._loader.run.host_errors import NOTE, FailureWatch
 from torchdali._loader.run.report_file import add_to_report
@@ -45,9 +45,9 @@ class _Record:
     def __init__(self, loader: DataLoader[object], plain_class: type[DataLoader[object]]) -> None:
         self._dataset = type(loader.dataset).__name__
         self._copy = object.__new__(plain_class)
-        # It has the same counts, without keeping the real ledger from being collected.
-        self._ledger = object.__new__(Ledger)
-        self._ledger.__dict__ = vars(loader._ledger)
+        # It has the same counts, without keeping the real stats from being collected.
+        self._stats = object.__new__(LoaderStats)
+        self._stats.__dict__ = vars(loader._stats)
         self._own_draws = False
 
     def update(self, loader: DataLoader[object]) -> None:
@@ -60,7 +60,7 @@ class _Record:
             name: value if isinstance(value, _LIGHT) else ...
             for name, value in vars(loader).items()
         }
-        vars(self._copy).update(light, _ledger=self._ledger, _file_cache=None)
+        vars(self._copy).update(light, _stats=self._stats, _file_cache=None)
 
     def outcome(self) -> Outcome:
         loader = self._loader()
@@ -78,23 +78,23 @@ class Records:
         self._settings = settings
         self._numbers = itertools.count()
         self._entries: dict[int, _Record | Outcome] = {}
-        self._open: dict[int, _Record] = {}  # By the ledger's id.
+        self._open: dict[int, _Record] = {}  # By the stats's id.
         self._failure = FailureWatch()
         # Unlike atexit, this runs in multiprocessing's forked children too, and only in this one.
         multiprocessing.util.Finalize(None, self._finish, exitpriority=0)
 
     def knows(self, loader: DataLoader[object]) -> bool:
-        return id(loader._ledger) in self._open
+        return id(loader._stats) in self._open
 
     def note(self, loader: DataLoader[object], plain_class: type[DataLoader[object]]) -> None:
         """Called when the loader has chosen an epoch's route."""
-        key = id(loader._ledger)
+        key = id(loader._stats)
         record = self._open.get(key) or _Record(loader, plain_class)
         record.update(loader)
         if key not in self._open:
             place = next(self._numbers)
             self._open[key] = self._entries[place] = record
-            weakref.finalize(loader._ledger, self._close, key, place).atexit = False
+            weakref.finalize(loader._stats, self._close, key, place).atexit = False
 
     def _close(self, key: int, place: int) -> None:
         self._entries[place] = self._open.pop(key).outcome()

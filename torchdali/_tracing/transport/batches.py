@@ -29,7 +29,7 @@ class RealImages(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Work:
+class RenderRequest:
     """The slab holds the steps, the tables and the files, in that order."""
 
     lease: Any
@@ -90,7 +90,7 @@ class Work:
 class Manifest:
     """Of a class that torch's pinning thread does not look into."""
 
-    work: Work | None
+    work: RenderRequest | None
     tally: Tally
     worker: int
     serial: int  # How many batches the worker has made, with this one.
@@ -99,6 +99,6 @@ class Manifest:
     accelerated: int
 
 
-class Parcel(NamedTuple):
+class TracedBatch(NamedTuple):
     batch: Any  # A WaitingBatch if the manifest has work, and otherwise the finished batch.
     manifest: Manifest

@@ -20,7 +20,7 @@ from torchdali._tracing.proxies.tensors import (
 )
 from torchdali._tracing.proxies.values import Picture, Stack
 from torchdali._tracing.tracer import Tracer
-from torchdali._tracing.transport.batches import RealImages, Work
+from torchdali._tracing.transport.batches import RealImages, RenderRequest
 from torchdali._tracing.transport.slabs import SlabPool
 from torchdali._tracing.transport.waiting import Slot
 
@@ -59,7 +59,7 @@ class Packer:
         realise(tensor, "a tensor kept from an earlier batch")
         return None
 
-    def work(self, slabs: SlabPool) -> Work | None:
+    def work(self, slabs: SlabPool) -> RenderRequest | None:
         """What makes the tensors of all the slots."""
         tape = self._tape or Tape()
         tape_inputs = [self._add_block(value, formats=False) for value in tape.inputs]
@@ -70,7 +70,7 @@ class Packer:
         sources, *sizes_after = np.array(self._rows, np.int64).T
         rows = rows_in_turn(np.array(list(map(len, self._steps)), np.int64))
         rows[:, 0] = sources
-        return Work(
+        return RenderRequest(
             lease=slabs.fill([*self._steps, *self._tables, *contents]),
             step_bytes=sum(map(len, self._steps)),
             table_bytes=sum(map(len, self._tables)),

@@ -83,10 +83,10 @@ def move(
         tasks["fill"] = fills.data_ptr() + np.arange(len(values)) * values.shape[1] * itemsize
     most = max((target.sizes if sizes is target.shapes else sizes.prod(1)).tolist(), default=0)
     if source.device.type != "cpu" or most * itemsize <= _LARGE_BYTES:
-        return op_context().crew.run(tasks, most, source.device)
+        return op_context().pool.run(tasks, most, source.device)
     tasks = _divided(tasks, sizes)
     with op_context().waiting():
-        op_context().crew.run(tasks, most, source.device)
+        op_context().pool.run(tasks, most, source.device)
 
 
 def _divided(tasks: Any, sizes: Shapes) -> Any:

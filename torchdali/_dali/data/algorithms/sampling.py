@@ -34,7 +34,7 @@ def _run_in_stages(tasks: Any, source: Batch, shapes: Any, dtype: torch.dtype) -
     floats = np.array([[stage.dtype == torch.float32] for stage in stages])
     tasks["input"], tasks["output"] = addresses[:-1], addresses[1:]
     tasks["reads_floats"], tasks["writes_floats"] = floats[:-1], floats[1:]
-    op_context().crew.run_in_stages(tasks, tasks["extents"].prod(2).max(1).tolist(), source.device)
+    op_context().pool.run_in_stages(tasks, tasks["extents"].prod(2).max(1).tolist(), source.device)
     if made != dtype:
         target = target.holding(saturate(target.data, dtype))
     return source.passing_info_to(target)

@@ -47,9 +47,9 @@ def _check_sizes(sizes: Any) -> None:
 def _run(tasks: Any, device: torch.device) -> None:
     most_items = int(tasks["extents"].prod(1).max())
     if device.type != "cpu":
-        return op_context().crew.run(tasks, most_items, device)
+        return op_context().pool.run(tasks, most_items, device)
     with op_context().waiting():
-        op_context().crew.run(tasks, most_items, device)
+        op_context().pool.run(tasks, most_items, device)
 
 
 def _sinc_weights(quality: float) -> Any:

@@ -68,7 +68,7 @@ def _own_mode(image: Image.Image) -> str:
 def _headers(bundle: Bundle, adjust_orientation: bool) -> tuple[Shapes, NDArray[np.int64]]:
     """The stored shapes, and the EXIF orientations to apply."""
     with op_context().waiting():
-        headers = op_context().crew.peek(torch.from_numpy(bundle.memory), bundle.extents)
+        headers = op_context().pool.peek(torch.from_numpy(bundle.memory), bundle.extents)
     for row in np.flatnonzero(headers[:, 0] == 0).tolist():
         headers[row] = with_pillow(bundle[row], _header_by_pillow)
     return headers[:, :3], np.maximum(headers[:, 3] * adjust_orientation, 1)

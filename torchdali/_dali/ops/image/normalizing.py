@@ -11,7 +11,7 @@ from torchdali._dali.data.algorithms.gather import aligned, each_sample, remap, 
 from torchdali._dali.data.batch import Batch, Shapes
 from torchdali._dali.data.cache_by_identity import cache_by_identity
 from torchdali._dali.data.enums import DALIDataType
-from torchdali._dali.data.images import Table, as_images
+from torchdali._dali.data.images import OutputTable, as_images
 from torchdali._dali.data.layouts import any_picture, axes_of, channel_axis
 from torchdali._dali.data.numbers import saturate
 from torchdali._dali.data.op_context import op_context
@@ -42,12 +42,12 @@ def _normalized(values: Any, mean: Any, factor: Any, shift: float, dtype: torch.
 @functools.lru_cache(64)
 def _table(
     mean: tuple[float, ...], factor: tuple[float, ...], shift: float, dtype: torch.dtype
-) -> Table:
+) -> OutputTable:
     levels = torch.arange(256, device="cpu").expand(3, 256)
     means, factors = (
         torch.from_numpy(np.array(values, np.float32))[:, None] for values in (mean, factor)
     )
-    return Table(_normalized(levels, means, factors, shift, dtype))
+    return OutputTable(_normalized(levels, means, factors, shift, dtype))
 
 
 def _over_batch(data: Batch, mean: Batch, factor: Batch, shift: float, dtype: torch.dtype) -> Batch:
@@ -65,7 +65,7 @@ def _mean_and_factor(mean: Any, std: Any, scale: float) -> Any:
 
 
 @cache_by_identity
-def _shared_table(mean: Any, factor: Any, shift: float, dtype: torch.dtype) -> Table | None:
+def _shared_table(mean: Any, factor: Any, shift: float, dtype: torch.dtype) -> OutputTable | None:
     if mean.shape[1] not in (1, 3) or np.count_nonzero((mean != mean[0]) | (factor != factor[0])):
         return None
     return _table(tuple(mean[0].tolist()), tuple(factor[0].tolist()), shift, dtype)
