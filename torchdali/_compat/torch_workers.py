@@ -81,6 +81,11 @@ def _name_a_dying_worker(batches: Any) -> None:
         raise RuntimeError(f"DataLoader worker (pid {workers[sentinel].pid}) exited unexpectedly")
 
 
+def is_timeout(error: Exception) -> bool:
+    """torch raises a plain RuntimeError, so only its text tells."""
+    return type(error) is RuntimeError and str(error).startswith("DataLoader timed out")
+
+
 def check_owner(batches: Any) -> None:
     if batches in _owners and _owners[batches] != os.getpid():
         raise RuntimeError(FORKED)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from torchdali._compat import torch_names
 from torchdali._io.pixel_limit import most_pixels_allowed
 from torchdali._io.read_errors import is_error, raise_read_error
 from torchdali._io.sources import pack_paths
@@ -81,7 +82,7 @@ class BlockingPool:
         if device.type == "cuda":
             uploaded = upload(tables, device)
             # Unlike torch.cuda.current_stream, this makes no Stream.
-            stream = torch._C._cuda_getCurrentRawStream(uploaded.get_device())
+            stream = torch_names.current_raw_stream(uploaded.get_device())
         for stage, most in enumerate(most_items):
             if not most:
                 continue

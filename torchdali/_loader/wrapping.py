@@ -7,9 +7,8 @@ from typing import Any
 
 from torch.utils.data import BatchSampler, IterableDataset, SequentialSampler
 from torch.utils.data import DataLoader as StockDataLoader
-from torch.utils.data.dataloader import _BaseDataLoaderIter
 
-from torchdali._compat import accelerate
+from torchdali._compat import accelerate, torch_names
 from torchdali._loader import subclasses
 from torchdali._loader.compile.transforms import class_name
 from torchdali._loader.dataloader import DataLoader
@@ -98,7 +97,7 @@ def _wrap_subclass(loader: StockDataLoader[object], options: Options) -> DataLoa
         attributes["_initial_iter_for_state_dict"] = False
     # Endless loaders keep an iterator, which some of them start in __init__.
     for name, value in list(attributes.items()):
-        if isinstance(value, _BaseDataLoaderIter | Epoch):
+        if isinstance(value, torch_names.LoaderIterator | Epoch):
             attributes[name] = DataLoader._get_iterator(wrapped)
             if not isinstance(samplers_of(wrapped)[-1], SequentialSampler):
                 warn(

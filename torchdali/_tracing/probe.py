@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from PIL import Image, ImageEnhance, ImageFilter
 
+from torchdali._compat import modules
 from torchdali._compat.user_patches import find_original
 from torchdali._engine.engine import Engine
 from torchdali._engine.outputs import SeparateBytes
@@ -30,7 +31,7 @@ def _cases(image: Recording) -> Iterator[Recording | None]:
         yield colours.autocontrast(image, autocontrast, 7)
     if equalize := find_original("PIL.ImageOps", "equalize"):
         yield colours.equalize(image, equalize)
-    adjust_hue = find_original("torchvision.transforms._functional_pil", "adjust_hue")
+    adjust_hue = find_original(modules.V1_PILLOW, "adjust_hue")
     blend = find_original("PIL.Image", "blend")
     for factor in (0.3, 1.7):
         if adjust_hue:

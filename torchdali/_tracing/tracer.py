@@ -11,6 +11,7 @@ from typing import Any
 
 from PIL import Image
 
+from torchdali._compat import modules
 from torchdali._tracing.hooks import patching
 from torchdali._tracing.hooks.counting import OpenCounter, running_counter
 from torchdali._tracing.proxies import keeping
@@ -18,7 +19,7 @@ from torchdali._tracing.reasons import blame, name_of, transform_at
 
 _OUR_FOLDER = os.path.dirname(__file__)
 # Modules that only pass a call on.
-_RELAYS = "torch._tensor", "torch.overrides", "numpy."
+_RELAYS = modules.TORCH_TENSOR, "torch.overrides", "numpy."
 _LIBRARY_RELAYS = *_RELAYS, "torch.", "torchvision.tv_tensors", "PIL.", "torchdali._tracing."
 _CLOSE_LOOKS = 256
 _PUBLIC_NAMES = {"__array_interface__": "numpy.asarray or numpy.array"}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from torchdali._compat import torch_names
 from torchdali._dali.data.batch import Batch
 from torchdali._dali.execution.fitting import Fit
 from torchdali._dali.execution.fusing import Fuser, Turn
@@ -214,7 +215,7 @@ class Executor:
         work = Work(self._number, counts.pop(), drawn)
         if self._fuser is not None and self._fuser.report.fused:
             return self._fuser.start(work)
-        if not torch.autograd.profiler._is_profiler_enabled:
+        if not torch_names.is_profiling():
             return self._workers.start(work)
         # torch's profiler records only the thread that started it.
         for earlier, _ in self._queue:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from torchdali._compat import torch_names
 from torchdali._dali.data.algorithms import gather
 from torchdali._dali.data.batch import Batch
 from torchdali._dali.data.images import SymbolicImages, pending
@@ -105,7 +106,7 @@ class Iteration:
         if context.uses_cuda:
             torch.cuda.nvtx.range_push(_range_name(name))
         try:
-            if torch.autograd.profiler._is_profiler_enabled:
+            if torch_names.is_profiling():
                 profiled = torch.profiler.record_function(_range_name(name)).__enter__()
             context.count = len(self.rows(op.scope))
             context.device = CPU if op.device == "cpu" or context.gpu is None else context.gpu

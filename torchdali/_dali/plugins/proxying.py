@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.utils.data._utils.collate import default_collate_fn_map
 
+from torchdali._compat import torch_names
 from torchdali._compat.torch_workers import check_owner, next_batch, start_iterator
 from torchdali._dali.execution.pipeline import Pipeline
 from torchdali._engine.engine import without_frames
@@ -46,7 +46,7 @@ def _collate(samples: Any, *, collate_fn_map: Any = None) -> DALIOutputBatchRef:
     return DALIOutputBatchRef(tuple(sample.inputs for sample in samples), samples[0].output)
 
 
-default_collate_fn_map[DALIOutputSampleRef] = _collate
+torch_names.collate_functions[DALIOutputSampleRef] = _collate
 
 
 @dataclass(frozen=True)

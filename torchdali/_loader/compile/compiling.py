@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from torch.utils.data import DataLoader, _utils
+from torch.utils.data import DataLoader
 
+from torchdali._compat import torch_names
 from torchdali._compat.modes import has_custom_modes
 from torchdali._engine.probe import describe_mismatch, differing_examples, pillow_pass_order
 from torchdali._loader.compile.datasets import CompiledDataset
@@ -30,7 +31,7 @@ def compile_loader(loader: DataLoader[Any]) -> Compiled:
     dataset = CompiledDataset(loader.dataset, copies=loader.num_workers > 0)
     if loader.batch_sampler is None:
         raise NotCompilable("batch_size=None turns batching off; give a batch size")
-    if loader.collate_fn is not _utils.collate.default_collate:
+    if loader.collate_fn is not torch_names.default_collate():
         raise NotCompilable(f"collate_fn {class_name(loader.collate_fn)} is not the default one")
     check_worker_init(loader, dataset)
     pass_order = pillow_pass_order()

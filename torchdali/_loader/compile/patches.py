@@ -20,6 +20,7 @@ import torch
 from PIL import Image, JpegImagePlugin, PngImagePlugin
 from torchvision import tv_tensors
 
+from torchdali._compat import modules
 from torchdali._loader.compile.originals import (
     home_of,
     is_imitated,
@@ -41,8 +42,8 @@ _VALUE_METHODS = (
 )
 # What passes a batch on. These are looked at, but not followed. A version may lack any of them.
 _DELIVERY = {
-    "torch.utils.data._utils.worker": ["_worker_loop"],
-    "torch.utils.data._utils.fetch": ["_MapDatasetFetcher.fetch"],
+    modules.TORCH_WORKER: ["_worker_loop"],
+    modules.TORCH_FETCH: ["_MapDatasetFetcher.fetch"],
     "torch.utils.data.dataloader": [
         "_BaseDataLoaderIter.__next__",
         "_SingleProcessDataLoaderIter._next_data",
@@ -50,8 +51,6 @@ _DELIVERY = {
         "_MultiProcessingDataLoaderIter._process_data",
     ],
 }
-_COLLATE = "torch.utils.data._utils.collate"
-_KERNELS = "torchvision.transforms.v2.functional._utils"
 _NATIVE_FORMATS = {"JPEG": "jpeg_factory", "PNG": "PngImageFile"}
 _NATIVE_DECODERS = "jpeg", "zip"
 _MOST_PNG_METADATA = 1 << 20  # A file with more goes to Pillow; see csrc/codecs/png/header.cpp.
@@ -152,7 +151,7 @@ def _walk_collation(walk: "_Walk") -> None:
             owner = getattr(home, within, None) if within else home
             if owner is not None:
                 walk.member(owner, name, follow=False)
-    collate = sys.modules[_COLLATE]
+    collate = sys.modules[modules.TORCH_COLLATE]
     walk.member(collate, "default_collate")
     table = collate.default_collate_fn_map
     walk.watch(table)
@@ -174,7 +173,7 @@ class _Walk:
     def __init__(self, on_tensors: bool) -> None:
         self._on_tensors = on_tensors
         self._registry: Mapping[object, Mapping[type, object]] = getattr(
-            sys.modules.get(_KERNELS), "_KERNEL_REGISTRY", {}
+            sys.modules.get(modules.V2_KERNELS), "_KERNEL_REGISTRY", {}
         )
         self._tensor_kernels = {kernels.get(torch.Tensor) for kernels in self._registry.values()}
         self._seen: set[tuple[object, ...]] = set()

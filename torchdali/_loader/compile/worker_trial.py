@@ -18,8 +18,8 @@ import numpy as np
 import torch
 from PIL import Image
 from torch.utils.data import DataLoader
-from torch.utils.data._utils import worker as torch_worker
 
+from torchdali._compat import torch_names
 from torchdali._loader.compile.datasets import CompiledDataset
 from torchdali._loader.compile.originals import is_imitated
 from torchdali._loader.compile.reach import PLAIN, Reach
@@ -114,9 +114,7 @@ def _start_worker(loader: DataLoader[object], worker: int) -> None:
     random.seed(seed)
     torch.manual_seed(seed)
     np.random.seed(seed % 2**32)
-    torch_worker._worker_info = torch_worker.WorkerInfo(
-        id=worker, num_workers=loader.num_workers, seed=seed, dataset=loader.dataset
-    )
+    torch_names.pose_as_worker(worker, loader.num_workers, seed, loader.dataset)
     assert loader.worker_init_fn is not None
     loader.worker_init_fn(worker)
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 from torch.utils.data import DataLoader, IterableDataset
-from torch.utils.data._utils.pin_memory import pin_memory
 
+from torchdali._compat import torch_names
 from torchdali._compat.torch_workers import start_iterator
 from torchdali._loader.errors import bad_samples
 from torchdali._loader.errors.bad_samples import (
@@ -46,7 +46,7 @@ class Counted:
 
     def pin_memory(self) -> "Counted":
         """Keeps torch's pinning thread out of the other fields."""
-        return dataclasses.replace(self, batch=pin_memory(self.batch))
+        return dataclasses.replace(self, batch=torch_names.pin_memory(self.batch))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader
 
-from torchdali._compat.torch_workers import check_owner, next_batch
+from torchdali._compat.torch_workers import check_owner, is_timeout, next_batch
 from torchdali._loader.epoch import Turn
 from torchdali._loader.report import LoaderStats
 from torchdali._loader.routes.formats import ImageFormat, looks_like_images
@@ -84,7 +84,7 @@ class StockEpoch:
             self.order.progress.finished = True
             raise
         except Exception as error:
-            if not str(error).startswith("DataLoader timed out"):  # That batch is still to come.
+            if not is_timeout(error):  # That batch is still to come.
                 self.order.progress.delivered += 1
             raise
         self.order.progress.delivered += 1

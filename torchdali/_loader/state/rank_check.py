@@ -10,14 +10,12 @@ import itertools
 import json
 import os
 import time
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import torch.distributed as dist
 
+from torchdali._compat import torch_names
 from torchdali._loader.state import ranks
-
-if TYPE_CHECKING:
-    from torch._C._distributed_c10d import Store
 
 _WAIT_SECONDS = 3.0  # A rank that comes later is compared during the epoch.
 _POLL_SECONDS = 0.002
@@ -60,7 +58,9 @@ class RankCheck:
             return
         self._left_last_early = self._count > 0 and not self._ended
         self._count, self._ended = self._count + 1, False
-        self._start = _Start(epoch if self._reshuffles else 0, checksum, _collectives())
+        self._start = _Start(
+            epoch if self._reshuffles else 0, checksum, torch_names.collectives_so_far()
+        )
         self._unseen = set(self._neighbours)
         self._write("start", json.dumps(self._start))
         self._compare(_WAIT_SECONDS)
@@ -93,7 +93,7 @@ class RankCheck:
             # In a loop that counts steps, a rank with a shorter share rightly goes on sooner.
             shared_epoch = later > self._start.collectives and self._has_ended(rank, self._count)
             # This rank has joined a step that the other took in its next epoch.
-            if later < _collectives() and not shared_epoch:
+            if later < torch_names.collectives_so_far() and not shared_epoch:
                 raise self._out_of_step(ahead=rank, behind=self._rank)
 
     def _compare(self, patience: float) -> None:
@@ -132,23 +132,14 @@ class RankCheck:
     def _write(self, kind: str, note: str) -> None:
         with contextlib.suppress(dist.DistError):
             if ranks.has_group():
-                _store().set(f"{self._prefix}/{kind}/{self._count}/{self._rank}", note)
+                torch_names.default_store().set(
+                    f"{self._prefix}/{kind}/{self._count}/{self._rank}", note
+                )
 
     def _read(self, kind: str, count: int, rank: int) -> bytes | None:
         key = f"{self._prefix}/{kind}/{count}/{rank}"
         # The store ends with rank 0, which may have finished its share. Nothing is left to check.
         with contextlib.suppress(dist.DistError):
-            if ranks.has_group() and _store().check([key]):
-                return bytes(_store().get(key))
+            if ranks.has_group() and torch_names.default_store().check([key]):
+                return bytes(torch_names.default_store().get(key))
         return None
-
-
-def _store() -> "Store":
-    return dist.distributed_c10d._get_default_store()
-
-
-def _collectives() -> int:
-    group = dist.group.WORLD
-    if group is None or dist.get_backend() not in ("gloo", "nccl"):
-        return 0
-    return int(group._get_sequence_number_for_group())  # type: ignore[attr-defined]

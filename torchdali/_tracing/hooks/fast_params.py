@@ -16,12 +16,12 @@ from PIL import Image
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
+from torchdali._compat import modules
 from torchdali._compat.modes import default_device, has_custom_modes
 from torchdali._tracing.hooks.patching import Purpose, intercepts
 from torchdali._tracing.tracer import state
 
 _V1 = "torchvision.transforms.transforms"
-_V2 = "torchvision.transforms.v2._transform"
 _LEAVES = Image.Image, torch.Tensor
 
 
@@ -110,7 +110,7 @@ def _crop_v1(original: Any, img: Any, scale: Any, ratio: Any) -> Any:
     return _random_area(img.size, scale, _log_ratios(*ratio), ratio)
 
 
-@intercepts("torchvision.transforms.v2._geometry", "RandomResizedCrop.make_params")
+@intercepts(modules.V2_GEOMETRY, "RandomResizedCrop.make_params")
 @_if_the_same(lambda: [(v2.RandomResizedCrop(8, *rest), [image]) for image, *rest in _crop_cases()])
 def _crop_v2(original: Any, self: Any, inputs: Any) -> Any:
     if len(inputs) != 1 or not isinstance(inputs[0], Image.Image):
@@ -184,7 +184,7 @@ def _transform_one(transform: v2.Transform, image: object) -> object:
     return transform.transform(image, params) if takes_it else image
 
 
-@intercepts(_V2, "Transform.forward", Purpose.WATCHING)
+@intercepts(modules.V2_TRANSFORM, "Transform.forward", Purpose.WATCHING)
 @_if_the_same(_listeners)
 def _forward_v2(original: types.FunctionType, self: v2.Transform, *inputs: object) -> object:
     """A lone image needs no flattening."""
@@ -194,7 +194,7 @@ def _forward_v2(original: types.FunctionType, self: v2.Transform, *inputs: objec
     return _transform_one(self, inputs[0])
 
 
-@intercepts(_V2, "_RandomApplyTransform.forward", Purpose.WATCHING)
+@intercepts(modules.V2_TRANSFORM, "_RandomApplyTransform.forward", Purpose.WATCHING)
 @_if_the_same(_listeners)
 def _maybe_forward_v2(original: types.FunctionType, self: v2.Transform, *inputs: object) -> object:
     is_lone = len(inputs) == 1 and isinstance(inputs[0], _LEAVES)

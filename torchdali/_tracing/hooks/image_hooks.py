@@ -6,6 +6,7 @@ from typing import Any
 
 from PIL import ExifTags, Image
 
+from torchdali._compat import modules
 from torchdali._engine.pillow import upright_turn
 from torchdali._program.types import PadMode
 from torchdali._tracing.hooks import colours, geometry, patching
@@ -15,7 +16,6 @@ from torchdali._tracing.proxies.recording import Size
 from torchdali._tracing.reasons import because_of, with_arguments
 
 _Maker = Callable[..., Image.Image]
-_PIL_BACK_END = "torchvision.transforms._functional_pil"
 _V1 = "torchvision.transforms.functional"
 _COPYING_PADS = {"edge": PadMode.EDGE, "reflect": PadMode.REFLECT, "symmetric": PadMode.SYMMETRIC}
 
@@ -138,14 +138,14 @@ def _exif_transpose(original: Any, image: Any, *, in_place: bool = False) -> Any
     return original(pixel, in_place=True)
 
 
-@intercepts(_PIL_BACK_END, "adjust_hue")
+@intercepts(modules.V1_PILLOW, "adjust_hue")
 def _adjust_hue(original: Any, img: Any, hue_factor: Any) -> Any:
     recording = recording_of(img)
     shifted = recording and colours.hue(recording, original, hue_factor)
     return derive(img, shifted, keeps_info=False) or original(img, hue_factor)
 
 
-@intercepts(_PIL_BACK_END, "to_grayscale")
+@intercepts(modules.V1_PILLOW, "to_grayscale")
 def _to_grayscale(original: Any, img: Any, num_output_channels: Any) -> Any:
     if num_output_channels == 3 and recording_of(img, "convert"):
         grey = img.convert("L").convert("RGB")
@@ -154,7 +154,7 @@ def _to_grayscale(original: Any, img: Any, num_output_channels: Any) -> Any:
     return original(img, num_output_channels)
 
 
-@intercepts(_PIL_BACK_END, "pad")
+@intercepts(modules.V1_PILLOW, "pad")
 def _pad(
     original: Any, img: Any, padding: Any, fill: Any = 0, padding_mode: Any = "constant"
 ) -> Any:
@@ -174,6 +174,6 @@ def _gaussian_blur(original: Any, img: Any, kernel_size: Any, sigma: Any = None)
     return derive(img, blurred, keeps_info=False) or original(img, kernel_size, sigma)
 
 
-@intercepts("torchvision.transforms.v2.functional._misc", "_gaussian_blur_image_pil")
+@intercepts(modules.V2_MISC, "_gaussian_blur_image_pil")
 def _gaussian_blur_v2(original: Any, image: Any, kernel_size: Any, sigma: Any = None) -> Any:
     return _gaussian_blur(original, image, kernel_size, sigma)

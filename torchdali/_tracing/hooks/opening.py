@@ -13,6 +13,7 @@ from typing import Any
 
 from PIL import Image
 
+from torchdali._compat.pillow_names import check_pixel_limit
 from torchdali._compat.user_patches import is_original, open_is_replaced
 from torchdali._io.whole_files import read_whole
 from torchdali._runtime.native import screen_jpeg
@@ -167,7 +168,7 @@ def _screen(
     pixels, limit = width * height, tracer.engine_pixel_limit
     if limit is not None and pixels > limit and _engine_would_object(pixels, limit):
         raise _LeftToPillow(LARGE_JPEGS)
-    Image._decompression_bomb_check((width, height))
+    check_pixel_limit((width, height))
     file = File(data, name, status)
     is_old = status is not None and status.st_ctime_ns < tracer.started_ns
     is_full = tracer.held_bytes > _MOST_HELD_BYTES

@@ -120,6 +120,9 @@ def _is_on(purpose: Purpose) -> bool:
     return bool(_counters if purpose is Purpose.COUNTING else _tracers)
 
 
+registered: list[tuple[str, str]] = []  # The module and name of each function that has a hook.
+
+
 def intercepts(
     module: str, name: str, purpose: Purpose = Purpose.RECORDING
 ) -> Callable[[_AnyHook], _AnyHook]:
@@ -130,6 +133,7 @@ def intercepts(
 
     def register(hook: _AnyHook) -> _AnyHook:
         _waiting.append((module, name, purpose, hook))
+        registered.append((module, name))
         return hook
 
     return register

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from torchdali._compat import modules
 from torchdali._compat.modes import default_device, has_custom_modes
 from torchdali._tracing.hooks.patching import intercepts
 from torchdali._tracing.proxies.images import recording_of
@@ -22,7 +23,6 @@ from torchdali._tracing.proxies.tensors import (
 from torchdali._tracing.proxies.values import Picture
 
 _V1 = "torchvision.transforms.functional"
-_V2 = "torchvision.transforms.v2.functional._misc"
 
 
 @intercepts(_V1, "to_tensor")
@@ -38,15 +38,15 @@ def _to_tensor(original: Any, pic: Any) -> Any:
 # These would work without hooks, a tensor operation at a time.
 @intercepts(_V1, "normalize")
 @intercepts(_V1, "convert_image_dtype")
-@intercepts(_V2, "normalize_image")
-@intercepts(_V2, "to_dtype_image")
+@intercepts(modules.V2_MISC, "normalize_image")
+@intercepts(modules.V2_MISC, "to_dtype_image")
 def _in_one_step(original: Any, *args: Any, **kwargs: Any) -> Any:
     with lock:
         result = NotImplemented if has_custom_modes() else pointwise(original, args, kwargs)
     return original(*args, **kwargs) if result is NotImplemented else result
 
 
-@intercepts("torchvision.tv_tensors._tv_tensor", "TVTensor._to_tensor")
+@intercepts(modules.TV_TENSOR, "TVTensor._to_tensor")
 def _data_of_tv_tensor(
     original: Callable[..., torch.Tensor],
     data: object,
@@ -88,7 +88,7 @@ def _parameter(
     return original(cls, real, requires_grad)
 
 
-@intercepts("torch.utils.data._utils.collate", "collate_tensor_fn")
+@intercepts(modules.TORCH_COLLATE, "collate_tensor_fn")
 def _collate_tensors(original: Any, batch: Any, **kwargs: Any) -> Any:
     if not any(isinstance(tensor, DeferredTensor) for tensor in batch):
         return original(batch, **kwargs)

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torchvision import tv_tensors
 
+from torchdali._compat import torch_names
 from torchdali._compat.modes import default_modes, has_custom_modes
 from torchdali._tracing.proxies.proxy_type import Disguise
 from torchdali._tracing.proxies.tape import Taped, map_arguments
@@ -24,8 +25,6 @@ handlers: dict[Any, list[Handler]] = {}
 lock = threading.RLock()
 os.register_at_fork(after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
 
-# A few native calls take a tensor's memory without asking its class, and would crash.
-_guard_memory = getattr(torch._C, "_set_storage_access_error_msg", lambda tensor, message: None)
 _NO_MEMORY = (
     "this call takes the memory of an image tensor whose values torchdali has not made yet. Give "
     "it `tensor.data` in place of `tensor`, or give the loader route='stock'."
@@ -152,7 +151,7 @@ class DeferredTensor(torch.Tensor, metaclass=_TensorDisguise):  # type: ignore[m
                     if (result := handler(func, args, kwargs)) is not NotImplemented:
                         return result
             elif args and _describes(func, args[0]):
-                with torch._C.DisableTorchFunctionSubclass():
+                with torch_names.without_subclass_functions():
                     return func(*args, **kwargs)
         return _call_for_real(func, args, kwargs, realise)
 
@@ -175,7 +174,7 @@ class _Made(threading.local):
 made = _Made()
 made_by_other_threads = _Made.stand_ins
 
-_make_wrapper: Callable[..., DeferredTensor] = torch.Tensor._make_wrapper_subclass
+_make_wrapper: Callable[..., DeferredTensor] = torch_names.make_wrapper_subclass
 _ON_HOST = torch.strided, torch.device("cpu")
 
 
@@ -184,7 +183,7 @@ def stand_in(cell: Cell, as_tv_image: bool = False) -> Any:
     kind: Any = DeferredTvImage if as_tv_image else DeferredTensor
     # By position, which is quicker: the offset and the memory format are left out.
     tensor = _make_wrapper(kind, value.shape, value.stride(), None, None, value.dtype, *_ON_HOST)
-    _guard_memory(tensor, _NO_MEMORY)
+    torch_names.guard_memory(tensor, _NO_MEMORY)
     tensor._cell = cell
     made.stand_ins.append(weakref.ref(tensor))
     return tensor
@@ -209,12 +208,12 @@ def realise(tensor: torch.Tensor, operation: str | None = None) -> torch.Tensor:
         if not isinstance(tensor, DeferredTensor):
             return tensor
         cls = tensor._stands_in_for
-        with torch._C.DisableTorchFunctionSubclass():
+        with torch_names.without_subclass_functions():
             is_held = tensor._use_count() > 1  # type: ignore[attr-defined]
-        if is_held or not hasattr(torch._C, "_swap_tensor_impl"):
+        if is_held or torch_names.swap_tensor_values is None:
             return values.as_subclass(cls)
         # torch.utils.swap_tensors does the same, but refuses a tensor with weak references.
-        torch._C._swap_tensor_impl(tensor, values.detach())
+        torch_names.swap_tensor_values(tensor, values.detach())
         tensor.__class__ = cls
         vars(tensor).pop("_cell", None)
         return tensor
@@ -226,7 +225,7 @@ def _values_of(tensor: torch.Tensor, operation: str | None = None) -> torch.Tens
             return tensor
         cell = cell_of(tensor)
         if cell is None:  # It is from `real.as_subclass(type(stand_in))`, and has the memory.
-            with torch._C.DisableTorchFunctionSubclass(), torch._C._DisableTorchDispatch():
+            with torch_names.without_subclass_functions(), torch_names.without_dispatch():
                 return tensor.detach()
         if operation is not None and not cell.is_real():
             note_forcing(operation)

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from torch.overrides import TorchFunctionMode
 from torchvision import tv_tensors
 
+from torchdali._compat import torch_names
 from torchdali._tracing.proxies.canvases import Canvas, fill
 from torchdali._tracing.proxies.images import DeferredImage
 from torchdali._tracing.proxies.tensors import (
@@ -62,7 +63,7 @@ class WaitingBatch:
         if not self._pins:
             return batch
         with _PinOnlyHostTensors():
-            return torch.utils.data._utils.pin_memory.pin_memory(batch)
+            return torch_names.pin_memory(batch)
 
     def _fill(self, tensor_for: TensorFor, is_stock: bool) -> Any:
         raise NotImplementedError

@@ -1,0 +1,12 @@
+"""The private modules of torch and torchvision whose functions we hook or check, by name."""
+
+TORCH_WORKER = "torch.utils.data._utils.worker"
+TORCH_FETCH = "torch.utils.data._utils.fetch"
+TORCH_COLLATE = "torch.utils.data._utils.collate"
+TORCH_TENSOR = "torch._tensor"
+V1_PILLOW = "torchvision.transforms._functional_pil"
+V2_TRANSFORM = "torchvision.transforms.v2._transform"
+V2_GEOMETRY = "torchvision.transforms.v2._geometry"
+V2_MISC = "torchvision.transforms.v2.functional._misc"
+V2_KERNELS = "torchvision.transforms.v2.functional._utils"
+TV_TENSOR = "torchvision.tv_tensors._tv_tensor"
