@@ -10,10 +10,10 @@ from support.writers.images import encode, picture
 from torchdali._engine.engine import Engine
 from torchdali._engine.outputs import Block
 from torchdali._io.blocking_pool import BlockingPool
-from torchdali._io.formats.record_files import FileSet, Format, gather
+from torchdali._io.formats.record_files import FileSet, gather
 from torchdali._io.sources import pack_paths
 from torchdali._program.programs import Program, Programs, identity_table
-from torchdali._program.types import Arrangement, EventKind, PassOrder
+from torchdali._program.types import Arrangement, EventKind, PassOrder, RecordFormat
 from torchdali._runtime import native
 from torchdali._runtime.memory import NOTHING
 from torchdali._runtime.tasks import MIX, REMAP
@@ -201,7 +201,7 @@ def test_array_tasks_are_checked(dtype, fields, problem, device):
 def test_the_pools_operators_check_their_arguments(tmp_path):
     ops, pool = native.ops(), BlockingPool(1)
     beyond, paths = np.array([[4, 5]]), pack_paths([str(tmp_path)])
-    files = FileSet(Format.TFRECORD, [str(tmp_path)], ["image"])
+    files = FileSet(RecordFormat.TFRECORD, [str(tmp_path)], ["image"])
     for attempt, problem in (
         (lambda: ops.run_tasks(pool._handle, 8, zeros(1, 8), None, 1, 0), "`kind` has an unknown"),
         (lambda: ops.run_tasks(pool._handle, 0, zeros(1, 8), None, 1, 0), "wrong length"),
@@ -209,7 +209,7 @@ def test_the_pools_operators_check_their_arguments(tmp_path):
         (lambda: gather(np.zeros(8, np.uint8), beyond), "`extents` points outside"),
         (lambda: ops.read_files(pool._handle, paths, zeros(8), NOTHING), "wrong length"),
         (lambda: ops.read_heads(0, paths, zeros(0, 8), longs(0, 0, 0)), "wrong length"),
-        (lambda: ops.parse_record_index(len(Format), zeros(8)), "`format` has an unknown"),
+        (lambda: ops.parse_record_index(len(RecordFormat), zeros(8)), "`format` has an unknown"),
         (lambda: files.walk(1, 0, 1), "`file` is out of range"),
         (lambda: files.prepare(pool, np.array([0]), -beyond[None], False), "out of range"),
         (lambda: files.prepare(pool, np.array([0, 0]), beyond[None], False).run(), "wrong shape"),

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from torchdali._cli.overwriting import check_replaceable
 from torchdali._dali.formats.indexing import format_of, write_index
 from torchdali._dali.formats.records import size_of
-from torchdali._io.formats.record_files import Format
+from torchdali._program.types import RecordFormat
 
 _EXAMINED_BYTES = 1 << 16
 _WEBDATASET_HEADER = re.compile(rb"v1\.\d \d+\r?\n")
@@ -31,7 +31,9 @@ def add_parser(commands: Any) -> None:
         "-o", "--output", help="a folder for the indexes or, for one file, its index's name"
     )
     parser.add_argument(
-        "--format", choices=[format.name.lower() for format in Format], help="(found by content)"
+        "--format",
+        choices=[format.name.lower() for format in RecordFormat],
+        help="(found by content)",
     )
     parser.set_defaults(run=_run)
 
@@ -81,7 +83,7 @@ def _run(options: argparse.Namespace) -> None:
         check_replaceable(index_path, "an index", _is_index)
     with tqdm(total=total, desc="Indexing", unit="B", unit_scale=True) as bar:
         for path, index_path in zip(options.files, index_paths, strict=True):
-            format = Format[options.format.upper()] if options.format else format_of(path)
+            format = RecordFormat[options.format.upper()] if options.format else format_of(path)
             samples += write_index(path, format, index_path, bar.update)
     written = index_paths[0] if len(index_paths) == 1 else f"{len(index_paths)} indexes"
     print(f"Wrote {written}, with {samples:,} samples")

@@ -7,16 +7,21 @@ import re
 from collections.abc import Callable, Iterator
 
 from torchdali._dali.formats.records import RecordFiles, refuse_if_compressed
-from torchdali._io.formats.record_files import Failure, FileSet, Format, Listing
+from torchdali._io.formats.record_files import Failure, FileSet, Listing
 from torchdali._io.writing import replacing
+from torchdali._program.types import RecordFormat
 
-_WORDS = {"tfrecord": Format.TFRECORD, ".tar": Format.WEBDATASET, ".rec": Format.RECORDIO}
+_WORDS = {
+    "tfrecord": RecordFormat.TFRECORD,
+    ".tar": RecordFormat.WEBDATASET,
+    ".rec": RecordFormat.RECORDIO,
+}
 _SPACE = re.compile(rb"\s")
 
 
-def format_of(path: str) -> Format:
+def format_of(path: str) -> RecordFormat:
     """By the file's first record or, if that is damaged, by its name."""
-    for format in Format:
+    for format in RecordFormat:
         with contextlib.suppress(Failure):
             FileSet(format, [path]).walk(0, 0, 1)
             return format
@@ -28,7 +33,7 @@ def format_of(path: str) -> Format:
 
 
 def write_index(
-    path: str, format: Format, index_path: str, advance: Callable[[int], object]
+    path: str, format: RecordFormat, index_path: str, advance: Callable[[int], object]
 ) -> int:
     """Returns the number of samples. `advance` is told of the bytes that have been passed."""
     runs, count, passed = [], 0, 0
@@ -37,18 +42,18 @@ def write_index(
         runs.append(b"".join(lines))
         advance(end - passed)
         count, passed = count + len(lines), end
-    if format == Format.WEBDATASET:
+    if format == RecordFormat.WEBDATASET:
         runs.insert(0, b"v1.2 %d\n" % count)
     with replacing(index_path) as file:
         file.writelines(runs)
     return count
 
 
-def _lines(format: Format, listing: Listing, first: int) -> Iterator[bytes]:
+def _lines(format: RecordFormat, listing: Listing, first: int) -> Iterator[bytes]:
     extents = listing.extents.tolist()
-    if format == Format.TFRECORD:
+    if format == RecordFormat.TFRECORD:
         return (b"%d %d\n" % (offset, size) for offset, size in extents)
-    if format == Format.RECORDIO:
+    if format == RecordFormat.RECORDIO:
         return (b"%d\t%d\n" % (key, offset) for key, (offset, _) in enumerate(extents, first))
     # The format can quote neither white space nor an empty extension, for which the name stands.
     extensions = [_SPACE.sub(b"_", os.fsencode(text)) for text in listing.extensions]

@@ -8,8 +8,9 @@ import torch
 
 from torchdali._dali.data.batch import Batch
 from torchdali._dali.formats.records import RecordFiles, Records, payloads_of
-from torchdali._io.formats.record_files import Format, Loaded
+from torchdali._io.formats.record_files import Loaded
 from torchdali._io.sources import Names
+from torchdali._program.types import RecordFormat
 
 
 class RecordIO(Records):
@@ -17,7 +18,7 @@ class RecordIO(Records):
         """One index may span all the files, as if they lay end to end."""
         spans = index_paths is not None and len(index_paths) == 1
         files = RecordFiles(
-            Format.RECORDIO,
+            RecordFormat.RECORDIO,
             paths,
             [*index_paths] * len(paths) if index_paths and spans else index_paths,
         )

@@ -12,15 +12,9 @@ from numpy.typing import NDArray
 from torchdali._dali.data.batch import Batch
 from torchdali._dali.data.files import Files
 from torchdali._dali.data.op_context import op_context
-from torchdali._io.formats.record_files import (
-    Failure,
-    FileSet,
-    Format,
-    Listing,
-    Loaded,
-    parse_index,
-)
+from torchdali._io.formats.record_files import Failure, FileSet, Listing, Loaded, parse_index
 from torchdali._io.sources import Bundle, Names
+from torchdali._program.types import RecordFormat
 from torchdali._runtime.threads import Threads
 
 _Result = TypeVar("_Result")
@@ -59,7 +53,7 @@ class RecordFiles:
 
     def __init__(
         self,
-        format: Format,
+        format: RecordFormat,
         paths: Sequence[str],
         index_paths: Sequence[str] | None = None,
         features: Sequence[str] = (),

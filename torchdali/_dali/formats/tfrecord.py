@@ -11,8 +11,9 @@ from torchdali._dali.data.batch import Batch
 from torchdali._dali.data.op_context import op_context
 from torchdali._dali.formats.records import RecordFiles, Records, payloads_of
 from torchdali._io.formats.features import DTYPES, LIST_TYPES, STRING, Feature
-from torchdali._io.formats.record_files import Format, ListType, Loaded
+from torchdali._io.formats.record_files import ListType, Loaded
 from torchdali._io.sources import Names
+from torchdali._program.types import RecordFormat
 
 
 class TFRecords(Records):
@@ -22,7 +23,7 @@ class TFRecords(Records):
         index_paths: Sequence[str] | None,
         features: Mapping[str, Feature],
     ) -> None:
-        files = RecordFiles(Format.TFRECORD, paths, index_paths, list(features))
+        files = RecordFiles(RecordFormat.TFRECORD, paths, index_paths, list(features))
         self._features = list(features.items())
         # A type and a length that need no further checks. Comparing bytes is quicker than numpy.
         self._usual_lists = [

@@ -10,8 +10,9 @@ import torch
 
 from torchdali._dali.data.batch import Batch
 from torchdali._dali.formats.records import RecordFiles, Records, payloads_of
-from torchdali._io.formats.record_files import Format, Listing, Loaded
+from torchdali._io.formats.record_files import Listing, Loaded
 from torchdali._io.sources import Names
+from torchdali._program.types import RecordFormat
 
 _HEADER_BYTES = 512
 
@@ -28,7 +29,7 @@ class WebDataset(Records):
         case_sensitive: bool,
         when_missing: str,
     ) -> None:
-        self._files = RecordFiles(Format.WEBDATASET, paths, index_paths)
+        self._files = RecordFiles(RecordFormat.WEBDATASET, paths, index_paths)
         self._outputs = outputs
         self._dtypes = dtypes
         self._fold = str if case_sensitive else str.lower

@@ -17,8 +17,6 @@ from torchdali._program.types import Range, RecordField, RecordFormat, TarMember
 from torchdali._runtime.memory import NOTHING, host_buffer
 from torchdali._runtime.native import ops
 
-Format = RecordFormat
-
 
 class Failure(Exception):
     """`place` is an offset, a line of an index, or the number of one of a batch's extents."""
@@ -58,17 +56,19 @@ def _listing(outcome: Any) -> Listing:
     )
 
 
-def parse_index(format: Format, index: NDArray[np.uint8]) -> Listing:
+def parse_index(format: RecordFormat, index: NDArray[np.uint8]) -> Listing:
     return _listing(ops().parse_record_index(int(format), torch.from_numpy(index)))
 
 
 class FileSet:
     """Some of its files stay open until it is dropped."""
 
-    def __init__(self, format: Format, paths: Sequence[str], features: Sequence[str] = ()) -> None:
+    def __init__(
+        self, format: RecordFormat, paths: Sequence[str], features: Sequence[str] = ()
+    ) -> None:
         self._format = int(format)
         self._features = pack_paths(features) if features else NOTHING
-        self._outputs = 2 if format == Format.RECORDIO else len(features)
+        self._outputs = 2 if format == RecordFormat.RECORDIO else len(features)
         absolute = [os.path.join(os.getcwd(), path) for path in paths]
         self._handle: int = ops().create_file_set(pack_paths(absolute))
         weakref.finalize(self, _destroy, self._handle, os.getpid()).atexit = False

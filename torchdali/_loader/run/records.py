@@ -78,7 +78,7 @@ class Records:
         self._settings = settings
         self._numbers = itertools.count()
         self._entries: dict[int, _Record | Outcome] = {}
-        self._open: dict[int, _Record] = {}  # By the stats's id.
+        self._open: dict[int, _Record] = {}  # By the id of the loader's stats.
         self._failure = FailureWatch()
         # Unlike atexit, this runs in multiprocessing's forked children too, and only in this one.
         multiprocessing.util.Finalize(None, self._finish, exitpriority=0)
