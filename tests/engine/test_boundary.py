@@ -17,7 +17,7 @@ from torchdali._program.types import Arrangement, EventKind, PassOrder, RecordFo
 from torchdali._runtime import native
 from torchdali._runtime.memory import NOTHING
 from torchdali._runtime.tasks import MIX, REMAP
-from torchdali._tracing.transport.batches import Work
+from torchdali._tracing.transport.batches import RenderRequest
 from torchdali._tracing.transport.slabs import SlabPool
 
 CPU = torch.device("cpu")
@@ -221,7 +221,7 @@ def test_the_pools_operators_check_their_arguments(tmp_path):
 def test_a_job_keeps_the_slab_of_an_abandoned_batch():
     slabs = SlabPool()
     parts = [PROGRAMS.nodes.numpy().tobytes(), PROGRAMS.tables.numpy().tobytes(), FILE]
-    work = Work(
+    work = RenderRequest(
         lease=slabs.fill(parts),
         step_bytes=len(parts[0]),
         table_bytes=len(parts[1]),

@@ -45,7 +45,8 @@ def test_a_file_that_fails_as_it_loads_is_skipped_by_name(route, tmp_path):
         path.write_bytes(file[:1000] + b"\xff\xc4" + file[1000:])
     dataset = dataset_of(list(map(str, paths)), None)
     loader = DataLoader(dataset, device="cpu", route=route, on_error="skip")
-    assert list(loader) == []
+    with pytest.raises(OSError, match="no file of the epoch could be read"):
+        list(loader)
     assert loader.report().skipped == list(map(str, paths))
 
 
