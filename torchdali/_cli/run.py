@@ -37,6 +37,16 @@ def add_parser(commands: Any) -> None:
         help="for accelerated images: cpu, cuda or cuda:N (default: the GPU, if there is one)",
     )
     parser.add_argument(
+        "--trace-arrays",
+        action="store_true",
+        help="also accelerate numpy and OpenCV code, which then gets stand-ins for its arrays",
+    )
+    parser.add_argument(
+        "--exact",
+        action="store_true",
+        help="leave to their libraries the operations that torchdali does not match bit for bit",
+    )
+    parser.add_argument(
         "--verify",
         action="store_true",
         help="compare each loader's first batches with torch's, and fail if they differ",
@@ -96,4 +106,10 @@ def _export_options(options: argparse.Namespace) -> None:
         start_report(report := os.path.abspath(options.report))
     if options.device is not None:
         os.environ[DEVICE_VARIABLE] = options.device
-    RunSettings(options.route or outer.route, options.verify or outer.verify, report).export()
+    RunSettings(
+        route=options.route or outer.route,
+        verify=options.verify or outer.verify,
+        report=report,
+        trace_arrays=options.trace_arrays or outer.trace_arrays,
+        exact=options.exact or outer.exact,
+    ).export()

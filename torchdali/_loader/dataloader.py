@@ -67,6 +67,10 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
             or of this rank's share of the host's.
         max_consecutive_errors: With ``on_error``, more bad files in a row than this are an error.
             ``None`` allows any number.
+        trace_arrays: Also accelerates images that the dataset's own code holds as numpy arrays,
+            as with OpenCV and albumentations. That code then gets stand-ins for them.
+        exact: Leaves to their libraries the few operations whose results torchdali does not
+            match bit for bit. :meth:`report` names those that a dataset uses.
 
     The other arguments are torch's.
     """
@@ -81,6 +85,8 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         cache: CacheMode | None
         cache_bytes: float | None
         max_consecutive_errors: int | None
+        trace_arrays: bool
+        exact: bool
 
     # The loader that `torchdali run` injects turns these off.
     _moves_labels = True
@@ -124,6 +130,8 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         cache: CacheMode | None = None,
         cache_bytes: float | None = None,
         max_consecutive_errors: int | None = DEFAULT_ERROR_RUN,
+        trace_arrays: bool = False,
+        exact: bool = False,
     ) -> None:
         super().__init__(
             dataset,
@@ -155,6 +163,8 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
                 cache=cache,
                 cache_bytes=cache_bytes,
                 max_consecutive_errors=max_consecutive_errors,
+                trace_arrays=trace_arrays,
+                exact=exact,
             )
         )
 

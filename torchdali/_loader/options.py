@@ -19,7 +19,7 @@ from torchdali._loader.subclasses import codes_of, users_classes
 RouteName = Literal["auto", "compiled", "traced", "stock"]
 DEFAULT_ERROR_RUN = 200
 # Their valid values are common in any code, so a value does not show that it is meant for us.
-_EVERYDAY_NAMES = "device", "dtype", "memory_format"
+_EVERYDAY_NAMES = "device", "dtype", "memory_format", "exact"
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class Options:
     cache: CacheMode | None = None
     cache_bytes: float | None = None
     max_consecutive_errors: int | None = DEFAULT_ERROR_RUN
+    trace_arrays: bool = False
+    exact: bool = False
 
     def __post_init__(self) -> None:
         parse_device(self.device)
@@ -43,6 +45,9 @@ class Options:
         _check_choice("shard", self.shard, (None, *get_args(ShardMode)))
         _check_choice("on_error", self.on_error, get_args(OnError))
         check_caching(self.cache, self.cache_bytes)
+        for name in "trace_arrays", "exact":
+            if type(value := getattr(self, name)) is not bool:
+                raise ValueError(f"{name} must be True or False, got {value!r}")
         limit = self.max_consecutive_errors
         if limit is not None and (type(limit) is not int or limit < 1):
             raise ValueError(
@@ -78,7 +83,7 @@ def with_subclass_attributes(options: Options, loader: object, shown: frozenset[
     """Applies the attributes of a subclass's instance that are meant as options.
 
     `shown` names those that the loader set itself. A value that the option cannot take is the
-    subclass's own, and so is any `device`, `dtype` or `memory_format` that its code assigns.
+    subclass's own, and so is any of `_EVERYDAY_NAMES` that its code assigns.
     """
     kind: type = type(loader)
     attributes, own = vars(loader), _assigned_names(kind)

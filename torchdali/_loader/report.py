@@ -31,6 +31,8 @@ class Report:
     pillow_decoded: int
     #: On the traced route, the calls that needed real pixels, and how often.
     forced: dict[str, int]
+    #: The operations that may differ slightly from their libraries', and how often each was used.
+    inexact: dict[str, int] = field(default_factory=dict)
     #: The files that ``on_error`` left out or replaced, each once.
     skipped: list[str]
     #: The files that ``cache`` holds now.
@@ -50,6 +52,7 @@ class Report:
             ("samples", f"{self.samples:,}"),
             ("accelerated", f"{self.accelerated:,} of {self.images:,} images"),
             ("pillow_decoded", f"{self.pillow_decoded:,}"),
+            *(("inexact", f"{name}, {count:,} times") for name, count in self.inexact.items()),
             *(("skipped", name) for name in self.skipped[:_MOST_SKIPPED_SHOWN]),
             *([("skipped", f"and {unshown:,} more")] if unshown > 0 else []),
             *([("cached", cached)] if self.cached_bytes else []),
@@ -74,7 +77,9 @@ class LoaderStats:
     causes: Counter[str] = field(default_factory=Counter)
     libraries: Counter[str] = field(default_factory=Counter)  # Opened images, by library.
     undeferred: Counter[str] = field(default_factory=Counter)
+    inexact: Counter[str] = field(default_factory=Counter)
     has_warned: bool = False
+    has_paused: bool = False
     # Prefetchers such as timm's read a batch on a side stream and drop it. Holding it for two more
     # calls keeps its memory from being reused until their main stream has waited for that read.
     recent_batches: deque[Any] = field(default_factory=lambda: deque(maxlen=2))

@@ -36,7 +36,12 @@ class TracingCollate:
     """Stands in for the loader's collate_fn, and with `start_worker` for its worker_init_fn."""
 
     def __init__(
-        self, loader: Any, dtype: torch.dtype | None, memory_format: torch.memory_format | None
+        self,
+        loader: Any,
+        dtype: torch.dtype | None,
+        memory_format: torch.memory_format | None,
+        trace_arrays: bool = False,
+        exact: bool = False,
     ) -> None:
         self._collate: Callable[[Any], Any] = loader.collate_fn
         self._init_worker: Callable[[int], None] | None = loader.worker_init_fn
@@ -46,7 +51,7 @@ class TracingCollate:
         # Such a dataset may hold samples for later batches.
         self._is_iterable = isinstance(loader.dataset, IterableDataset)
         self._distrusted = distrusted_steps()
-        self._tracer = Tracer()
+        self._tracer = Tracer(trace_arrays, exact)
         self._slabs = SlabPool()
         self._survivors = Survivors()
         self._latest: TracedBatch | None = None  # Without workers, until `tracing` ends.

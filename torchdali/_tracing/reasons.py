@@ -10,6 +10,7 @@ KEPT = "keeping an image that is smaller than its file"
 KEPT_COMBINED = "keeping an image that is pasted or blended"
 ODD_JPEGS = "progressive, CMYK or damaged JPEG files"
 OTHER_THREADS = "files that other threads opened"
+PAUSED = "files that were opened while tracing was paused"
 LARGE_JPEGS = "JPEG files above the main process's MAX_IMAGE_PIXELS"
 
 _TRANSFORM_LIBRARIES = "torchvision.transforms", "timm.data"
@@ -18,6 +19,7 @@ _ON_THE_BATCH = "apply it to the batch, on the GPU"
 _ADVICE = [
     ("replaced", "", "remove the replacement, or make that change in a transform of your own"),
     ("MAX_IMAGE_PIXELS", "", "set that limit in the main process too"),
+    ("was paused", "", "it pauses while most images need their pixels, for the reasons given"),
     ("other threads", "", "open them in the thread that calls the dataset"),
     ("^progressive, ", "", "save them again as baseline RGB JPEGs; `torchdali check` lists them"),
     (r"^\w+ masks$", "", "masks are quick to decode, so nothing needs to change"),

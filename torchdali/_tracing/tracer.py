@@ -14,6 +14,7 @@ from PIL import Image
 from torchdali._compat import modules
 from torchdali._tracing.hooks import patching
 from torchdali._tracing.hooks.counting import OpenCounter, running_counter
+from torchdali._tracing.pausing import Pause
 from torchdali._tracing.proxies import keeping
 from torchdali._tracing.reasons import blame, name_of, transform_at
 
@@ -27,13 +28,17 @@ _PUBLIC_NAMES = {"__array_interface__": "numpy.asarray or numpy.array"}
 
 @dataclass
 class Tally:
-    opened: int = 0  # Calls of Image.open that gave an image.
+    opened: int = 0  # Images that were opened by a call that can defer them.
+    deferred: int = 0  # Those that were deferred.
+    forced_files: int = 0  # Deferred files that were decoded in the worker after all.
     pillow_decoded: int = 0
     forced: Counter[str] = field(default_factory=Counter)  # By call.
     # The same events, by the argument at fault and the transform, where these are known.
     causes: Counter[str] = field(default_factory=Counter)
     undeferred: Counter[str] = field(default_factory=Counter)  # By kind of file.
     libraries: Counter[str] = field(default_factory=Counter)  # Opened images, by library.
+    inexact: Counter[str] = field(default_factory=Counter)  # By operation.
+    was_paused: bool = False
 
     @property
     def images(self) -> int:
@@ -42,8 +47,11 @@ class Tally:
 
 
 class Tracer(OpenCounter):
-    def __init__(self) -> None:
+    def __init__(self, trace_arrays: bool = False, exact: bool = False) -> None:
         super().__init__()
+        self.trace_arrays = trace_arrays
+        self.exact = exact
+        self._pause = Pause()
         self.started_ns = time.time_ns()
         self.has_deferred = False
         # A tracer is made in the main process, where the engine runs.
@@ -75,9 +83,16 @@ class Tracer(OpenCounter):
             changed = patching.notice_replacements()
             self._close_looks = _CLOSE_LOOKS if changed else self._close_looks - 1
 
+    def allows_inexact(self, operation: str) -> bool:
+        """Ask last, just before recording an operation whose result may not be its library's."""
+        if not self.exact:
+            self.tally.inexact[operation] += 1
+        return not self.exact
+
     def begin_batch(self) -> None:
         """Call it when a batch is collated."""
         keeping.end_batch()
+        self._pause.end_batch(self.tally.images, self.tally.deferred, self.tally.forced_files)
         self._made_batch = True
         self._clear()
 
@@ -92,7 +107,8 @@ class Tracer(OpenCounter):
 
     def _clear(self) -> None:
         self.take()
-        self.tally = Tally(libraries=self._counts)
+        self.is_paused = self._pause.is_on  # Then files are left to their libraries.
+        self.tally = Tally(libraries=self._counts, was_paused=self.is_paused)
         self._has_looked = False
         self.collating = False
         self.tape: Any = None

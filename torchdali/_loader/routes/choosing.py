@@ -108,6 +108,7 @@ def write_report(
         accelerated=stats.accelerated,
         pillow_decoded=stats.pillow_decoded,
         forced=dict(stats.forced),
+        inexact=dict(stats.inexact),
         skipped=list(stats.skipped),
         cached_files=use.files,
         cached_bytes=use.bytes,

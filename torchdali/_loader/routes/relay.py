@@ -91,15 +91,17 @@ class Relay:
         self.counts = counts
         self.tracing = None
         if traces:
-            self.tracing = TracingCollate(loader, options.dtype, options.memory_format)
+            self.tracing = TracingCollate(
+                loader, options.dtype, options.memory_format, options.trace_arrays, options.exact
+            )
         self._counter = OpenCounter() if counts and not traces else None
         self._on_error = options.on_error
-        self._settings = traces, counts, options.on_error, options.format
+        self._settings = _settings_of(traces, counts, options)
         self._order: Order | None = None
         self._indices: Iterator[object] = iter(())
 
     def serves(self, traces: bool, counts: bool, options: Options) -> bool:
-        return self._settings == (traces, counts, options.on_error, options.format)
+        return self._settings == _settings_of(traces, counts, options)
 
     def hooked(self) -> contextlib.AbstractContextManager[None]:
         """For a loader without workers, whose dataset runs in the caller."""
@@ -154,6 +156,11 @@ class Relay:
             self._order, self._indices = order, indices
             changes["batch_sampler" if batched else "sampler"] = self
         return changes | {"worker_init_fn": start_worker}
+
+
+def _settings_of(traces: bool, counts: bool, options: Options) -> tuple[object, ...]:
+    """What workers take with them as they start."""
+    return traces, counts, options.on_error, options.format, options.trace_arrays, options.exact
 
 
 def _plain_copy(loader: DataLoader[object]) -> DataLoader[object]:

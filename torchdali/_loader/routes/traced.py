@@ -203,7 +203,15 @@ class TracedEpoch(StockEpoch):
         stats.forced.update(tally.forced)
         stats.causes.update(tally.causes)
         stats.undeferred.update(tally.undeferred)
-        stats.uses_pillow = bool(stats.uses_pillow or tally.libraries[PILLOW])
+        stats.inexact.update(tally.inexact)
+        stats.uses_pillow = bool(stats.uses_pillow or tally.opened or tally.libraries[PILLOW])
+        if tally.was_paused and not stats.has_paused:
+            stats.has_paused = True
+            cause = max(stats.causes, key=stats.causes.__getitem__, default="the dataset")
+            warn(
+                f"torchdali has stopped deferring images, since {cause} needs the pixels of most. "
+                "See the loader's report()."
+            )
         if not stats.uses_pillow and self._required:
             raise ValueError(f"route='traced' cannot serve this loader: {stats.why_no_pillow()}")
         if not (stats.has_warned or is_quiet) and (problem := self._slow_path(manifest)):

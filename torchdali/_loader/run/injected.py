@@ -32,7 +32,12 @@ class DataLoader(dataloader.DataLoader[_Sample]):
     _route_of_run = "auto"
 
     def _default_options(self) -> Mapping[str, object]:
-        return {"route": self._route_of_run}
+        settings = _settings() or RunSettings()
+        return {
+            "route": self._route_of_run,
+            "trace_arrays": settings.trace_arrays,
+            "exact": settings.exact,
+        }
 
     def _on_epoch(self) -> None:
         if (settings := _settings()) is None:

@@ -11,6 +11,8 @@ class RunSettings(NamedTuple):
     route: str = "auto"
     verify: bool = False
     report: str | None = None  # An absolute path.
+    trace_arrays: bool = False
+    exact: bool = False
 
     def export(self) -> None:
         os.environ[_VARIABLE] = json.dumps(self._asdict())

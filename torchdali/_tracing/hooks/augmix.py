@@ -14,6 +14,7 @@ from torchdali._program import operations as ops
 from torchdali._tracing.hooks.patching import intercepts
 from torchdali._tracing.proxies.graphs import join
 from torchdali._tracing.proxies.images import derive, recording_of
+from torchdali._tracing.proxies.media import Array, OnArray
 from torchdali._tracing.proxies.recording import Recording
 
 _Floats = NDArray[np.float32]
@@ -27,24 +28,25 @@ class _AugMix(Protocol):
 _Mix = Callable[[_AugMix, Image.Image, _Floats, float], Image.Image]
 
 
-def _weigh(image: Image.Image, weight: np.float32) -> _Floats:
+def _weigh(image: Image.Image | Array, weight: np.float32) -> _Floats:
     return weight * np.asarray(image, dtype=np.float32)
 
 
-def _add_weighted(total: _Floats, image: Image.Image, weight: np.float32) -> _Floats:
+def _add_weighted(total: _Floats, image: Array, weight: np.float32) -> _Floats:
     return total + _weigh(image, weight)
 
 
-def _truncate(total: _Floats) -> Image.Image:
-    return Image.fromarray(total.clip(0, 255).astype(np.uint8))
+def _truncate(total: _Floats) -> NDArray[np.uint8]:
+    return total.clip(0, 255).astype(np.uint8)
 
 
 def weighted_sum(parts: Sequence[Recording], weights: _Floats) -> Recording | None:
-    """Of images of one size and mode. Until the end, these recordings replay as arrays."""
-    total = parts[0].then(ops.weigh(weights[0]), (_weigh, weights[0]))
+    """Of images of one size and mode."""
+    total = parts[0].then(ops.weigh(weights[0]), (OnArray(_weigh), weights[0]))
     for part, weight in zip(parts[1:], weights[1:], strict=True):
-        total = total and join(total, part, ops.add_weighted(weight), (_add_weighted, weight))
-    return total and total.then(ops.truncate(), (_truncate,))
+        call = OnArray(_add_weighted), weight
+        total = total and join(total, part, ops.add_weighted(weight), call)
+    return total and total.then(ops.truncate(), (OnArray(_truncate),))
 
 
 def _mix(augmix: _AugMix, image: Image.Image, weights: _Floats, share: float) -> Image.Image:
@@ -63,7 +65,7 @@ def _mix(augmix: _AugMix, image: Image.Image, weights: _Floats, share: float) ->
     total = np.zeros_like(image, dtype=np.float32)
     for result, weight in zip(results, weights, strict=True):
         total += _weigh(result, weight)
-    return Image.blend(image, _truncate(total), share)
+    return Image.blend(image, Image.fromarray(_truncate(total)), share)
 
 
 @functools.cache

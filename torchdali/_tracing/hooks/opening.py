@@ -23,7 +23,7 @@ from torchdali._tracing.hooks.patching import Purpose, intercepts
 from torchdali._tracing.proxies.files import File, has_spare_descriptors
 from torchdali._tracing.proxies.opened_images import opened
 from torchdali._tracing.proxies.recording import Recording
-from torchdali._tracing.reasons import LARGE_JPEGS, ODD_JPEGS, OTHER_THREADS
+from torchdali._tracing.reasons import LARGE_JPEGS, ODD_JPEGS, OTHER_THREADS, PAUSED
 from torchdali._tracing.tracer import Tracer, current_tracer, state
 
 _SIGNATURE = b"\xff\xd8\xff"
@@ -88,7 +88,9 @@ def _open(original: Any, fp: Any, mode: Any = "r", formats: Any = None) -> Any:
 def _open_traced(original: Any, fp: Any, mode: Any, formats: Any, tracer: Tracer) -> Any:
     order = Image.ID if formats is None else formats
     image = kind = None
-    if mode == "r" and isinstance(order, (list, tuple)) and "JPEG" in order:
+    if tracer.is_paused:
+        kind = PAUSED
+    elif mode == "r" and isinstance(order, (list, tuple)) and "JPEG" in order:
         try:
             is_file = type(fp) is io.BufferedReader  # The usual case spares two slow checks.
             if not is_file and isinstance(fp, (str, bytes, os.PathLike)):
@@ -175,6 +177,7 @@ def _screen(
     if not (is_full and is_old and has_spare_descriptors() and file.release()):
         tracer.held_bytes += len(data)
     tracer.has_deferred = True
+    tracer.tally.deferred += 1
     return Recording(file, (width, height), "L" if channels == 1 else "RGB")
 
 
@@ -189,7 +192,7 @@ def _engine_would_object(pixels: int, limit: float) -> bool:
 
 def _count_undeferred(image: Image.Image, kind: str | None, tracer: Tracer) -> None:
     is_jpeg = image.format in ("JPEG", "MPO")
-    if kind is None and not is_jpeg and len(image.getbands()) == 1:
+    if kind in (None, PAUSED) and not is_jpeg and len(image.getbands()) == 1:
         tracer.masks[id(image)] = str(image.format)
         tracer.tally.undeferred[f"{image.format} masks"] += 1
         return

@@ -94,6 +94,7 @@ class File:
         if not self._counted and (tracer := current_tracer()) is not None:
             self._counted = True
             tracer.tally.pillow_decoded += 1
+            tracer.tally.forced_files += 1
 
     def decoded(self) -> Image.Image:
         """The caller must not change it."""

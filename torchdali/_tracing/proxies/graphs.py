@@ -6,6 +6,7 @@ from PIL import Image
 
 from torchdali._program import operations as ops
 from torchdali._program.schema import Node
+from torchdali._tracing.proxies.media import Pixels, as_image, replay_call
 from torchdali._tracing.proxies.recording import Call, File, Recording, Size, is_distrusted
 
 # Each is a pass over the whole image. A graph has no more shared images than joins, so it cannot
@@ -29,7 +30,7 @@ class Graph(Recording):
     ) -> None:
         super().__init__(parent.file if parent else File(b"", ""), size, mode, step, parent, call)
         self.second = second  # `call` gets its image after the parent's.
-        self.in_place = False  # Whether `call` changes the parent's image, and returns nothing.
+        self.in_place = False  # Whether `call` is Pillow's, and changes the parent's image.
         self._files: frozenset[File] = frozenset()
         self.joins: frozenset[object] = frozenset([object()] if second else ())
         for each in filter(None, (parent, second)):
@@ -73,42 +74,43 @@ class Graph(Recording):
         write(self)
         return source, b"".join(nodes)
 
-    def realise(self, decoded: Image.Image | None = None) -> Image.Image:
+    def replay(self, decoded: Image.Image | None = None) -> Pixels:
         if self.parent is None:
-            return self.call[0](*self.call[1:])  # type: ignore[no-any-return]
-        shared, made = _shared(self), dict[Recording, Image.Image]()
+            function, *arguments = self.call
+            return replay_call(function, (), arguments)
+        shared, made = _shared(self), dict[Recording, Pixels]()
 
-        def make(last: Recording) -> Image.Image:
+        def make(last: Recording) -> Pixels:
             start, run = _run_to(last, made.__contains__)
-            image = made[start] if start is not None else make_first(run[0])
+            pixels = made[start] if start is not None else make_first(run[0])
             for each in run:
                 if each.parent is not None:
-                    image = replay(each, image)
+                    pixels = make_next(each, pixels)
                 if each in shared:
-                    made[each] = image
-            return image
+                    made[each] = pixels
+            return pixels
 
-        def make_first(first: Recording) -> Image.Image:
+        def make_first(first: Recording) -> Pixels:
             if isinstance(first, Graph):
-                return first.realise()
+                return first.replay()
             return (decoded if first.file is self.file else None) or first.file.decoded()
 
-        def replay(each: Recording, image: Image.Image) -> Image.Image:
+        def make_next(each: Recording, pixels: Pixels) -> Pixels:
             function, *arguments = each.call
-            if isinstance(each, Graph) and each.second is not None:
-                arguments.insert(0, make(each.second))
+            second = each.second if isinstance(each, Graph) else None
+            others = () if second is None else (make(second),)
             if not (isinstance(each, Graph) and each.in_place):
-                return function(image, *arguments)  # type: ignore[no-any-return]
+                return replay_call(function, (pixels, *others), arguments)
+            image = as_image(pixels)
             if each.parent in shared or (each.parent and not each.parent.call):
                 image = image.copy()  # Others need it, or it is a file's.
-            function(image, *arguments)
+            replay_call(function, (image, *others), arguments)
             return image
 
-        image = make(self)
-        image.load()  # A replayed Image.new has no pixels until then.
+        pixels = make(self)
         for file in self._files:
             file.realise_kept_images()
-        return image
+        return pixels
 
 
 def join(

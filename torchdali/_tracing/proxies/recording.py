@@ -1,4 +1,4 @@
-"""A file and what has been done to it: as steps for the engine, and as calls for Pillow."""
+"""A file and what has been done to it: as steps for the engine, and as calls to replay."""
 
 from collections.abc import Callable, Collection
 from typing import Any
@@ -7,6 +7,7 @@ from PIL import Image
 
 from torchdali._program.schema import Node, operation_of
 from torchdali._tracing.proxies.files import File
+from torchdali._tracing.proxies.media import Pixels, as_image, replay_call
 
 __all__ = ["Call", "File", "Recording", "Size", "distrusted", "is_distrusted"]
 
@@ -62,14 +63,19 @@ class Recording:
         return number_of(self.file), self.steps
 
     def realise(self, decoded: Image.Image | None = None) -> Image.Image:
-        """A new image, made by Pillow. `decoded` spares it a decode of `file`."""
+        """A new image, made by the libraries. `decoded` spares it a decode of `file`."""
+        image = as_image(self.replay(decoded))
+        image.load()  # A replayed Image.new has no pixels until then.
+        return image
+
+    def replay(self, decoded: Image.Image | None = None) -> Pixels:
+        """As `realise`, but it gives whatever the last call gives."""
         calls, recording = [], self
         while recording.parent is not None:
             calls.append(recording.call)
             recording = recording.parent
-        image = decoded or self.file.decoded()
+        pixels: Pixels = decoded or self.file.decoded()
         for function, *arguments in reversed(calls or [(Image.Image.copy,)]):
-            image = function(image, *arguments)
-        image.load()  # A replayed Image.new has no pixels until then.
+            pixels = replay_call(function, (pixels,), arguments)
         self.file.realise_kept_images()
-        return image
+        return pixels
