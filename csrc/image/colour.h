@@ -47,6 +47,11 @@ TD_PORTABLE Pixel recolour(const op::Grey&, const EffectTask&, Pixel pixel) {
   return grey_pixel(grey_of(pixel));
 }
 
+TD_PORTABLE Pixel recolour(const op::ShuffleChannels& node, const EffectTask&, Pixel pixel) {
+  return channel_of(pixel, node.red) | channel_of(pixel, node.green) << 8 |
+         channel_of(pixel, node.blue) << 16;
+}
+
 TD_PORTABLE Pixel recolour(const op::Brightness& node, const EffectTask&, Pixel pixel) {
   return enhance(0, pixel, node.factor);
 }

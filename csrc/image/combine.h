@@ -1,6 +1,8 @@
 // Effects that fill, combine or average images.
 #pragma once
 
+#include <cmath>
+
 #include "image/colour.h"
 
 namespace torchdali::image {
@@ -18,6 +20,19 @@ TD_PORTABLE Pixel make_pixel(const op::Paste& node, const EffectTask& task, int 
 
 TD_PORTABLE Pixel make_pixel(const op::Blend& node, const EffectTask& task, int x, int y) {
   return enhance(task.at(x, y), task.at(x, y, 1), node.alpha);
+}
+
+TD_PORTABLE Pixel make_pixel(const op::TakeChannels& node, const EffectTask& task, int x, int y) {
+  const Pixel taken = node.red * 0xFF | node.green * 0xFF00 | node.blue * 0xFF0000;
+  return (task.at(x, y) & ~taken) | (task.at(x, y, 1) & taken);
+}
+
+TD_PORTABLE Pixel make_pixel(const op::MixRounded& node, const EffectTask& task, int x, int y) {
+  const Pixel first = task.at(x, y), second = task.at(x, y, 1);
+  return by_channel([&](int c) {
+    return saturate(rintf(node.first_weight * channel_of(first, c) +
+                          node.second_weight * channel_of(second, c)));
+  });
 }
 
 // Cells at the right and bottom edges are smaller. Pillow divides by a truncated reciprocal.

@@ -38,6 +38,7 @@ Slot = Annotated[int, within(0, MOST_KEPT - 1)]
 Side = Annotated[int, within(1, LONGEST_SIDE)]
 Place = Annotated[int, within(-LONGEST_SIDE, LONGEST_SIDE)]
 Radius = Annotated[float, Scalar("f", "float", 0, LONGEST_SIDE)]
+Channel = Annotated[int, within(0, 2)]
 Unsigned = Annotated[int, Scalar("I", "uint32_t")]
 Matrix = Annotated[Sequence[float], doubles(8)]
 
@@ -361,6 +362,23 @@ def grey() -> None:
     """Pillow's conversion to mode L."""
 
 
+def _merged(*planes: "Image") -> "Image":
+    from PIL import Image  # The build reads this module without Pillow.
+
+    return Image.merge("RGB", planes)
+
+
+@operation(
+    Traits(
+        is_effect=True,
+        needs_colour=True,
+        examples=[Example((2, 0, 0), lambda image: _merged(*map(image.getchannel, "BRR")))],
+    )
+)
+def shuffle_channels(red: Channel, green: Channel, blue: Channel, /) -> None:
+    """Each field names the input's channel from which that of the output is taken."""
+
+
 @operation(Traits(is_effect=True, examples=[Example((1.7,))]))
 def brightness(factor: Float, /) -> None:
     """Pillow's enhancement: zero gives black, and one the image itself."""
@@ -461,7 +479,31 @@ def blend(alpha: Float, /) -> None:
     """Pillow's. Zero gives the first image, and one the second."""
 
 
+def _with_other_green(first: "Image", second: "Image") -> "Image":
+    return _merged(first.getchannel("R"), second.getchannel("G"), first.getchannel("B"))
+
+
+@operation(
+    Traits(
+        takes=(BYTES, BYTES),
+        same_sizes=True,
+        channels=3,
+        is_effect=True,
+        examples=[Example((False, True, False), _with_other_green)],
+    )
+)
+def take_channels(red: Flag, green: Flag, blue: Flag, /) -> None:
+    """The flagged channels are the second image's, and the others the first's."""
+
+
 # Sums in float32, as numpy makes them.
+
+
+@operation(
+    Traits(takes=(BYTES, BYTES), same_sizes=True, is_effect=True, examples=[Example((0.3, 0.7))])
+)
+def mix_rounded(first_weight: Float, second_weight: Float, /) -> None:
+    """Adds a multiple of each image, clips to the range of a byte, and rounds halves to even."""
 
 
 @operation(Traits(gives=FLOATS, is_effect=True, examples=[Example((0.3,))]))
