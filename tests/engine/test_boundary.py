@@ -17,6 +17,7 @@ from torchdali._program.types import Arrangement, EventKind, PassOrder, RecordFo
 from torchdali._runtime import native
 from torchdali._runtime.memory import NOTHING
 from torchdali._runtime.tasks import MIX, REMAP
+from torchdali._tracing.proxies.tape import Tape
 from torchdali._tracing.transport.batches import RenderRequest
 from torchdali._tracing.transport.slabs import SlabPool
 
@@ -231,7 +232,7 @@ def test_a_job_keeps_the_slab_of_an_abandoned_batch():
         sizes=np.array([[16, 8]]),
         blocks=[Block((3, 8, 16), torch.uint8)],
         real_images=[],
-        tape=[],
+        tape=Tape(),
         tape_inputs=[],
         has_format=False,
     )

@@ -46,6 +46,13 @@ def through_views(images, labels):
     return images, half.permute(0, 2, 3, 1), torch.cat([images, images.flip(3)])
 
 
+def into_a_canvas(samples):
+    canvas = torch.zeros(len(samples), 3, 20, 20)
+    for place, (image, _) in zip(canvas, samples, strict=True):
+        place[:, :12, :17] += image
+    return canvas
+
+
 def timms_mixup(mode):
     def change(images, labels):
         from timm.data import Mixup
@@ -63,6 +70,7 @@ ACCELERATED = {
     "timm's element mixing": after_default(timms_mixup("elem")),
     "views": after_default(through_views),
     "normalizing": after_default(lambda images, _: (images - torch.ones(1, 3, 1, 1)) / 0.3),
+    "a canvas": into_a_canvas,
     "a named tuple": after_default(Pair),
     "the same twice": after_default(lambda images, _: [images, {"again": images}]),
     "another axis": lambda samples: torch.stack([image for image, _ in samples], dim=1),
@@ -79,22 +87,14 @@ def test_accelerated(name, workers, folder, device):
     assert_traces_exactly(dataset, device, collate_fn=ACCELERATED[name], num_workers=workers)
 
 
-def into_a_canvas(samples):
-    canvas = torch.zeros(len(samples), 3, 20, 20)
-    for place, (image, _) in zip(canvas, samples, strict=True):
-        place[:, :12, :17] += image
-    return canvas
-
-
 def forced_midway(images, labels):
     rolled = images.roll(1, 0)
     rolled[0].sub_(rolled.mean())
     return images.add_(rolled), rolled
 
 
-@pytest.mark.parametrize("collate", [into_a_canvas, after_default(forced_midway)])
-def test_forcing(collate, folder, device):
-    dataset = Transformed(folder, SMALL)
+def test_forcing(folder, device):
+    dataset, collate = Transformed(folder, SMALL), after_default(forced_midway)
     report = assert_traces_exactly(dataset, device, True, collate_fn=collate, num_workers=1)
     assert report.pillow_decoded == 23
 
@@ -106,7 +106,7 @@ def test_a_bad_index_into_the_batch_is_an_index_error(folder, device):
 
 
 def test_mixing_a_batch_with_a_forced_sample(folder, device):
-    noisy = v1.RandomApply([lambda tensor: tensor + torch.rand_like(tensor)], 0.3)
+    noisy = v1.RandomApply([lambda tensor: tensor.exp()], 0.3)
     dataset = Transformed(folder, v1.Compose([SMALL, noisy]))
     report = assert_traces_exactly(dataset, device, True, collate_fn=ACCELERATED["MixUp"])
     assert 0 < report.pillow_decoded < 23
@@ -152,7 +152,7 @@ def test_tv_images_keep_their_class(return_type, folder, device):
 @pytest.mark.parametrize("collate", [default_collate, ACCELERATED["MixUp"]])
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_dtype_and_memory_format(collate, dtype, folder, device):
-    noisy = v1.RandomApply([lambda tensor: tensor + torch.rand_like(tensor)], 0.2)
+    noisy = v1.RandomApply([lambda tensor: tensor.exp()], 0.2)
     dataset = Transformed(folder, v1.Compose([SMALL, v1.RandomErasing(value="random"), noisy]))
     formats = {"dtype": dtype, "memory_format": torch.channels_last, "device": device}
     loader = DataLoader(dataset, 23, collate_fn=collate, **formats)

@@ -86,7 +86,7 @@ def test_a_thumbnail_that_drafts_is_left_to_pillow(folder):
 def through_a_view(tensor):
     corner = tensor[:, :5, :5]
     tensor.mul_(2)
-    corner.add_(1)
+    corner.sqrt_()
     return tensor
 
 
@@ -102,15 +102,14 @@ def reshaped_in_place(tensor):
 
 
 ON_TENSORS = {
-    "randn_like": lambda tensor: tensor + torch.randn_like(tensor),
     "mean": lambda tensor: tensor - tensor.mean(),
     "numpy": lambda tensor: tensor.numpy(),
     "__array__": np.asarray,
-    "__getitem__": through_a_view,
+    "sqrt_": through_a_view,
     "exp_": through_an_alias,
     "unsqueeze_": reshaped_in_place,
-    "mul": lambda tensor: tensor * torch.arange(24),
-    "copy_": lambda tensor: torch.zeros(3, 20, 24).copy_(tensor),
+    "__getitem__": lambda tensor: tensor[tensor > 0.5],
+    "copy_": lambda tensor: torch.from_numpy(np.zeros((3, 20, 24))).copy_(tensor),
     "tolist": lambda tensor: torch.tensor(tensor.tolist()),
     "data": lambda tensor: tensor.data,
     "pickle": lambda tensor: pickle.loads(pickle.dumps(tensor)),

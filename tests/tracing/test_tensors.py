@@ -145,7 +145,7 @@ def test_batches_that_mix_formats(name, tmp_path, device):
         (tmp_path / f"{number}.jpg").write_bytes(encode(picture(30, 20, number), **option))
     dataset = Files(tmp_path, lambda path: FINISH(open_rgb(path)))
     report = assert_traces_exactly(dataset, device, True, batch_size=3, collate_fn=COLLATIONS[name])
-    assert report.pillow_decoded == (6 if name == "out" else 3)
+    assert report.pillow_decoded == 3
 
 
 def test_a_write_that_torch_refuses_is_refused_in_the_collate_fn(folder, device):
@@ -290,9 +290,9 @@ def test_the_import_needs_none_of_these_private_names():
 import torch, torchvision.transforms.v2
 from torchvision import tv_tensors
 del tv_tensors._torch_function_helpers, torch._C._len_torch_dispatch_stack
-from torchdali._tracing.proxies.tensor_ops import _returns_tv_tensors
-assert not _returns_tv_tensors()
+from torchdali._tracing.proxies.tensor_ops import returns_tv_tensors
+assert not returns_tv_tensors()
 tv_tensors.set_return_type("TVTensor")
-assert _returns_tv_tensors()
+assert returns_tv_tensors()
 """
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -22,6 +22,26 @@ swap_tensor_values = getattr(torch._C, "_swap_tensor_impl", None)
 guard_memory: Callable[[torch.Tensor, str], None] = getattr(
     torch._C, "_set_storage_access_error_msg", lambda tensor, message: None
 )
+is_alias_of: Callable[[torch.Tensor, torch.Tensor], bool] = torch._C._is_alias_of
+_count_storage_users = getattr(torch._C, "_storage_Use_Count", None)
+# It counts the tensors on a storage, and the storage's own Python object.
+storage_use_count: Callable[[torch.UntypedStorage], int] | None = _count_storage_users and (
+    lambda storage: _count_storage_users(storage._cdata)
+)
+
+
+def use_count(tensor: torch.Tensor) -> int:
+    """The holders of the native tensor: its Python object, its views, and any native code."""
+    return int(tensor._use_count())  # type: ignore[attr-defined]
+
+
+def base_of(tensor: torch.Tensor) -> torch.Tensor | None:
+    return tensor._base
+
+
+def version_of(tensor: torch.Tensor) -> int:
+    """It grows with each write in place."""
+    return tensor._version
 
 
 def default_collate() -> object:

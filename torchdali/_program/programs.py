@@ -30,9 +30,9 @@ def identity_table() -> torch.Tensor:
 
 
 def bytes_of(tensor: torch.Tensor) -> bytes:
-    return (
-        tensor.as_subclass(torch.Tensor).contiguous().view(-1).view(torch.uint8).numpy().tobytes()
-    )
+    plain = tensor.as_subclass(torch.Tensor).contiguous()
+    # A single element counts as contiguous with any stride.
+    return plain.as_strided((plain.numel(),), (1,)).view(torch.uint8).numpy().tobytes()
 
 
 def pack_table(table: torch.Tensor) -> bytes:

@@ -108,7 +108,6 @@ class TracingCollate:
         tracer, work = self._tracer, None
         patching.patch_new_modules()
         try:
-            tracer.collating = True
             batch = self._collate(samples)
             if tracer.has_deferred or self._survivors or not self._has_workers:
                 batch, work = self._pack(batch)
@@ -125,7 +124,7 @@ class TracingCollate:
         return traced
 
     def _pack(self, batch: object) -> tuple[object, RenderRequest | None]:
-        packer = Packer(self._tracer, self._dtype, self._memory_format)
+        packer = Packer(self._dtype, self._memory_format)
         waiting: PickledBatch | HeldBatch
         with default_modes():
             if self._has_workers:

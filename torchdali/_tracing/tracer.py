@@ -7,7 +7,6 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import Any
 
 from PIL import Image
 
@@ -110,8 +109,6 @@ class Tracer(OpenCounter):
         self.is_paused = self._pause.is_on  # Then files are left to their libraries.
         self.tally = Tally(libraries=self._counts, was_paused=self.is_paused)
         self._has_looked = False
-        self.collating = False
-        self.tape: Any = None
         self.held_bytes = 0
         self.masks: dict[int, str] = {}  # The formats of opened images that look like masks, by id.
         self.last_decoded = (None, None)

@@ -4,21 +4,21 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.utils.data import get_worker_info
 
 from torchdali._compat import modules
 from torchdali._compat.modes import default_device, has_custom_modes
 from torchdali._tracing.hooks.patching import intercepts
+from torchdali._tracing.proxies.cells import Cell, lock
 from torchdali._tracing.proxies.images import recording_of
 from torchdali._tracing.proxies.tables import first_table
 from torchdali._tracing.proxies.tensor_ops import pointwise, stack
 from torchdali._tracing.proxies.tensors import (
-    Cell,
     DeferredTensor,
     DeferredTvImage,
-    cell_of,
-    lock,
     realise,
     stand_in,
+    view_of,
 )
 from torchdali._tracing.proxies.values import Picture
 
@@ -32,7 +32,9 @@ def _to_tensor(original: Any, pic: Any) -> Any:
     if recording is None or has_custom_modes():
         return original(pic)
     table = first_table(original, recording.mode)
-    return original(pic) if table is None else stand_in(Cell(Picture(recording, table)))
+    if table is None:
+        return original(pic)
+    return stand_in(Cell(Picture(recording, table, (), table.is_interleaved)))
 
 
 # These would work without hooks, a tensor operation at a time.
@@ -59,12 +61,11 @@ def _data_of_tv_tensor(
     if (
         is_plain
         and type(data) is DeferredTensor
+        and view_of(data)
         and not has_custom_modes()
         and not default_device()
     ):
-        cell = cell_of(data)
-        if cell is not None and type(cell.value) is Picture:
-            return data
+        return data
     return original(data, dtype, device, requires_grad)
 
 
@@ -94,7 +95,8 @@ def _collate_tensors(original: Any, batch: Any, **kwargs: Any) -> Any:
         return original(batch, **kwargs)
     # In a worker the original stacks into a tensor like the first, which matters where they differ.
     if all(isinstance(each, torch.Tensor) and each.dtype == batch[0].dtype for each in batch):
-        return torch.stack(list(batch))
+        stacked = torch.stack(list(batch))
+        return stacked.contiguous() if stacked.ndim > 4 and get_worker_info() else stacked
     return original([realise(each, "torch's stack") for each in batch], **kwargs)
 
 

@@ -1,17 +1,23 @@
-"""What a tensor operation makes of each byte value. The user's own call computes it, once."""
+"""What tensor operations make of each byte value. The user's own call computes it, once."""
 
-from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 import torch
 from PIL import Image
 from torchvision import tv_tensors
 
-from torchdali._compat.modes import default_device, default_dtype
-from torchdali._program.programs import pack_table
+from torchdali._compat.modes import default_device, default_modes
+from torchdali._program.programs import bytes_of, pack_table
+from torchdali._tracing.proxies.media import as_tensor
+from torchdali._tracing.proxies.recording import Recording
+
+# Makes a new [C, H, W] tensor from another. It treats all pixels alike, and each channel by itself.
+Operation = Callable[[torch.Tensor], torch.Tensor]
 
 _MOST_REMEMBERED = 64
+_ALL_BYTES = bytes(range(256))
 _NUMBERS = frozenset([float, int])
 _PLAIN_ARGUMENTS = (
     int,
@@ -25,54 +31,31 @@ _PLAIN_ARGUMENTS = (
 )
 
 
-class Operation(NamedTuple):
-    """A call that treats every pixel alike, on a tensor of a given class and rank."""
-
-    function: Callable[..., Any]
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-    on_tv_image: bool
-    rank: int
-    default_dtype: torch.dtype
-
-    def run(self, image: torch.Tensor) -> tuple[torch.Tensor, Any]:
-        """Works on a copy of a [C, H, W] tensor. Returns that copy, and the result."""
-        copy = image.clone()
-        if self.rank > 3:
-            copy = copy.contiguous().view(*[1] * (self.rank - 3), *image.shape)
-        given = copy.as_subclass(tv_tensors.Image) if self.on_tv_image else copy
-        with default_dtype(self.default_dtype):
-            return given, self.function(given, *self.args, **self.kwargs)
-
-    def apply(self, image: torch.Tensor) -> torch.Tensor:
-        result: torch.Tensor = self.run(image)[1].as_subclass(torch.Tensor)
-        return result.view(result.shape[-3:]) if self.rank > 3 else result
-
-
-class Outcome(NamedTuple):
-    table: "Table"
-    in_place: bool  # The result shares the input's memory.
-    is_input: bool  # It is the very object.
-    is_tv_image: bool
-    changes_layout: bool
-
-
 class Table:
-    """`values` is what has become of a 16x16 image of all byte values, strides included."""
+    """`values` is what has become of a 16x16 image of all byte values, as [C, 16, 16]."""
 
-    def __init__(
-        self, values: torch.Tensor, convert: Callable[..., Any], operations: tuple[Operation, ...]
-    ) -> None:
+    def __init__(self, values: torch.Tensor) -> None:
         self.values = values
         self.dtype = values.dtype
         self.channels = values.shape[0]
+        # Whether the conversion that made it gives images with their channels last in memory.
         self.is_interleaved = values.stride() == (1, 16 * self.channels, self.channels)
-        self._convert = convert
-        self._operations = operations
-        self._outcomes: dict[Hashable, Outcome | None] = {}
+        self._outcomes: dict[Hashable, Table | None] = {}
         self._packed: dict[torch.dtype, bytes] = {}
 
-    def after(self, operation: Operation, key: Hashable) -> Outcome | None:
+    @functools.cached_property
+    def data(self) -> bytes:
+        return bytes_of(self.values)
+
+    @functools.cached_property
+    def is_identity(self) -> bool:
+        return self.dtype == torch.uint8 and self.data == _ALL_BYTES * self.channels
+
+    def equals(self, other: "Table") -> bool:
+        return self is other or (self.dtype == other.dtype and self.data == other.data)
+
+    def after(self, operation: Operation, key: Hashable) -> "Table | None":
+        """The answer is remembered under the key."""
         try:
             return self._outcomes[key]
         except KeyError:
@@ -80,33 +63,31 @@ class Table:
                 self._outcomes.clear()
         return self._outcomes.setdefault(key, self._work_out(operation))
 
-    def _work_out(self, operation: Operation) -> Outcome | None:
+    def _work_out(self, operation: Operation) -> "Table | None":
         try:
-            given, result = operation.run(self.values)
-            in_place = result.data_ptr() == given.data_ptr()
+            with default_modes():
+                values = operation(self.values)
         except Exception:  # The real call will raise it.
             return None
-        shape = (1,) * (operation.rank - 3) + self.values.shape
-        if result.shape != shape or not result.is_cpu or result.requires_grad:
-            return None
-        if result.element_size() > 8 or (operation.rank > 3 and result.stride(-1) != 1):
-            return None
-        # The caller may go on to change its lists and tensors.
-        args, kwargs = _snapshot(operation.args), _snapshot(operation.kwargs)
-        operations = (*self._operations, operation._replace(args=args, kwargs=kwargs))
-        values = result.as_subclass(torch.Tensor).view(self.values.shape)
-        table = Table(values, self._convert, operations)
-        if not (table.is_interleaved or values.is_contiguous()):
-            return None
-        is_tv_image = isinstance(result, tv_tensors.Image)
-        changes_layout = result.is_contiguous() != given.is_contiguous()
-        return Outcome(table, in_place, result is given, is_tv_image, changes_layout)
+        is_usable = values.is_cpu and not values.requires_grad and values.element_size() <= 8
+        return Table(values) if is_usable and values.shape[1:] == (16, 16) else None
 
-    def replay(self, image: Image.Image) -> torch.Tensor:
-        tensor: torch.Tensor = self._convert(image)
-        for operation in self._operations:
-            tensor = operation.apply(tensor)
-        return tensor
+    def select(self, channels: Sequence[int]) -> "Table":
+        table = self.after(lambda values: values[list(channels)], ("select", *channels))
+        assert table is not None
+        return table
+
+    def replay(self, recording: Recording) -> torch.Tensor:
+        """A [C, H, W] tensor, in any layout."""
+        width, height = recording.size
+        planes = as_tensor(recording.replay())
+        if self.is_identity:
+            return planes
+        indices = planes.to(torch.int32, memory_format=torch.contiguous_format).flatten(1)
+        made = torch.empty((self.channels, height, width), dtype=self.dtype, device="cpu")
+        for row, index, plane in zip(self.values.flatten(1), indices, made.flatten(1), strict=True):
+            torch.index_select(row.contiguous(), 0, index, out=plane)
+        return made
 
     def packed(self, dtype: torch.dtype) -> bytes:
         if dtype not in self._packed:
@@ -114,18 +95,23 @@ class Table:
         return self._packed[dtype]
 
 
+@functools.cache
+def byte_table(channels: int) -> Table:
+    """The one that changes nothing."""
+    with default_modes():
+        return Table(torch.arange(256, dtype=torch.uint8).view(16, 16).repeat(channels, 1, 1))
+
+
 _first_tables: dict[Hashable, Table | None] = {}
 
 
 def first_table(convert: Callable[[Image.Image], torch.Tensor], mode: str) -> Table | None:
     """None if the default device takes the tensor off the host."""
-    dtype = torch.get_default_dtype()
-    key = convert, mode, dtype, default_device()
+    key = convert, mode, torch.get_default_dtype(), default_device()
     if key not in _first_tables:
         ramp = Image.fromarray(np.arange(256, dtype=np.uint8).reshape(16, 16)).convert(mode)
         values = convert(ramp)
-        replay = default_dtype(dtype)(convert)
-        _first_tables[key] = Table(values, replay, ()) if values.is_cpu else None
+        _first_tables[key] = Table(values) if values.is_cpu else None
     return _first_tables[key]
 
 
@@ -135,32 +121,29 @@ class VariesByPixel(Exception):
 
 def is_constant(tensor: torch.Tensor) -> bool:
     """Whether a copy of a real tensor's values is all that an operation needs of it."""
-    ordinary = type(tensor) in (torch.Tensor, tv_tensors.Image) and tensor.layout == torch.strided
-    return ordinary and tensor.is_cpu and not (tensor.requires_grad or tensor.is_nested)
+    # A stand-in's class is equal to the real one, but not identical with it.
+    kind = type(tensor)
+    if kind is not torch.Tensor and kind is not tv_tensors.Image:
+        return False
+    is_special = tensor.requires_grad or tensor.is_nested or tensor.is_quantized
+    return tensor.is_cpu and tensor.layout == torch.strided and not is_special
 
 
-def key_of(argument: Any) -> Any:
+def key_of(argument: object) -> Hashable:
     """Raises VariesByPixel for anything but one value, or one for each channel."""
     kind = type(argument)
-    if kind is tuple or kind is list:
+    if kind in _PLAIN_ARGUMENTS:
+        # The two zeros are equal, but give different products.
+        return (kind, argument) if argument or kind is not float else repr(argument)
+    if type(argument) is tuple or type(argument) is list:
         kinds = tuple(map(type, argument))
         if _NUMBERS.issuperset(kinds):
             return kinds, *argument
         return tuple(map(key_of, argument))
-    if kind in _PLAIN_ARGUMENTS or isinstance(argument, np.number):
+    if isinstance(argument, np.number):
         return kind, argument
-    if kind is np.ndarray or (kind is torch.Tensor and is_constant(argument)):
+    if type(argument) is np.ndarray or (type(argument) is torch.Tensor and is_constant(argument)):
         shape = tuple(argument.shape)
-        if shape[-2:] in ((), (1,), (1, 1)) or shape == (3,):
+        if sum(size - 1 for size in shape) in (0, 2) and 2 not in shape and 0 not in shape:
             return kind, argument.dtype, shape, *argument.flatten().tolist()
     raise VariesByPixel
-
-
-def _snapshot(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _snapshot(item) for name, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return type(value)(map(_snapshot, value))
-    if isinstance(value, np.ndarray):
-        return value.copy()
-    return value.clone() if isinstance(value, torch.Tensor) else value

@@ -1,227 +1,169 @@
-"""Operations on whole batches, such as MixUp's, written down in a worker and played on the device.
+"""The work that torch does for derived values, written down in a worker and played on the device.
 
-Only those that give the same bits on every device are taken. Played in order on real tensors, they
-keep the meaning of views and of writing in place.
+A tape numbers its memories: first its inputs, which are the engine's, and then one for each entry.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
-import numpy as np
 import torch
 
 from torchdali._compat.modes import default_dtype
-from torchdali._tracing.proxies.files import File
-from torchdali._tracing.proxies.values import Picture, Stack
+from torchdali._program.programs import bytes_of
+from torchdali._tracing.proxies.values import (
+    Assembly,
+    Computed,
+    Part,
+    Picture,
+    Stack,
+    Value,
+    ancestry,
+)
+from torchdali._tracing.proxies.windows import Shape, Window
 
-_ARITHMETIC = [
-    form.format(name)
-    for name in ("add", "sub", "mul")
-    for form in ("{}", "{}_", "__{}__", "__r{}__", "__i{}__")
-]
-_REARRANGING = [
-    *("roll", "flip", "clone", "contiguous", "cat", "stack", "__getitem__", "__setitem__"),
-    *("permute", "transpose", "view", "reshape", "flatten", "unsqueeze", "squeeze"),
-    *("to", "float", "half", "bfloat16"),
-]
-OPERATIONS = _ARITHMETIC + _REARRANGING
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    f"{owner.__name__}.{name}": getattr(owner, name)
-    for owner in (torch, torch.Tensor)
-    for name in OPERATIONS
-    if callable(getattr(owner, name, None))
-}
-_NAMES = {function: name for name, function in _FUNCTIONS.items()}
+_MOST_INLINE_BYTES = 64 << 10
 
 
-@dataclass(frozen=True)
-class Ref:
-    """The value that an entry of the tape gives."""
-
-    entry: int
-
-
-class Entry(NamedTuple):
-    function: str | None  # None for an input.
-    args: tuple[Any, ...] = ()
-    kwargs: dict[str, Any] | None = None
-    default_dtype: torch.dtype = torch.float32
+class _Read(NamedTuple):
+    memory: int
+    shape: Shape
+    strides: Shape
+    offset: int
 
 
-def map_arguments(value: Any, convert: Callable[[Any], Any]) -> Any:
-    if isinstance(value, dict):
-        return {name: map_arguments(item, convert) for name, item in value.items()}
-    if isinstance(value, (list, tuple)) and not isinstance(value, torch.Size):
-        items = [map_arguments(item, convert) for item in value]
-        return items if isinstance(value, list) else tuple(items)
-    return convert(value)
+class _Inline(NamedTuple):
+    """A small constant. For a tensor, torch would pass a descriptor between the processes."""
+
+    data: bytes
+    dtype: torch.dtype
+    shape: Shape
 
 
-def _call(entry: Entry, values: Sequence[Any], place: Callable[[torch.Tensor], Any]) -> Any:
-    def look_up(item: Any) -> Any:
-        if isinstance(item, Ref):
-            return values[item.entry]
-        return place(item) if isinstance(item, torch.Tensor) else item
-
-    args, kwargs = map_arguments((entry.args, entry.kwargs), look_up)
-    with default_dtype(entry.default_dtype):
-        return _FUNCTIONS[str(entry.function)](*args, **kwargs)
+class _Assemble(NamedTuple):
+    numel: int
+    dtype: torch.dtype
+    base: int | None
+    fill: complex | None
+    # The shape, strides and offset that are written to, and what is written there.
+    pieces: Sequence[tuple[Shape, Shape, int, object]]
 
 
-def play(entries: Sequence[Entry], inputs: Sequence[torch.Tensor]) -> list[Any]:
-    values: list[Any] = []
-    unused = iter(inputs)
-    for entry in entries:
-        if entry.function is None:
-            values.append(next(unused))
+class _Call(NamedTuple):
+    function: Callable[..., torch.Tensor]
+    args: Sequence[object]
+    kwargs: Mapping[str, object]
+    default_dtype: torch.dtype
+    strides: Shape
+
+
+class Tape(NamedTuple):
+    entries: Sequence[_Assemble | _Call] = ()
+    last_uses: Sequence[Sequence[int]] = ()  # For each entry, the memories that no later one reads.
+    outputs: Sequence[int] = ()
+
+
+def record(values: Sequence[Value]) -> tuple[list[Picture | Stack], Tape]:
+    """The inputs, and a tape that gives each of the values a memory of its own."""
+    inputs, derived = ancestry(values)
+    numbers = {id(value): number for number, value in enumerate([*inputs, *derived])}
+
+    def refer(item: object) -> object:
+        if type(item) is Part:
+            return _Read(numbers[id(item.value)], *item.window)
+        if isinstance(item, torch.Tensor) and 0 < item.nbytes <= _MOST_INLINE_BYTES:
+            return _Inline(bytes_of(item), item.dtype, tuple(item.shape))
+        return item
+
+    def source_of(item: Part | torch.Tensor) -> object:
+        return item.item() if isinstance(item, torch.Tensor) and item.numel() == 1 else refer(item)
+
+    entries: list[_Assemble | _Call] = []
+    last_readers: dict[int, int] = {}
+    for value in derived:
+        for each in value.inputs():
+            last_readers[numbers[id(each)]] = len(entries)
+        if isinstance(value, Assembly):
+            fill = value.base.item() if isinstance(value.base, torch.Tensor) else None
+            pieces = [(*window, source_of(source)) for window, source in value.pieces]
+            base = numbers.get(id(value.base))
+            entries.append(_Assemble(value.numel, value.dtype, base, fill, pieces))
         else:
-            values.append(_call(entry, values, lambda constant: constant.to(inputs[0].device)))
-    return values
+            assert isinstance(value, Computed)
+            args, strides = list(map(refer, value.args)), value.window.strides
+            entries.append(_Call(value.function, args, value.kwargs, value.default_dtype, strides))
+    outputs: dict[int, None] = {}
+    for value in values:
+        number = numbers[id(value)]
+        if number in outputs:
+            entries.append(_Assemble(value.numel, value.dtype, number, None, ()))
+            number = len(inputs) + len(entries) - 1
+        outputs[number] = None
+    last_uses: list[list[int]] = [[] for _ in entries]
+    for number, reader in last_readers.items():
+        if number not in outputs:
+            last_uses[reader].append(number)
+    return inputs, Tape(entries, last_uses, list(outputs))
 
 
-class Tape:
-    def __init__(self) -> None:
-        self.entries: list[Entry] = []
-        self.inputs: list[Picture | Stack] = []
-        self.shapes: list[Any] = []  # Meta tensors.
-        self.real: list[Any] | None = None  # Once any value is forced, all are.
-        self.owners: set[int] = set()  # The ids of the meta tensors that are no views.
-        # A meta tensor may get other strides than the real one from operands that have odd ones.
-        self.knows_strides = True
+def play(tape: Tape, inputs: Sequence[torch.Tensor], device: torch.device) -> list[torch.Tensor]:
+    """Each input and output is dense, and fills its memory. The inputs may be overwritten."""
+    memories = dict(enumerate(inputs))
 
-    def add_input(self, value: Picture | Stack) -> Ref:
-        self.inputs.append(value)
-        meta = torch.empty_strided(value.shape, value.stride(), dtype=value.dtype, device="meta")
-        self.owners.add(id(meta))
-        return self._add(Entry(None), meta)
+    def look_up(item: object) -> object:
+        if type(item) is _Read:
+            return shown(memories[item.memory], Window(*item[1:]))
+        if type(item) is _Inline:
+            item = torch.frombuffer(bytearray(item.data), dtype=item.dtype).view(item.shape)
+        return item.to(device) if isinstance(item, torch.Tensor) else item
 
-    def add_call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Ref | None:
-        """The arguments have references in the place of deferred tensors."""
-        args, kwargs = map_arguments((args, kwargs), _kept)
-        entry = Entry(_NAMES[function], args, kwargs, torch.get_default_dtype())
-        try:
-            result = _call(entry, self.shapes, lambda constant: constant.to("meta"))
-        except Exception:  # The real call will raise it.
-            return None
-        if result is NotImplemented:
-            return None
-        if _writes(function.__name__) and self._reads_what_it_writes(entry):
-            return None
-        # Devices round 16-bit arithmetic at different points.
-        if function.__name__ in _ARITHMETIC and result.dtype in (torch.float16, torch.bfloat16):
-            return None
-        if result is not None:
-            self._note_memory(entry, result)
-        return self._add(entry, result)
-
-    def _note_memory(self, entry: Entry, result: torch.Tensor) -> None:
-        leaves: list[object] = []
-        map_arguments((entry.args, entry.kwargs), leaves.append)
-        operands = [self.shapes[leaf.entry] if type(leaf) is Ref else leaf for leaf in leaves]
-        tensors = [operand for operand in operands if isinstance(operand, torch.Tensor)]
-        if all(result.untyped_storage() is not tensor.untyped_storage() for tensor in tensors):
-            self.owners.add(id(result))
-            self.knows_strides &= all(tensor.is_contiguous() for tensor in tensors)
-
-    def _reads_what_it_writes(self, entry: Entry) -> bool:
-        """torch refuses some such calls, and what the others give depends on the device."""
-        target, *others = entry.args
-        written = self.shapes[target.entry]
-        if entry.function == "Tensor.__setitem__":
-            index = others[0]
-            written = written if isinstance(index, torch.Tensor) else written[index]
-        sources = [each for each in (*others, *(entry.kwargs or {}).values()) if type(each) is Ref]
-        return any(_overlap_partly(written, self.shapes[source.entry]) for source in sources)
-
-    def _add(self, entry: Entry, shape: Any) -> Ref:
-        self.entries.append(entry)
-        self.shapes.append(shape)
-        return Ref(len(self.entries) - 1)
-
-    def realise(self) -> list[Any]:
-        if self.real is None:
-            self.real = play(self.entries, [value.realise() for value in self.inputs])
-        return self.real
+    for number, entry in enumerate(tape.entries):
+        finished = tape.last_uses[number]
+        if type(entry) is _Assemble:
+            if entry.base is not None:
+                memory = memories[entry.base]
+                memory = memory if entry.base in finished else memory.clone()
+            else:
+                memory = torch.empty(entry.numel, dtype=entry.dtype, device=device)
+                if entry.fill is not None:
+                    memory.fill_(entry.fill)
+            _write(memory, entry, look_up)
+        else:
+            assert type(entry) is _Call
+            with default_dtype(entry.default_dtype):
+                memory = entry.function(*map(look_up, entry.args), **entry.kwargs)
+            if memory.stride() != entry.strides:  # Devices may choose different layouts.
+                memory = memory.new_empty_strided(memory.shape, entry.strides).copy_(memory)
+        memories[len(inputs) + number] = memory
+        for each in finished:
+            del memories[each]
+    return [memories[number] for number in tape.outputs]
 
 
-class Taped(NamedTuple):
-    tape: Tape
-    ref: Ref
-
-    @property
-    def shape(self) -> Any:
-        return self.tape.shapes[self.ref.entry].shape
-
-    @property
-    def dtype(self) -> Any:
-        return self.tape.shapes[self.ref.entry].dtype
-
-    @property
-    def is_view(self) -> bool:
-        return id(self.tape.shapes[self.ref.entry]) not in self.tape.owners
-
-    def stride(self) -> tuple[int, ...]:
-        return tuple(self.tape.shapes[self.ref.entry].stride())
-
-    def files(self) -> set[File]:
-        return {file for value in self.tape.inputs for file in value.files()}
-
-    def realise(self) -> Any:
-        return self.tape.realise()[self.ref.entry]
+def _write(memory: torch.Tensor, entry: _Assemble, look_up: Callable[[object], object]) -> None:
+    sources = []
+    for *_, item in entry.pieces:
+        source = look_up(item)
+        if type(item) is _Read and item.memory == entry.base and isinstance(source, torch.Tensor):
+            source = source.clone()  # The base may be the very memory that is written to.
+        sources.append(source)
+    for (shape, strides, offset, _), source in zip(entry.pieces, sources, strict=True):
+        place = memory.as_strided(shape, strides, offset)
+        if isinstance(source, torch.Tensor):
+            place.copy_(source)
+        else:
+            place.fill_(source)  # type: ignore[call-overload]
 
 
-def _overlap_partly(first: torch.Tensor, second: torch.Tensor) -> bool:
-    if first.untyped_storage() is not second.untyped_storage():
-        return False
-    places = [(t.storage_offset(), t.shape, t.stride()) for t in (first, second)]
-    if first.dtype != second.dtype or places[0] == places[1]:
-        return first.dtype != second.dtype
-    # numpy works on the addresses alone, and reads nothing.
-    origin, as_strided = np.empty(1, np.uint8), np.lib.stride_tricks.as_strided
-    one, other = (
-        as_strided(as_strided(origin, (int(offset) + 1,), (1,))[offset:], shape, strides)
-        for offset, shape, strides in places
-    )
-    return np.shares_memory(one, other)
+def shown(memory: torch.Tensor, window: Window) -> torch.Tensor:
+    """A view. torch has no negative strides, so those give a copy."""
+    if min(window.strides, default=0) >= 0:
+        return memory.as_strided(*window)
+    axes = window.backward_axes()
+    return memory.as_strided(*window.flipped(axes)).flip(axes)
 
 
-def _writes(name: str) -> bool:
-    in_place = name.startswith("__i") or (name.endswith("_") and not name.endswith("__"))
-    return in_place or name == "__setitem__"
-
-
-def _kept(argument: Any) -> Any:
-    if isinstance(argument, torch.Tensor):
-        return argument.detach().as_subclass(torch.Tensor).clone()
-    if isinstance(argument, np.ndarray):
-        return argument.copy()
-    if isinstance(argument, slice):  # Its bounds may be tensors.
-        bounds = argument.start, argument.stop, argument.step
-        return slice(*(bound if bound is None else bound.__index__() for bound in bounds))
-    return argument
-
-
-def takes(
-    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], first_is_ours: bool
-) -> bool:
-    if function not in _NAMES or "alpha" in kwargs:
-        return False
-    name = function.__name__
-    if name == "to":
-        return all(
-            isinstance(item, (torch.dtype, torch.memory_format))
-            for item in (*args[1:], *kwargs.values())
-        )
-    if name in ("__getitem__", "__setitem__"):
-        return first_is_ours and args[0].ndim > 0 and _is_safe_index(args[1], len(args[0]))
-    return (first_is_ours or not _writes(name)) and (name not in _ARITHMETIC or len(args) <= 2)
-
-
-def _is_safe_index(index: Any, length: int) -> bool:
-    """A meta tensor does not check indices, and a bad one on the GPU would end the process."""
-    if type(index) is torch.Tensor:
-        whole = index.dtype == torch.int64 and index.is_cpu
-        return whole and bool(((index >= -length) & (index < length)).all())
-    parts = index if isinstance(index, tuple) else (index,)
-    return all(part is None or part is ... or type(part) in (int, slice) for part in parts)
+def realise(value: Value) -> torch.Tensor:
+    """Its flat memory, made on the host from only the images that it needs."""
+    inputs, tape = record([value])
+    (memory,) = play(tape, [each.realise() for each in inputs], torch.device("cpu"))
+    return memory.as_strided((value.numel,), (1,), 0)

@@ -1,7 +1,6 @@
 """Tensors whose values are yet to be made. One that needs them turns into a real tensor."""
 
 import copy
-import os
 import threading
 import weakref
 from collections.abc import Callable
@@ -12,18 +11,16 @@ from torchvision import tv_tensors
 
 from torchdali._compat import torch_names
 from torchdali._compat.modes import default_modes, has_custom_modes
+from torchdali._tracing.proxies.cells import Cell, lock
 from torchdali._tracing.proxies.proxy_type import Disguise
-from torchdali._tracing.proxies.tape import Taped, map_arguments
-from torchdali._tracing.proxies.values import Picture, Stack
+from torchdali._tracing.proxies.values import Assembly, Part
+from torchdali._tracing.proxies.windows import Window, dense
 from torchdali._tracing.tracer import note_forcing
 
 # Each returns NotImplemented for a call that needs real values. Filled by tensor_ops.
-Handler = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
-handlers: dict[Any, list[Handler]] = {}
-
-# Held to record an operation, and to change a stand-in. Pillow decodes without it.
-lock = threading.RLock()
-os.register_at_fork(after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
+Handler = Callable[[Callable[..., object], tuple[object, ...], dict[str, object]], object]
+handlers: dict[object, list[Handler]] = {}
+with_output: list[Handler] = []  # For those calls, when they have an `out`.
 
 _NO_MEMORY = (
     "this call takes the memory of an image tensor whose values torchdali has not made yet. Give "
@@ -38,46 +35,15 @@ def _tensor_functions(*names: str) -> set[object]:
 
 
 # What a stand-in answers for itself, having the real tensor's shape, strides and dtype.
-_DESCRIBING = {torch.is_floating_point, torch.numel} | _tensor_functions(
+_DESCRIBING = {torch.is_floating_point, torch.is_complex, torch.numel} | _tensor_functions(
     *("dim", "size", "numel", "nelement", "ndimension", "__len__", "is_floating_point"),
     *("device", "layout", "requires_grad", "is_cpu", "is_cuda", "is_nested", "is_sparse"),
-    *("element_size", "itemsize", "nbytes"),
+    *("element_size", "itemsize", "nbytes", "stride", "is_contiguous", "storage_offset"),
+    *("is_quantized", "is_complex", "is_signed", "is_conj", "is_neg", "is_sparse_csr", "is_meta"),
+    *("is_mps", "is_xpu", "is_xla", "is_mkldnn", "get_device", "is_leaf", "grad", "grad_fn"),
+    *("names", "retains_grad"),
 )
-_DESCRIBING_STRIDES = _tensor_functions("stride", "is_contiguous")
-
-
-class Cell:
-    """Stands for a tensor's memory: aliases share it, and writing in place changes its value."""
-
-    __slots__ = ("value",)
-
-    def __init__(self, value: Picture | Stack | Taped | torch.Tensor) -> None:
-        self.value = value
-
-    def is_real(self) -> bool:
-        value = self.value
-        if type(value) is Picture:
-            return False
-        if type(value) is Taped and value.tape.real is not None:
-            self.value = value.realise()
-        return isinstance(self.value, torch.Tensor)
-
-    def realise(self) -> torch.Tensor:
-        """Another thread may write in place meanwhile, or make the values first."""
-        while True:
-            with lock:
-                value = self.value
-                if isinstance(value, torch.Tensor):
-                    return value
-                if isinstance(value, Taped):  # No entry may be added while it plays.
-                    with default_modes():
-                        self.value = value.realise()
-                    continue
-            with default_modes():
-                real = value.realise()
-            with lock:
-                if self.value is value:
-                    self.value = real
+_OWN_ENTRIES = "_cell", "_window"
 
 
 class _TensorDisguise(Disguise, type(torch.Tensor)):  # type: ignore[misc]
@@ -93,6 +59,7 @@ class DeferredTensor(torch.Tensor, metaclass=_TensorDisguise):  # type: ignore[m
 
     _stands_in_for: type = torch.Tensor
     _cell: Cell
+    _window: Window
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         """For `type(tensor)(data)`."""
@@ -100,13 +67,13 @@ class DeferredTensor(torch.Tensor, metaclass=_TensorDisguise):  # type: ignore[m
 
     @property
     def shape(self) -> Any:  # type: ignore[override]
-        cell = self.__dict__.get("_cell")
-        return torch.Size(cell.value.shape) if cell else realise(self).shape
+        window = self.__dict__.get("_window")
+        return torch.Size(window.shape) if window else realise(self).shape
 
     @property
     def ndim(self) -> int:  # type: ignore[override]
-        cell = self.__dict__.get("_cell")
-        return len(cell.value.shape) if cell else realise(self).ndim
+        window = self.__dict__.get("_window")
+        return len(window.shape) if window else realise(self).ndim
 
     @property
     def dtype(self) -> Any:  # type: ignore[override]
@@ -114,24 +81,22 @@ class DeferredTensor(torch.Tensor, metaclass=_TensorDisguise):  # type: ignore[m
         return cell.value.dtype if cell else realise(self).dtype
 
     def as_subclass(self, cls: Any) -> Any:
-        cell = self.__dict__.get("_cell")
         as_tv_image = cls == tv_tensors.Image
-        if (as_tv_image or cls == torch.Tensor) and cell and not cell.is_real():
-            return stand_in(cell, as_tv_image)
+        if (as_tv_image or cls == torch.Tensor) and (view := view_of(self)):
+            return stand_in(view[0], as_tv_image, view[1])
         return realise(self, "Tensor.as_subclass").as_subclass(getattr(cls, "_stands_in_for", cls))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         with lock:
-            if (cell := cell_of(self)) and not cell.is_real():
+            if (view := view_of(self)) is not None:
                 if type(self) is DeferredTvImage:
                     return self.clone()
-                if not (type(cell.value) is Taped and cell.value.is_view):
-                    if id(cell) not in memo:  # Aliases that are copied together stay aliases.
-                        clone = self.clone()
-                        memo[id(cell)] = cell_of(clone) or Cell(clone)
-                    copied = memo[id(self)] = stand_in(memo[id(cell)])
-                    vars(copied).update(copy.deepcopy(attributes_of(self), memo))
-                    return copied
+                cell, window = view
+                if id(cell) not in memo:  # Aliases that are copied together stay aliases.
+                    memo[id(cell)] = cell, Cell(cell.value)
+                copied = memo[id(self)] = stand_in(memo[id(cell)][1], False, window)
+                vars(copied).update(copy.deepcopy(attributes_of(self), memo))
+                return copied
         return realise(self, "copy.deepcopy").__deepcopy__(memo)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
@@ -146,11 +111,11 @@ class DeferredTensor(torch.Tensor, metaclass=_TensorDisguise):  # type: ignore[m
         if "out" in kwargs and kwargs["out"] is None:
             kwargs = {name: value for name, value in kwargs.items() if name != "out"}
         with lock:
-            if func in handlers and "out" not in kwargs and not has_custom_modes():
-                for handler in handlers[func]:
+            if func in handlers and not has_custom_modes():
+                for handler in with_output if "out" in kwargs else handlers[func]:
                     if (result := handler(func, args, kwargs)) is not NotImplemented:
                         return result
-            elif args and _describes(func, args[0]):
+            elif func in _DESCRIBING and args and view_of(args[0]):
                 with torch_names.without_subclass_functions():
                     return func(*args, **kwargs)
         return _call_for_real(func, args, kwargs, realise)
@@ -178,24 +143,58 @@ _make_wrapper: Callable[..., DeferredTensor] = torch_names.make_wrapper_subclass
 _ON_HOST = torch.strided, torch.device("cpu")
 
 
-def stand_in(cell: Cell, as_tv_image: bool = False) -> Any:
+def stand_in(cell: Cell, as_tv_image: bool = False, window: Window | None = None) -> torch.Tensor:
+    """The window is by default the value's own. It must have no negative strides."""
     value = cell.value
-    kind: Any = DeferredTvImage if as_tv_image else DeferredTensor
-    # By position, which is quicker: the offset and the memory format are left out.
-    tensor = _make_wrapper(kind, value.shape, value.stride(), None, None, value.dtype, *_ON_HOST)
+    if window is None:
+        window = dense((value.numel,)) if isinstance(value, Assembly) else value.window  # type: ignore[union-attr]
+    kind = DeferredTvImage if as_tv_image else DeferredTensor
+    # By position, which is quicker: the memory format is left out.
+    tensor = _make_wrapper(kind, *window, None, value.dtype, *_ON_HOST)
     torch_names.guard_memory(tensor, _NO_MEMORY)
-    tensor._cell = cell
+    tensor._cell, tensor._window = cell, window
     made.stand_ins.append(weakref.ref(tensor))
     return tensor
+
+
+def become_stand_in(tensor: torch.Tensor, cell: Cell, window: Window) -> None:
+    """The reverse of `realise`, for a plain tensor that no native code holds."""
+    assert torch_names.swap_tensor_values is not None
+    spare = stand_in(cell, False, window)
+    torch_names.swap_tensor_values(tensor, spare)
+    vars(tensor).update(vars(spare))
+    vars(spare).clear()
+    tensor.__class__, spare.__class__ = DeferredTensor, torch.Tensor
+    made.stand_ins.append(weakref.ref(tensor))  # type: ignore[arg-type]
 
 
 def cell_of(item: object) -> Cell | None:
     return item.__dict__.get("_cell") if isinstance(item, DeferredTensor) else None
 
 
+def view_of(item: object) -> tuple[Cell, Window] | None:
+    """None for anything but a stand-in whose values are yet to be made."""
+    if isinstance(item, DeferredTensor):
+        own = item.__dict__
+        cell, window = own.get("_cell"), own.get("_window")
+        if cell and window and type(cell.value) is not torch.Tensor:
+            return cell, window
+    return None
+
+
+def part_of(item: object) -> Part | None:
+    """What such a stand-in shows now."""
+    if isinstance(item, DeferredTensor):
+        own = item.__dict__
+        cell, window = own.get("_cell"), own.get("_window")
+        if cell and window and type(value := cell.value) is not torch.Tensor:
+            return Part(value, window)
+    return None
+
+
 def attributes_of(tensor: torch.Tensor) -> dict[str, object]:
     """Those that the user has set."""
-    return {name: value for name, value in vars(tensor).items() if name != "_cell"}
+    return {name: value for name, value in vars(tensor).items() if name not in _OWN_ENTRIES}
 
 
 def realise(tensor: torch.Tensor, operation: str | None = None) -> torch.Tensor:
@@ -209,13 +208,14 @@ def realise(tensor: torch.Tensor, operation: str | None = None) -> torch.Tensor:
             return tensor
         cls = tensor._stands_in_for
         with torch_names.without_subclass_functions():
-            is_held = tensor._use_count() > 1  # type: ignore[attr-defined]
+            is_held = torch_names.use_count(tensor) > 1
         if is_held or torch_names.swap_tensor_values is None:
             return values.as_subclass(cls)
         # torch.utils.swap_tensors does the same, but refuses a tensor with weak references.
         torch_names.swap_tensor_values(tensor, values.detach())
         tensor.__class__ = cls
-        vars(tensor).pop("_cell", None)
+        for name in _OWN_ENTRIES:
+            vars(tensor).pop(name, None)
         return tensor
 
 
@@ -227,16 +227,21 @@ def _values_of(tensor: torch.Tensor, operation: str | None = None) -> torch.Tens
         if cell is None:  # It is from `real.as_subclass(type(stand_in))`, and has the memory.
             with torch_names.without_subclass_functions(), torch_names.without_dispatch():
                 return tensor.detach()
-        if operation is not None and not cell.is_real():
+        window, value = tensor._window, cell.value
+        if not window.numel:
+            return torch.empty_strided(*window[:2], dtype=value.dtype, device="cpu")
+        if operation is not None and not isinstance(value, torch.Tensor) and value.files():
             note_forcing(operation)
-    return cell.realise()
+    return cell.real_view(window)
 
 
-def _describes(function: object, tensor: object) -> bool:
-    if (cell := cell_of(tensor)) is None or cell.is_real():
-        return False
-    knows_strides = type(cell.value) is not Taped or cell.value.tape.knows_strides
-    return function in _DESCRIBING or (knows_strides and function in _DESCRIBING_STRIDES)
+def map_arguments(value: Any, convert: Callable[[Any], object]) -> Any:
+    if isinstance(value, dict):
+        return {name: map_arguments(item, convert) for name, item in value.items()}
+    if isinstance(value, (list, tuple)) and not isinstance(value, torch.Size):
+        items = [map_arguments(item, convert) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    return convert(value)
 
 
 def _call_for_real(

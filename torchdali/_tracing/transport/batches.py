@@ -15,7 +15,7 @@ from torchdali._engine.recipe import Recipe
 from torchdali._io.sources import Bundle
 from torchdali._program.programs import PackedPrograms
 from torchdali._program.types import PassOrder
-from torchdali._tracing.proxies.tape import Entry, play
+from torchdali._tracing.proxies.tape import Tape, play
 from torchdali._tracing.tracer import Tally
 from torchdali._tracing.transport.waiting import Slot, WaitingBatch
 
@@ -41,7 +41,7 @@ class RenderRequest:
     sizes: NDArray[np.int64]
     blocks: list[Block]
     real_images: list[RealImages]
-    tape: list[Entry]
+    tape: Tape
     tape_inputs: list[int]  # Blocks.
     has_format: bool  # The loader has a `dtype` or a `memory_format`.
 
@@ -58,7 +58,7 @@ class RenderRequest:
 
     @property
     def needs_torch(self) -> bool:
-        return bool(self.real_images or self.tape)
+        return bool(self.real_images or self.tape.entries)
 
     def fill(
         self,
@@ -70,7 +70,8 @@ class RenderRequest:
         gained: dict[int, torch.Tensor] = {}  # By id.
 
         def tensor_for(slot: Slot) -> torch.Tensor:
-            tensor = finish((played if slot.on_tape else blocks)[slot.number])
+            tensor = (played if slot.on_tape else blocks)[slot.number]
+            tensor = finish(tensor if slot.window is None else tensor.as_strided(*slot.window))
             if id(tensor) in gained:  # Aliases share their memory, but not their shape.
                 tensor = tensor.detach()
             gained[id(tensor)] = tensor
@@ -81,7 +82,8 @@ class RenderRequest:
                 block = blocks[number]
                 flat = block if block.ndim == 4 else block.view(-1, *block.shape[-3:])
                 flat[places] = images.to(block.device, block.dtype)
-            played = play(self.tape, [blocks[number] for number in self.tape_inputs])
+            inputs = [blocks[number] for number in self.tape_inputs]
+            played = play(self.tape, inputs, blocks[0].device)
             finished = batch.finish(tensor_for, is_stock=blocks[0].is_cpu and not self.has_format)
         return finished, list(gained.values())
 

@@ -1,5 +1,6 @@
 """Turns the deferred tensors of a collated batch into work for the engine."""
 
+import dataclasses
 import math
 
 import numpy as np
@@ -9,17 +10,11 @@ from torchdali._engine.outputs import Block
 from torchdali._program import operations as ops
 from torchdali._program.columns import rows_in_turn
 from torchdali._program.programs import bytes_of
+from torchdali._tracing.proxies import pictures, tape
+from torchdali._tracing.proxies.cells import Cell
 from torchdali._tracing.proxies.files import File
-from torchdali._tracing.proxies.tape import Tape, Taped
-from torchdali._tracing.proxies.tensors import (
-    Cell,
-    DeferredTensor,
-    DeferredTvImage,
-    cell_of,
-    realise,
-)
-from torchdali._tracing.proxies.values import Picture, Stack
-from torchdali._tracing.tracer import Tracer
+from torchdali._tracing.proxies.tensors import DeferredTensor, DeferredTvImage, realise, view_of
+from torchdali._tracing.proxies.values import Derived, Picture, Stack, Value
 from torchdali._tracing.transport.batches import RealImages, RenderRequest
 from torchdali._tracing.transport.slabs import SlabPool
 from torchdali._tracing.transport.waiting import Slot
@@ -29,9 +24,8 @@ class Packer:
     """For one batch. `dtype` and `memory_format` are the loader's."""
 
     def __init__(
-        self, tracer: Tracer, dtype: torch.dtype | None, memory_format: torch.memory_format | None
+        self, dtype: torch.dtype | None, memory_format: torch.memory_format | None
     ) -> None:
-        self._tracer = tracer
         self._dtype = dtype
         self._memory_format = memory_format
         self.files: dict[File, int] = {}
@@ -39,30 +33,57 @@ class Packer:
         self._steps: list[bytes] = []
         self._rows: list[tuple[int, ...]] = []  # File, width, height.
         self._blocks: list[Block] = []
-        self._block_numbers: dict[Cell, int] = {}
+        self._block_numbers: dict[tuple[Cell, Block], int] = {}
         self._real_images: list[RealImages] = []
-        self._tape: Tape | None = None  # Set once a slot needs it.
+        self._output_numbers: dict[Cell, int] = {}
+        self._outputs: list[Value] = []  # Those of the tape.
+        self._has_files: dict[Cell, bool] = {}
 
     def slot_for(self, tensor: DeferredTensor) -> Slot | None:
         """None if it is real now."""
-        cell, is_tv_image = cell_of(tensor), type(tensor) is DeferredTvImage
-        if cell is not None and not cell.is_real():
-            if isinstance(cell.value, (Picture, Stack)):
-                if cell not in self._block_numbers:
-                    self._block_numbers[cell] = self._add_block(cell.value, formats=True)
-                return Slot(self._block_numbers[cell], False, is_tv_image)
-            if isinstance(cell.value, Taped) and cell.value.tape is (
-                self._tape or self._tracer.tape
-            ):
-                self._tape = cell.value.tape
-                return Slot(cell.value.ref.entry, True, is_tv_image)
-        realise(tensor, "a tensor kept from an earlier batch")
-        return None
+        view, is_tv_image = view_of(tensor), type(tensor) is DeferredTvImage
+        if view is None or not view[1].numel or not self._needs_engine(view[0]):
+            realise(tensor)
+            return None
+        cell, window = view
+        value = cell.value
+        if isinstance(value, Derived):
+            if cell not in self._output_numbers:
+                self._output_numbers[cell] = len(self._outputs)
+                self._outputs.append(value)
+            return Slot(self._output_numbers[cell], True, window, is_tv_image)
+        assert not isinstance(value, torch.Tensor)
+        block = _block_for(value)
+        is_whole = block.shape == window.shape and window == value.window
+        if is_whole and len(block.shape) == 4:
+            block = self._in_format(block)
+        if (cell, block) not in self._block_numbers:
+            self._block_numbers[cell, block] = self._add_block(value, block)
+        return Slot(
+            self._block_numbers[cell, block], False, None if is_whole else window, is_tv_image
+        )
+
+    def _needs_engine(self, cell: Cell) -> bool:
+        if cell not in self._has_files:
+            value = cell.value
+            self._has_files[cell] = not isinstance(value, torch.Tensor) and bool(value.files())
+        return self._has_files[cell]
+
+    def _in_format(self, block: Block) -> Block:
+        """The engine makes a batch of images as the loader is to deliver it."""
+        dtype, channels_last = block.dtype, block.channels_last
+        if not dtype.is_floating_point and dtype != torch.uint8:
+            return block
+        if self._memory_format is not None:
+            channels_last = self._memory_format == torch.channels_last
+        if self._dtype is not None and self._dtype.is_floating_point:
+            dtype = self._dtype
+        return Block(block.shape, dtype, channels_last)
 
     def work(self, slabs: SlabPool) -> RenderRequest | None:
         """What makes the tensors of all the slots."""
-        tape = self._tape or Tape()
-        tape_inputs = [self._add_block(value, formats=False) for value in tape.inputs]
+        inputs, recorded = tape.record(self._outputs)
+        tape_inputs = [self._add_block(value, _block_for(value)) for value in inputs]
         if not self._rows:
             return None
         contents = [file.data or b"" for file in self.files]
@@ -80,33 +101,33 @@ class Packer:
             sizes=np.stack(sizes_after, 1),
             blocks=self._blocks,
             real_images=self._real_images,
-            tape=list(tape.entries),
+            tape=recorded,
             tape_inputs=tape_inputs,
             has_format=self._dtype is not None or self._memory_format is not None,
         )
 
-    def _add_block(self, value: Picture | Stack, formats: bool) -> int:
-        number, dtype = len(self._blocks), value.dtype
-        channels_last = isinstance(value, Picture) and value.table.is_interleaved
-        if formats and len(value.shape) == 4 and (dtype.is_floating_point or dtype == torch.uint8):
-            channels_last = self._memory_format == torch.channels_last
-            if self._dtype is not None and self._dtype.is_floating_point:
-                dtype = self._dtype
-        images = [value] if isinstance(value, Picture) else value.images
-        places, real = [], {}
-        for place, image in enumerate(images):
+    def _add_block(self, value: Picture | Stack, block: Block) -> int:
+        number, places, real = len(self._blocks), [], {}
+        for place, image in enumerate(value.images):
+            # What is left of a preallocated batch need not travel.
+            if (
+                isinstance(image, torch.Tensor)
+                and (colour := pictures.colour_of(image)) is not None
+            ):
+                image = pictures.filled(tuple(image.shape), colour) or image
             if isinstance(image, Picture):
                 places.append(place)
-                self._add_row(image, dtype, is_grey=value.shape[-3] == 1)
+                self._add_row(image, block.dtype, is_grey=block.shape[-3] == 1)
             else:
                 real[place] = image
         if real:
             self._real_images.append(RealImages(number, list(real), torch.stack([*real.values()])))
-        self._blocks.append(Block(value.shape, dtype, channels_last, places if real else None))
+            block = dataclasses.replace(block, places=places)
+        self._blocks.append(block)
         return number
 
     def _add_row(self, picture: Picture, dtype: torch.dtype, is_grey: bool) -> None:
-        recording, table, patches = picture
+        recording, table, patches, _ = picture
         table_number = self._tables.setdefault(table.packed(dtype), len(self._tables))
         source, chain = recording.program(self._number_of)
         chain += ops.convert(table_number, dtype.itemsize, is_grey)
@@ -118,3 +139,8 @@ class Packer:
 
     def _number_of(self, file: File) -> int:
         return self.files.setdefault(file, len(self.files))
+
+
+def _block_for(value: Picture | Stack) -> Block:
+    shape = value.shape if type(value) is Picture else (len(value.images), *value.shape[-3:])
+    return Block(shape, value.dtype, value.is_interleaved)

@@ -27,6 +27,7 @@ from torchdali._tracing.proxies.tensors import (
     cell_of,
     realise,
 )
+from torchdali._tracing.proxies.windows import Window, dense
 from torchdali._tracing.tracer import note_delivery_of
 from torchdali._tracing.transport.replacing import find, replace
 
@@ -37,8 +38,9 @@ _INLINE_DTYPES = (torch.int64, torch.int32, torch.uint8, torch.bool, torch.float
 class Slot(NamedTuple):
     """The place of a tensor that is yet to be made."""
 
-    number: int  # Of a block, or of an entry of the tape.
+    number: int  # Of a block, or of an output of the tape.
     on_tape: bool
+    window: Window | None  # None for a block as it is.
     is_tv_image: bool
 
 
@@ -107,7 +109,9 @@ class HeldBatch(WaitingBatch):
         """The batch stays the very object that the collate_fn has returned."""
         for tensor in self.stand_ins:
             if (cell := cell_of(tensor)) and not cell.is_real():
-                cell.value = tensor_for(self._slots[id(tensor)]._replace(is_tv_image=False))
+                whole = dense((cell.value.numel,))  # type: ignore[arg-type]
+                slot = self._slots[id(tensor)]._replace(window=whole, is_tv_image=False)
+                cell.value = tensor_for(slot)
             realise(tensor)
         return self._batch
 

@@ -1,0 +1,17 @@
+"""The torch calls that a deferred tensor takes without its values. Importing registers them."""
+
+from torchdali._tracing.proxies.tensor_ops import arithmetic, asking, assigning, joining, viewing
+from torchdali._tracing.proxies.tensor_ops.calls import returns_tv_tensors
+from torchdali._tracing.proxies.tensor_ops.joining import stack
+from torchdali._tracing.proxies.tensor_ops.pointwise import pointwise
+
+__all__ = [
+    "arithmetic",
+    "asking",
+    "assigning",
+    "joining",
+    "pointwise",
+    "returns_tv_tensors",
+    "stack",
+    "viewing",
+]

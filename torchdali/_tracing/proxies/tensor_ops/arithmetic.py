@@ -1,0 +1,149 @@
+"""Arithmetic between images, or with a tensor that varies by pixel, as in MixUp.
+
+torch does it on the device, so only what gives the same bits on every device is taken.
+"""
+
+import functools
+import operator
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from torchdali._tracing.proxies import pictures
+from torchdali._tracing.proxies.reading import arrange
+from torchdali._tracing.proxies.tables import is_constant
+from torchdali._tracing.proxies.tensor_ops.assigning import (
+    as_returned,
+    operand_of,
+    overlaps_partly,
+    target_of,
+)
+from torchdali._tracing.proxies.tensor_ops.calls import Unsupported, handles, new_tensor, required
+from torchdali._tracing.proxies.tensor_ops.pointwise import converted
+from torchdali._tracing.proxies.tensor_ops.real_tensors import window_of
+from torchdali._tracing.proxies.tensor_ops.rehearsal import rehearse
+from torchdali._tracing.proxies.tensors import part_of
+from torchdali._tracing.proxies.values import Computed, Part
+from torchdali._tracing.proxies.windows import Window
+from torchdali._tracing.proxies.writing import write
+
+_Operator = Callable[..., torch.Tensor]
+_DEVICES_ROUND_ALIKE = torch.float32, torch.float64
+
+
+def _divide(first: torch.Tensor, second: torch.Tensor | float) -> torch.Tensor:
+    """Given a number, CUDA would multiply by its reciprocal."""
+    if not isinstance(second, torch.Tensor):
+        dtype = first.dtype if first.is_floating_point() else torch.get_default_dtype()
+        second = torch.full((), second, dtype=dtype, device=first.device)
+    return first / second
+
+
+def _plain(operand: object) -> object:
+    if isinstance(operand, (np.floating, np.integer)):
+        return operand.item()
+    if isinstance(operand, torch.Tensor):
+        if part_of(operand) is not None or is_constant(operand):
+            return operand
+    elif type(operand) in (int, float):
+        return operand
+    raise Unsupported
+
+
+def _described(tensor: torch.Tensor) -> tuple[Window, torch.dtype]:
+    part = part_of(tensor)
+    return (window_of(tensor), tensor.dtype) if part is None else (part.window, part.value.dtype)
+
+
+def _broadcast(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ...]:
+    rank = max(len(first), len(second))
+    first, second = ((1,) * (rank - len(shape)) + shape for shape in (first, second))
+    if any(a != b and 1 not in (a, b) for a, b in zip(first, second, strict=True)):
+        raise Unsupported
+    return tuple(map(max, first, second))
+
+
+def _computed(function: _Operator, first: object, second: object) -> Part:
+    operands = _plain(first), _plain(second)
+    described = [_described(each) for each in operands if isinstance(each, torch.Tensor)]
+    if not any(map(part_of, operands)):
+        raise Unsupported
+    shape = _broadcast(described[0][0].shape, described[-1][0].shape)
+
+    def run(*models: torch.Tensor) -> torch.Tensor:
+        given = iter(models)
+        return function(*(next(given) if isinstance(x, torch.Tensor) else x for x in operands))
+
+    # An integer may be out of a dtype's range.
+    kinds = [each if type(each) is int else isinstance(each, torch.Tensor) for each in operands]
+    outcome = required(rehearse((function, *map(str, kinds)), run, described))
+    if outcome.dtype.is_complex or (
+        outcome.dtype.is_floating_point and outcome.dtype not in _DEVICES_ROUND_ALIKE
+    ):
+        raise Unsupported
+    target = required(outcome.window(shape, described[0][0]))
+    return Part(Computed(target, outcome.dtype, function, list(map(_kept, operands)), {}), target)
+
+
+def _kept(operand: object) -> object:
+    if part_of(operand) is not None:
+        return operand_of(operand)
+    return (
+        operand.as_subclass(torch.Tensor).clone() if isinstance(operand, torch.Tensor) else operand
+    )
+
+
+def _apply(function: _Operator, input: object, other: object) -> torch.Tensor:
+    if function is _divide and not isinstance(input, torch.Tensor):
+        raise Unsupported
+    return new_tensor(*_computed(function, input, other), input, other)
+
+
+def _apply_reversed(function: _Operator, input: object, other: object) -> torch.Tensor:
+    if isinstance(other, torch.Tensor):
+        raise Unsupported
+    return _apply(function, other, input)
+
+
+def _apply_in_place(function: _Operator, tensor: torch.Tensor, other: object) -> object:
+    _plain(other)
+    cell, window = target_of(tensor, other)
+    if overlaps_partly(cell, window, other):
+        raise Unsupported
+    result = _onto_one_colour(tensor, other) if function is operator.add else None
+    result = result or _computed(function, tensor, other)
+    if result.window.shape != window.shape or not torch.can_cast(result.value.dtype, tensor.dtype):
+        raise Unsupported
+    if not write(cell, window, converted(result, tensor.dtype)):
+        raise Unsupported
+    return as_returned(tensor)
+
+
+def _onto_one_colour(tensor: torch.Tensor, other: object) -> Part | None:
+    """For `zeros[i] += image`, which then needs no work by torch."""
+    target, source = required(part_of(tensor)), part_of(other)
+    if source is None or source.window.shape != target.window.shape:
+        return None
+    if torch.promote_types(source.value.dtype, tensor.dtype) != tensor.dtype:
+        return None
+    run = arrange(target, target.window)
+    if run is None or len(run.images) > 1 or (colour := pictures.colour_of(run.images[0])) is None:
+        return None
+    levels = set(map(repr, colour.flatten().tolist()))
+    if len(levels) > 1:
+        return None
+    assert isinstance(other, torch.Tensor)
+    return part_of(other.to(tensor.dtype).add(colour[0].item()))
+
+
+for _function, _names in (
+    (operator.add, ["add"]),
+    (operator.sub, ["sub", "subtract"]),
+    (operator.mul, ["mul", "multiply"]),
+    (_divide, ["truediv", "div", "divide", "true_divide"]),
+):
+    handles(*_names, f"__{_names[0]}__")(functools.partial(_apply, _function))
+    handles(f"__r{_names[0]}__")(functools.partial(_apply_reversed, _function))
+    _in_place = *(f"{name}_" for name in _names), f"__i{_names[0]}__"
+    handles(*_in_place)(functools.partial(_apply_in_place, _function))

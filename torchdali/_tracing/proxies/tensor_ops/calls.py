@@ -1,0 +1,98 @@
+"""What the handlers of torch's calls have in common."""
+
+import operator
+from collections.abc import Callable, Iterable
+from typing import SupportsIndex, TypeVar
+
+import torch
+from torchvision import tv_tensors
+
+from torchdali._tracing.proxies.cells import Cell
+from torchdali._tracing.proxies.tensors import Handler, handlers, stand_in
+from torchdali._tracing.proxies.values import Value
+from torchdali._tracing.proxies.windows import Window
+
+Function = Callable[..., object]
+Args = tuple[object, ...]
+Kwargs = dict[str, object]
+_Rule = TypeVar("_Rule", bound=Function)
+
+
+class Unsupported(Exception):
+    """torch must make the call. If the arguments are bad, it then raises its own error."""
+
+
+def _ask_torchvision() -> bool:
+    return type(tv_tensors.Image(torch.empty(1, 1, 1, device="cpu"))[0]) is tv_tensors.Image
+
+
+# Whether `tv_tensors.set_return_type` has asked for TVTensors. The private way is quicker.
+returns_tv_tensors: Callable[[], bool] = getattr(
+    getattr(tv_tensors, "_torch_function_helpers", None), "_must_return_subclass", _ask_torchvision
+)
+
+
+def gives_tv_image(*operands: object) -> bool:
+    return returns_tv_tensors() and any(isinstance(each, tv_tensors.Image) for each in operands)
+
+
+def new_tensor(value: Value, window: Window, *operands: object) -> torch.Tensor:
+    return stand_in(Cell(value), gives_tv_image(*operands), window)
+
+
+def functions_named(*names: str) -> set[Function]:
+    """torch's functions, methods and property getters, as __torch_function__ is given them."""
+    members = [getattr(owner, name, None) for owner in (torch, torch.Tensor) for name in names]
+    found = [each if callable(each) else getattr(each, "__get__", None) for each in members]
+    return set(filter(None, found))
+
+
+def register(handler: Handler, functions: Iterable[Function]) -> None:
+    for function in functions:
+        handlers.setdefault(function, []).append(handler)
+
+
+def handles(*names: str, also: Iterable[Function] = ()) -> Callable[[_Rule], _Rule]:
+    """The rule gets the call's arguments. It must raise Unsupported before it changes anything."""
+
+    def add(rule: _Rule) -> _Rule:
+        def handler(function: Function, args: Args, kwargs: Kwargs) -> object:
+            try:
+                return rule(*args, **kwargs)
+            except (Unsupported, TypeError):  # The second is for arguments that it lacks.
+                return NotImplemented
+
+        register(handler, [*functions_named(*names), *also])
+        return rule
+
+    return add
+
+
+def required(value: "_Value | None") -> "_Value":
+    if value is None:
+        raise Unsupported
+    return value
+
+
+_Value = TypeVar("_Value")
+
+
+def integers(values: tuple[object, ...]) -> tuple[int, ...]:
+    """Sizes or axes, given one by one or as one sequence."""
+    if len(values) == 1 and isinstance(values[0], (tuple, list)):
+        values = tuple(values[0])
+    return tuple(map(operator.index, values))  # type: ignore[arg-type]
+
+
+def axis_of(dim: SupportsIndex, rank: int) -> int:
+    axis = operator.index(dim)
+    if not -rank <= axis < rank:
+        raise Unsupported
+    return axis % rank
+
+
+def axes_of(dims: tuple[object, ...], rank: int) -> list[int]:
+    axes = [axis_of(dim, rank) for dim in integers(dims)]
+    if len(set(axes)) < len(axes):
+        raise Unsupported
+    return axes

@@ -1,0 +1,249 @@
+"""Calls that put tensors together, or a border around one."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+
+from torchdali._tracing.proxies import pictures
+from torchdali._tracing.proxies.reading import Arranged, arrange, laid_out
+from torchdali._tracing.proxies.tables import is_constant
+from torchdali._tracing.proxies.tensor_ops.calls import (
+    Unsupported,
+    axis_of,
+    handles,
+    integers,
+    new_tensor,
+    required,
+)
+from torchdali._tracing.proxies.tensor_ops.pointwise import converted
+from torchdali._tracing.proxies.tensor_ops.real_tensors import part_of_real
+from torchdali._tracing.proxies.tensor_ops.rehearsal import rehearse
+from torchdali._tracing.proxies.tensors import part_of
+from torchdali._tracing.proxies.values import AnyImage, Part, Picture, Piece, Stack, Value
+from torchdali._tracing.proxies.windows import Shape, Window, dense
+from torchdali._tracing.proxies.writing import assembled, copy_of
+
+# Each paste is a pass over the whole result.
+_MOST_PASTES = 8
+
+
+def stack(tensors: Sequence[object], dim: int = 0) -> torch.Tensor:
+    """NotImplemented if torch must do it."""
+    try:
+        return _stack(tensors, dim)
+    except Unsupported:
+        return NotImplemented  # type: ignore[no-any-return]
+
+
+def _parts_of(tensors: Sequence[object]) -> list[Part]:
+    """They get one dtype."""
+    deferred = list(map(part_of, tensors))
+    dtypes = {part.value.dtype for part in deferred if part is not None}
+    if not dtypes:
+        raise Unsupported
+    parts = []
+    for tensor, part in zip(tensors, deferred, strict=True):
+        if part is None:
+            if not (isinstance(tensor, torch.Tensor) and is_constant(tensor) and tensor.numel()):
+                raise Unsupported
+            part = part_of_real(tensor.as_subclass(torch.Tensor).clone())
+            dtypes.add(tensor.dtype)
+        parts.append(part)
+    dtype = dtypes.pop()
+    for other in dtypes:
+        try:
+            dtype = torch.promote_types(dtype, other)
+        except RuntimeError:
+            raise Unsupported from None
+    return [converted(part, dtype) for part in parts] if dtypes else parts
+
+
+@handles("stack")
+def _stack(tensors: Sequence[object], dim: int = 0, *, axis: int | None = None) -> torch.Tensor:
+    parts = _parts_of(tensors)
+    shape = parts[0].window.shape
+    place = axis_of(dim if axis is None else axis, len(shape) + 1)
+    if 0 in shape or any(part.window.shape != shape for part in parts):
+        raise Unsupported
+    sizes = *shape[:place], len(parts), *shape[place:]
+    whole = [value for value, window in parts if type(value) is Picture and window == value.window]
+    if place == 0 and len(whole) == len(parts):  # The usual case.
+        return new_tensor(Stack(whole, sizes, whole[0].dtype), dense(sizes), *tensors)
+    if place == len(shape):
+        parts = [Part(value, window.unsqueezed(place)) for value, window in parts]
+    target = _layout_of_cat(parts, place, tensors)
+    return new_tensor(joined(parts, place, target), required(target.reshaped(sizes)), *tensors)
+
+
+@handles("cat", "concat", "concatenate")
+def _cat(tensors: Sequence[object], dim: int = 0, *, axis: int | None = None) -> torch.Tensor:
+    given = [each for each in tensors if getattr(each, "shape", None) != (0,)]  # torch skips these.
+    parts = _parts_of(given)
+    if any(getattr(each, "dtype", None) != parts[0].value.dtype for each in tensors) and (
+        len(given) < len(tensors)
+    ):
+        raise Unsupported
+    first = parts[0].window.shape
+    place = axis_of(dim if axis is None else axis, len(first))
+    for _, (shape, _, _) in parts:
+        rest = shape[:place], shape[place + 1 :]
+        if 0 in shape or len(shape) != len(first) or rest != (first[:place], first[place + 1 :]):
+            raise Unsupported
+    target = _layout_of_cat(parts, place, tensors)
+    return new_tensor(joined(parts, place, target), target, *tensors)
+
+
+@handles("vstack")
+def _vstack(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
+    return _cat(tensors, 0) if all(each.ndim > 1 for each in tensors) else NotImplemented
+
+
+@handles("hstack")
+def _hstack(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
+    return _cat(tensors, 1) if all(each.ndim > 1 for each in tensors) else NotImplemented
+
+
+def _suggests_channels_last(window: Window) -> bool:
+    """torch's guess at the memory format of a batch of images or of volumes."""
+    shape, strides, _ = window
+    if len(shape) not in (4, 5) or strides[1] == 0:
+        return False
+    least = 0
+    for axis in (1, *range(len(shape) - 1, 1, -1), 0):
+        if strides[axis] < least or (axis == 0 and least == strides[1]):
+            return False
+        least = strides[axis] * shape[axis]
+    return True
+
+
+def _in_format(shape: Shape, channels_last: bool) -> Window:
+    return dense(shape, (0, *range(2, len(shape)), 1) if channels_last else None)
+
+
+def _layout_of_cat(parts: Sequence[Part], axis: int, tensors: Sequence[object]) -> Window:
+    first = parts[0].window.shape
+    shape = *first[:axis], sum(part.window.shape[axis] for part in parts), *first[axis + 1 :]
+    channels_last = len(parts) == len(tensors) and all(
+        _suggests_channels_last(part.window) for part in parts
+    )
+    return _in_format(shape, channels_last)
+
+
+def joined(parts: Sequence[Part], axis: int, target: Window) -> Value:
+    """A memory in which the dense `target` shows the parts, one after the other along the axis."""
+    if len(parts) == 1:
+        return copy_of(parts[0], target)
+    if (images := _joined_images(parts, axis, target)) is not None:
+        return images
+    pieces, start = [], 0
+    for part in parts:
+        pieces.append(Piece(target.narrowed(axis, start, part.window.shape[axis]), part))
+        start += part.window.shape[axis]
+    return assembled(target.numel, parts[0].value.dtype, None, pieces)
+
+
+def _joined_images(parts: Sequence[Part], axis: int, target: Window) -> Value | None:
+    runs: list[Arranged] = []
+    for part in parts:
+        # Only the order of the target's strides counts here.
+        if (run := arrange(part, Window(part.window.shape, target.strides))) is None:
+            return None
+        runs.append(run)
+    images = [image for run in runs for image in run.images]
+    first, step = runs[0], target.strides[axis]
+    is_outermost = step * target.shape[axis] == target.numel
+    pictures_only = [image for image in images if isinstance(image, Picture)]
+    if len(pictures_only) == len(images) == len(parts):
+        is_plane = all(run.axes == first.axes and run.images[0].shape[0] == 1 for run in runs)
+        if is_plane and len(parts) == target.shape[axis] == 3 and (is_outermost or step == 1):
+            if first.axes and (picture := pictures.merged(pictures_only)):
+                return laid_out([picture], not is_outermost)
+        elif (
+            first.axes
+            and axis in first.axes[1:]
+            and len(parts) <= _MOST_PASTES
+            and all(run.axes == first.axes for run in runs)
+            and (picture := _side_by_side(pictures_only, is_across=axis == first.axes[2]))
+        ):
+            return laid_out([picture], first.is_interleaved)
+    is_alike = all(
+        run.images[0].shape == images[0].shape and run.is_interleaved == first.is_interleaved
+        for run in runs
+    )
+    return laid_out(images, first.is_interleaved) if is_outermost and is_alike else None
+
+
+def _side_by_side(pieces: Sequence[Picture], is_across: bool) -> Picture | None:
+    channels, height, width = pieces[0].shape
+    lengths = [piece.shape[2 if is_across else 1] for piece in pieces]
+    shape = (channels, height, sum(lengths)) if is_across else (channels, sum(lengths), width)
+    canvas = pictures.filled(shape, torch.zeros(1, dtype=pieces[0].dtype, device="cpu"))
+    for number, piece in enumerate(pieces):
+        start = sum(lengths[:number])
+        canvas = canvas and pictures.pasted(
+            canvas, piece, *((start, 0) if is_across else (0, start))
+        )
+    return canvas
+
+
+@handles("constant_pad_nd")
+def _constant_pad(input: object, pad: object, value: float | None = 0) -> torch.Tensor:
+    memory, window = required(part_of(input))
+    margins, rank = integers((pad,)), len(window.shape)
+    if len(margins) % 2 or len(margins) > 2 * rank:
+        raise Unsupported
+    starts, shape = [0] * rank, list(window.shape)
+    for number, (before, after) in enumerate(zip(margins[::2], margins[1::2], strict=True)):
+        axis = rank - 1 - number
+        kept = window.shape[axis] + min(before, 0) + min(after, 0)
+        window = window.narrowed(axis, max(-before, 0), kept)
+        starts[axis], shape[axis] = max(before, 0), shape[axis] + before + after
+    if min(window.shape, default=0) <= 0:
+        raise Unsupported
+    part = Part(memory, window)
+    if max(margins, default=0) <= 0:
+        outcome = required(rehearse("clone", torch.clone, [(window, memory.dtype)]))
+        target = required(outcome.window(window.shape, window))
+        return new_tensor(copy_of(part, target), target, input)
+    try:
+        fill = torch.empty(1, dtype=memory.dtype, device="cpu").fill_(0 if value is None else value)
+    except RuntimeError:
+        raise Unsupported from None
+    target = _in_format(tuple(shape), _suggests_channels_last(required(part_of(input)).window))
+    padded: Value | None = _padded_images(part, starts, target, fill)
+    if padded is None:
+        offset = sum(start * step for start, step in zip(starts, target.strides, strict=True))
+        piece = Piece(Window(window.shape, target.strides, offset), part)
+        padded = assembled(target.numel, memory.dtype, fill, [piece])
+    return new_tensor(padded, target, input)
+
+
+@handles(also=[F.pad])
+def _pad(input: object, pad: object, mode: str = "constant", value: float | None = None) -> object:
+    return _constant_pad(input, pad, value) if mode == "constant" else NotImplemented
+
+
+def _padded_images(
+    part: Part, starts: Sequence[int], target: Window, fill: torch.Tensor
+) -> Picture | Stack | None:
+    run = arrange(part, Window(part.window.shape, target.strides))
+    if run is None or run.axes is None:
+        return None
+    _, down, across = run.axes
+    sizes = enumerate(zip(part.window.shape, target.shape, strict=True))
+    if any(old != new and axis not in (down, across) for axis, (old, new) in sizes):
+        return None
+    shape = run.images[0].shape[0], target.shape[down], target.shape[across]
+    if (canvas := pictures.filled(shape, fill)) is None:
+        return None
+    images: list[AnyImage] = []
+    for image in run.images:
+        is_deferred = isinstance(image, Picture)
+        padded = (
+            pictures.pasted(canvas, image, starts[across], starts[down]) if is_deferred else None
+        )
+        if padded is None:
+            return None
+        images.append(padded)
+    return laid_out(images, run.is_interleaved)

@@ -1,0 +1,212 @@
+"""Calls that treat all pixels alike, and each channel by itself. They change a picture's table."""
+
+import functools
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import torch
+
+from torchdali._tracing.proxies.cells import Cell
+from torchdali._tracing.proxies.reading import Axes, arrange, laid_out
+from torchdali._tracing.proxies.tables import Operation, VariesByPixel, key_of
+from torchdali._tracing.proxies.tensor_ops.calls import (
+    Args,
+    Function,
+    Kwargs,
+    functions_named,
+    register,
+    returns_tv_tensors,
+)
+from torchdali._tracing.proxies.tensor_ops.rehearsal import rehearse
+from torchdali._tracing.proxies.tensors import DeferredTvImage, stand_in, view_of
+from torchdali._tracing.proxies.values import (
+    AnyImage,
+    Assembly,
+    Computed,
+    Derived,
+    Part,
+    Picture,
+    Piece,
+    Value,
+)
+from torchdali._tracing.proxies.windows import Window, dense_like
+from torchdali._tracing.proxies.writing import copy_of, write
+
+# Without a change of dtype, these leave the values as they are.
+_CASTS = functions_named(
+    *("to", "type", "float", "double", "half", "bfloat16", "byte", "char", "short", "int", "long"),
+    *("bool", "clone", "contiguous", "detach", "cpu", "requires_grad_"),
+)
+# Rounding in these is the same wherever in a tensor an element lies, which it is not in `exp`.
+_ARITHMETIC = functions_named(
+    *(
+        form.format(name)
+        for name in (
+            *("add", "sub", "subtract", "mul", "multiply", "div", "divide", "truediv", "neg"),
+            *("true_divide", "floordiv", "clamp", "clip", "clamp_min", "clamp_max", "round"),
+            *("floor", "ceil", "trunc", "abs", "square", "invert", "bitwise_not", "and", "or"),
+            *("xor", "bitwise_and", "lshift", "rshift", "gt", "ge", "lt", "le", "eq", "ne"),
+        )
+        for form in ("{}", "{}_", "__{}__", "__r{}__", "__i{}__")
+    )
+)
+_MOST_PIECES = 16
+
+
+def pointwise(function: Function, args: Args, kwargs: Kwargs) -> object:
+    """For any such function whose first argument is the tensor. NotImplemented if it is not one."""
+    view = view_of(args[0]) if args else None
+    if view is None or "alpha" in kwargs:
+        return NotImplemented
+    (cell, window), tensor, rest = view, args[0], args[1:]
+    value, on_tv_image = cell.value, type(tensor) is DeferredTvImage
+    assert not isinstance(value, torch.Tensor)
+    try:
+        key = function, *kwargs, *map(key_of, rest), *map(key_of, kwargs.values())
+    except VariesByPixel:
+        return NotImplemented
+
+    def run(given: torch.Tensor) -> torch.Tensor:
+        return function(given, *rest, **kwargs)  # type: ignore[return-value]
+
+    class_key = key, on_tv_image and returns_tv_tensors()
+    outcome = rehearse(class_key, run, [(window, value.dtype)], on_tv_image)
+    if outcome is None:
+        return NotImplemented
+    if outcome.is_alias and not outcome.is_written:
+        return tensor if outcome.is_input else stand_in(cell, outcome.is_tv_image, window)
+    target = _packed(window) if outcome.is_alias else outcome.window(window.shape, window)
+    if target is None:
+        return NotImplemented
+    part = Part(value, window)
+    result: Value | None
+    if outcome.dtype == value.dtype and function in _CASTS:
+        result = copy_of(part, target)
+    else:
+        is_uniform = (function in _CASTS or function in _ARITHMETIC) and not any(
+            _has_several_values(each) for each in (*rest, *kwargs.values())
+        )
+        result = _changed(part, target, run, (key, torch.get_default_dtype()), is_uniform)
+        if result is None and function in _CASTS:
+            result = Computed(target, outcome.dtype, _cast, (part, outcome.dtype), {})
+    if result is None:
+        return NotImplemented
+    if not outcome.is_alias:
+        return stand_in(Cell(result), outcome.is_tv_image, target)
+    if not write(cell, window, Part(result, target)):
+        return NotImplemented
+    return tensor if outcome.is_input else stand_in(cell, outcome.is_tv_image, window)
+
+
+@functools.lru_cache(256)
+def _packed(window: Window) -> Window:
+    return Window(window.shape, window.strides) if window.is_dense() else dense_like(window)
+
+
+def _has_several_values(argument: object) -> bool:
+    if isinstance(argument, (torch.Tensor, np.ndarray)):
+        return argument.ndim > 0
+    return isinstance(argument, (list, tuple))
+
+
+def _changed(
+    part: Part, target: Window, run: Operation, key: Hashable, is_uniform: bool
+) -> Value | None:
+    value, window = part
+    rank = len(window.shape)
+    if type(value) is Picture and window == value.window == target:  # The usual case.
+        return value.after(_on_copy(run), key)
+    arranged = arrange(part, target)
+    if arranged is not None and (is_uniform or arranged.axes):
+        if is_uniform or arranged.axes is None:
+            operation = _on_copy(run)
+        else:
+            operation, key = _along(run, rank, arranged.axes), (key, rank, arranged.axes)
+        images = _after(arranged.images, operation, key)
+        return None if images is None else laid_out(images, arranged.is_interleaved)
+    changed = _throughout(value, _on_copy(run), key) if is_uniform else None
+    return None if changed is None else copy_of(Part(changed, window), target)
+
+
+def _on_copy(run: Operation) -> Operation:
+    def operation(image: torch.Tensor) -> torch.Tensor:
+        result = run(image.clone()).as_subclass(torch.Tensor)
+        return result.view(image.shape)  # It fails if a constant was broadcast over the image.
+
+    return operation
+
+
+def _along(run: Operation, rank: int, axes: Axes) -> Operation:
+    """The call gets the image's axes in the places that they have in its tensor."""
+    places = [axes.index(axis) if axis in axes else None for axis in range(rank)]
+
+    def operation(image: torch.Tensor) -> torch.Tensor:
+        copy = image.clone(memory_format=torch.contiguous_format)
+        given = copy.as_strided(*Window(tuple(copy.shape), copy.stride()).permuted(places))
+        result = run(given).as_subclass(torch.Tensor).view(given.shape)
+        return result.as_strided(*Window(tuple(result.shape), result.stride()).permuted(axes))
+
+    return operation
+
+
+def _after(
+    images: Sequence[AnyImage], operation: Operation, key: Hashable
+) -> Sequence[AnyImage] | None:
+    """A table shows whether the call treats all images alike, so there must be a picture."""
+    changed: list[AnyImage] = []
+    for image in images:
+        result = image.after(operation, key) if isinstance(image, Picture) else image
+        if result is None:
+            return None
+        changed.append(result)
+    if not any(type(image) is Picture for image in images):
+        return None
+    return [image if isinstance(image, Picture) else operation(image) for image in changed]
+
+
+def _throughout(value: Value, operation: Operation, key: Hashable) -> Value | None:
+    """For a call that treats all channels alike too, so that their layout does not matter."""
+    if not isinstance(value, Derived):
+        images = _after(value.images, operation, key)
+        return None if images is None else laid_out(images, value.is_interleaved)
+    if type(value) is not Assembly or not 0 < len(value.pieces) <= _MOST_PIECES:
+        return None
+    if not isinstance(value.base, torch.Tensor | None):
+        return None
+    changed: dict[int, Value | None] = {}
+    for _, source in value.pieces:
+        if isinstance(source, Part) and id(source.value) not in changed:
+            is_leaf = not isinstance(source.value, Derived)
+            changed[id(source.value)] = (
+                _throughout(source.value, operation, key) if is_leaf else None
+            )
+    made = [each for each in changed.values() if each is not None]
+    if not made or len(made) < len(changed):
+        return None
+    results = dict(zip(changed, made, strict=True))
+    pieces = [
+        Piece(window, Part(results[id(each.value)], each.window))
+        if isinstance(each, Part)
+        else Piece(window, operation(each))
+        for window, each in value.pieces
+    ]
+    base = None if value.base is None else operation(value.base)
+    return Assembly(value.numel, made[0].dtype, base, pieces)
+
+
+def _cast(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    return tensor.to(dtype, copy=True)
+
+
+def converted(part: Part, dtype: torch.dtype) -> Part:
+    """The same elements in another dtype, in any layout."""
+    if part.value.dtype == dtype:
+        return part
+    target = _packed(part.window)
+    value = _changed(part, target, lambda tensor: tensor.to(dtype), ("to", dtype), True)
+    if value is None:
+        value = Computed(target, dtype, _cast, (part, dtype), {})
+    return Part(value, target)
+
+
+register(pointwise, _CASTS | _ARITHMETIC)
