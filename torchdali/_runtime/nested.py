@@ -1,7 +1,7 @@
 """Reaches the tensors inside a batch, whatever its containers, their depth and their cycles."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeGuard, TypeVar
 
 import torch
 
@@ -80,8 +80,17 @@ def _can_move(cls: type) -> bool:
     return callable(getattr(cls, "to", None))
 
 
+def _is_flat(batch: object) -> TypeGuard[Sequence[torch.Tensor]]:
+    """Whether it is a plain list or tuple of distinct tensors. Most are, and a walk is slow."""
+    if type(batch) is not list and type(batch) is not tuple:
+        return False
+    return len({id(item) for item in batch if type(item) is torch.Tensor}) == len(batch) > 0
+
+
 def tensors_in(batch: object) -> list[torch.Tensor]:
-    return [batch] if isinstance(batch, torch.Tensor) else Walk(batch, _is_tensor).leaves
+    if isinstance(batch, torch.Tensor):
+        return [batch]
+    return list(batch) if _is_flat(batch) else Walk(batch, _is_tensor).leaves
 
 
 def map_tensors(
@@ -107,5 +116,9 @@ def map_tensors(
 
     if isinstance(batch, torch.Tensor):
         return convert_leaf(batch)  # type: ignore[no-any-return]
+    if batch is None or (type(batch) is list and not batch):
+        return batch
+    if _is_flat(batch):
+        return type(batch)(map(convert_leaf, batch))  # type: ignore[call-arg,return-value]
     walk = Walk(batch, _can_move if convert_movable else _is_tensor)
     return walk.rebuild(convert_leaf)  # type: ignore[no-any-return]
