@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from torchdali._engine.lanes import ScratchSizes
-from torchdali._tracing.hooks.counting import PILLOW
+from torchdali._tracing.hooks.counting import OPENCV, PILLOW
 
 Route = Literal["compiled", "traced", "stock"]
 _MOST_SKIPPED_SHOWN = 10
@@ -96,7 +96,7 @@ class LoaderStats:
             f"{count:,} images were decoded with {library}, which is not accelerated; open them "
             "with PIL.Image.open"
             for library, count in self.libraries.most_common()
-            if library != PILLOW
+            if library == OPENCV
         ]
 
     def why_no_pillow(self) -> str:

@@ -11,8 +11,10 @@ from torchdali._compat.modes import default_modes
 from torchdali._tracing.hooks import (
     augmix,
     combining_hooks,
+    decoders,
     fast_params,
     image_hooks,
+    mixup,
     opening,
     patching,
     resized_crop,
@@ -29,7 +31,17 @@ from torchdali._tracing.transport.slabs import SlabPool
 from torchdali._tracing.transport.waiting import HeldBatch, PickledBatch
 
 # Importing them registers them.
-_HOOKS = augmix, combining_hooks, fast_params, image_hooks, opening, resized_crop, tensor_hooks
+_HOOKS = (
+    augmix,
+    combining_hooks,
+    decoders,
+    fast_params,
+    image_hooks,
+    mixup,
+    opening,
+    resized_crop,
+    tensor_hooks,
+)
 
 
 class TracingCollate:

@@ -36,11 +36,20 @@ _ADVICE = [
     (r"^Image\.crop ", "", "keep part of the image inside the box"),
     (r"^ImageOps\.\w+ with ", "", "leave that argument out"),
     ("^a batch that holds", "", "convert the images to tensors in the dataset or the collate_fn"),
-    ("", "FastCollateMixup", "mix after default_collate, or in the training loop"),
+    ("FastCollateMixup with", "", "save the other files as baseline JPEGs too"),
+    (
+        "^JPEG files that are decoded to",
+        "",
+        'decode with mode="RGB" on the CPU, and convert afterwards',
+    ),
     (r"^numpy\.|^torch's (numpy|__array__)$", "", f"use Pillow's operations, or {_ON_THE_BATCH}"),
     ("^pickle$", "", "copy with copy() or clone(), or store the file's bytes"),
     ("^(repr|comparing images)$", "", "leave that call out"),
-    ("^torch's (copy_|__setitem__|pad)$", "(?i)collat", "return a list, and pad on the GPU"),
+    (
+        "^torch's (copy_|__setitem__)$",
+        "(?i)collat",
+        "write slices into a new tensor from torch.zeros",
+    ),
     ("", "AugMix|Noise|Elastic", _ON_THE_BATCH),
     ("^torch's ", r"^torchvision\.", "move it before the conversion to a tensor"),
 ]

@@ -52,7 +52,7 @@ def assert_same_loaders(loader, stock, device, may_force=False, epochs=1):
     report = loader.report()
     assert report.route == "traced"
     if not may_force:
-        assert (report.reasons, report.pillow_decoded) == ([], 0)
+        assert (report.reasons, report.pillow_decoded) == ([], 0), str(report)
     return report
 
 

@@ -89,6 +89,7 @@ CALLS = {
     "contiguous": lambda d, x, _: x.contiguous(),
     "clone": lambda d, x, _: x.clone(),
     "float": lambda d, x, _: x.float() / 127.5 - 1,
+    "clamp": lambda d, x, _: (x * 1.5).round_().clamp(0.25, max=99),
     "per channel": lambda d, x, _: _per_channel(d, x),
     "scale in place": lambda d, x, _: x[_key(d, x)].mul_(2),
     "pad": lambda d, x, _: F.pad(x, [d.choice([0, 1, 2]) for _ in x.shape[:2] * 2], value=3),

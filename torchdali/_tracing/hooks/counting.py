@@ -1,6 +1,7 @@
 """Counts the images that a dataset opens, by library, and changes nothing else."""
 
 import contextlib
+import functools
 import os
 import threading
 import weakref
@@ -8,11 +9,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
+from torchdali._compat import modules
 from torchdali._tracing.hooks import patching
 from torchdali._tracing.hooks.opencv import Alias, Rebinder
 from torchdali._tracing.hooks.patching import Purpose, intercepts
 
-PILLOW, OPENCV, TORCHVISION = "Pillow", "OpenCV", "torchvision"
+PILLOW, OPENCV, TORCHVISION, TORCHCODEC = "Pillow", "OpenCV", "torchvision", "torchcodec"
 
 _Result = TypeVar("_Result")
 _running: list["OpenCounter"] = []  # The innermost is last.
@@ -107,12 +109,20 @@ def _open(original: Callable[..., _Result], *args: object, **kwargs: object) -> 
     return image
 
 
-def _decode(original: Callable[..., _Result], *args: object, **kwargs: object) -> _Result:
+def _decode(
+    library: str, original: Callable[..., _Result], *args: object, **kwargs: object
+) -> _Result:
     decoded = original(*args, **kwargs)
-    _count(TORCHVISION, len(decoded) if isinstance(decoded, list) else 1)
+    _count(library, len(decoded) if isinstance(decoded, list) else 1)
     return decoded
 
 
-# read_image calls decode_image.
+# torchvision's read_image calls its decode_image, and torchcodec's decode_image calls the others.
 for _format in ("image", "jpeg", "png", "gif", "webp", "avif", "heic"):
-    intercepts("torchvision.io.image", f"decode_{_format}", Purpose.COUNTING)(_decode)
+    intercepts("torchvision.io.image", f"decode_{_format}", Purpose.COUNTING)(
+        functools.partial(_decode, TORCHVISION)
+    )
+for _format in ("jpeg", "png", "gif", "webp", "avif", "heic"):
+    intercepts(modules.TORCHCODEC_IMAGES, f"decode_{_format}", Purpose.COUNTING)(
+        functools.partial(_decode, TORCHCODEC)
+    )

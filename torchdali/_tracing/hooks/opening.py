@@ -109,23 +109,30 @@ def _open_traced(original: Any, fp: Any, mode: Any, formats: Any, tracer: Tracer
     return image
 
 
-def _open_path(path: str | bytes, formats: Sequence[str], tracer: Tracer) -> Any:
+def read_jpeg(path: str | bytes) -> tuple[bytes, os.stat_result | None]:
+    """Of another file it may give only the start, and nothing of one that cannot be read."""
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     except (OSError, ValueError):
-        return None
+        return b"", None
     try:
         status = os.fstat(descriptor)
         size = status.st_size
         if not stat.S_ISREG(status.st_mode):
-            return None
-        if size > _READ_UNSEEN_BYTES and os.pread(descriptor, 3, 0) != _SIGNATURE:
-            return None
-        data = os.read(descriptor, size)
+            return b"", None
+        if size > _READ_UNSEEN_BYTES and (start := os.pread(descriptor, 3, 0)) != _SIGNATURE:
+            return start, None
+        return os.read(descriptor, size), status
     except OSError:
-        return None
+        return b"", None
     finally:
         os.close(descriptor)
+
+
+def _open_path(path: str | bytes, formats: Sequence[str], tracer: Tracer) -> Any:
+    data, status = read_jpeg(path)
+    if status is None:
+        return None
     if open_is_replaced() and data.startswith(_SIGNATURE):
         raise _left_because_of("builtins.open")
     recording = _screen(data, os.fsdecode(path), status, formats, tracer)
@@ -172,13 +179,17 @@ def _screen(
         raise _LeftToPillow(LARGE_JPEGS)
     check_pixel_limit((width, height))
     file = File(data, name, status)
+    count_deferred(file, status, tracer)
+    return Recording(file, (width, height), "L" if channels == 1 else "RGB")
+
+
+def count_deferred(file: File, status: os.stat_result | None, tracer: Tracer) -> None:
     is_old = status is not None and status.st_ctime_ns < tracer.started_ns
     is_full = tracer.held_bytes > _MOST_HELD_BYTES
     if not (is_full and is_old and has_spare_descriptors() and file.release()):
-        tracer.held_bytes += len(data)
+        tracer.held_bytes += file.size
     tracer.has_deferred = True
     tracer.tally.deferred += 1
-    return Recording(file, (width, height), "L" if channels == 1 else "RGB")
 
 
 def _left_because_of(replaced: str) -> _LeftToPillow:

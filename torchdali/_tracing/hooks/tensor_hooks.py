@@ -3,19 +3,26 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
+from PIL import Image
 from torch.utils.data import get_worker_info
 
 from torchdali._compat import modules
 from torchdali._compat.modes import default_device, has_custom_modes
+from torchdali._tracing.hooks import patching
 from torchdali._tracing.hooks.patching import intercepts
 from torchdali._tracing.proxies.cells import Cell, lock
-from torchdali._tracing.proxies.images import recording_of
+from torchdali._tracing.proxies.images import DeferredImage, recording_of
+from torchdali._tracing.proxies.images import stand_in as image_stand_in
+from torchdali._tracing.proxies.pictures import as_recording
+from torchdali._tracing.proxies.reading import read_one
 from torchdali._tracing.proxies.tables import first_table
 from torchdali._tracing.proxies.tensor_ops import pointwise, stack
 from torchdali._tracing.proxies.tensors import (
     DeferredTensor,
     DeferredTvImage,
+    part_of,
     realise,
     stand_in,
     view_of,
@@ -35,6 +42,31 @@ def _to_tensor(original: Any, pic: Any) -> Any:
     if table is None:
         return original(pic)
     return stand_in(Cell(Picture(recording, table, (), table.is_interleaved)))
+
+
+def _as_bytes(values: torch.Tensor) -> torch.Tensor:
+    """numpy's cast, which torchvision uses, wraps around where torch's may not."""
+    with np.errstate(invalid="ignore"):
+        return torch.from_numpy((values.numpy() * 255).astype(np.uint8))
+
+
+@intercepts(_V1, "to_pil_image")
+def _to_pil_image(
+    original: Callable[..., Image.Image], pic: object, mode: object = None
+) -> Image.Image:
+    with lock:
+        part, picture = part_of(pic), None
+        if part and len(part.window.shape) in (2, 3) and patching.may_record():
+            window = part.window if len(part.window.shape) == 3 else part.window.unsqueezed(0)
+            picture = read_one(part.value, window)
+        if picture and picture.dtype.is_floating_point:
+            picture = picture.after(_as_bytes, "to_pil_image")
+        recording = picture and as_recording(picture)
+    if recording is None or mode not in (None, recording.mode) or has_custom_modes():
+        return original(pic, mode)
+    image: Image.Image = image_stand_in(DeferredImage, recording)
+    vars(image)["_inherited_info"] = {}
+    return image
 
 
 # These would work without hooks, a tensor operation at a time.

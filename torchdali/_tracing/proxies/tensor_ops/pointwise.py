@@ -50,6 +50,25 @@ _ARITHMETIC = functions_named(
         for form in ("{}", "{}_", "__{}__", "__r{}__", "__i{}__")
     )
 )
+# For what is no longer an image, the device makes these. Sums and products are in arithmetic.py.
+_ON_DEVICE = {
+    function: name
+    for name in (
+        "neg",
+        "abs",
+        "round",
+        "floor",
+        "ceil",
+        "trunc",
+        "clamp",
+        "clip",
+        "gt",
+        "ge",
+        "lt",
+        "le",
+    )
+    for function in functions_named(name, f"{name}_", f"__{name}__")
+}
 _MOST_PIECES = 16
 
 
@@ -89,6 +108,11 @@ def pointwise(function: Function, args: Args, kwargs: Kwargs) -> object:
         result = _changed(part, target, run, (key, torch.get_default_dtype()), is_uniform)
         if result is None and function in _CASTS:
             result = Computed(target, outcome.dtype, _cast, (part, outcome.dtype), {})
+        elif (
+            result is None and function in _ON_DEVICE and _is_alike_on_devices(value, rest, kwargs)
+        ):
+            arguments = part, _ON_DEVICE[function], *rest
+            result = Computed(target, outcome.dtype, _call_method, arguments, kwargs)
     if result is None:
         return NotImplemented
     if not outcome.is_alias:
@@ -192,6 +216,19 @@ def _throughout(value: Value, operation: Operation, key: Hashable) -> Value | No
     ]
     base = None if value.base is None else operation(value.base)
     return Assembly(value.numel, made[0].dtype, base, pieces)
+
+
+def _is_alike_on_devices(value: Value, args: Args, kwargs: Kwargs) -> bool:
+    are_numbers = all(
+        each is None or type(each) in (int, float) for each in (*args, *kwargs.values())
+    )
+    is_narrow = value.dtype.is_floating_point and value.dtype.itemsize < 4
+    return are_numbers and not is_narrow and "decimals" not in kwargs
+
+
+def _call_method(tensor: torch.Tensor, name: str, *args: object, **kwargs: object) -> torch.Tensor:
+    result: torch.Tensor = getattr(tensor, name)(*args, **kwargs)
+    return result
 
 
 def _cast(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:

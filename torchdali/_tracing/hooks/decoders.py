@@ -1,0 +1,260 @@
+"""torchvision's and torchcodec's decoders, which give a deferred tensor for a JPEG.
+
+What the arguments and the file's EXIF data ask for is learned from the library itself: it decodes a
+tiny image with the same metadata.
+"""
+
+import ctypes
+import functools
+import io
+import os
+import pathlib
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from PIL import ExifTags, Image
+
+from torchdali._compat import modules
+from torchdali._compat.modes import default_device, has_custom_modes
+from torchdali._compat.user_patches import is_original
+from torchdali._engine.probe import noise_jpeg
+from torchdali._runtime.native import screen_jpeg
+from torchdali._tracing.hooks import geometry, opening, patching
+from torchdali._tracing.hooks.patching import Purpose, intercepts
+from torchdali._tracing.proxies import pictures
+from torchdali._tracing.proxies.cells import Cell
+from torchdali._tracing.proxies.files import File
+from torchdali._tracing.proxies.media import as_tensor
+from torchdali._tracing.proxies.recording import Recording
+from torchdali._tracing.proxies.tables import is_constant
+from torchdali._tracing.proxies.tensors import stand_in
+from torchdali._tracing.reasons import LARGE_JPEGS, ODD_JPEGS, OTHER_THREADS, PAUSED
+from torchdali._tracing.tracer import Tracer, current_tracer, state
+
+_Function = Callable[..., torch.Tensor]
+_Decode = Callable[[object], torch.Tensor]  # With the caller's other arguments.
+
+_TORCHVISION = "torchvision.io.image"
+_JPEG = b"\xff\xd8\xff"
+_APP1, _START_OF_SCAN = 0xE1, 0xDA
+_FORMATS = {b"\x89PN": "PNG", b"RIF": "WEBP", b"GIF": "GIF"}
+_TINY_WIDTH, _TINY_HEIGHT = 32, 16
+# By the corner of the tiny image that comes first in memory.
+_FLIPS = (
+    None,
+    Image.Transpose.FLIP_LEFT_RIGHT,
+    Image.Transpose.FLIP_TOP_BOTTOM,
+    Image.Transpose.ROTATE_180,
+)
+
+
+class _LeftToLibrary(Exception):
+    """The message is the kind of file."""
+
+
+class _Result(NamedTuple):
+    channels: int
+    flip: Image.Transpose | None
+    is_transposed: bool  # As a view.
+
+
+@functools.cache
+def _tiny_jpeg(channels: int, orientation: int | None = None) -> bytes:
+    """Its corners have the levels 0, 64, 128 and 192."""
+    levels = np.arange(0, 256, 64, np.uint8).reshape(2, 2)
+    image = Image.fromarray(levels.repeat(_TINY_HEIGHT // 2, 0).repeat(_TINY_WIDTH // 2, 1))
+    exif, file = Image.Exif(), io.BytesIO()
+    exif[ExifTags.Base.Orientation] = orientation
+    metadata = exif.tobytes() if orientation else b""
+    image.convert("L" if channels == 1 else "RGB").save(file, "JPEG", exif=metadata)
+    return file.getvalue()
+
+
+def _tensor_of(data: bytes) -> torch.Tensor:
+    return torch.frombuffer(bytearray(data), dtype=torch.uint8)
+
+
+def _result_for(decode: _Decode, tiny_jpeg: bytes) -> _Result | None:
+    try:
+        image = decode(_tensor_of(tiny_jpeg))
+    except Exception:  # The real call will raise it.
+        return None
+    if image.dtype != torch.uint8 or not image.is_cpu or image.ndim != 3:
+        return None
+    channels, height, _ = image.shape
+    memory = image.transpose(1, 2) if height == _TINY_WIDTH else image
+    if channels not in (1, 3) or memory.stride() != (1, _TINY_WIDTH * channels, channels):
+        return None
+    return _Result(channels, _FLIPS[(int(memory[0, 0, 0]) + 32) // 64], memory is not image)
+
+
+def _decodes_as_we_do(decode: _Decode, channels: int) -> bool:
+    """It may have another JPEG library than Pillow's. Its grey is not made from RGB."""
+    for sampling in ("4:2:0", "4:2:2", "4:4:4") if channels == 3 else ():
+        data = noise_jpeg((43, 29), sampling)
+        if not torch.equal(decode(_tensor_of(data)), as_tensor(File(data, "").open())):
+            return False
+    return True
+
+
+_known: dict[Hashable, tuple[_Result, bool] | None] = {}
+
+
+def _usual_result(decode: _Decode, key: Hashable, channels: int) -> tuple[_Result, bool] | None:
+    """That for a file without EXIF data, and whether such data may change it."""
+    try:
+        return _known[key, channels]
+    except TypeError:  # An argument cannot be hashed.
+        return None
+    except KeyError:
+        usual = _result_for(decode, _tiny_jpeg(channels))
+    if usual is None:  # This may be for a passing reason, such as a filter of warnings.
+        return None
+    turns = _result_for(decode, _tiny_jpeg(channels, 6)) != usual
+    is_ours = usual.channels >= channels and _decodes_as_we_do(decode, channels)
+    return _known.setdefault((key, channels), (usual, turns) if is_ours else None)
+
+
+def _metadata_of(data: bytes) -> bytes:
+    """The segments that may hold an orientation."""
+    segments, at = [], 2
+    while at + 3 < len(data) and data[at] == 0xFF and data[at + 1] != _START_OF_SCAN:
+        end = at + 1 if data[at + 1] == 0xFF else at + 2 + (data[at + 2] << 8 | data[at + 3])
+        if data[at + 1] == _APP1:
+            segments.append(data[at:end])
+        at = end
+    if data[at : at + 2] != bytes((0xFF, _START_OF_SCAN)):
+        raise _LeftToLibrary(ODD_JPEGS)
+    return b"".join(segments)
+
+
+def _deferred(
+    decode: _Decode, key: Hashable, file: File, data: bytes, tracer: Tracer
+) -> torch.Tensor:
+    if (header := screen_jpeg(data)) is None:
+        raise _LeftToLibrary(ODD_JPEGS)
+    width, height, channels = header
+    # Pillow would refuse these, if it came to decode them.
+    for limit in (tracer.engine_pixel_limit, Image.MAX_IMAGE_PIXELS):
+        if limit is not None and width * height > limit:
+            raise _LeftToLibrary(LARGE_JPEGS)
+    tracer.notice_replacements()
+    if replaced := patching.replaced_in_pillow():
+        raise _LeftToLibrary(f"JPEG files, for which {replaced} is replaced,")
+    result, turns = _usual_result(decode, key, channels) or (None, False)
+    if turns and (metadata := _metadata_of(data)):
+        tiny = _tiny_jpeg(channels)
+        result = _result_for(decode, tiny[:2] + metadata + tiny[2:])
+    recording: Recording | None = Recording(file, (width, height), "L" if channels == 1 else "RGB")
+    if result and recording and result.flip is not None:
+        recording = geometry.transpose(recording, result.flip)
+    if result and recording and result.channels > channels:
+        recording = pictures.shuffled(recording, (0, 0, 0))
+    if result is None or recording is None:
+        raise _LeftToLibrary("JPEG files that are decoded to grey, with alpha or on a GPU")
+    picture = pictures.picture_of(recording, is_interleaved=True)
+    window = picture.window.permuted((0, 2, 1)) if result.is_transposed else picture.window
+    return stand_in(Cell(picture), False, window)
+
+
+def _is_flat_bytes(tensor: torch.Tensor) -> bool:
+    is_bytes = tensor.dtype == torch.uint8 and is_constant(tensor)
+    return is_bytes and tensor.stride() == (1,) and tensor.numel() > len(_JPEG)
+
+
+def _contents(source: object) -> tuple[bytes, str, os.stat_result | None]:
+    """The whole of a JPEG, or else the start of the file."""
+    if isinstance(source, (str, pathlib.Path)):
+        data, status = opening.read_jpeg(str(source))
+        return data, str(source), status
+    data = source if type(source) is bytes else b""
+    if type(source) is torch.Tensor and _is_flat_bytes(source):
+        data = ctypes.string_at(source.data_ptr(), len(_JPEG))
+        data = ctypes.string_at(source.data_ptr(), source.numel()) if data == _JPEG else data
+    return data, "an image in memory", None
+
+
+def _decode_one(decode: _Decode, key: Hashable, source: object, tracer: Tracer) -> torch.Tensor:
+    if tracer.is_paused:
+        return _counted(decode(source), PAUSED, tracer)
+    data, name, status = _contents(source)
+    if not data.startswith(_JPEG):
+        return _counted(decode(source), _FORMATS.get(data[:3], "other"), tracer, is_format=True)
+    try:
+        tensor = _deferred(decode, key, file := File(data, name, status), data, tracer)
+    except _LeftToLibrary as reason:
+        kind = str(reason)
+    else:
+        opening.count_deferred(file, status, tracer)
+        tracer.tally.opened += 1
+        return tensor
+    return _counted(decode(source), kind, tracer)
+
+
+def _counted(
+    decoded: torch.Tensor, kind: str, tracer: Tracer, is_format: bool = False
+) -> torch.Tensor:
+    count = len(decoded) if isinstance(decoded, list) else 1
+    is_mask = is_format and decoded.shape[-3] == 1
+    if is_format:
+        kind += " masks" if is_mask else " files"
+    tracer.tally.opened += count
+    tracer.tally.undeferred[kind] += count
+    tracer.tally.pillow_decoded += 0 if is_mask else count
+    return decoded
+
+
+def _decode(
+    takes: tuple[type, ...], original: _Function, *args: object, **kwargs: object
+) -> torch.Tensor | list[torch.Tensor]:
+    """`takes` has the kinds of source that the function accepts."""
+    first = original.__code__.co_varnames[0]
+    if not args and first in kwargs:
+        args = (kwargs.pop(first),)
+    if (tracer := state.tracer) is None:
+        decoded, other = original(*args, **kwargs), current_tracer()
+        return decoded if other is None else _counted(decoded, OTHER_THREADS, other)
+    if not args or has_custom_modes() or default_device():
+        return _counted(original(*args, **kwargs), "files that are decoded in a torch mode", tracer)
+    source, rest = args[0], args[1:]
+
+    def decode(each: object) -> torch.Tensor:
+        return original(each, *rest, **kwargs)
+
+    key = original, *rest, *kwargs.items()
+    if isinstance(source, takes) and isinstance(source, (list, tuple)):
+        is_plain = all(isinstance(each, takes) for each in source)
+        if source and is_plain and not any(isinstance(each, (list, tuple)) for each in source):
+            return [_decode_one(decode, key, each, tracer) for each in source]
+    elif isinstance(source, takes):
+        return _decode_one(decode, key, source, tracer)
+    return _counted(decode(source), "files of an unusual kind of source", tracer)
+
+
+def _decode_image(original: _Function, *args: object, **kwargs: object) -> object:
+    """A user may have replaced `read_file`, to read from somewhere else."""
+    read_file = original.__globals__["read_file"]
+    if is_original(read_file, "read_file"):
+        return _decode((torch.Tensor, str, pathlib.Path), original, *args, **kwargs)
+    if args and not isinstance(args[0], torch.Tensor):
+        args = read_file(str(args[0])), *args[1:]
+    return _decode((torch.Tensor,), original, *args, **kwargs)
+
+
+def _count_only(kind: str, original: _Function, *args: object, **kwargs: object) -> torch.Tensor:
+    decoded, tracer = original(*args, **kwargs), current_tracer()
+    return decoded if tracer is None else _counted(decoded, kind, tracer, is_format=True)
+
+
+# torchvision's read_image calls its decode_image, and torchcodec's decode_image calls these others.
+intercepts(_TORCHVISION, "decode_image", Purpose.WATCHING)(_decode_image)
+for _module, _takes in (
+    (_TORCHVISION, (torch.Tensor, list)),
+    (modules.TORCHCODEC_IMAGES, (torch.Tensor, bytes, str, pathlib.Path, list, tuple)),
+):
+    intercepts(_module, "decode_jpeg", Purpose.WATCHING)(functools.partial(_decode, _takes))
+    for _format in ("png", "gif", "webp", "avif", "heic"):
+        _hook = functools.partial(_count_only, _format.upper())
+        intercepts(_module, f"decode_{_format}", Purpose.WATCHING)(_hook)
