@@ -16,6 +16,7 @@ collate_functions = _utils.collate.default_collate_fn_map
 
 without_subclass_functions = torch._C.DisableTorchFunctionSubclass
 without_dispatch = torch._C._DisableTorchDispatch
+from_numpy = torch._C._VariableFunctions.from_numpy  # Whatever has taken its public name.
 make_wrapper_subclass = torch.Tensor._make_wrapper_subclass
 # These two are missing from some versions.
 swap_tensor_values = getattr(torch._C, "_swap_tensor_impl", None)

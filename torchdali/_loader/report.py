@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from torchdali._engine.lanes import ScratchSizes
 from torchdali._tracing.hooks.counting import OPENCV, PILLOW
+from torchdali._tracing.reasons import TRACE_ARRAYS
 
 Route = Literal["compiled", "traced", "stock"]
 _MOST_SKIPPED_SHOWN = 10
@@ -80,6 +81,9 @@ class LoaderStats:
     inexact: Counter[str] = field(default_factory=Counter)
     has_warned: bool = False
     has_paused: bool = False
+    traces_arrays: bool = False
+    has_checked_arrays: bool = False
+    array_difference: str | None = None  # What turned `trace_arrays` off.
     # Prefetchers such as timm's read a batch on a side stream and drop it. Holding it for two more
     # calls keeps its memory from being reused until their main stream has waited for that read.
     recent_batches: deque[Any] = field(default_factory=lambda: deque(maxlen=2))
@@ -91,15 +95,16 @@ class LoaderStats:
             self.images += libraries.total()
 
     def other_libraries(self) -> list[str]:
-        """The reasons for images that were not opened with Pillow."""
-        return [
-            f"{count:,} images were decoded with {library}, which is not accelerated; open them "
-            "with PIL.Image.open"
-            for library, count in self.libraries.most_common()
-            if library == OPENCV
-        ]
+        """The reason why OpenCV's images were not accelerated, if there is one."""
+        if self.array_difference:
+            return [f"trace_arrays was turned off, since {self.array_difference}"]
+        if self.traces_arrays or not (count := self.libraries[OPENCV]):
+            return []
+        return [f"{count:,} images were decoded with OpenCV; {TRACE_ARRAYS}"]
 
     def why_no_pillow(self) -> str:
+        if self.libraries[OPENCV] and not self.traces_arrays:
+            return f"the dataset opens its images with OpenCV; {TRACE_ARRAYS}"
         others = " and ".join(sorted(self.libraries.keys() - {PILLOW}))
         advice = f"; it uses {others}, so switch to PIL.Image.open" if others else ""
         return f"the dataset opens no image with Pillow{advice}"

@@ -8,6 +8,8 @@ import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
 from torchdali._compat.modes import default_modes
+from torchdali._tracing.arrays.stand_in import living
+from torchdali._tracing.arrays.tracing import ArrayTracing
 from torchdali._tracing.hooks import (
     augmix,
     combining_hooks,
@@ -28,7 +30,7 @@ from torchdali._tracing.tracer import Tally, Tracer, state
 from torchdali._tracing.transport.batches import Manifest, RenderRequest, TracedBatch
 from torchdali._tracing.transport.packing import Packer
 from torchdali._tracing.transport.slabs import SlabPool
-from torchdali._tracing.transport.waiting import HeldBatch, PickledBatch
+from torchdali._tracing.transport.waiting import HeldBatch, PickledBatch, with_real_arrays
 
 # Importing them registers them.
 _HOOKS = (
@@ -64,6 +66,7 @@ class TracingCollate:
         self._is_iterable = isinstance(loader.dataset, IterableDataset)
         self._distrusted = distrusted_steps()
         self._tracer = Tracer(trace_arrays, exact)
+        self.arrays = ArrayTracing(self._tracer, self._has_workers)
         self._slabs = SlabPool()
         self._survivors = Survivors()
         self._latest: TracedBatch | None = None  # Without workers, until `tracing` ends.
@@ -90,16 +93,19 @@ class TracingCollate:
             if self._latest is not None and not self._is_iterable:
                 self._realise_survivors(self._latest)
         except StopIteration:
+            self.arrays.end_epoch()
             self._survivors.realise_all(self._tracer.tally)
             raise
         finally:
             self._latest = None
             state.tracer, made.stand_ins = outer
             patching.uninstall()
+            self.arrays.stop()
 
     def _start(self) -> None:
         recording.distrusted.update(self._distrusted)
         patching.install()
+        self.arrays.start()
         state.tracer, made.stand_ins = self._tracer, self._survivors.recent
 
     def _realise_survivors(self, traced: TracedBatch) -> None:
@@ -121,7 +127,8 @@ class TracingCollate:
         patching.patch_new_modules()
         try:
             batch = self._collate(samples)
-            if tracer.has_deferred or self._survivors or not self._has_workers:
+            self.arrays.end_batch(batch, self._survivors)
+            if tracer.has_deferred or self._survivors or not self._has_workers or living():
                 batch, work = self._pack(batch)
             tally = tracer.tally
         finally:
@@ -142,6 +149,7 @@ class TracingCollate:
             if self._has_workers:
                 waiting = PickledBatch(batch, packer.slot_for)
             else:
+                batch = with_real_arrays(batch)
                 waiting = HeldBatch(batch, packer.slot_for, self._after_delivery)
             work = packer.work(self._slabs)
         self._survivors.end_batch(packer.files, self._tracer.tally)

@@ -8,10 +8,16 @@ from types import FrameType
 
 KEPT = "keeping an image that is smaller than its file"
 KEPT_COMBINED = "keeping an image that is pasted or blended"
+KEPT_ARRAY = "keeping an image's array that is smaller than its files"
+MADE_REAL = "numpy's conversion to a real array"
 ODD_JPEGS = "progressive, CMYK or damaged JPEG files"
 OTHER_THREADS = "files that other threads opened"
 PAUSED = "files that were opened while tracing was paused"
 LARGE_JPEGS = "JPEG files above the main process's MAX_IMAGE_PIXELS"
+TRACE_ARRAYS = "give the loader trace_arrays=True, or `torchdali run` --trace-arrays"
+# With trace_arrays, what reads an image's array interface is beyond the reach of a hook.
+READS_IMAGE = "numpy.asarray or numpy.array"
+READS_IMAGE_UNSEEN = "numpy's conversion of a Pillow image"
 
 _TRANSFORM_LIBRARIES = "torchvision.transforms", "timm.data"
 _ON_THE_BATCH = "apply it to the batch, on the GPU"
@@ -42,7 +48,10 @@ _ADVICE = [
         "",
         'decode with mode="RGB" on the CPU, and convert afterwards',
     ),
-    (r"^numpy\.|^torch's (numpy|__array__)$", "", f"use Pillow's operations, or {_ON_THE_BATCH}"),
+    (f"^{READS_IMAGE}$", "", TRACE_ARRAYS),
+    (f"^{READS_IMAGE_UNSEEN}$", "", "call it as numpy.asarray(image), in your own code"),
+    ("^torch's (numpy|__array__)$", "", f"trace arrays with trace_arrays=True, or {_ON_THE_BATCH}"),
+    (f"^{MADE_REAL}$", "", "use astype, cv2.LUT or numpy.take, if one of them fits"),
     ("^pickle$", "", "copy with copy() or clone(), or store the file's bytes"),
     ("^(repr|comparing images)$", "", "leave that call out"),
     (

@@ -15,14 +15,13 @@ from torchdali._tracing.hooks import patching
 from torchdali._tracing.hooks.counting import OpenCounter, running_counter
 from torchdali._tracing.pausing import Pause
 from torchdali._tracing.proxies import keeping
-from torchdali._tracing.reasons import blame, name_of, transform_at
+from torchdali._tracing.reasons import READS_IMAGE, READS_IMAGE_UNSEEN, blame, name_of, transform_at
 
 _OUR_FOLDER = os.path.dirname(__file__)
 # Modules that only pass a call on.
 _RELAYS = modules.TORCH_TENSOR, "torch.overrides", "numpy."
 _LIBRARY_RELAYS = *_RELAYS, "torch.", "torchvision.tv_tensors", "PIL.", "torchdali._tracing."
 _CLOSE_LOOKS = 256
-_PUBLIC_NAMES = {"__array_interface__": "numpy.asarray or numpy.array"}
 
 
 @dataclass
@@ -38,6 +37,8 @@ class Tally:
     libraries: Counter[str] = field(default_factory=Counter)  # Opened images, by library.
     inexact: Counter[str] = field(default_factory=Counter)  # By operation.
     was_paused: bool = False
+    has_checked_arrays: bool = False
+    array_difference: str | None = None  # What that check found.
 
     @property
     def images(self) -> int:
@@ -147,7 +148,9 @@ def note_forcing(operation: str | None = None) -> None:
     while frame.f_back is not None:
         module = frame.f_globals.get("__name__", "")
         if module.startswith("PIL."):
-            pillow_call = _PUBLIC_NAMES.get(frame.f_code.co_name) or name_of(frame)
+            pillow_call = name_of(frame)
+            if frame.f_code.co_name == "__array_interface__":
+                pillow_call = READS_IMAGE_UNSEEN if tracer.trace_arrays else READS_IMAGE
         elif not (frame.f_code.co_filename.startswith(_OUR_FOLDER) or module.startswith(_RELAYS)):
             break
         frame = frame.f_back

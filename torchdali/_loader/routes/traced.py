@@ -23,6 +23,7 @@ from torchdali._loader.warning import warn
 from torchdali._runtime.nested import Walk, map_tensors
 from torchdali._runtime.streams import hand_over, on_stream, wait_for
 from torchdali._tracing.hooks.counting import PILLOW
+from torchdali._tracing.reasons import TRACE_ARRAYS, advice
 from torchdali._tracing.transport.batches import Manifest, TracedBatch
 
 # With a GPU the engine's threads only copy files, and the workers need the cores.
@@ -58,8 +59,10 @@ class TracedEpoch(StockEpoch):
         required: bool,
         moves_others: bool,
     ) -> None:
-        super().__init__(loader, relay, start, order, format, device, stats)
         assert relay.tracing is not None
+        stats.traces_arrays = relay.tracing.arrays.is_wanted
+        relay.tracing.arrays.recall(stats.has_checked_arrays, stats.array_difference is not None)
+        super().__init__(loader, relay, start, order, format, device, stats)
         self._required = required
         self._moves_others = moves_others
         self._pin_memory = loader.pin_memory
@@ -205,6 +208,13 @@ class TracedEpoch(StockEpoch):
         stats.undeferred.update(tally.undeferred)
         stats.inexact.update(tally.inexact)
         stats.uses_pillow = bool(stats.uses_pillow or tally.opened or tally.libraries[PILLOW])
+        stats.has_checked_arrays |= tally.has_checked_arrays
+        if tally.array_difference and not stats.array_difference:
+            stats.array_difference, stats.has_warned = tally.array_difference, True
+            warn(
+                f"torchdali has turned trace_arrays off, since {tally.array_difference}. The "
+                "libraries made that batch. Please report this."
+            )
         if tally.was_paused and not stats.has_paused:
             stats.has_paused = True
             cause = max(stats.causes, key=stats.causes.__getitem__, default="the dataset")
@@ -223,7 +233,8 @@ class TracedEpoch(StockEpoch):
             reason = self._stats.why_no_pillow()
             return f"cannot accelerate this loader, and uses torch's: {reason}"
         if cause := next(iter(manifest.tally.causes), None):
-            return f"leaves images to Pillow where their pixels are needed, as by {cause}"
+            hint = f"; {TRACE_ARRAYS}" if advice(cause) == TRACE_ARRAYS else ""
+            return f"leaves images to Pillow where their pixels are needed, as by {cause}{hint}"
         if self._engine is None and (kind := next(iter(+manifest.tally.undeferred), None)):
             return f"leaves {kind} to Pillow, and the first batch has no others"
         return None

@@ -7,13 +7,17 @@ from torchdali._tracing.hooks.patching import Purpose, intercepts
 from torchdali._tracing.tracer import state
 
 
+def add_note(error: Exception, note: str) -> None:
+    """Python 3.10 has no method for it."""
+    vars(error).setdefault("__notes__", []).append(note)
+
+
 def name_the_file(error: Exception, file: Any) -> None:
     """In a note, as the dataset's own handler must see the stock loader's message."""
     paths = (str, bytes, os.PathLike)
     path = file if isinstance(file, paths) else getattr(file, "name", None)
     if isinstance(path, paths) and (name := os.fsdecode(path)) not in str(error):
-        # Python 3.10 has no add_note.
-        vars(error).setdefault("__notes__", []).append(f"The file is {name}")
+        add_note(error, f"The file is {name}")
 
 
 @intercepts("PIL.ImageFile", "ImageFile.load", Purpose.WATCHING)

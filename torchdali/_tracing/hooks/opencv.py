@@ -5,13 +5,13 @@ variable that holds one is rebound.
 """
 
 import gc
-import importlib.abc
-import importlib.util
+import importlib
 import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
-from importlib.machinery import ModuleSpec
 from typing import NamedTuple
+
+from torchdali._tracing.hooks.imports import ImportWatcher
 
 _DECODERS = [
     f"{verb}{kind}"
@@ -76,7 +76,7 @@ def _is_opencvs(alias: Alias) -> bool:
     return isinstance(alias.holder, dict) and alias.holder.get("__name__") == "cv2"
 
 
-class Rebinder(importlib.abc.MetaPathFinder):
+class Rebinder:
     """While it is on, it also waits for a dataset that imports OpenCV only when it needs it."""
 
     def __init__(self, count: Callable[[], None]) -> None:
@@ -85,6 +85,7 @@ class Rebinder(importlib.abc.MetaPathFinder):
         self._own_names: list[Alias] = []
         self._own_references: list[int] = []
         self._rebound: list[Alias] = []
+        self._import = ImportWatcher("cv2", self.turn_on)
 
     def find_aliases(self) -> list[Alias]:
         """This searches all objects, unless OpenCV's own names are known to be the only ones."""
@@ -102,22 +103,17 @@ class Rebinder(importlib.abc.MetaPathFinder):
         return [sys.getrefcount(decoder.function) for decoder in self._decoders.values()]
 
     def turn_on(self, aliases: Sequence[Alias] = ()) -> None:
-        if not self._knows_opencv() and self not in sys.meta_path:
-            sys.meta_path.insert(0, self)
+        if not self._knows_opencv():
+            self._import.start()
         for alias in (*self._own_names, *aliases):
             if alias.swap(alias.decoder.function, alias.decoder):
                 self._rebound.append(alias)
 
     def turn_off(self) -> None:
-        self._stop_waiting()
+        self._import.stop()
         while self._rebound:
             alias = self._rebound.pop()
             alias.swap(alias.decoder, alias.decoder.function)
-
-    def _stop_waiting(self) -> None:
-        if self in sys.meta_path:
-            # A new list, as an import may be walking the old one.
-            sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
 
     def _knows_opencv(self) -> bool:
         if not self._decoders and (module := sys.modules.get("cv2")) is not None:
@@ -142,21 +138,3 @@ class Rebinder(importlib.abc.MetaPathFinder):
             for key, value in list(entries.items()):
                 if id(value) in self._decoders:
                     yield Alias(entries, key, self._decoders[id(value)])
-
-    def find_spec(
-        self, fullname: str, path: Sequence[str] | None, target: types.ModuleType | None = None
-    ) -> ModuleSpec | None:
-        if fullname != "cv2":
-            return None
-        self._stop_waiting()
-        spec = importlib.util.find_spec(fullname)
-        if spec is not None and (loader := spec.loader) is not None:
-            run = loader.exec_module
-
-            def exec_module(module: types.ModuleType) -> None:
-                del loader.exec_module
-                run(module)
-                self.turn_on()
-
-            loader.exec_module = exec_module  # type: ignore[method-assign]
-        return spec

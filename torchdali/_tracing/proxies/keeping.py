@@ -6,6 +6,8 @@ from typing import Protocol
 
 
 class Keepable(Protocol):
+    def become_real(self) -> None: ...
+
     def settle(self) -> None:
         """From now on, holds no more memory than a real image would."""
 
@@ -21,16 +23,24 @@ def end_batch() -> None:
     _earlier[:] = recent[:count]
     del recent[:count]
     due = [reference for reference in due if reference() is not None]
-    if gc.isenabled() and any(map(_deferred, due)):
+    if gc.isenabled() and any(_deferred(reference) is not None for reference in due):
         gc.collect(1)  # They may be garbage, in cycles.
-    for image in filter(None, map(_deferred, due)):
-        image.settle()
+    for image in map(_deferred, due):
+        if image is not None:
+            image.settle()
 
 
 def _deferred(reference: weakref.ref[Keepable]) -> Keepable | None:
     """An image that has become real has changed its class."""
     image = reference()
     return image if hasattr(type(image), "settle") else None
+
+
+def realise_recent() -> None:
+    """Those made since the last batch."""
+    for reference in recent[:]:
+        if (image := _deferred(reference)) is not None:
+            image.become_real()
 
 
 def settle_all() -> None:

@@ -127,7 +127,10 @@ def crop(picture: Picture, left: int, top: int, width: int, height: int) -> Pict
         call = Image.Image.crop, (left, top, left + width, top + height)
         is_allowed = width * height <= (Image.MAX_IMAGE_PIXELS or width * height)
         step = ops.crop(left, top, width, height)
-        recording = before.then(step, call, (width, height)) if is_allowed else None
+        source, order = before_shuffle(before)  # A shuffle goes last, where it has fewer pixels.
+        recording = source.then(step, call, (width, height)) if is_allowed else None
+        if recording is not None and source is not before:
+            recording = shuffled(recording, order)
     patches = picture.patches and _moved(
         _within(picture.patches, (left, top, width, height)), -left, -top
     )
@@ -145,7 +148,10 @@ def turned(picture: Picture, method: Image.Transpose) -> Picture | None:
             patches.append(Patch((left, full_height - top - height, width, height), values.flip(1)))
         else:
             patches.append(Patch((top, left, height, width), values.transpose(1, 2)))
-    recording = geometry.transpose(picture.recording, method)
+    source, order = before_shuffle(picture.recording)
+    recording = geometry.transpose(source, method)
+    if recording is not None and source is not picture.recording:
+        recording = shuffled(recording, order)
     return recording and Picture(recording, picture.table, tuple(patches), picture.is_interleaved)
 
 
@@ -175,7 +181,7 @@ def _take(first: Image.Image, second: Image.Image, taken: Sequence[bool]) -> Ima
     return Image.merge("RGB", [(first, second)[each].getchannel(n) for n, each in enumerate(taken)])
 
 
-def _before_shuffle(recording: Recording) -> tuple[Recording, Sequence[int]]:
+def before_shuffle(recording: Recording) -> tuple[Recording, Sequence[int]]:
     if recording.parent is not None and recording.call[0] is _shuffle:
         return recording.parent, recording.call[1]
     return recording, range(len(recording.mode))
@@ -183,7 +189,7 @@ def _before_shuffle(recording: Recording) -> tuple[Recording, Sequence[int]]:
 
 def shuffled(recording: Recording, channels: Sequence[int]) -> Recording | None:
     """One channel gives a grey image."""
-    source, earlier = _before_shuffle(recording)
+    source, earlier = before_shuffle(recording)
     chosen = tuple(earlier[channel] for channel in channels)
     if chosen == (0, 1, 2)[: len(source.mode)]:
         return source
@@ -224,7 +230,7 @@ def merged(planes: Sequence[Picture]) -> Picture | None:
             if (flushed := as_recording(plane)) is None:
                 return None
             plane = picture_of(flushed)
-        source, (channel,) = _before_shuffle(plane.recording)
+        source, (channel,) = before_shuffle(plane.recording)
         sources.setdefault(source, {})[place] = channel
         tables.append(plane.table)
     recording = None

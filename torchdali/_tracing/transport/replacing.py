@@ -27,7 +27,8 @@ def find(batch: object, kinds: tuple[type, ...]) -> list[Any]:
         if issubclass(type(item), kinds):
             found.append(item)
             # What a stand-in has recorded is behind an underscore, and holds nothing of the user's.
-            parts: Iterable[object] = [part for name, part in vars(item).items() if name[0] != "_"]
+            own = getattr(item, "__dict__", {})
+            parts: Iterable[object] = [part for name, part in own.items() if name[0] != "_"]
         else:
             parts = _referents(item)
         pending += [part for part in parts if type(part) not in ATOMS]

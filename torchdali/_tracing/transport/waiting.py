@@ -18,6 +18,7 @@ from torch.overrides import TorchFunctionMode
 from torchvision import tv_tensors
 
 from torchdali._compat import torch_names
+from torchdali._tracing.arrays.stand_in import DeferredArray, living, real_of
 from torchdali._tracing.proxies.canvases import Canvas, fill
 from torchdali._tracing.proxies.images import DeferredImage
 from torchdali._tracing.proxies.tensors import (
@@ -160,6 +161,8 @@ class _Pickler(ForkingPickler):
         self.parts: list[Any] = []
 
     def reducer_override(self, item: Any) -> Any:
+        if type(item) is DeferredArray:
+            item = _deliver_array(item)
         if isinstance(item, DeferredImage):
             _deliver_image(item)
             return item.__reduce_ex__(pickle.DEFAULT_PROTOCOL)
@@ -195,6 +198,21 @@ def _unpickle(data: bytes, parts: Sequence[object]) -> Any:
     unpickler = _Unpickler(io.BytesIO(data))
     unpickler.parts = parts
     return unpickler.load()
+
+
+def _deliver_array(array: DeferredArray) -> NDArray[np.generic]:
+    if not array._cell.is_real() and array._cell.value.files():  # type: ignore[union-attr]
+        note_delivery_of("numpy arrays")
+    return real_of(array)
+
+
+def with_real_arrays(batch: object) -> object:
+    """An array's stand-in cannot turn into a real one, so what holds it is copied."""
+    if not living() or not (arrays := find(batch, (DeferredArray,))):
+        return batch
+    for array in arrays:
+        _deliver_array(array)
+    return replace(batch, (DeferredArray,), real_of)
 
 
 def _deliver_image(image: DeferredImage) -> None:

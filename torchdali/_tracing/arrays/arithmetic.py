@@ -1,0 +1,198 @@
+"""numpy's arithmetic with constants, and between tables of one image."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from torchdali._tracing.arrays.images import overwrite
+from torchdali._tracing.arrays.layouts import copied
+from torchdali._tracing.arrays.pointwise import pointwise, reshaped_pointwise
+from torchdali._tracing.arrays.stand_in import DeferredArray, handles, is_deferred, part_of
+from torchdali._tracing.proxies.media import Array
+
+_Function = Callable[..., object]
+
+_BINARY = "add sub mul truediv floordiv mod pow and or xor lshift rshift"
+_OTHERS = "neg pos abs invert lt le gt ge eq ne"
+# These round correctly. For the others numpy may choose its routine by the layout.
+_EXACT = frozenset(
+    """add subtract multiply divide floor_divide remainder negative positive absolute fabs sign
+    square sqrt reciprocal rint floor ceil trunc minimum maximum fmin fmax clip less less_equal
+    greater greater_equal equal not_equal logical_and logical_or logical_xor logical_not invert
+    bitwise_and bitwise_or bitwise_xor left_shift right_shift""".split()  # noqa: SIM905
+)
+_PLAIN = int, bool, str, type(None), type
+
+
+class _Varies(Exception):
+    """An argument is neither one value nor one for each channel."""
+
+
+def _methods(names: str, *forms: str) -> list[object]:
+    return [getattr(np.ndarray, form.format(name)) for name in names.split() for form in forms]
+
+
+def _constant(argument: object) -> tuple[object, Hashable]:
+    """The argument for the ramp, and its key. A ramp has three values only along its channels."""
+    kind = type(argument)
+    if kind in _PLAIN or isinstance(argument, np.dtype):
+        return argument, (kind, argument)
+    if kind is float or isinstance(argument, np.generic):
+        return argument, (kind, repr(argument))  # The two zeros are equal, but multiply unlike.
+    if type(argument) is np.ndarray:
+        if 0 in argument.strides:
+            argument = argument[tuple(slice(None if step else 1) for step in argument.strides)]
+        if argument.size in (1, 3) and not argument.dtype.hasobject:
+            return argument, (argument.dtype, argument.shape, argument.tobytes())
+    elif (kind is list or kind is tuple) and len(argument) in (1, 3):  # type: ignore[arg-type]
+        keys = [_constant(each)[1] for each in argument]  # type: ignore[attr-defined]
+        if np.size(argument) <= 3:  # type: ignore[arg-type]
+            return argument, (kind, *keys)
+    raise _Varies
+
+
+def _fits(argument: object, shape: tuple[int, ...]) -> bool:
+    """A real array that repeats its values is cut down, which must not hide a wrong shape."""
+    if type(argument) is not np.ndarray:
+        return True
+    sizes = zip(argument.shape[::-1], shape[::-1], strict=False)
+    return all(own in (1, size) for own, size in sizes)
+
+
+def compute(function: _Function, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
+    """For a function that works element by element."""
+    given = [*args, *kwargs.values()]
+    places = [place for place, each in enumerate(given) if type(each) is DeferredArray]
+    arrays: list[DeferredArray] = [given[place] for place in places]  # type: ignore[misc]
+    if not arrays:
+        return NotImplemented
+    keys: list[Hashable] = [function, *kwargs]
+    try:
+        for place, each in enumerate(given):
+            if not _fits(each, arrays[0].shape):
+                return NotImplemented
+            given[place], key = (None, ...) if place in places else _constant(each)
+            keys.append(key)
+    except (_Varies, ValueError):
+        return NotImplemented
+
+    constants = given[:]
+
+    def call(*ramps: Array) -> object:
+        for place, ramp in zip(places, ramps, strict=True):
+            given[place] = ramp
+        return function(*given[: len(args)], **dict(zip(kwargs, given[len(args) :], strict=True)))
+
+    result = pointwise(call, arrays, tuple(keys))
+    if result is None and len(arrays) == 1 and all(np.ndim(each) == 0 for each in constants):
+        result = reshaped_pointwise(call, arrays[0], tuple(keys))
+    return NotImplemented if result is None else result
+
+
+def store(result: object, target: object) -> object:
+    """Writes a new stand-in into one of the same shape and dtype, and gives that."""
+    if type(result) is not DeferredArray or type(target) is not DeferredArray:
+        return NotImplemented
+    fits = result.shape == target.shape and result.dtype == target.dtype
+    return target if fits and overwrite(target, part_of(result)) else NotImplemented
+
+
+def _has_layout_of_ramp(args: Sequence[object]) -> bool:
+    arrays = (each._ghost for each in args if type(each) is DeferredArray)
+    return all(ghost.flags.c_contiguous or _is_dense(ghost) for ghost in arrays)
+
+
+def _is_dense(ghost: Array) -> bool:
+    return bool(ghost.transpose(np.argsort(ghost.strides)).flags.f_contiguous)
+
+
+@handles(*_methods(_BINARY, "__{}__", "__r{}__"), *_methods(_OTHERS, "__{}__"))
+def _operator(original: _Function, *args: object) -> object:
+    if original.__name__.endswith("pow__") and not _has_layout_of_ramp(args):
+        return NotImplemented
+    return compute(original, args, {})
+
+
+@handles(*_methods(_BINARY, "__i{}__"))
+def _in_place(original: _Function, *args: object) -> object:
+    return store(_operator(original, *args), args[0])
+
+
+@handles(np.ufunc)
+def _ufunc(ufunc: np.ufunc, *args: object, **kwargs: object) -> object:
+    if ufunc.nout != 1 or ufunc.signature is not None or "where" in kwargs:
+        return NotImplemented
+    (out,) = kwargs.pop("out", (None,))  # type: ignore[misc]
+    if ufunc.__name__ not in _EXACT and not _has_layout_of_ramp((*args, out)):
+        return NotImplemented
+    return _into(ufunc, args, kwargs, out)
+
+
+@handles(np.clip, np.round, np.around, np.ndarray.clip, np.ndarray.round)
+def _clip_or_round(original: _Function, *args: object, **kwargs: object) -> object:
+    if len(args) > (3 if original.__name__ == "clip" else 2) or "where" in kwargs:
+        return NotImplemented
+    return _into(original, args, kwargs, kwargs.pop("out", None))
+
+
+def _into(
+    function: _Function, args: Sequence[object], kwargs: Mapping[str, object], out: object
+) -> object:
+    if out is None:
+        return compute(function, args, kwargs)
+    if not is_deferred(out):
+        return NotImplemented
+    place = next((place for place, each in enumerate(args) if type(each) is DeferredArray), None)
+    if place is None:
+        return NotImplemented
+    return store(compute(_WithOut(function, place, out.dtype), args, kwargs), out)  # type: ignore[attr-defined]
+
+
+class _WithOut(NamedTuple):
+    """Calls a function with an output of this dtype, like the argument at that place."""
+
+    function: _Function
+    place: int
+    dtype: np.dtype[np.generic]
+
+    def __call__(self, *args: Array, **kwargs: object) -> object:
+        return self.function(*args, **kwargs, out=np.empty_like(args[self.place], self.dtype))
+
+
+@handles(np.where)
+def _where(original: _Function, condition: object, x: object, y: object) -> object:
+    return compute(original, (condition, x, y), {})
+
+
+@handles(np.nan_to_num)
+def _nan_to_num(original: _Function, x: object, **kwargs: object) -> object:
+    return NotImplemented if "copy" in kwargs else compute(original, (x,), kwargs)
+
+
+@handles(np.ndarray.astype, *([np.astype] if hasattr(np, "astype") else []))
+def astype(
+    original: object,
+    array: DeferredArray,
+    dtype: object,
+    order: str = "K",
+    casting: str = "unsafe",
+    subok: bool = True,
+    copy: bool | None = True,
+) -> object:
+    try:
+        is_same = array.dtype == np.dtype(dtype)  # type: ignore[call-overload]
+    except TypeError:
+        return NotImplemented
+    if is_same:
+        return copied(array, order, only_if_needed=not copy)
+    return compute(_cast, (array, np.dtype(dtype), order, casting), {})  # type: ignore[call-overload]
+
+
+def _cast(values: Array, dtype: np.dtype[np.generic], order: str, casting: str) -> object:
+    """What a float beyond an integer's range becomes may depend on its place in a vector."""
+    if values.dtype.kind == "f" and dtype.kind in "iu":
+        limits = np.iinfo(dtype)  # type: ignore[type-var]
+        if not (limits.min - 1 < values.min().item() and values.max().item() < limits.max + 1):
+            return None
+    return values.astype(dtype, order, casting)  # type: ignore[call-overload]

@@ -1,0 +1,122 @@
+"""Arrays of one colour that wait to see whether a deferred image is pasted into them.
+
+Any other use fills them, which is only the work that was put off, and so is not reported.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+
+import numpy as np
+
+from torchdali._tracing.arrays.images import Axes, array_from, images_of, tensor_over
+from torchdali._tracing.arrays.interception import records
+from torchdali._tracing.arrays.layouts import layout_like
+from torchdali._tracing.arrays.scopes import may_make_arrays
+from torchdali._tracing.arrays.stand_in import (
+    TORCH_TYPES,
+    DeferredArray,
+    handles,
+    is_deferred,
+    new_array,
+)
+from torchdali._tracing.proxies import pictures
+from torchdali._tracing.proxies.cells import Cell
+from torchdali._tracing.proxies.media import Array
+from torchdali._tracing.proxies.values import Assembly
+from torchdali._tracing.proxies.windows import Window, dense
+
+_Function = Callable[..., Array]
+_LEAST_SIDE = 16
+_MOST_ELEMENTS = 1 << 30
+_LEVELS = {"zeros": 0, "ones": 1, "empty": 0}
+_IMAGE_TYPES = tuple(map(np.dtype, (np.uint8, np.float32, np.float64)))
+
+
+def canvas(window: Window, colour: Array, axes: Axes | None) -> DeferredArray:
+    """`colour` has one value or, with the axes of images, one for each channel."""
+    values = tensor_over(colour)
+    if axes is not None:
+        *leading, channels, height, width = window.permuted(axes).shape
+        if (picture := pictures.filled((channels, height, width), values)) is not None:
+            return array_from([picture] * math.prod(leading), axes, window)
+    return new_array(Cell(Assembly(window.numel, values.dtype, values)), window)
+
+
+def _image_axes(shape: object) -> Axes | None:
+    """For a colour image, or a batch of them. A grey one is more often a mask."""
+    if (type(shape) is not tuple and type(shape) is not list) or len(shape) not in (3, 4):
+        return None
+    if not all(isinstance(size, (int, np.integer)) and size > 0 for size in shape):
+        return None
+    rank = len(shape)
+    if shape[-1] == 3 and min(shape[-3:-1]) >= _LEAST_SIDE:
+        return *range(rank - 3), rank - 1, rank - 3, rank - 2
+    return tuple(range(rank)) if shape[-3] == 3 and min(shape[-2:]) >= _LEAST_SIDE else None
+
+
+def _colour(fill: object, dtype: object, has_channels_last: bool) -> Array | None:
+    """numpy casts it, and gives the dtype."""
+    if isinstance(fill, (tuple, list)) or type(fill) is np.ndarray:
+        if not has_channels_last or np.shape(fill) != (3,):
+            return None
+    elif not isinstance(fill, (int, float, np.number)):
+        return None
+    try:
+        colour = np.full(np.size(fill), fill, dtype)  # type: ignore[call-overload]
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return colour if colour.dtype in TORCH_TYPES else None
+
+
+def _new(shape: tuple[int, ...], axes: Axes, fill: object, dtype: object) -> object:
+    if not may_make_arrays():
+        return NotImplemented
+    colour = _colour(fill, dtype, axes[-3] == len(shape) - 1)
+    if colour is None or colour.dtype not in _IMAGE_TYPES or math.prod(shape) > _MOST_ELEMENTS:
+        return NotImplemented
+    return canvas(dense(tuple(map(operator.index, shape))), colour, axes)
+
+
+@records("numpy", "zeros", is_source=True)
+@records("numpy", "ones", is_source=True)
+@records("numpy", "empty", is_source=True)
+def _plain(original: _Function, shape: tuple[int, ...], dtype: object = None) -> object:
+    if (axes := _image_axes(shape)) is None:
+        return NotImplemented
+    return _new(shape, axes, _LEVELS[original.__name__], float if dtype is None else dtype)
+
+
+@records("numpy", "full", is_source=True)
+def _full(
+    original: _Function, shape: tuple[int, ...], fill_value: object, dtype: object = None
+) -> object:
+    if (axes := _image_axes(shape)) is None:
+        return NotImplemented
+    return _new(shape, axes, fill_value, dtype)
+
+
+@handles(np.full_like)
+def _full_like(
+    original: _Function,
+    a: DeferredArray,
+    fill_value: object,
+    dtype: object = None,
+    order: object = "K",
+) -> object:
+    if not is_deferred(a) or type(fill_value) is DeferredArray:
+        return NotImplemented
+    found, window = images_of(a), layout_like(a, order)
+    if found and window:
+        has_channels_last = found.axes[-3] == a.ndim - 1 and a.shape[-1] == 3
+        colour = _colour(fill_value, a.dtype if dtype is None else dtype, has_channels_last)
+        if colour is not None:
+            return canvas(window, colour, found.axes)
+    return np.full_like(a._ghost, fill_value, dtype, order)  # type: ignore[call-overload]
+
+
+@handles(np.zeros_like, np.ones_like, np.empty_like)
+def _like(
+    original: _Function, a: DeferredArray, dtype: object = None, order: object = "K"
+) -> object:
+    return _full_like(original, a, _LEVELS[original.__name__.removesuffix("_like")], dtype, order)

@@ -1,0 +1,65 @@
+"""Compares the engine's pixels with those of the libraries, by replaying the recorded calls.
+
+The dataset is not run again, so its random draws and counters stay as they are.
+"""
+
+import numpy as np
+import torch
+
+from torchdali._engine.engine import Engine
+from torchdali._engine.outputs import SeparateBytes
+from torchdali._engine.probe import pillow_pass_order
+from torchdali._engine.recipe import Recipe
+from torchdali._io.sources import InMemory
+from torchdali._program.programs import Program, Programs, identity_table
+from torchdali._tracing.proxies.files import File
+from torchdali._tracing.proxies.media import as_array
+from torchdali._tracing.proxies.recording import Recording
+from torchdali._tracing.proxies.tensors import DeferredTensor, part_of
+from torchdali._tracing.proxies.values import Picture, ancestry
+from torchdali._tracing.transport.replacing import find
+
+_AT_ONCE = 8  # Images, which may be large.
+# An inexact step is off by one level on a few values in a hundred, which later steps may widen.
+_MOST_MEAN_ERROR = 0.25
+
+
+def recordings_in(batch: object) -> list[Recording]:
+    parts = filter(None, map(part_of, find(batch, (DeferredTensor,))))
+    leaves, _ = ancestry(part.value for part in parts)
+    images = (image for leaf in leaves for image in leaf.images)
+    recordings = dict.fromkeys(image.recording for image in images if type(image) is Picture)
+    return [recording for recording in recordings if recording.files()]
+
+
+def first_difference(recordings: list[Recording], is_exact: bool) -> str | None:
+    """Describes it, if there is one."""
+    engine = Engine(torch.device("cpu"), threads=1)
+    try:
+        for start in range(0, len(recordings), _AT_ONCE):
+            some = recordings[start : start + _AT_ONCE]
+            engine.add(_recipe_for(some))
+            for recording, made in zip(some, engine.take().images, strict=True):
+                theirs = np.atleast_3d(as_array(recording.replay()))
+                errors = np.abs(made.numpy().astype(np.int16) - theirs)
+                if errors.any() and (is_exact or errors.mean() > _MOST_MEAN_ERROR):
+                    name = min(file.name for file in recording.files())
+                    return f"its pixels for {name} were up to {errors.max()} levels off"
+    finally:
+        engine.close()
+    return None
+
+
+def _recipe_for(recordings: list[Recording]) -> Recipe:
+    files: dict[File, int] = {}
+    starts, chains = zip(
+        *(each.program(lambda file: files.setdefault(file, len(files))) for each in recordings),
+        strict=True,
+    )
+    programs = Programs([Program([chain], identity_table()) for chain in chains])
+    rows = programs.rows(range(len(chains)))
+    rows[:, 0] = starts
+    sources = [InMemory(np.frombuffer(file.hold(), np.uint8), file.name) for file in files]
+    pass_order = pillow_pass_order()
+    assert pass_order is not None
+    return Recipe(sources, programs, rows, SeparateBytes(), pass_order)

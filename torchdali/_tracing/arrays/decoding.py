@@ -1,0 +1,215 @@
+"""cv2.imread and cv2.imdecode, which give a deferred array for a file that the engine can take."""
+
+import functools
+import os
+import pathlib
+import sys
+from collections.abc import Callable
+
+import numpy as np
+from PIL import Image
+
+from torchdali._compat.modes import has_custom_modes
+from torchdali._engine.probe import noise_jpeg
+from torchdali._runtime.native import screen_jpeg
+from torchdali._tracing.arrays import pixels
+from torchdali._tracing.arrays.interception import original_of, records
+from torchdali._tracing.arrays.stand_in import DeferredArray, call_for_real
+from torchdali._tracing.hooks import geometry, opening, patching
+from torchdali._tracing.proxies import pictures
+from torchdali._tracing.proxies.files import File
+from torchdali._tracing.proxies.media import Array
+from torchdali._tracing.proxies.recording import Recording
+from torchdali._tracing.reasons import LARGE_JPEGS, ODD_JPEGS, PAUSED
+from torchdali._tracing.tracer import Tracer, state
+
+_Function = Callable[..., object]
+
+_UNCHANGED, _GREY, _BGR, _ANY_DEPTH, _ANY_COLOUR, _NOT_TURNED, _RGB = -1, 0, 1, 2, 4, 128, 256
+_JPEG = b"\xff\xd8\xff"
+_APP1, _START_OF_SCAN = 0xE1, 0xDA
+# The top corners of a turned image, of which 0 and 1 were on top and 0 and 2 on the left.
+_TURNS = {
+    (1, 0): Image.Transpose.FLIP_LEFT_RIGHT,
+    (3, 2): Image.Transpose.ROTATE_180,
+    (2, 3): Image.Transpose.FLIP_TOP_BOTTOM,
+    (0, 2): Image.Transpose.TRANSPOSE,
+    (2, 0): Image.Transpose.ROTATE_270,
+    (3, 1): Image.Transpose.TRANSVERSE,
+    (1, 3): Image.Transpose.ROTATE_90,
+}
+_SIGNATURES = {b"\x89PN": "PNG", b"RIF": "WEBP", b"II*": "TIFF", b"MM\0": "TIFF", b"GIF": "GIF"}
+
+
+class _LeftToOpenCv(Exception):
+    """The message is the kind of file."""
+
+
+def _decode(data: bytes, flags: int) -> Array:
+    return original_of("cv2.imdecode")(np.frombuffer(data, np.uint8), flags)  # type: ignore[return-value]
+
+
+class _OpenCvFile(File):
+    """When its pixels are needed, OpenCV decodes it, as it would have."""
+
+    __slots__ = ()
+
+    def open(self) -> Image.Image:  # type: ignore[override]
+        decoded = _decode(self.hold(), _UNCHANGED)
+        mode, order = ("L", "L") if decoded.ndim == 2 else ("RGB", "BGR")
+        return Image.frombytes(mode, decoded.shape[1::-1], decoded, "raw", order)  # type: ignore[arg-type]
+
+
+@functools.cache
+def _decodes_as_we_do() -> bool:
+    """Some builds have another JPEG library than Pillow's."""
+    for sampling in ("4:2:0", "4:2:2", "4:4:4"):
+        data = noise_jpeg((43, 29), sampling)
+        if _OpenCvFile(data, "").open().tobytes() != File(data, "").open().tobytes():
+            return False
+    return not any(name.startswith("OPENCV_IO_MAX_IMAGE") for name in os.environ)
+
+
+@functools.cache
+def _takes_path_objects() -> bool:
+    try:
+        original_of("cv2.haveImageWriter")(pathlib.PurePath("name.jpg"))
+    except Exception:  # Its class differs between versions.
+        return False
+    return True
+
+
+@functools.cache
+def _corners() -> bytes:
+    """A JPEG whose four corners have the levels 0, 64, 128 and 192."""
+    levels = np.arange(0, 256, 64, np.uint8).reshape(2, 2).repeat(8, 0).repeat(8, 1)
+    return bytes(original_of("cv2.imencode")(".jpg", levels)[1])  # type: ignore[index]
+
+
+def _turn_of(data: bytes) -> Image.Transpose | None:
+    """Versions of OpenCV read odd metadata in their own ways, so it is asked, with a tiny image."""
+    segments, at = [], 2
+    while at + 3 < len(data) and data[at] == 0xFF and data[at + 1] != _START_OF_SCAN:
+        if data[at + 1] == 0xFF:
+            at += 1
+            continue
+        end = at + 2 + (data[at + 2] << 8 | data[at + 3])
+        if data[at + 1] == _APP1:
+            segments.append(data[at:end])
+        at = end
+    if data[at : at + 2] != bytes((0xFF, _START_OF_SCAN)):
+        raise _LeftToOpenCv(ODD_JPEGS)
+    if not segments:
+        return None
+    turned = _decode(b"".join([_corners()[:2], *segments, _corners()[2:]]), _GREY)
+    if turned is None:
+        raise _LeftToOpenCv(ODD_JPEGS)
+    return _TURNS.get(((turned.item(0, 0) + 32) // 64, (turned.item(0, -1) + 32) // 64))
+
+
+def _deferred(
+    data: bytes, name: str, status: os.stat_result | None, flags: object, tracer: Tracer
+) -> DeferredArray:
+    if (header := screen_jpeg(data)) is None:
+        raise _LeftToOpenCv(ODD_JPEGS)
+    width, height, channels = header
+    kind = None
+    if type(flags) is int:
+        kind = _ANY_COLOUR if flags == _UNCHANGED else flags & ~(_ANY_DEPTH | _NOT_TURNED)
+    is_known = kind in (_BGR, _ANY_COLOUR) or (kind == _GREY and channels == 1)
+    if not (is_known or (kind == _RGB and hasattr(sys.modules["cv2"], "IMREAD_COLOR_RGB"))):
+        raise _LeftToOpenCv(f"JPEG files that OpenCV reads with flags={flags}")
+    limits = filter(None, (tracer.engine_pixel_limit, Image.MAX_IMAGE_PIXELS, 1 << 30))
+    if width * height > min(limits):
+        raise _LeftToOpenCv(LARGE_JPEGS)
+    tracer.notice_replacements()
+    if replaced := patching.replaced_in_pillow():
+        raise _LeftToOpenCv(f"JPEG files, for which {replaced} is replaced,")
+    if not _decodes_as_we_do():
+        raise _LeftToOpenCv("JPEG files, which this OpenCV decodes in its own way,")
+    turn = None if flags & _NOT_TURNED else _turn_of(data)  # type: ignore[operator]
+    file = _OpenCvFile(data, name, status)
+    recording: Recording | None = Recording(file, (width, height), "L" if channels == 1 else "RGB")
+    if recording and turn is not None:
+        recording = geometry.transpose(recording, turn)
+    if recording and kind != _RGB and channels == 3:
+        recording = pictures.shuffled(recording, (2, 1, 0))
+    elif recording and kind in (_BGR, _RGB) and channels == 1:
+        recording = pictures.shuffled(recording, (0, 0, 0))
+    if type(array := pixels.array_of(recording)) is not DeferredArray:
+        raise _LeftToOpenCv(ODD_JPEGS)
+    opening.count_deferred(file, status, tracer)
+    return array
+
+
+def _open(
+    decode: Callable[[], object],
+    data: bytes,
+    name: str,
+    status: os.stat_result | None,
+    flags: object,
+    tracer: Tracer,
+) -> object:
+    """`data` has the whole of a JPEG, or else the start of the file."""
+    is_jpeg = data.startswith(_JPEG)
+    kind = PAUSED if tracer.is_paused else None
+    if is_jpeg and kind is None:
+        try:
+            array = _deferred(data, name, status, flags, tracer)
+        except _LeftToOpenCv as reason:
+            kind = str(reason)
+        else:
+            tracer.tally.opened += 1
+            return array
+    if (decoded := decode()) is not None:
+        tracer.tally.opened += 1
+        format = _SIGNATURES.get(data[:3], "other")
+        is_mask = not is_jpeg and kind is None and np.ndim(decoded) == 2  # type: ignore[arg-type]
+        tracer.tally.undeferred[kind or f"{format} {'masks' if is_mask else 'files'}"] += 1
+        tracer.tally.pillow_decoded += not is_mask
+    return decoded
+
+
+def _tracer() -> Tracer | None:
+    tracer = state.tracer
+    return tracer if tracer and tracer.trace_arrays and not has_custom_modes() else None
+
+
+@records("cv2", "imread", is_source=True)
+def _imread(original: _Function, *args: object, **kwargs: object) -> object:
+    def decode() -> object:
+        return call_for_real(original, args, kwargs, "cv2.imread")
+
+    path, flags = _arguments("filename", args, kwargs)
+    if isinstance(path, os.PathLike) and _takes_path_objects():
+        path = os.fspath(path)
+    if type(path) is not str or (tracer := _tracer()) is None:
+        return decode()
+    data, status = (b"", None) if tracer.is_paused else opening.read_jpeg(path)
+    return _open(decode, data, path, status, flags, tracer)
+
+
+@records("cv2", "imdecode", is_source=True)
+def _imdecode(original: _Function, *args: object, **kwargs: object) -> object:
+    def decode() -> object:
+        return call_for_real(original, args, kwargs, "cv2.imdecode")
+
+    buffer, flags = _arguments("buf", args, kwargs)
+    if type(buffer) is not np.ndarray or len(args) + len(kwargs) < 2:
+        return decode()
+    is_flat = buffer.ndim == 1 or buffer.shape[1:] == (1,)
+    if not is_flat or buffer.dtype != np.uint8 or (tracer := _tracer()) is None:
+        return decode()
+    start = buffer[:3].tobytes()
+    data = buffer.tobytes() if start == _JPEG and not tracer.is_paused else start
+    return _open(decode, data, "an image in memory", None, flags, tracer)
+
+
+def _arguments(
+    first: str, args: tuple[object, ...], kwargs: dict[str, object]
+) -> tuple[object, object]:
+    """The file and the flags. The file is None if there is anything else."""
+    given = dict(zip((first, "flags"), args, strict=False), **kwargs)
+    if len(given) != len(args) + len(kwargs) or given.keys() - {first, "flags"}:
+        return None, None
+    return given.get(first), given.get("flags", _BGR)

@@ -1,0 +1,62 @@
+"""Arrays that have a layout, but whose memory is never used.
+
+numpy itself then works out a view's shape, strides and flags, and raises its own errors.
+"""
+
+import math
+import mmap
+from collections.abc import Sequence
+
+import numpy as np
+
+from torchdali._tracing.proxies.media import Array
+from torchdali._tracing.proxies.windows import Window
+
+_LEAST_BYTES = 1 << 24
+# Address space alone, since its pages are never written. The last is the largest.
+_spaces: list[Array] = []
+_addresses: dict[int, int] = {}  # By the id of a space.
+
+
+def ghost_of(window: Window, dtype: np.dtype[np.generic], elements: int) -> Array:
+    """`elements` is the size of the memory that the window looks into."""
+    size = dtype.itemsize
+    if not _spaces or len(_spaces[-1]) < elements * size:
+        memory = mmap.mmap(-1, max(2 * elements * size, _LEAST_BYTES), mmap.MAP_PRIVATE)
+        space = np.frombuffer(memory, np.uint8)
+        _addresses[id(space)] = space.ctypes.data
+        _spaces.append(space)
+    return laid_over(_spaces[-1], window, dtype)
+
+
+def laid_over(memory: Array, window: Window, dtype: np.dtype[np.generic]) -> Array:
+    size = dtype.itemsize
+    strides = window.strides if size == 1 else [stride * size for stride in window.strides]
+    return np.ndarray(window.shape, dtype, memory, window.offset * size, strides)
+
+
+def is_view(result: object, ghost: Array) -> bool:
+    """Whether a call on the ghost has given a view with some elements, of the same type."""
+    if type(result) is not np.ndarray or result.base is not ghost.base:
+        return False
+    return result.size > 0 and result.ndim > 0 and result.dtype is ghost.dtype
+
+
+def window_of(ghost: Array) -> Window:
+    size = ghost.itemsize
+    offset = ghost.__array_interface__["data"][0] - _addresses[id(ghost.base)]
+    strides = ghost.strides if size == 1 else tuple([stride // size for stride in ghost.strides])
+    return Window(ghost.shape, strides, offset // size)
+
+
+def miniature(ghost: Array) -> Array:
+    """Two elements along each axis are enough for numpy to choose a result's layout."""
+    return ghost[(slice(2),) * ghost.ndim]
+
+
+def enlarged(small: Array, shape: Sequence[int]) -> Window:
+    """The dense window of this shape whose axes lie in memory as those of a small result do."""
+    steps = small.strides
+    long = [(step, length) for step, length in zip(steps, shape, strict=True) if length > 1]
+    strides = [step and math.prod([n for inner, n in long if inner < step]) for step in steps]
+    return Window(tuple(shape), tuple(strides))

@@ -1,0 +1,112 @@
+"""Sees an array's stand-in as images, and makes a stand-in of images."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from torchdali._compat import torch_names
+from torchdali._tracing.arrays.stand_in import DeferredArray, new_array, window_of
+from torchdali._tracing.proxies.cells import Cell, lock
+from torchdali._tracing.proxies.media import Array
+from torchdali._tracing.proxies.reading import laid_out, read
+from torchdali._tracing.proxies.values import AnyImage, Part, Picture, Stack, image_window
+from torchdali._tracing.proxies.windows import Shape, Window
+from torchdali._tracing.proxies.writing import copy_of, write
+
+# The array's axes in the order [..., C, H, W]. A grey image may have none for its channel.
+Axes = tuple[int | None, ...]
+
+_MOST_CROPS = 12  # Of each image. Every one repeats the image's steps.
+
+
+class Images(NamedTuple):
+    images: Sequence[AnyImage]
+    axes: Axes
+    source: object  # The value that they were read from.
+
+
+@functools.lru_cache(1024)
+def possible_axes(shape: Shape) -> list[Axes]:
+    rank = len(shape)
+    possible: list[Axes] = []
+    if rank > 2 and shape[-1] in (1, 3):
+        possible.append((*range(rank - 3), rank - 1, rank - 3, rank - 2))
+    if rank > 2 and shape[-3] in (1, 3):
+        possible.append(tuple(range(rank)))
+    if rank > 1:
+        possible.append((*range(rank - 2), None, rank - 2, rank - 1))
+    return possible
+
+
+def images_of(array: object) -> Images | None:
+    """None unless it is a deferred array that shows images, or crops and flips of them."""
+    if type(array) is not DeferredArray:
+        return None
+    value = array._cell.value
+    if (known := array._images) is not None and known.source is value:
+        return known
+    if type(value) is not Picture and type(value) is not Stack:
+        return None
+    window = window_of(array)
+    for axes in possible_axes(window.shape):
+        turned = window.permuted(axes)
+        is_few = math.prod(turned.shape[:-3]) <= _MOST_CROPS * len(value.images)
+        if is_few and (images := read(value, turned)):
+            array._images = known = Images(images, axes, value)
+            return known
+    return None
+
+
+def picture_in(array: object) -> Picture | None:
+    """For the shapes [H, W] and [H, W, C]."""
+    found = images_of(array)
+    if found is None or found.axes not in ((2, 0, 1), (None, 0, 1)):
+        return None
+    return picture if type(picture := found.images[0]) is Picture else None
+
+
+def array_from(images: Sequence[AnyImage], axes: Axes, window: Window) -> DeferredArray:
+    """A new array, laid out as the dense window says."""
+    turned = window.permuted(axes)
+    is_interleaved = turned.shape[-3] == 3 and turned.strides[-3] == 1
+    part = Part(laid_out(images, is_interleaved), image_window(turned.shape, is_interleaved))
+    array = new_array(Cell(value := copy_of(part, turned)), window)
+    array._images = Images(images, axes, value)
+    return array
+
+
+def array_of_picture(picture: Picture) -> DeferredArray:
+    """A contiguous array, of shape [H, W, 3] or [H, W]."""
+    recording, table, patches, is_interleaved = picture
+    width, height = recording.size
+    if table.channels == 1:
+        axes, window = (None, 0, 1), Window((height, width), (width, 1))
+    else:
+        axes, window = (2, 0, 1), Window((height, width, 3), (3 * width, 3, 1))  # type: ignore[assignment]
+        picture = picture if is_interleaved else Picture(recording, table, patches, True)
+    array = new_array(Cell(picture), window)
+    array._images = Images((picture,), axes, picture)
+    return array
+
+
+def planes_in(array: Array, axes: Axes) -> Array:
+    """A view of a real array, as [..., C, H, W]."""
+    return array[..., None, :, :] if axes[-3] is None else array.transpose(axes)  # type: ignore[arg-type]
+
+
+def tensor_over(array: Array) -> torch.Tensor:
+    """For a real array that nothing else will change."""
+    is_taken = array.flags.writeable and min(array.strides, default=0) >= 0
+    return torch_names.from_numpy(array if is_taken else np.array(array))
+
+
+def overwrite(target: DeferredArray, source: Part | torch.Tensor) -> bool:
+    """The source has the target's dtype. False leaves the target as it was."""
+    if not target._ghost.flags.writeable:
+        return False
+    with lock:
+        return write(target._cell, window_of(target), source)

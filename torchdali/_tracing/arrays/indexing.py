@@ -1,0 +1,147 @@
+"""Reading and writing through an index: slices, lists of channels, masks and tables."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from torchdali._tracing.arrays import ghosts
+from torchdali._tracing.arrays.arithmetic import astype, compute, store
+from torchdali._tracing.arrays.images import array_from, images_of, overwrite, tensor_over
+from torchdali._tracing.arrays.interception import records
+from torchdali._tracing.arrays.pointwise import pointwise
+from torchdali._tracing.arrays.stand_in import (
+    DeferredArray,
+    handles,
+    is_deferred,
+    part_of,
+    real_of,
+    view_like,
+    window_of,
+)
+from torchdali._tracing.proxies import pictures
+from torchdali._tracing.proxies.media import Array
+from torchdali._tracing.proxies.values import Picture
+
+_Function = Callable[..., object]
+_BASIC = frozenset([slice, int, type(None), type(...)])
+_ALL = slice(None)
+
+
+def _is_basic(key: object) -> bool:
+    parts = key if type(key) is tuple else (key,)
+    if _BASIC.issuperset(map(type, parts)):
+        return True
+    return all(type(part) in _BASIC or isinstance(part, np.integer) for part in parts)
+
+
+@handles(np.ndarray.__getitem__)
+def _get(original: _Function, array: DeferredArray, key: object) -> object:
+    if not is_deferred(array):
+        return NotImplemented
+    if not _is_basic(key):
+        return _channels(array, key)
+    ghost = array._ghost[key]  # type: ignore[call-overload]
+    if ghost.size == 0:
+        return ghost.copy()
+    return view_like(array, ghost)
+
+
+def _channels(array: DeferredArray, key: object) -> object:
+    """For a key such as `[..., [2, 1, 0]]`."""
+    parts = key if type(key) is tuple else (key,)
+    lists = [n for n, part in enumerate(parts) if not (part is ... or _is_all(part))]
+    if len(lists) != 1 or (found := images_of(array)) is None or array.ndim != 3:
+        return NotImplemented
+    place = lists[0]
+    chosen = parts[place]
+    if type(chosen) is np.ndarray and chosen.shape == (3,):
+        chosen = chosen.tolist()
+    axis = place if all(part is not ... for part in parts[:place]) else 3 - len(parts) + place
+    if type(chosen) not in (list, tuple) or axis != found.axes[0] or array.shape[axis] != 3:
+        return NotImplemented
+    (image,) = found.images
+    if type(image) is not Picture or not all(type(n) is int and -3 <= n < 3 for n in chosen):
+        return NotImplemented
+    if (picture := pictures.select(image, [n % 3 for n in chosen])) is None:
+        return NotImplemented
+    small = array._ghost[tuple(_ALL if n == axis else slice(2) for n in range(3))][key]  # type: ignore[call-overload]
+    shape = [len(chosen) if n == axis else size for n, size in enumerate(array.shape)]
+    return array_from([picture], found.axes, ghosts.enlarged(small, shape))
+
+
+def _is_all(part: object) -> bool:
+    return type(part) is slice and part.start is part.stop is part.step is None
+
+
+@handles(np.ndarray.__setitem__)
+def _set(original: _Function, array: DeferredArray, key: object, value: object) -> object:
+    if not is_deferred(array):
+        return NotImplemented
+    if type(key) is DeferredArray:
+        is_mask = key.dtype == np.bool_ and isinstance(value, (int, float, np.number))
+        done = (
+            store(compute(_masked, (array, key, value), {}), array) if is_mask else NotImplemented
+        )
+        return None if done is array else NotImplemented
+    if not _is_basic(key):
+        return NotImplemented
+    ghost = array._ghost[key]  # type: ignore[call-overload]
+    if ghost.size == 0:  # numpy checks the shapes, and writes nothing.
+        ghost[...] = value._ghost if type(value) is DeferredArray else value
+        return None
+    target = view_like(array, ghost)
+    return None if type(target) is DeferredArray and assign(target, value) else NotImplemented
+
+
+def _masked(values: Array, mask: Array, value: object) -> Array:
+    values[mask] = value  # type: ignore[index]
+    return values
+
+
+def assign(target: DeferredArray, value: object) -> bool:
+    """As `target[...] = value`. False leaves the target as it was."""
+    if type(value) is DeferredArray and not is_deferred(value):
+        value = real_of(value)
+    if type(value) is DeferredArray:
+        if value._cell is target._cell and window_of(value) == window_of(target):
+            return bool(target._ghost.flags.writeable)  # The last step of `array[key] += 1`.
+        cast = astype(None, value, target.dtype, copy=False)
+        return type(cast) is DeferredArray and overwrite(target, part_of(cast))
+    if type(value) is np.ndarray:
+        # A canvas is better filled now than made to carry real pixels.
+        if value.size > 3 and not target._cell.value.files():  # type: ignore[union-attr]
+            return False
+        if value.dtype == target.dtype:
+            return overwrite(target, tensor_over(value))
+    elif not isinstance(value, (int, float, np.number)) and not _is_colour(value):
+        return False
+    cast = np.ndarray(np.shape(value), target.dtype)  # type: ignore[arg-type]
+    cast[...] = value
+    return overwrite(target, tensor_over(cast))
+
+
+def _is_colour(value: object) -> bool:
+    if not isinstance(value, (tuple, list)) or len(value) != 3:
+        return False
+    return all(isinstance(level, (int, float, np.number)) for level in value)
+
+
+@handles(np.ndarray.fill)
+def _fill(original: _Function, array: DeferredArray, value: object) -> object:
+    is_plain = type(value) is int or (type(value) is float and array.dtype.kind == "f")
+    return None if is_plain and is_deferred(array) and assign(array, value) else NotImplemented
+
+
+@handles(np.copyto)
+def _copy_to(original: _Function, dst: DeferredArray, src: object) -> object:
+    is_plain = is_deferred(dst) and isinstance(src, np.ndarray) and src.dtype == dst.dtype
+    return None if is_plain and assign(dst, src) else NotImplemented
+
+
+@records("numpy", "take")
+def _take(original: _Function, a: object, indices: DeferredArray, **options: object) -> object:
+    """`table[image]` gives numpy's own code the stand-in, but this spelling can be seen."""
+    if type(a) is not np.ndarray or a.ndim != 1 or options.keys() - {"mode", "axis"}:
+        return NotImplemented
+    result = pointwise(lambda ramp: original(a, ramp, **options), [indices])
+    return NotImplemented if result is None else result

@@ -1,0 +1,219 @@
+"""Puts arrays side by side, and pads them."""
+
+import itertools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+
+from torchdali._program.types import PadMode
+from torchdali._tracing.arrays import ghosts
+from torchdali._tracing.arrays.canvases import canvas
+from torchdali._tracing.arrays.images import (
+    Axes,
+    array_from,
+    images_of,
+    overwrite,
+    possible_axes,
+    tensor_over,
+)
+from torchdali._tracing.arrays.stand_in import (
+    TORCH_TYPES,
+    DeferredArray,
+    handles,
+    is_deferred,
+    new_array,
+    part_of,
+    real_of,
+)
+from torchdali._tracing.hooks import geometry
+from torchdali._tracing.proxies import pictures
+from torchdali._tracing.proxies.cells import Cell
+from torchdali._tracing.proxies.media import Array, OnArray
+from torchdali._tracing.proxies.reading import read
+from torchdali._tracing.proxies.values import AnyImage, Part, Picture, Piece
+from torchdali._tracing.proxies.windows import Window, dense
+from torchdali._tracing.proxies.writing import assembled
+
+_Member = DeferredArray | Array
+_Source = Part | torch.Tensor
+_COPYING_PADS = {"edge": PadMode.EDGE, "reflect": PadMode.REFLECT, "symmetric": PadMode.SYMMETRIC}
+
+
+def _members(arrays: object) -> list[_Member] | None:
+    """Arrays of one dtype and rank, of which some are deferred."""
+    if type(arrays) is not list and type(arrays) is not tuple:
+        return None
+    members: list[_Member] = []
+    for each in arrays:
+        if type(each) is DeferredArray:
+            members.append(each if is_deferred(each) else real_of(each))
+        elif type(each) is np.ndarray and each.size:
+            members.append(each)
+        else:
+            return None
+    if len({(each.dtype, each.ndim) for each in members}) != 1:
+        return None
+    return members if any(type(each) is DeferredArray for each in members) else None
+
+
+@handles(np.concatenate)
+def _concatenate(original: object, arrays: object, axis: object = 0) -> object:
+    members = _members(arrays)
+    if members is None or type(axis) is not int or not -members[0].ndim <= axis < members[0].ndim:
+        return NotImplemented
+    return _joined(members, axis % members[0].ndim)
+
+
+@handles(np.stack)
+def stack(original: object, arrays: object, axis: object = 0, *, _order: str = "K") -> object:
+    members = _members(arrays)
+    if members is None or type(axis) is not int or not ~members[0].ndim <= axis <= members[0].ndim:
+        return NotImplemented
+    axis %= members[0].ndim + 1
+    key = (*[slice(None)] * axis, None)
+    return _joined([each[key] for each in members], axis, _order)
+
+
+@handles(np.vstack, np.hstack, np.dstack)
+def _stack_along(original: Callable[..., object], tup: object) -> object:
+    if (members := _members(tup)) is None or members[0].ndim < 2:
+        return NotImplemented
+    axis = (np.vstack, np.hstack, np.dstack).index(original)
+    return _joined([each[..., None] if axis == each.ndim else each for each in members], axis)
+
+
+def _joined(members: list[_Member], axis: int, order: str = "K") -> object:
+    if len({(*each.shape[:axis], *each.shape[axis + 1 :]) for each in members}) != 1:
+        return NotImplemented
+    sizes, shape = [each.shape[axis] for each in members], list(members[0].shape)
+    shape[axis] = sum(sizes)
+    if order == "C":
+        window = dense(shape)
+    else:
+        reals = [each._ghost if type(each) is DeferredArray else each for each in members]
+        window = ghosts.enlarged(np.concatenate(list(map(ghosts.miniature, reals)), axis), shape)  # type: ignore[arg-type]
+    sources = [
+        part_of(each) if type(each) is DeferredArray else tensor_over(np.array(each))  # type: ignore[arg-type]
+        for each in members
+    ]
+    for axes in possible_axes(window.shape):
+        if (images := _joined_images(sources, axes, axes.index(axis) - len(axes))) is not None:
+            return array_from(images, axes, window)
+    starts = itertools.accumulate(sizes, initial=0)
+    pieces = [
+        Piece(window.narrowed(axis, start, size), source)
+        for start, size, source in zip(starts, sizes, sources, strict=False)
+    ]
+    dtype = TORCH_TYPES[members[0].dtype]
+    return new_array(Cell(assembled(window.numel, dtype, None, pieces)), window)
+
+
+def _images_in(source: _Source, axes: Axes) -> Sequence[AnyImage] | None:
+    if type(source) is Part:
+        return read(source.value, source.window.permuted(axes))
+    assert isinstance(source, torch.Tensor)
+    planes = source.unsqueeze(-3) if axes[-3] is None else source.permute(axes)  # type: ignore[arg-type]
+    return planes.reshape(-1, *planes.shape[-3:]).unbind()
+
+
+def _joined_images(sources: list[_Source], axes: Axes, along: int) -> Sequence[AnyImage] | None:
+    """`along` counts from the end of [..., C, H, W]."""
+    if len(axes) > 3 and along != -len(axes):
+        return None
+    images: list[AnyImage] = []
+    for source in sources:
+        if (found := _images_in(source, axes)) is None:
+            return None
+        images += found
+    if len(axes) > 3:
+        return images
+    joined = None
+    if along != -3:
+        joined = _side_by_side(images, along)
+    elif len(images) == 3 and all(type(each) is Picture for each in images):
+        joined = pictures.merged(images)  # type: ignore[arg-type]
+    return None if joined is None else [joined]
+
+
+def _side_by_side(images: list[AnyImage], along: int) -> Picture | None:
+    shape, start = list(images[0].shape), 0
+    shape[along] = sum(image.shape[along] for image in images)
+    whole = pictures.filled(tuple(shape), torch.zeros(1, dtype=images[0].dtype, device="cpu"))
+    for image in images:
+        whole = whole and pictures.pasted(
+            whole, image, *((start, 0) if along == -1 else (0, start))
+        )
+        start += image.shape[along]
+    return whole
+
+
+@handles(np.pad)
+def _pad(
+    original: Callable[..., Array],
+    array: DeferredArray,
+    pad_width: object,
+    mode: object = "constant",
+    **options: object,
+) -> object:
+    try:
+        widths = np.broadcast_to(np.asarray(pad_width), (array.ndim, 2))
+    except ValueError:
+        return NotImplemented
+    if not is_deferred(array) or widths.dtype.kind != "i" or widths.min() < 0:
+        return NotImplemented
+    if array._ghost.flags.fnc or not isinstance(mode, str):
+        return NotImplemented
+    sides: list[list[int]] = widths.tolist()
+    window = dense([size + sum(pair) for size, pair in zip(array.shape, sides, strict=True)])
+    if mode == "constant" and options.keys() <= {"constant_values"}:
+        return _padded_with(array, sides, window, options.get("constant_values", 0))
+    if mode in _COPYING_PADS and not options:
+        return _padded_from_itself(original, array, sides, window, mode)
+    return NotImplemented
+
+
+def _padded_with(
+    array: DeferredArray, sides: list[list[int]], window: Window, values: object
+) -> object:
+    fills = np.asarray(values)
+    if fills.dtype.kind not in "iuf" or fills.shape not in ((), (2,), (array.ndim, 2)):
+        return NotImplemented
+    if fills.min() != fills.max():
+        return NotImplemented
+    fill = np.ndarray(1, array.dtype)
+    fill[...] = fills.flat[0]
+    padded = canvas(window, fill, (found := images_of(array)) and found.axes)
+    inner = (slice(low, low + size) for (low, _), size in zip(sides, array.shape, strict=True))
+    return padded if overwrite(padded[tuple(inner)], part_of(array)) else NotImplemented
+
+
+def _padded_from_itself(
+    original: Callable[..., Array],
+    array: DeferredArray,
+    sides: list[list[int]],
+    window: Window,
+    mode: str,
+) -> object:
+    if (found := images_of(array)) is None or len(found.axes) != 3:
+        return NotImplemented
+    (picture,), (channels, rows, columns) = found.images, found.axes
+    if type(picture) is not Picture or (channels is not None and any(sides[channels])):
+        return NotImplemented
+    if picture.patches:
+        recording = pictures.as_recording(picture)
+        if recording is None:
+            return NotImplemented
+        picture = pictures.picture_of(recording)
+    (top, bottom), (left, right) = sides[rows], sides[columns]  # type: ignore[index]
+    width, height = picture.recording.size
+    if mode != "edge" and (max(top, bottom) >= height or max(left, right) >= width):
+        return NotImplemented
+    widths = [(top, bottom), (left, right), (0, 0)][: 2 if picture.table.channels == 1 else 3]
+    call = OnArray(original), widths, mode
+    recording = geometry.reframe(
+        picture.recording, (left, top, right, bottom), _COPYING_PADS[mode], (0, 0, 0), call
+    )
+    if recording is None:
+        return NotImplemented
+    return array_from([picture._replace(recording=recording)], found.axes, window)
