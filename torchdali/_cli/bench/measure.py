@@ -69,14 +69,16 @@ def _measure_each(
         cores = sorted(os.sched_getaffinity(0))[: contender.cores]
         for thread in os.listdir("/proc/self/task"):
             os.sched_setaffinity(int(thread), cores)
-    return [_measure(contender, workload, settings) for settings in choices]
-
-
-def _measure(contender: Contender, workload: Workload, settings: Settings) -> Measurement:
-    batches = contender.batches(workload, **settings)
-    # Worker processes deliver in bursts, a batch from each, so whole bursts are timed.
     in_processes = contender.name == "stock" or workload.dataset is not None
-    burst = settings.get("num_workers", 1) if in_processes else 1
+    return [measure_once(contender, workload, settings, in_processes) for settings in choices]
+
+
+def measure_once(
+    contender: Contender, workload: Workload, settings: Settings, bursts: bool
+) -> Measurement:
+    """With `bursts` it times whole rounds of the worker processes, a batch from each."""
+    batches = contender.batches(workload, **settings)
+    burst = settings.get("num_workers", 1) if bursts else 1
     _consume(batches, 2 * burst, 0, workload.device)
     _consume(batches, burst, min(_WARM_UP_SECONDS, workload.seconds), workload.device)
     started, cpu_started = time.perf_counter(), _cpu_seconds()
