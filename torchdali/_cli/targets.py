@@ -43,7 +43,7 @@ def find_script(name: str, arguments: list[str]) -> str:
 
 
 def check_module(name: str) -> None:
-    """Only its top package is looked for, as going further would run the user's code."""
+    """Checks that the module's top package exists. Going further would run the user's code."""
     if not _has_module(name):
         is_path = os.path.exists(name) or name.endswith(".py")
         hint = "; for a file, leave out -m" if is_path else ""

@@ -24,7 +24,7 @@ class TrainerPlace(NamedTuple):
 
 
 def _calling_trainer() -> "Trainer | None":
-    """None too if the user's own code, such as a callback, has called the loader."""
+    """Returns the Trainer that called the loader, or None if the user's own code did."""
     if not any(package in sys.modules for package in _PACKAGES):
         return None
     frame: FrameType | None = sys._getframe()

@@ -66,7 +66,7 @@ def has_custom_modes() -> bool:
 
 
 def default_device() -> torch.device | None:
-    """None where none is set. That is quicker to find out than to ask torch."""
+    """Returns torch's default device, or None if none is set, faster than torch does."""
     return torch.get_default_device() if _count_function_modes() else None
 
 

@@ -41,7 +41,7 @@ def base_of(tensor: torch.Tensor) -> torch.Tensor | None:
 
 
 def version_of(tensor: torch.Tensor) -> int:
-    """It grows with each write in place."""
+    """Returns the tensor's version, which grows with each write in place."""
     return tensor._version
 
 
@@ -75,7 +75,7 @@ def default_store() -> "Store":
 
 
 def collectives_so_far() -> int:
-    """Of the default process group, or zero for a back end that does not count them."""
+    """Counts the default process group's collectives. It is zero if the back end does not."""
     group = dist.group.WORLD
     if group is None or dist.get_backend() not in ("gloo", "nccl"):
         return 0

@@ -73,7 +73,7 @@ def next_batch(batches: Any) -> Any:
 
 
 def _name_a_dying_worker(batches: Any) -> None:
-    """Its sockets close before it counts as dead, and torch then gives the socket's error."""
+    """Reports a dying worker, for which torch would only give the error of its closed socket."""
     working = itertools.compress(batches._workers, batches._workers_status)
     workers = {worker.sentinel: worker for worker in working}
     for sentinel in connection.wait(list(workers), _DYING_SECONDS):

@@ -122,7 +122,7 @@ class Job:
             raise RuntimeError(f"torchdali could not make a batch: {self.discard(context)}")
 
     def advance(self, place: int, context: Context) -> None:
-        """With `place` other jobs and results ahead of it."""
+        """Starts what can start. `place` is the number of jobs and results ahead of this one."""
         if self.decodes and all(decode.done() for decode in self.decodes.values()):
             self._supply(context)
         if self.planned is None:
@@ -156,7 +156,7 @@ class Job:
             self._lane.is_busy, self._lane = False, None
 
     def _start_decodes(self, waiting: Sequence[PillowSource], context: Context) -> None:
-        """Of as many as there is room for. The native job runs with those, and then asks again."""
+        """Starts as many decodes as fit in memory. The native job then asks for the rest."""
         self._supplied.clear()
         recipe, room = self._recipe, PixelAllowance()
         decode: Callable[..., torch.Tensor] = decode_with_pillow

@@ -62,7 +62,7 @@ class FileCache:
     def decode(
         self, decode: Callable[..., torch.Tensor], source: Source, *how: Any
     ) -> torch.Tensor:
-        """From the kept contents. A file that fails is let go, so that it can be mended."""
+        """Decodes the cached bytes. A file that fails is evicted, so that it can be mended."""
         if not isinstance(source, str):
             return decode(source, *how)
         path = pack_paths([source])

@@ -29,7 +29,7 @@ Source = str | InMemory
 
 @dataclass(frozen=True)
 class Names(Sequence[str]):
-    """Of a batch's samples, made only when they are asked for."""
+    """The names of a batch's samples, which are made only when they are asked for."""
 
     name_of: Callable[[int], str]
     indices: NDArray[np.int64]

@@ -7,7 +7,7 @@ _TRIES = 4
 
 
 def read_whole(file: BinaryIO, size: int | None = None) -> bytes:
-    """In one call, past the file's buffer. `size` spares a look at the file's status."""
+    """Reads a whole file in one call, bypassing its buffer. Giving `size` saves a stat."""
     descriptor = file.fileno()
     for _ in range(_TRIES):
         size = os.fstat(descriptor).st_size if size is None else size

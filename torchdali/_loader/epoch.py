@@ -49,7 +49,7 @@ class Origin(NamedTuple):
 
 
 class Epoch:
-    """It has the private methods of torch's iterators that scripts and libraries call."""
+    """The loader's iterator. It has the private methods of torch's that libraries call."""
 
     def __init__(self, loader: "DataLoader[object]", origin: Origin) -> None:
         self._origin = origin

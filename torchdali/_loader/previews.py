@@ -43,7 +43,7 @@ def preview(loader: Any, path: str | os.PathLike[str], *, count: int = 64) -> No
 
 
 def _fresh_copy(loader: DataLoader[object]) -> DataLoader[object]:
-    """It is not sharded, as often only one rank previews."""
+    """Copies the loader without its sharding, as often only one rank previews."""
     mode, fresh = loader._options.shard, copy.copy(loader)
     fresh._forget_epochs()
     fresh._keywords = loader._keywords.replace(shard=None)

@@ -18,7 +18,7 @@ class Member(NamedTuple):
 
 
 class Struct(NamedTuple):
-    """Its members leave no gaps; those named `unused` see to that."""
+    """A C struct without gaps. Members named `unused` fill what would be padding."""
 
     name: str
     members: list[Member]

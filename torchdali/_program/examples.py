@@ -17,7 +17,7 @@ class Case(NamedTuple):
     example: Example
 
     def nodes(self) -> Node:
-        """They make an image of bytes from the program's source."""
+        """Returns the nodes that make an image of bytes from the program's source."""
         takes, nodes = self.operation.traits.takes, ops.keep(0)
         if takes[:1] == (DType.FLOATS,):
             nodes += ops.weigh(0.7)

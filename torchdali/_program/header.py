@@ -30,7 +30,7 @@ def header() -> str:
 
 
 def schema_hash() -> str:
-    """It covers all that both sides must agree on, and no comment."""
+    """Hashes all that Python and C++ must agree on. Comments are left out."""
     code = (line for line in _declarations().splitlines() if not line.lstrip().startswith("//"))
     return hashlib.sha256("\n".join(code).encode()).hexdigest()[:16]
 

@@ -170,7 +170,7 @@ class Operation(Generic[_Arguments]):
 
     @functools.cached_property
     def size_after(self) -> Callable[..., tuple[int, int]]:
-        """From the first input's width and height, and the node's arguments."""
+        """Gives the result's size from the first input's size and the node's arguments."""
         if self.traits.size is None:
             raise TypeError(f"only the engine can tell the size after {self.name}")
         names = ", ".join(["input_width", "input_height", *self.parameters])
@@ -196,7 +196,7 @@ def operation(
 
 
 def operation_of(node: Node) -> "Operation[...]":
-    """That of the first node."""
+    """Returns the operation of the first node in these bytes."""
     opcode: int = HEADER.unpack_from(node)[0]
     return OPERATIONS[opcode]
 

@@ -10,7 +10,7 @@ _OWN_GROUPS = "/proc/self/cgroup"
 
 
 def cpu_quotas() -> Iterator[int]:
-    """In cores, rounded up."""
+    """Yields the CPU quotas that apply to this process, in cores, rounded up."""
     for folder, is_v2 in _folders("cpu"):
         with contextlib.suppress(OSError, ValueError):  # No such limit, or one of "max".
             if is_v2:
@@ -23,14 +23,14 @@ def cpu_quotas() -> Iterator[int]:
 
 
 def memory_limits() -> Iterator[int]:
-    """In bytes."""
+    """Yields the memory limits that apply to this process, in bytes."""
     for folder, is_v2 in _folders("memory"):
         with contextlib.suppress(OSError, ValueError):
             yield int(Path(folder, "memory.max" if is_v2 else "memory.limit_in_bytes").read_text())
 
 
 def _folders(controller: str) -> Iterator[tuple[str, bool]]:
-    """Those of this process's group and of all groups above it, and whether each is of v2.
+    """Yields the folders of this process's cgroup and its parents, and whether each is of v2.
 
     A container may see its own group at the root, under a name that it cannot find.
     """

@@ -33,7 +33,7 @@ class ContainerClass(NamedTuple):
 
 @functools.lru_cache(maxsize=256)
 def container_class(cls: type) -> ContainerClass | None:
-    """None for a class whose instances cannot be copied part by part."""
+    """Says how to copy the class's instances part by part. None means that it cannot be done."""
     if issubclass(cls, (*OPAQUE, torch.Tensor)) or hasattr(cls, "__del__"):
         return None
     base: Any = next((base for base in _BASES if issubclass(cls, base)), object)

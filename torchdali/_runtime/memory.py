@@ -47,7 +47,7 @@ def large_pinned_buffer(size: int, device: torch.device) -> torch.Tensor:
 
 
 def _unpin(device: torch.device, mapping: mmap.mmap, address: int, owner: int) -> None:
-    """It holds the mapping, which must outlive its pinning."""
+    """Unpins a buffer. It takes the mapping so that the mapping outlives its pinning."""
     if os.getpid() == owner:
         ops().unpin(device.index, address)
 

@@ -11,7 +11,7 @@ _memfd_create.argtypes = [ctypes.c_char_p, ctypes.c_uint]
 
 
 def create_memory_file(name: str) -> int:
-    """Its descriptor. The name only shows in /proc."""
+    """Returns the descriptor of a new file in memory. The name only shows in /proc."""
     descriptor: int = _memfd_create(name.encode(), _CLOSE_ON_EXEC)
     if descriptor < 0:
         code = ctypes.get_errno()

@@ -60,7 +60,7 @@ def adopt_thread(device: torch.device) -> None:
 
 
 def as_stream(stream: Any, device: torch.device) -> torch.cuda.Stream:
-    """From torch's streams, CuPy's, and raw handles."""
+    """Converts a stream of torch or CuPy, or a raw handle, to a torch stream."""
     if isinstance(stream, torch.cuda.Stream):
         return stream
     handle = next(

@@ -105,7 +105,7 @@ class _Inbox:
 
 
 class Threads:
-    """They start on demand, and end when this is dropped. Tasks that have not begun never do."""
+    """A pool whose threads start on demand. Dropping it ends them, and cancels waiting tasks."""
 
     def __init__(self, count: int, name: str) -> None:
         self._unstarted, self._name = count, name

@@ -109,7 +109,7 @@ class TracingCollate:
         state.tracer, made.stand_ins = self._tracer, self._survivors.recent
 
     def _realise_survivors(self, traced: TracedBatch) -> None:
-        """They are counted with the batch that they come from."""
+        """Makes kept tensors real, and counts them with the batch that they come from."""
         waiting = traced.batch.stand_ins if traced.manifest.work else ()
         next_tally, self._tracer.tally = self._tracer.tally, traced.manifest.tally
         try:

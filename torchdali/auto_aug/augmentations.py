@@ -8,7 +8,7 @@ from torchdali._dali.graph.augmentation import Augmentation as _Augmentation
 
 
 def shift_enhance_range(magnitude: Any) -> Any:
-    """From a magnitude about zero to a factor about one."""
+    """Turns a magnitude around zero into a factor around one."""
     return 1 + magnitude
 
 

@@ -66,7 +66,7 @@ class Batch:
 
     @staticmethod
     def of_dense(tensor: Any, layout: str = "") -> "Batch":
-        """From a tensor or an array whose first axis counts the samples."""
+        """Makes a batch from a tensor or an array whose first axis counts the samples."""
         shapes = np.empty((len(tensor), tensor.ndim - 1), np.int64)
         if shapes.size:
             shapes[:] = tensor.shape[1:]

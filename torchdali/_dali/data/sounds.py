@@ -28,7 +28,7 @@ class Sound(NamedTuple):
 
 
 def _plain_wav(file: NDArray[np.uint8]) -> Sound | None:
-    """None for whatever is unusual or damaged."""
+    """Decodes a plain WAV file, or returns None for an unusual or damaged one."""
     view, at, channels, rate = file.data, 12, 0, 0
     if bytes(view[:4]) != b"RIFF" or bytes(view[8:12]) != b"WAVE":
         return None

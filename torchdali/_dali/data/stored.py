@@ -41,7 +41,7 @@ class Stored(Batch):
         return super().to(device)
 
     def window(self, starts: Any, sizes: Shapes, layout: str, fill: Any) -> Batch | None:
-        """None if the elements have been read, or one fill value would not do."""
+        """Reads only a window. Returns None if all is read already, or one fill value won't do."""
         if self._data is not None:
             return None
         window = self._like(sizes, layout, self.device)

@@ -70,7 +70,7 @@ class Fit:
         return op in self._files or op in self._images
 
     def ask_again(self, op: Op, inputs: Sequence[Batch], given: Mapping[str, object]) -> Answer:
-        """With one batch's inputs and arguments."""
+        """Asks the operator's fusion rule again, with one batch's inputs and arguments."""
         nodes = {name: value for name, value in given.items() if isinstance(value, Batch)}
         deliver = functools.partial(op.declaration.deliver, given=given, count=len(inputs[0]))
         images = self.open_questions[op]

@@ -257,7 +257,7 @@ def write_checkpoint(plan: Plan, place: Place, iterator: Any) -> bytes:
 
 
 def read_checkpoint(plan: Plan, stored: bytes | str) -> Checkpoint:
-    """Also gives the plan the stored seeds."""
+    """Parses a checkpoint, and gives the plan the stored seeds."""
     with _reading(_CHECKPOINT, stored) as content:
         if content["operators"] != _names(plan):
             raise _UnfitError(

@@ -88,7 +88,7 @@ def _load_json(path: str, choices: Choices) -> Any:
     has_masks = choices.polygon_masks or choices.pixelwise_masks
 
     def slim(entry: dict[str, Any]) -> dict[str, Any]:
-        """As Python's lists, the segmentations would take gigabytes."""
+        """Shrinks an annotation, since segmentations as Python lists would take gigabytes."""
         entry.pop("keypoints", None)
         if not has_masks:
             entry.pop("segmentation", None)

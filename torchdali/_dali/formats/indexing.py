@@ -20,7 +20,7 @@ _SPACE = re.compile(rb"\s")
 
 
 def format_of(path: str) -> RecordFormat:
-    """By the file's first record or, if that is damaged, by its name."""
+    """Tells the format from the file's first record or, if that is damaged, from its name."""
     for format in RecordFormat:
         with contextlib.suppress(Failure):
             FileSet(format, [path]).walk(0, 0, 1)

@@ -51,7 +51,7 @@ def open_arrays(paths: Sequence[str]) -> Stored:
 
 
 def _heads_of(paths: Sequence[str]) -> tuple[Any, Any]:
-    """On quick storage, reading a few costs less than waking the pool and giving way."""
+    """Reads the files' headers. On fast storage, a few cost less to read here than in the pool."""
     pool, is_few = op_context().pool, len(paths) <= _FEW_FILES
     is_quick = is_few and pool.seconds_to_open * len(paths) < _QUICK_SECONDS
     with contextlib.nullcontext() if is_quick else op_context().waiting():

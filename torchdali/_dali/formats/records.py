@@ -99,7 +99,7 @@ class RecordFiles:
             ) from None
 
     def listings(self, file: int) -> Iterator[Listing]:
-        """From the file's index, if that has sizes, or from the file."""
+        """Lists a file's records from its index, if that has sizes, or else from the file."""
         if not self.index_paths:
             yield from (listing for listing, _ in self.walk(file))
             return

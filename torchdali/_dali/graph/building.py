@@ -16,7 +16,7 @@ class Scope:
 
     @functools.cached_property
     def choices(self) -> frozenset[tuple[int, bool]]:
-        """Its own and its parents', with each condition's id: nodes cannot be compared."""
+        """Returns the branches that lead here. Conditions go by id, as nodes cannot be compared."""
         scope, found = self, [(id(self.condition), self.wanted)]
         while scope.parent is not None:
             scope = scope.parent

@@ -83,7 +83,7 @@ def _function(declaration: Declaration) -> Any:
 
 
 def _leading_arguments(declaration: Declaration) -> tuple[str, ...]:
-    """Those that an operator's class takes by position."""
+    """Returns the names of the arguments that an operator's class takes by position."""
     if declaration.calls_python:
         return ("source" if declaration.is_producer else "function"), "num_outputs"
     return ("path", "index_path", "features") if declaration.name == "readers.tfrecord" else ()

@@ -69,7 +69,7 @@ _runtime = types.SimpleNamespace(convert=convert, **vars(conditionals))
 
 
 def _rewrite(code: types.CodeType, qualified_name: str) -> types.CodeType | None:
-    """None leaves the function as it is; a node as its condition then gets a clear error."""
+    """Returns the rewritten code. With None, a node used as a condition gets a clear error."""
     if code.co_flags & _SUSPENDS or code.co_name == "<lambda>":
         return None
     try:

@@ -133,7 +133,7 @@ FloatOrTensor = Annotated[Any, Kind("float", each=True, whole=True)]
 
 
 def widen(rows: Any, width: int, name: str) -> Any:
-    """One value stands for all."""
+    """Gives each row `width` values, repeating a single one."""
     if rows.shape[1] == width:
         return rows
     if rows.shape[1] != 1:

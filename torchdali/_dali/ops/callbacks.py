@@ -100,7 +100,7 @@ class _InWorker:
 
 
 def _pickled(callback: Callback, given: Any) -> tuple[bytes, Any]:
-    """Also what loads it. A pickler may come with keywords for `dumps`, and then for `loads`."""
+    """Returns the pickle and its loader. A pickler may bring keywords for `dumps` and `loads`."""
     parts = given if isinstance(given, (list, tuple)) else [given]
     pickler, dumping, loading = (*parts, None, None)[:3]
     if pickler is None:

@@ -16,5 +16,5 @@ def truth(data: Batch, *, negates: Object = False) -> Batch:
 
 @operator("_merge")
 def merge_branches(if_true: Batch, if_false: Batch) -> Batch:
-    """Only the graph knows which samples each input holds, so it does this itself."""
+    """Joins two branches. The graph runs this itself, as it knows which samples each holds."""
     raise AssertionError("torchdali bug: a merge was run as an operator")

@@ -58,7 +58,7 @@ class Question:
         return name in self._nodes or self._constants.get(name) is not None
 
     def constant(self, name: str) -> object:
-        """None if a node gives it, or nothing does."""
+        """Returns a constant argument, or None if it is missing or comes from a node."""
         return self._constants.get(name)
 
     def rows(self, name: str) -> NDArray[np.float32]:

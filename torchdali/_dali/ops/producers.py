@@ -36,7 +36,7 @@ class Producer:
         """Begins the next epoch, after a StopIteration."""
 
     def state(self) -> list[int] | None:
-        """None if its place cannot be stored."""
+        """Returns the producer's position, or None if that cannot be stored."""
         raise NotImplementedError
 
     def restore(self, state: list[int]) -> None:

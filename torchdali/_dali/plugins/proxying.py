@@ -18,7 +18,7 @@ from torchdali._tracing.transport.replacing import replace
 
 @dataclass(frozen=True, eq=False)
 class _Inputs:
-    """Of one call, or of a batch of calls. All outputs of the call share it."""
+    """The inputs of one call, or of a batch of calls, which all its outputs share."""
 
     server: str
     by_name: dict[str, Any]

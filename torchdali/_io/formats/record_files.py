@@ -101,7 +101,7 @@ class FileSet:
 
 @dataclass
 class Reading:
-    """Only `run` takes long, and it needs the GIL for a moment."""
+    """A read of records. Only `run` takes long, and it holds the GIL for just a moment."""
 
     arguments: tuple[Any, ...]
     memory: torch.Tensor

@@ -70,7 +70,7 @@ class Roots(NamedTuple):
 
 
 class Patched(Exception):
-    """Its message names what is patched."""
+    """Raised for code that the user has replaced. The message names it."""
 
 
 def check_patches(roots: Roots) -> None:

@@ -37,7 +37,7 @@ def with_nested_code(code: CodeType) -> Iterator[CodeType]:
 
 @functools.lru_cache(maxsize=4096)
 def references(code: CodeType) -> tuple[Reference, ...]:
-    """Those of nested functions are included."""
+    """Lists the names that the code refers to, in its nested functions too."""
     return tuple(dict.fromkeys(name for part in with_nested_code(code) for name in _read(part)))
 
 

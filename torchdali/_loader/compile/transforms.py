@@ -20,7 +20,7 @@ from torchdali._program.types import Axis, Filter, PadMode, Rule
 
 
 class NotCompilable(Exception):
-    """Its message says what keeps the loader off the compiled route."""
+    """Raised for what keeps a loader off the compiled route. The message names it."""
 
 
 def class_name(instance: Any) -> str:

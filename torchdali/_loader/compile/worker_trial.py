@@ -73,7 +73,7 @@ def _serve(
         os._exit(0)
 
     def stop_outside_effects(event: str, arguments: tuple[object, ...]) -> None:
-        """Before they happen, as the real workers are going to cause them."""
+        """Stops effects outside the process before they happen: the real workers cause them."""
         if _reaches_outside(event, arguments):
             answer(f"acts outside its process ({event} of {arguments[0] if arguments else ''})")
 

@@ -10,7 +10,7 @@ _MEMORY_FORMATS = (torch.contiguous_format, torch.channels_last)
 
 @dataclass(frozen=True)
 class ImageFormat:
-    """None keeps what the transform gives."""
+    """The dtype and memory format of delivered images. None keeps the transform's."""
 
     dtype: torch.dtype | None
     memory_format: torch.memory_format | None

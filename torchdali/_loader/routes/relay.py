@@ -164,7 +164,7 @@ def _settings_of(traces: bool, counts: bool, options: Options) -> tuple[object, 
 
 
 def _plain_copy(loader: DataLoader[object]) -> DataLoader[object]:
-    """Of torch's class, since a subclass's `__del__` would close what the original still uses."""
+    """Copies it as torch's class, since a subclass's `__del__` would close what is in use."""
     inner: DataLoader[object] = object.__new__(DataLoader)
     vars(inner).update(vars(loader), **{name: getattr(loader, name) for name in _READ_BY_TORCH})
     return inner

@@ -74,7 +74,7 @@ class StockEpoch:
             self.iterator._shutdown_workers()
 
     def state_dict(self) -> dict[str, object]:
-        """That of torchdata's iterator, as of the batches that were delivered."""
+        """Returns the state of torchdata's iterator, as of the batches that were delivered."""
         return self.iterator.state_dict()  # type: ignore[no-any-return]
 
     def _take_turn(self) -> Counted:

@@ -17,7 +17,7 @@ _ON_BOTH_DEVICES = re.compile(
 
 
 def is_host_error(error: BaseException | None) -> bool:
-    """It looks at the errors that led to this one too."""
+    """Whether this error, or one that led to it, comes from using GPU images on the host."""
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))

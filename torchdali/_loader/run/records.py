@@ -33,7 +33,7 @@ def current_rank() -> int | None:
 
 
 def say(lines: list[str]) -> None:
-    """In one write, so that the lines of ranks do not mix."""
+    """Prints the lines in one write, so that those of different ranks do not mix."""
     if sys.stderr is not None and not sys.stderr.closed:
         sys.stderr.write("".join(f"{line}\n" for line in lines))
         sys.stderr.flush()
@@ -72,7 +72,7 @@ class _Record:
 
 
 class Records:
-    """Those of one process, in the order of first use."""
+    """The records of one process's loaders, in the order of first use."""
 
     def __init__(self, settings: RunSettings) -> None:
         self._settings = settings

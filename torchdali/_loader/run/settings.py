@@ -19,6 +19,6 @@ class RunSettings(NamedTuple):
 
 
 def run_settings() -> RunSettings | None:
-    """None unless this process descends from `torchdali run`."""
+    """Returns the options of `torchdali run`, or None unless this process descends from it."""
     text = os.environ.get(_VARIABLE)
     return RunSettings(**json.loads(text)) if text else None

@@ -45,7 +45,7 @@ def to_plain(value: object) -> object:
 
 
 def _mapping_to_plain(value: Mapping[object, object]) -> object:
-    """It must come back as the same class, or its owner's code would fail after a resume."""
+    """Stores a mapping with its class, since its owner's code needs that after a resume."""
     items = {to_plain(key): to_plain(item) for key, item in value.items()}
     if type(value) is dict:
         return items

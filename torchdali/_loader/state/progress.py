@@ -95,7 +95,7 @@ class NotedSampler:
         self._at_first: dict[str, tuple[object, object]] = {}
 
     def watch_iterators(self, held: dict[str, object]) -> None:
-        """Those of the samplers' iterators that outlast the epoch's start carry state over."""
+        """Watches the samplers' iterators, since any that outlast an epoch's start carry state."""
         self._held = held
 
     def __iter__(self) -> "NotedSampler":
@@ -154,7 +154,7 @@ class NotedSampler:
 
 
 def checksum_of(item: object, previous: int = 0) -> int | None:
-    """None for keys that have no stable form."""
+    """Returns a running checksum of sample keys, or None for keys without a stable form."""
     try:
         keys = np.asarray(item)
         if keys.dtype != np.int64:

@@ -32,7 +32,7 @@ class _Start(NamedTuple):
 
 
 class RankCheck:
-    """One loader's. Its `count` numbers the calls of iter(), which all ranks must share.
+    """Checks that ranks agree on a loader's epochs. `count` numbers the calls of iter().
 
     If all epochs have one order, their count does not matter, and only the first is compared.
     """

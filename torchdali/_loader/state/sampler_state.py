@@ -155,7 +155,7 @@ def epochs(samplers: Samplers) -> dict[int, int]:
 
 @contextlib.contextmanager
 def at_epochs(samplers: Samplers, wanted: Mapping[int, int], undo: bool = True) -> Iterator[None]:
-    """Without `undo`, a sampler that goes on to another epoch by itself stays there."""
+    """Sets the samplers' epochs. Without `undo`, one that moves on by itself stays there."""
     before = epochs(samplers)
     for depth in before.keys() & wanted.keys():
         samplers.chain[depth].set_epoch(wanted[depth])  # type: ignore[attr-defined]

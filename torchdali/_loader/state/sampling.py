@@ -168,7 +168,7 @@ class Sampling:
     def _resume(
         self, loader: DataLoader[object], shard: ShardMode | None, stored: Progress
     ) -> Order | None:
-        """None if the epoch turns out to be over."""
+        """Returns the epoch's order, or None if the epoch turns out to be over."""
         samplers = Samplers.of(loader)
         progress = dataclasses.replace(stored, states_at_call=dict(stored.states_at_call))
         if progress.samplers_at_iter is not None:

@@ -167,7 +167,7 @@ def _ranks_draw_one_order(samplers: Samplers, state: Mapping[str, Any]) -> bool:
 
 
 def _from_version_1(state: Mapping[str, Any]) -> dict[str, Any]:
-    """It had nothing of the samplers' own state, and only numpy's Mersenne Twister."""
+    """Migrates version 1, which had no sampler state and only numpy's Mersenne Twister."""
 
     def flatten(states: Mapping[str, Any] | None) -> object:
         if states is None:

@@ -48,7 +48,7 @@ class Mask:
         return self._answer(("classes", background), find)  # type: ignore[no-any-return]
 
     def boxes(self, label: int) -> Boxes:
-        """In the order of the objects' first elements."""
+        """Returns the boxes of a label's objects, in the order of their first elements."""
         return self._answer(label, lambda values: _boxes_of(values == label))  # type: ignore[no-any-return]
 
     def _answer(self, question: Hashable, find: Callable[[Any], Any]) -> Any:

@@ -68,7 +68,7 @@ def random_windows(random: Any, scaling: Any, aspects: Any, image: Any) -> Propo
 
 
 def fixed_windows(random: Any, crop: Any, image: Any) -> Proposer:
-    """On whole pixels. A crop that is larger than its image contains it."""
+    """Places crops on whole pixels. A crop that is larger than its image contains it."""
 
     def propose(rows: Any, count: int) -> tuple[Boxes, Any]:
         sizes, shape = image[:, rows, None], crop[:, rows, None]

@@ -42,7 +42,7 @@ def _check_spectrogram(given: Mapping[str, Any]) -> None:
 
 
 def _window(length: int, given: tuple[float, ...]) -> Any:
-    """By default a Hann window, taken at the middle of each step."""
+    """Returns the given window, or else a Hann window sampled at the middle of each step."""
     return given or 0.5 - 0.5 * np.cos(2 * np.pi * (np.arange(length) + 0.5) / length)
 
 

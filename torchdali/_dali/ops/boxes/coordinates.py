@@ -66,7 +66,7 @@ def coord_flip(
 
 
 def _matrices(given: Any, name: str, count: int, width: int, columns: int) -> Any:
-    """One for each sample. A number stands on the diagonal, and a list is read row by row."""
+    """Returns a matrix for each sample. A number fills the diagonal; a list is read by rows."""
     values = given.numpy() if isinstance(given, Batch) else np.asarray(given)[None]
     shape = list(values.shape[1:])
     if shape in ([], [1]):

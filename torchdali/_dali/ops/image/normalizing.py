@@ -198,7 +198,7 @@ def _average(data: Batch, axes: list[int], over_batch: bool, ddof: int) -> Batch
 
 
 def _standardized(data: Batch, axes: list[int], ddof: int, epsilon: float, scale: float) -> Batch:
-    """By each sample's own statistics. Unequal samples are padded once, for all steps."""
+    """Normalizes each sample by its own statistics. Unequal samples are padded only once."""
     dense, dims = padded(data), [axis + 1 for axis in axes]
     counts = data.shapes[:, axes].prod(1)
     shares = np.stack([_shares(counts, 0), _shares(counts, ddof)])

@@ -48,7 +48,7 @@ def _padded_shapes(
 
 
 def _pad_fits(question: Question) -> Answer:
-    """It fits only if it has nothing to pad."""
+    """Lets `pad` join a fused program only if it has nothing to pad."""
     images = question.images
     if not images.is_sized:
         return NEEDS_SIZES
