@@ -49,6 +49,8 @@ class Graph(Recording):
         return Graph(self, None, step, call, size or self.size, mode or self.mode)
 
     def program(self, number_of: Callable[[File], int]) -> tuple[int, Node]:
+        if (nodes_of_tree := _as_tree(self, number_of)) is not None:
+            return nodes_of_tree
         shared, slots, nodes = _shared(self), dict[Recording, int](), list[Node]()
         source = -1
 
@@ -120,6 +122,26 @@ def join(
     graph = Graph(first, second, step, call, first.size, first.mode)
     graph.in_place = in_place
     return None if len(graph.joins) > MOST_JOINS or is_distrusted(step) else graph
+
+
+def _as_tree(graph: Graph, number_of: Callable[[File], int]) -> tuple[int, Node] | None:
+    """The quick way, for a graph that uses each file once, and whose second inputs are chains."""
+    parts: list[Recording] = []
+    each: Recording | None = graph
+    while isinstance(each, Graph):
+        if isinstance(each.second, Graph):
+            return None
+        parts += (each, each.second) if each.second else (each,)
+        each = each.parent
+    chains = sum(not isinstance(part, Graph) for part in parts) + (each is not None)
+    if chains != len(graph.files()):
+        return None
+    source, start = (-1, b"") if each is None else each.program(number_of)
+    nodes = [
+        part.steps if isinstance(part, Graph) else ops.load(number_of(part.file)) + part.steps
+        for part in reversed(parts)
+    ]
+    return source, start + b"".join(nodes)
 
 
 def _inputs(recording: Recording) -> Iterator[Recording]:
