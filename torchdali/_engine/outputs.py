@@ -54,16 +54,19 @@ class Block:
     channels_last: bool = False
     places: Sequence[int] | None = None  # Those that it makes.
 
+    @property
+    def arrangement(self) -> Arrangement:
+        return Arrangement.GREY if self.shape[-3] == 1 else Arrangement(self.channels_last)
+
     def allocate(self, device: torch.device, pin_memory: bool) -> tuple[torch.Tensor, Destinations]:
-        images = self._empty(device, pin_memory)
+        images = self.empty(device, pin_memory)
         channels, height, width = self.shape[-3:]
-        arrangement = Arrangement.GREY if channels == 1 else Arrangement(self.channels_last)
         element_size = self.dtype.itemsize
         image_bytes = channels * height * width * element_size
-        offsets = _evenly_spaced(images.nbytes, image_bytes, element_size, arrangement)
+        offsets = _evenly_spaced(images.nbytes, image_bytes, element_size, self.arrangement)
         return images, _at(images, offsets if self.places is None else offsets[self.places])
 
-    def _empty(self, device: torch.device, pin_memory: bool) -> torch.Tensor:
+    def empty(self, device: torch.device, pin_memory: bool) -> torch.Tensor:
         if self.channels_last and len(self.shape) == 3:  # torch has no memory format for that.
             channels, _, width = self.shape
             strides = 1, width * channels, channels
@@ -108,6 +111,14 @@ class Blocks:
     ) -> tuple[list[torch.Tensor], Destinations]:
         if not np.array_equal(sizes, self.sizes):
             raise OSError("an image file changed its size while it was being loaded")
+        if all(len(block.shape) == 3 and block.places is None for block in self.blocks):
+            # With a block for each sample, an array for each would cost more than its allocation.
+            images = [block.empty(device, self.pin_memory) for block in self.blocks]
+            rows = [
+                (image.data_ptr(), block.dtype.itemsize, block.arrangement)
+                for image, block in zip(images, self.blocks, strict=True)
+            ]
+            return images, np.array(rows, np.int64)
         tensors, destinations = zip(
             *(block.allocate(device, self.pin_memory) for block in self.blocks), strict=True
         )

@@ -21,6 +21,7 @@ from torchdali._tracing.hooks import (
     patching,
     resized_crop,
     tensor_hooks,
+    timm_params,
 )
 from torchdali._tracing.probe import distrusted_steps
 from torchdali._tracing.proxies import recording
@@ -43,6 +44,7 @@ _HOOKS = (
     opening,
     resized_crop,
     tensor_hooks,
+    timm_params,
 )
 
 

@@ -8,6 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from types import FrameType
 
+import torch
 from PIL import Image
 
 from torchdali._compat import modules
@@ -62,6 +63,7 @@ class Tracer(OpenCounter):
         self._has_looked = False  # In this batch.
         # Several views of one file, forced in turn, share a decode.
         self.last_decoded: tuple[object, Image.Image | None] = (None, None)
+        self.last_replayed: tuple[object, torch.Tensor] | None = None  # A recording's bytes.
         patching.look_for_replacements()
         self._clear()
 
@@ -104,6 +106,7 @@ class Tracer(OpenCounter):
         if not self._made_batch and sys.exc_info()[0] in (None, StopIteration):
             keeping.settle_all()
         self._made_batch, self.last_decoded = False, (None, None)
+        self.last_replayed = None
 
     def _clear(self) -> None:
         self.take()
@@ -113,6 +116,7 @@ class Tracer(OpenCounter):
         self.held_bytes = 0
         self.masks: dict[int, str] = {}  # The formats of opened images that look like masks, by id.
         self.last_decoded = (None, None)
+        self.last_replayed = None
 
 
 class _State(threading.local):

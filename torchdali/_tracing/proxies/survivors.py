@@ -1,7 +1,6 @@
 """Makes real the stand-ins that outlive their batch, as those in a dataset's cache do."""
 
 import gc
-import math
 import weakref
 from collections.abc import Collection, Iterable
 
@@ -12,6 +11,7 @@ from torchdali._tracing.proxies.tensors import (
     DeferredTensor,
     cell_of,
     made_by_other_threads,
+    part_of,
     realise,
 )
 from torchdali._tracing.tracer import Tally
@@ -38,12 +38,12 @@ class Survivors:
         The others may be waiting in a shuffle buffer, and stay deferred.
         """
         for tensor in _alive(self._older):
-            if (cell := cell_of(tensor)) is None or cell.is_real():
+            if (part := part_of(tensor)) is None:
                 realise(tensor)
                 continue
-            own = cell.value.files()  # type: ignore[union-attr]
+            own = (value := part.value).files()
             if not self._delivered_files.isdisjoint(map(id, own)):
-                real_bytes = math.prod(tensor.shape) * tensor.dtype.itemsize
+                real_bytes = value.numel * value.dtype.itemsize
                 if sum(file.size for file in own) > real_bytes:
                     _realise_kept(tensor, tally)
         self._delivered_files = set(map(id, files))

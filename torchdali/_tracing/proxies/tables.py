@@ -12,6 +12,7 @@ from torchdali._compat.modes import default_device, default_modes
 from torchdali._program.programs import bytes_of, pack_table
 from torchdali._tracing.proxies.media import as_tensor
 from torchdali._tracing.proxies.recording import Recording
+from torchdali._tracing.tracer import current_tracer
 
 # Makes a new [C, H, W] tensor from another. It treats all pixels alike, and each channel by itself.
 Operation = Callable[[torch.Tensor], torch.Tensor]
@@ -80,9 +81,9 @@ class Table:
     def replay(self, recording: Recording) -> torch.Tensor:
         """A [C, H, W] tensor, in any layout."""
         width, height = recording.size
-        planes = as_tensor(recording.replay())
+        planes = _bytes_of(recording)
         if self.is_identity:
-            return planes
+            return planes.clone()
         indices = planes.to(torch.int32, memory_format=torch.contiguous_format).flatten(1)
         made = torch.empty((self.channels, height, width), dtype=self.dtype, device="cpu")
         for row, index, plane in zip(self.values.flatten(1), indices, made.flatten(1), strict=True):
@@ -93,6 +94,17 @@ class Table:
         if dtype not in self._packed:
             self._packed[dtype] = pack_table(self.values.to(dtype).expand(3, -1, -1))
         return self._packed[dtype]
+
+
+def _bytes_of(recording: Recording) -> torch.Tensor:
+    """Tensors that differ only in their tables, forced in turn, share a replay."""
+    tracer = current_tracer()
+    if tracer is not None and (last := tracer.last_replayed) is not None and last[0] is recording:
+        return last[1]
+    planes = as_tensor(recording.replay())
+    if tracer is not None:
+        tracer.last_replayed = recording, planes
+    return planes
 
 
 @functools.cache

@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Hashable, Sequence
+from typing import TypeGuard
 
 import numpy as np
 import torch
 
 from torchdali._tracing.proxies.cells import Cell
 from torchdali._tracing.proxies.reading import Axes, arrange, laid_out
-from torchdali._tracing.proxies.tables import Operation, VariesByPixel, key_of
+from torchdali._tracing.proxies.tables import Operation, Table, VariesByPixel, key_of
 from torchdali._tracing.proxies.tensor_ops.calls import (
     Args,
     Function,
@@ -28,6 +29,7 @@ from torchdali._tracing.proxies.values import (
     Picture,
     Piece,
     Value,
+    image_window,
 )
 from torchdali._tracing.proxies.windows import Window, dense_like
 from torchdali._tracing.proxies.writing import copy_of, write
@@ -70,6 +72,10 @@ _ON_DEVICE = {
     for function in functions_named(name, f"{name}_", f"__{name}__")
 }
 _MOST_PIECES = 16
+_MOST_SHORTCUTS = 256
+
+# What a call makes of an ordinary picture: its table, whether it is interleaved, and its class.
+_shortcuts: dict[Hashable, tuple[Table, bool, bool]] = {}
 
 
 def pointwise(function: Function, args: Args, kwargs: Kwargs) -> object:
@@ -85,10 +91,19 @@ def pointwise(function: Function, args: Args, kwargs: Kwargs) -> object:
     except VariesByPixel:
         return NotImplemented
 
+    class_key = key, on_tv_image and returns_tv_tensors()
+    shortcut_key = None
+    if type(value) is Picture and _is_ordinary(value, window):
+        layout = value.is_interleaved, on_tv_image
+        shortcut_key = value.table, layout, class_key, torch.get_default_dtype()
+        if (shortcut := _shortcuts.get(shortcut_key)) is not None:
+            table, is_interleaved, is_tv_image = shortcut
+            picture = Picture(value.recording, table, (), is_interleaved)
+            return stand_in(Cell(picture), is_tv_image, image_window(window.shape, is_interleaved))
+
     def run(given: torch.Tensor) -> torch.Tensor:
         return function(given, *rest, **kwargs)  # type: ignore[return-value]
 
-    class_key = key, on_tv_image and returns_tv_tensors()
     outcome = rehearse(class_key, run, [(window, value.dtype)], on_tv_image)
     if outcome is None:
         return NotImplemented
@@ -116,10 +131,26 @@ def pointwise(function: Function, args: Args, kwargs: Kwargs) -> object:
     if result is None:
         return NotImplemented
     if not outcome.is_alias:
+        if shortcut_key and _differs_only_by_table(result, value) and target == result.window:
+            if len(_shortcuts) > _MOST_SHORTCUTS:  # The arguments may be random.
+                _shortcuts.clear()
+            _shortcuts[shortcut_key] = result.table, result.is_interleaved, outcome.is_tv_image
         return stand_in(Cell(result), outcome.is_tv_image, target)
     if not write(cell, window, Part(result, target)):
         return NotImplemented
     return tensor if outcome.is_input else stand_in(cell, outcome.is_tv_image, window)
+
+
+def _is_ordinary(picture: Picture, window: Window) -> bool:
+    """It is shown whole, and no size is so small that torch would choose strides by it."""
+    is_plain = type(picture.table) is Table and not picture.patches
+    return is_plain and window == picture.window and min(window.shape[1:]) > 3
+
+
+def _differs_only_by_table(after: Value, before: Value) -> TypeGuard[Picture]:
+    return (
+        type(before) is Picture and type(after) is Picture and after.recording is before.recording
+    )
 
 
 @functools.lru_cache(256)
