@@ -19,6 +19,8 @@ struct Effect {
   Extent inputs[kMostInputs];
   int width, height;
   op::AnyEffect node;
+  DType dtype = DType::kBytes;  // The result's.
+  uint32_t data_size = 0;
 };
 
 struct EffectTask {
@@ -28,16 +30,23 @@ struct EffectTask {
   const void* data;
   uint8_t* measured;  // [3][256], for the effects that measure.
 
+  // torch's effects keep a few floats there instead.
+  TD_PORTABLE float* measured_floats() const { return reinterpret_cast<float*>(measured); }
+
   template <class T = Pixel>
   TD_PORTABLE T at(int x, int y, int input = 0) const {
     return static_cast<const T*>(inputs[input])[uint32_t(y) * effect.inputs[input].width + x];
   }
 };
 
+TD_PORTABLE bool measures_as_torch(const Effect& effect) {
+  return effect.code == op::Code::kTorchContrast || effect.code == op::Code::kTorchAutocontrast;
+}
+
 // These measure the image first, which gives them a table to look up.
 TD_PORTABLE bool measures(const Effect& effect) {
   return effect.code == op::Code::kContrast || effect.code == op::Code::kAutocontrast ||
-         effect.code == op::Code::kEqualize;
+         effect.code == op::Code::kEqualize || measures_as_torch(effect);
 }
 
 TD_PORTABLE int channel_of(Pixel pixel, int channel) { return pixel >> 8 * channel & 255; }

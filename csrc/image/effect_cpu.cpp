@@ -8,8 +8,8 @@ namespace torchdali::image {
 
 TD_VECTORISED void run_effect(EffectTask task) {
   constexpr int kBandRows = 16;
-  uint8_t measured[kLookUpBytes];
-  task.measured = measured;
+  float measured[kLookUpBytes / sizeof(float)];
+  task.measured = reinterpret_cast<uint8_t*>(measured);
   if (measures(task.effect)) {
     Team team;
     uint32_t counts[kLookUpBytes];

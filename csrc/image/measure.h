@@ -3,6 +3,7 @@
 
 #include "common/team.h"
 #include "image/colour.h"
+#include "image/torch_measure.h"
 
 namespace torchdali::image {
 
@@ -44,6 +45,10 @@ TD_PORTABLE void equalize_table(const uint32_t* counts, const Effect& effect, ui
 // `counts` is [3][256], and shared by the team.
 TD_PORTABLE void measure(Team& team, const EffectTask& task, uint32_t* counts) {
   const Effect& effect = task.effect;
+  if (measures_as_torch(effect)) {
+    if (effect.dtype == DType::kFloats) return measure_as_torch<FloatPixel>(team, task, counts);
+    return measure_as_torch<Pixel>(team, task, counts);
+  }
   const bool of_greys = effect.code == op::Code::kContrast;
   team.each(kLookUpBytes, [&](int bin) { counts[bin] = 0; });
   team.each(effect.width * effect.height, [&](int index) {

@@ -40,8 +40,19 @@ struct Resampling {
   int max_taps = 0;
   Window window{};
   // Such passes come in pairs: the one across writes FloatPixels, and the one down reads them.
+  // Without an axis, the pass copies an image of floats.
   bool in_floats = false;
   DaliFilter dali_filter = DaliFilter::kNearest;  // Only for those.
+  // For torch's rule.
+  TorchFilter torch_filter = TorchFilter::kNearest;
+  bool has_small_output = false;
+};
+
+// For a pass that copies floats.
+struct FloatCopy {
+  FloatPixel fill;
+  bool converts;  // Then it writes the output's elements, which are of this type.
+  FloatType type;
 };
 
 struct Pass {
@@ -50,7 +61,12 @@ struct Pass {
   bool padded;
   PadMode pad_mode;
   Pixel fill;
+  FloatCopy float_copy;
 };
+
+TD_PORTABLE bool copies_floats(const Pass& pass) {
+  return pass.resampling.in_floats && pass.resampling.axis == kNoAxis;
+}
 
 TD_PORTABLE bool writes_floats(const Pass& pass) {
   return pass.resampling.in_floats && pass.resampling.axis == kX;

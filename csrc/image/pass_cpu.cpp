@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/simd.h"
+#include "image/floats.h"
 #include "image/pass_geometry.h"
 #include "image/weights.h"
 
@@ -122,6 +123,17 @@ void resample_down_from_floats(const RowWork& work, int y) {
   for (int x = 0; x < work.shown.count; ++x) work.line[x] = round_pixel(sums + 3 * size_t(x));
 }
 
+void copy_floats(const PassTask task) {
+  size_t index = 0;
+  for (int row = 0; row < task.pass.maps[kY].size; ++row) {
+    const Position y = position_of(task.pass, kY, row);
+    for (int column = 0; column < task.pass.maps[kX].size; ++column) {
+      const Position x = position_of(task.pass, kX, column);
+      store_floats(task, index++, shown_floats(task, x.index, y.index, x.filled || y.filled));
+    }
+  }
+}
+
 const Pixel* make_row(const RowWork& work, int output_row) {
   const PassTask& task = work.task;
   const Pass& pass = task.pass;
@@ -162,7 +174,10 @@ TD_VECTORISED void run_rows(RowWork& work) {
   const Pass& pass = work.task.pass;
   const Output output = work.task.output;
   const size_t width = pass.maps[kX].size, area = output_area(pass);
-  if (pass.resampling.axis != kNoAxis) compute_weights(work.task, 0, 1);
+  if (copies_floats(pass)) return copy_floats(work.task);
+  if (pass.resampling.axis != kNoAxis) {
+    compute_weights(work.task, weight_bits(pass.resampling, 0, 1), 0, 1);
+  }
   if (writes_floats(pass)) return resample_across_to_floats(work);
   if (pass.resampling.axis == kX) regroup_weights(work);
   for (size_t x = 0; pass.padded && x < width; ++x) {

@@ -1,3 +1,4 @@
+#include "image/floats.h"
 #include "image/pass_gpu.h"
 #include "image/weights.h"
 
@@ -118,9 +119,27 @@ TD_PORTABLE void resample_down_from_floats(const PassTask& task, int x, const Ro
   }
 }
 
+TD_PORTABLE void copy_floats(const PassTask& task, int2 at, Position x) {
+  const int width = task.pass.maps[kX].size;
+  const int bottom = lesser(at.y + kRowsPerThread, task.pass.maps[kY].size);
+#pragma unroll 1
+  for (int row = at.y; row < bottom; ++row) {
+    const Position y = position_of(task.pass, kY, row);
+    store_floats(task, size_t(row) * width + at.x,
+                 shown_floats(task, x.index, y.index, x.filled || y.filled));
+  }
+}
+
 __global__ void weights_kernel(const PassTask* __restrict__ tasks) {
   const PassTask& task = tasks[blockIdx.x];
-  if (task.pass.resampling.axis != kNoAxis) compute_weights(task, threadIdx.x, blockDim.x);
+  if (task.pass.resampling.axis == kNoAxis) return;
+  __shared__ int bits;
+  if (threadIdx.x == 0) bits = kWeightBits;
+  __syncthreads();
+  const int own_bits = weight_bits(task.pass.resampling, threadIdx.x, blockDim.x);
+  if (own_bits < kWeightBits) atomicMin(&bits, own_bits);
+  __syncthreads();
+  compute_weights(task, bits, threadIdx.x, blockDim.x);
 }
 
 __global__ void __launch_bounds__(kTileThreads, 6)
@@ -142,6 +161,7 @@ __global__ void __launch_bounds__(kTileThreads, 6)
     filled |= y.filled << row;
   }
   if (pass.resampling.in_floats) {
+    if (copies_floats(pass)) return copy_floats(task, at, x);
     if (writes_floats(pass)) return resample_across_to_floats(task, at, x.index, ys);
     resample_down_from_floats(task, x.index, ys, pixels);
   } else if (pass.resampling.axis == kX) {

@@ -5,8 +5,9 @@
 
 namespace torchdali::image {
 
-TD_PORTABLE Pixel make_pixel(const op::SwapAxes&, const EffectTask& task, int x, int y) {
-  return task.at(y, x);
+template <class T>
+TD_PORTABLE T make_value(const op::SwapAxes&, const EffectTask& task, int x, int y) {
+  return task.at<T>(y, x);
 }
 
 TD_PORTABLE Pixel pixel_or_fill(const EffectTask& task, int x, int y, Pixel fill) {

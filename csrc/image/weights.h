@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "image/float_weights.h"
+#include "image/torch_weights.h"
 
 namespace torchdali::image {
 
@@ -100,11 +101,40 @@ TD_PORTABLE bool walks_to_nearest(const Resampling& resampling) {
   return resampling.rule == Rule::kPillow && resampling.filter == Filter::kNearest;
 }
 
+TD_PORTABLE bool reads_points(const Resampling& resampling) {
+  return resampling.rule == Rule::kTorch && !antialiases(resampling.torch_filter);
+}
+
 // Unless it walks to the nearest, or resamples in floats.
 template <class Work>
 TD_PORTABLE auto with_kernel(const Resampling& resampling, Work work) {
   if (resampling.rule == Rule::kDali) return work(WindowKernel(resampling));
+  if (reads_points(resampling)) return work(PointKernel(resampling));
   return work(Kernel(resampling));
+}
+
+// The bits of fraction that the weights keep. The work is shared as for compute_weights, and the
+// least of the workers' answers counts.
+TD_PORTABLE int weight_bits(const Resampling& resampling, int worker, int workers) {
+  if (resampling.rule != Rule::kTorch) return kWeightBits;
+  const PointKernel points(resampling);
+  const Kernel kernel(resampling);
+  double largest = 0;
+  for (int position = worker; position < resampling.output_size; position += workers) {
+    if (reads_points(resampling)) {
+      largest = greater(largest, points.largest_weight(position));
+      continue;
+    }
+    const Span span = kernel.span(position);
+    double total = 0, peak = 0;
+    for (int tap = 0; tap < span.count; ++tap) {
+      const double weight = kernel.weight(position, span.first + tap);
+      total += weight;
+      peak = greater(peak, weight);
+    }
+    largest = greater(largest, peak / (total ? total : 1));
+  }
+  return bits_that_fit(largest, kWeightBits);
 }
 
 // Calls visit(i, input pixel) for each shown position. Pillow adds up the scale, and multiplying
@@ -119,7 +149,7 @@ TD_PORTABLE void walk_nearest(const Resampling& resampling, Visit visit) {
 }
 
 // Fills a task's spans and weights. The work is shared by `workers`, of which this is one.
-TD_PORTABLE void compute_weights(const PassTask& task, int worker, int workers) {
+TD_PORTABLE void compute_weights(const PassTask& task, int bits, int worker, int workers) {
   const Resampling resampling = task.pass.resampling;
   if (resampling.in_floats) return compute_float_weights(task, worker, workers);
   if (walks_to_nearest(resampling)) {
@@ -136,10 +166,11 @@ TD_PORTABLE void compute_weights(const PassTask& task, int worker, int workers) 
       const Span span = task.spans[i] = kernel.span(position);
       double total = 0;
       for (int tap = 0; tap < span.count; ++tap) total += kernel.weight(position, span.first + tap);
+      if (reads_points(resampling)) total = 1;  // torch takes these weights as they are.
       for (int tap = 0; tap < span.count; ++tap) {
         const double weight = kernel.weight(position, span.first + tap) / (total ? total : 1);
         task.weights[size_t(tap) * resampling.count + i] =
-            int32_t(weight * (1 << kWeightBits) + (weight < 0 ? -0.5 : 0.5));
+            int32_t(weight * (1 << bits) + (weight < 0 ? -0.5 : 0.5)) * (1 << (kWeightBits - bits));
       }
     }
   });

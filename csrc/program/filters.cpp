@@ -33,6 +33,16 @@ int add_gaussian(std::vector<float>& weights, int radius, double sigma) {
   return radius;
 }
 
+template <class Node>
+void check_gaussian(const Node& node, const program::Image& image) {
+  if (node.radius_x >= image.width() || node.radius_y >= image.height()) {
+    throw std::invalid_argument("the blur kernel is more than twice as large as the image");
+  }
+  if (node.radius_x < 0 || node.radius_y < 0 || !(node.sigma_x >= 0 && node.sigma_y >= 0)) {
+    throw std::invalid_argument("a blur's radius and sigma cannot be negative");
+  }
+}
+
 void box_blur(Lowering& lowering, float radius_x, float radius_y, int passes) {
   for (const Axis axis : {kX, kY}) {
     const float radius = axis == kX ? radius_x : radius_y;
@@ -54,13 +64,18 @@ void lower(const PillowGaussianBlur& node, Lowering& lowering) {
   box_blur(lowering, box_radius(node.sigma_x), box_radius(node.sigma_y), kGaussianPasses);
 }
 
+void lower(const GaussianBlurFloats& node, Lowering& lowering) {
+  check_gaussian(node, lowering.top());
+  for (const Axis axis : {kX, kY}) {
+    std::vector<float> weights;
+    const int radius = axis == kX ? add_gaussian(weights, node.radius_x, node.sigma_x)
+                                  : add_gaussian(weights, node.radius_y, node.sigma_y);
+    lowering.apply(BlurFloats{axis, radius}, std::as_bytes(std::span(weights)));
+  }
+}
+
 void lower(const TorchGaussianBlur& node, Lowering& lowering) {
-  if (node.radius_x >= lowering.top().width() || node.radius_y >= lowering.top().height()) {
-    throw std::invalid_argument("the blur kernel is more than twice as large as the image");
-  }
-  if (node.radius_x < 0 || node.radius_y < 0 || !(node.sigma_x >= 0 && node.sigma_y >= 0)) {
-    throw std::invalid_argument("a blur's radius and sigma cannot be negative");
-  }
+  check_gaussian(node, lowering.top());
   std::vector<float> weights;
   const int across = add_gaussian(weights, node.radius_x, node.sigma_x);
   const int down = add_gaussian(weights, node.radius_y, node.sigma_y);

@@ -64,7 +64,9 @@ bool Image::only_copies() const {
 }
 
 Input Image::close() {
-  const DType made = image::writes_floats(pass_) ? DType::kFloats : DType::kBytes;
+  pass_.resampling.in_floats |= dtype == DType::kFloats;
+  const DType made =
+      image::writes_floats(pass_) || dtype == DType::kFloats ? DType::kFloats : DType::kBytes;
   if (!only_copies()) begin_pass(plan_->add({pass_, {input_}, {}, made}), width(), height());
   return input_;
 }
@@ -73,7 +75,10 @@ void Image::share() {
   if (pass_.resampling.axis != image::kNoAxis) close();
 }
 
-void Image::write_output() { plan_->add({pass_, {input_}}); }
+void Image::write_output() {
+  pass_.resampling.in_floats |= pass_.float_copy.converts;
+  plan_->add({pass_, {input_}});
+}
 
 std::string size_text(double width, double height) {
   return std::to_string(int64_t(width)) + "x" + std::to_string(int64_t(height));

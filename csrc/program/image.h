@@ -27,6 +27,8 @@ class Image {
   void pad(const Padding& padding);
   // `how` must have its axis, rule, filter, output size and box or window.
   void resample(image::Resampling how);
+  // For an image of floats: what its latest padding is filled with, and how it is stored.
+  image::FloatCopy& float_copy() { return pass_.float_copy; }
 
   // Makes the image the whole of a stage's output, and returns that stage.
   Input close();

@@ -56,13 +56,15 @@ Nodes Lowering::run_node(op::Header header, Nodes rest) {
   Node node;
   std::memcpy(static_cast<void*>(&node), rest.data(), std::min(sizeof node, Node::kSize));
   const bool has_colour = read_fields(node, header.drawn);
-  check_inputs(Node::kName, std::span(Node::kTakes, Node::kInputs), Node::kSameSizes);
+  if (!(Node::kKeepsType && !images_.empty() && top().dtype == DType::kFloats)) {
+    check_inputs(Node::kName, std::span(Node::kTakes, Node::kInputs), Node::kSameSizes);
+  }
   data_ = rest.subspan(Node::kSize, header.data_size);
   if constexpr (Node::kIsEffect) {
     apply(node, data_);
   } else {
     op::lower(node, *this);
-    if (Node::kInputs) top().dtype = Node::kGives;
+    if (Node::kInputs && !Node::kKeepsType) top().dtype = Node::kGives;
   }
   if (has_colour) top().channels = 3;
   return rest.subspan(size);
@@ -113,6 +115,8 @@ void Lowering::add_effect(image::Effect effect, int inputs, DType dtype, int cha
     effect.inputs[index] = {input.width(), input.height()};
     most_channels = std::max(most_channels, input.channels);
   }
+  effect.dtype = dtype;
+  effect.data_size = data.size();
   const int orientation = inputs ? images_.end()[-inputs].orientation : 1;
   images_.erase(images_.end() - inputs, images_.end());
   const Input result =

@@ -86,7 +86,8 @@ void Lowering::apply(const Node& node, Nodes data) {
   if (first) check_size(*first, Node::kName, width, height);
   image::Effect effect{Node::kCode, {}, int(width), int(height), {}};
   new (&effect.node) Node(node);
-  add_effect(effect, Node::kInputs, Node::kGives, Node::kChannels, data);
+  add_effect(effect, Node::kInputs, Node::kKeepsType ? first->dtype : Node::kGives, Node::kChannels,
+             data);
 }
 
 }  // namespace torchdali::program

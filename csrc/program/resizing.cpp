@@ -93,6 +93,7 @@ std::array<float, 3> exact_sizes(const PlanResize& node, int rank, const double 
 void resize(Lowering& lowering, double width, double height, Filter filter, Rule rule) {
   Image& image = lowering.top();
   check_size(image, "resize", width, height);
+  if (rule == Rule::kTorch) throw std::invalid_argument("only torch_resize follows torch's rule");
   if (rule == Rule::kPillow) {
     const float whole[2] = {float(image.width()), float(image.height())};
     return resize_as_pillow(lowering, width, height, filter, {0, 0}, whole);

@@ -18,7 +18,7 @@ class Case(NamedTuple):
 
     def nodes(self) -> Node:
         """Returns the nodes that make an image of bytes from the program's source."""
-        takes, nodes = self.operation.traits.takes, ops.keep(0)
+        takes, nodes = self.operation.traits.takes, self.example.before + ops.keep(0)
         if takes[:1] == (DType.FLOATS,):
             nodes += ops.weigh(0.7)
         if len(takes) == 2:

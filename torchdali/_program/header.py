@@ -130,6 +130,7 @@ def _struct(own: "Operation[...]") -> Iterator[str]:
         "DType kTakes[3]": f"{{{takes}}}",
         "bool kSameSizes": traits.same_sizes,
         "DType kGives": f"DType::k{_camel(traits.gives.name)}",
+        "bool kKeepsType": traits.keeps_type,
         "int kChannels": traits.channels or 0,
         "bool kNeedsColour": traits.needs_colour,
         "bool kIsEffect": traits.is_effect,

@@ -128,7 +128,7 @@ def draw_window(
 # Geometry.
 
 
-@operation(Traits(size=_GIVEN_SIZE, examples=[Example((3, 5, 20, 30))]))
+@operation(Traits(size=_GIVEN_SIZE, keeps_type=True, examples=[Example((3, 5, 20, 30))]))
 def crop(left: Int, top: Int, width: Int, height: Int, /) -> None:
     """The box must lie within the image."""
 
@@ -163,17 +163,21 @@ def pad(
     """An axis that is still below its least size gets the shortfall on both sides."""
 
 
-@operation(Traits(examples=[Example((Axis.Y,))]))
+@operation(Traits(keeps_type=True, examples=[Example((Axis.Y,))]))
 def flip(axis: Axis, /) -> None:
     """Reverses an axis."""
 
 
-@operation(Traits(size=("input_height", "input_width"), is_effect=True, examples=[Example()]))
+@operation(
+    Traits(
+        size=("input_height", "input_width"), is_effect=True, keeps_type=True, examples=[Example()]
+    )
+)
 def swap_axes() -> None:
     """Mirrors the image along its main diagonal."""
 
 
-@operation(Traits(size=None, examples=[Example((7,))]))
+@operation(Traits(size=None, keeps_type=True, examples=[Example((7,))]))
 def turn(orientation: Annotated[int, within(0, 8)], /) -> None:
     """Turns an image of this EXIF orientation upright. Zero stands for its file's own."""
 
@@ -370,6 +374,7 @@ def _merged(*planes: "Image") -> "Image":
 
 @operation(
     Traits(
+        keeps_type=True,
         is_effect=True,
         needs_colour=True,
         examples=[Example((2, 0, 0), lambda image: _merged(*map(image.getchannel, "BRR")))],

@@ -95,6 +95,7 @@ class Example(NamedTuple):
 
     arguments: tuple[object, ...] = ()
     pillow: "Callable[..., Image] | None" = None
+    before: Node = b""  # Prepares an image that the operation has something to do on.
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,7 @@ class Traits:
     takes: tuple[DType, ...] = (DType.BYTES,)  # The images that it takes from the stack.
     same_sizes: bool = False  # Whether those must be of one size.
     gives: DType = DType.BYTES
+    keeps_type: bool = False  # Its one input may be floats too, and then so is its result.
     channels: int | None = None  # By default, the most of any input or colour.
     needs_colour: bool = False  # It leaves an image of one channel as it is.
     # Rules for the result's width and height. None if only its C++ code can tell.

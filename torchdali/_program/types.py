@@ -19,6 +19,7 @@ class Rule(IntEnum):
 
     PILLOW = 0
     DALI = 1
+    TORCH = 2  # Only `torch_resize` follows it.
 
 
 @native_enum

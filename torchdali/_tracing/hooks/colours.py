@@ -13,9 +13,11 @@ from PIL import Image, ImageFilter
 from torchdali._compat.user_patches import is_original
 from torchdali._program import operations as ops
 from torchdali._program.schema import Node
-from torchdali._tracing.proxies.recording import Recording
+from torchdali._tracing.proxies.recording import Recording, Size
 from torchdali._tracing.reasons import replaced, with_arguments
+from torchdali._tracing.tracer import current_tracer
 
+BLUR = "torchvision's gaussian_blur"
 _GREY = ops.grey()
 _LARGEST_RADIUS = 10_000
 
@@ -142,8 +144,10 @@ def hue(image: Recording, adjust_hue: Any, factor: Any) -> Recording | None:
     return image.then(ops.hue(math.trunc(float(factor * 255))), (adjust_hue, factor))
 
 
-def gaussian_blur(image: Recording, blur: Any, size: Any, sigma: Any) -> Recording | None:
-    """torchvision's."""
+def gaussian_of(
+    image_size: Size, size: object, sigma: object
+) -> tuple[list[int], list[float]] | None:
+    """The two sizes and the two sigmas that torchvision's blur makes of its arguments."""
     sizes = list(size) if isinstance(size, (list, tuple)) else [size, size]
     if len(sizes) != 2 or not all(type(s) is int and s > 0 and s % 2 for s in sizes):
         return None
@@ -152,7 +156,21 @@ def gaussian_blur(image: Recording, blur: Any, size: Any, sigma: Any) -> Recordi
     sigmas = list(sigma) if isinstance(sigma, (list, tuple)) else [sigma]
     if len(sigmas) > 2 or not all(isinstance(s, (int, float)) and 1e-9 < s < 1e9 for s in sigmas):
         return None
-    radii = [taps // 2 for taps in sizes]
-    if not sigmas or radii[0] >= image.size[0] or radii[1] >= image.size[1]:
+    if not sigmas or sizes[0] // 2 >= image_size[0] or sizes[1] // 2 >= image_size[1]:
         return None
-    return image.then(ops.torch_gaussian_blur(*radii, *(sigmas * 2)[:2]), (blur, sizes, sigmas))
+    return sizes, (sigmas * 2)[:2]
+
+
+def gaussian_blur(image: Recording, blur: Any, size: Any, sigma: Any) -> Recording | None:
+    """torchvision's."""
+    if (gaussian := gaussian_of(image.size, size, sigma)) is None or not allows_inexact(BLUR):
+        return None
+    sizes, sigmas = gaussian
+    node = ops.torch_gaussian_blur(sizes[0] // 2, sizes[1] // 2, sigmas[0], sigmas[1])
+    return image.then(node, (blur, sizes, sigmas))
+
+
+def allows_inexact(operation: str) -> bool:
+    """Ask last. Without a tracer the answer is no."""
+    tracer = current_tracer()
+    return tracer is not None and tracer.allows_inexact(operation)

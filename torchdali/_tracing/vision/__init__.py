@@ -1,0 +1,1 @@
+"""Records torchvision's kernels for tensors, and torch's `interpolate`."""
