@@ -46,7 +46,9 @@ COMPILER_WHEELS = (
 )
 COMPILER_WHEELS_CUDA = "13.0"  # CUDA 12's wheels have no nvcc.
 # Fused multiply-adds would change Pillow's weights; the IDCT of a damaged file may overflow.
-HOST_FLAGS = ["-fPIC", "-fvisibility=hidden", "-ffp-contract=off", "-fwrapv", "-Wall", "-Wextra"]
+# Without traps, loops that choose between floats become vector code, and no result changes.
+ARITHMETIC_FLAGS = ["-ffp-contract=off", "-fwrapv", "-fno-trapping-math"]
+HOST_FLAGS = ["-fPIC", "-fvisibility=hidden", *ARITHMETIC_FLAGS, "-Wall", "-Wextra"]
 COMMON_FLAGS = ["-std=c++20", "-O3", f"-I{SOURCES}"]
 
 

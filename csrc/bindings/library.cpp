@@ -1,9 +1,10 @@
-// The operators that hold no state: the build, the device, and programs on sizes alone.
+// The operators that hold no state: the build, the device, and single programs.
 #include <climits>
 #include <future>
 
 #include "bindings/arguments.h"
 #include "engine/device_gpu.h"
+#include "engine/run_cpu.h"
 #include "program/lowering.h"
 
 namespace torchdali::bindings {
@@ -67,6 +68,25 @@ void evaluate(Tensor sizes, Tensor nodes, Tensor results) {
   }
 }
 
+// Both images have a Pixel for each four bytes.
+void run_program(Tensor image, int64_t width, Tensor nodes, Tensor result) {
+  const auto input = span_of<const uint8_t>(image, "image", kHost, sizeof(Pixel));
+  const auto room = span_of<uint8_t>(result, "result", kHost, sizeof(Pixel));
+  expect_within(width, 1, INT_MAX, "width");
+  expect_within(input.size(), 1, INT_MAX, "image");
+  const program::SourceInfo source{int(width), int(input.size() / sizeof(Pixel) / width), 1};
+  program::Lowering lowering({&source, 1}, PassOrder::kNever, 1);
+  program::Plan plan;
+  std::vector<program::Read> reads;
+  lowering.run_program(span_of<const std::byte>(nodes, "nodes", kHost, sizeof(uint64_t)), 0, {0, 0},
+                       plan);
+  lowering.finish(reads);
+  expect(plan.patches.empty(), "nodes", "erases");
+  expect(room.size() == area_of(plan.output()) * sizeof(Pixel), "result", "has the wrong length");
+  run_on_pixels(plan, reinterpret_cast<const Pixel*>(input.data()),
+                {0, 0, source.width, source.height}, reinterpret_cast<Pixel*>(room.data()));
+}
+
 }  // namespace
 
 STABLE_TORCH_LIBRARY(torchdali, library) {
@@ -77,6 +97,7 @@ STABLE_TORCH_LIBRARY(torchdali, library) {
   library.def("unpin(int device, int address) -> ()");
   library.def("adopt_thread(int device) -> ()");
   library.def("evaluate(Tensor sizes, Tensor nodes, Tensor(a!) results) -> ()");
+  library.def("run_program(Tensor image, int width, Tensor nodes, Tensor(a!) result) -> ()");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(torchdali, CompositeExplicitAutograd, library) {
@@ -87,6 +108,7 @@ STABLE_TORCH_LIBRARY_IMPL(torchdali, CompositeExplicitAutograd, library) {
   library.impl("unpin", TORCH_BOX(&unpin));
   library.impl("adopt_thread", TORCH_BOX(&adopt_thread));
   library.impl("evaluate", TORCH_BOX(&evaluate));
+  library.impl("run_program", TORCH_BOX(&run_program));
 }
 
 }  // namespace torchdali::bindings

@@ -8,10 +8,12 @@
 #ifdef __CUDACC__
 #define TD_PORTABLE __device__ __forceinline__
 #define TD_UNROLL _Pragma("unroll")
+#define TD_UNROLL_ON_GPU TD_UNROLL
 #define TD_ALWAYS_INLINE
 #else
 #define TD_PORTABLE inline __attribute__((always_inline))
 #define TD_UNROLL _Pragma("GCC unroll 64")
+#define TD_UNROLL_ON_GPU
 // For a large lambda, which would otherwise miss the instruction set of its caller.
 #define TD_ALWAYS_INLINE __attribute__((always_inline))
 #endif
@@ -77,5 +79,13 @@ struct Rect {
 };
 
 TD_PORTABLE size_t area_of(Rect rect) { return size_t(rect.width) * rect.height; }
+
+// All zeros if there is none.
+TD_PORTABLE Rect overlap(Rect a, Rect b) {
+  const int x = greater(a.x, b.x), y = greater(a.y, b.y);
+  const int width = lesser(a.x + a.width, b.x + b.width) - x;
+  const int height = lesser(a.y + a.height, b.y + b.height) - y;
+  return width > 0 && height > 0 ? Rect{x, y, width, height} : Rect{};
+}
 
 }  // namespace torchdali

@@ -52,14 +52,15 @@ void run_plan(const program::Plan& plan, const Group& group, const image::Output
   for (const program::Stage& stage : plan.stages) {
     const bool last = &stage == &plan.stages.back();
     void* pixels = last ? nullptr : workspace.hold(stage, workspace.stages.size());
-    const Held first = held(stage.inputs[0]);
     if (const auto* effect = std::get_if<image::Effect>(&stage.work)) {
-      image::run_effect({*effect,
-                         {first.pixels, held(stage.inputs[1]).pixels},
-                         pixels,
-                         stage.data.data(),
-                         nullptr});
+      image::EffectTask task{*effect, pixels, stage.data.data(), nullptr};
+      for (int index = 0; index < image::kMostInputs; ++index) {
+        const Held input = held(stage.inputs[index]);
+        task.set_input(index, input.pixels, input.part);
+      }
+      image::run_effect(task);
     } else {
+      const Held first = held(stage.inputs[0]);
       image::Pass pass = std::get<image::Pass>(stage.work);
       image::read_from(first.part, pass);
       image::run_pass(pass, static_cast<const Pixel*>(first.pixels), first.part.width,
@@ -106,6 +107,13 @@ void run_on_cpu(Batch& batch, Group& group, const Outputs& outputs, bool decode_
   }
   batch.finish(group);
   workspace.give_back_if_idle();
+}
+
+void run_on_pixels(const program::Plan& plan, const Pixel* source, Rect size, Pixel* result) {
+  constexpr int kSources[] = {0};
+  Workspace workspace;
+  workspace.sources.push_back({source, size});
+  run_plan(plan, {kSources, {}}, {result, nullptr, 0, {}}, workspace);
 }
 
 }  // namespace torchdali

@@ -65,7 +65,9 @@ GpuStages::GpuStages(const Batch& batch, std::span<const int> rows,
     if (const auto* pass = std::get_if<image::Pass>(&stage.work)) {
       describe(*pass, image_of(stage.inputs[0]), output);
     } else {
-      describe(stage, image_of(stage.inputs[0]), image_of(stage.inputs[1]), output.data);
+      DeviceImage inputs[image::kMostInputs];
+      std::ranges::transform(stage.inputs, inputs, image_of);
+      describe(stage, inputs, output.data);
     }
   }
 }
@@ -79,17 +81,19 @@ void GpuStages::describe(const image::Pass& pass, DeviceImage input, const image
   levels_.back().passes.add(count_tiles(pass.maps[kX].size, pass.maps[kY].size));
 }
 
-void GpuStages::describe(const program::Stage& stage, DeviceImage first, DeviceImage second,
+void GpuStages::describe(const program::Stage& stage, std::span<const DeviceImage> inputs,
                          void* output) {
   const auto& effect = std::get<image::Effect>(stage.work);
   const bool measures = image::measures(effect);
-  effects_.add({effect,
-                {first.pixels, second.pixels},
-                output,
-                mirror_.copy(stage.data.data(), stage.data.size()),
-                lasting_.take<uint8_t>(measures ? image::kLookUpBytes : 0)});
-  levels_.back().effects.add(count_tiles(effect.width, effect.height));
+  image::EffectTask task{effect, output, mirror_.copy(stage.data.data(), stage.data.size()),
+                         lasting_.take<uint8_t>(measures ? image::kLookUpBytes : 0)};
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    task.set_input(index, inputs[index].pixels, inputs[index].held);
+  }
+  effects_.add(task);
+  levels_.back().effects.add(count_tiles(effect.made.width, effect.made.height));
   levels_.back().measures |= measures;
+  levels_.back().has_family[int(image::family_of(effect.code))] = true;
 }
 
 void GpuStages::describe_patches(const program::Plan& plan, const image::Output& output) {
@@ -111,7 +115,10 @@ void GpuStages::launch(cudaStream_t stream) const {
     const Tiling &pass_tiling = level.passes.tiling(), &effect_tiling = level.effects.tiling();
     if (pass_tiling.items) image::launch_passes(passes, pass_tiling, stream);
     if (level.measures) image::launch_measures(effects, effect_tiling.items, stream);
-    if (effect_tiling.items) image::launch_effects(effects, effect_tiling, stream);
+    for (const image::Family family : {image::Family::kGeneral, image::Family::kOpenCv}) {
+      if (level.has_family[int(family)])
+        image::launch_effects(effects, effect_tiling, family, stream);
+    }
     passes += pass_tiling.items;
     effects += effect_tiling.items;
   }

@@ -28,10 +28,11 @@ class GpuStages {
   struct Level {
     Tiler passes, effects;
     bool measures = false;
+    bool has_family[2] = {};
   };
 
   void describe(const image::Pass& pass, DeviceImage input, const image::Output& output);
-  void describe(const program::Stage& effect, DeviceImage first, DeviceImage second, void* output);
+  void describe(const program::Stage& effect, std::span<const DeviceImage> inputs, void* output);
   void describe_patches(const program::Plan& plan, const image::Output& output);
 
   Mirror& mirror_;

@@ -11,11 +11,25 @@ TD_PORTABLE Pixel make_pixel(const op::Blank& node, const EffectTask&, int, int)
   return node.fill;
 }
 
-TD_PORTABLE Pixel make_pixel(const op::Paste& node, const EffectTask& task, int x, int y) {
-  const Extent piece = task.effect.inputs[1];
-  const int u = x - node.left, v = y - node.top;
-  const bool covered = u >= 0 && u < piece.width && v >= 0 && v < piece.height;
-  return covered ? task.at(u, v, 1) : task.at(x, y);
+template <int kColumns, int kRows>
+TD_PORTABLE void make_block(const op::Collage& node, const EffectTask& task, const Block& block) {
+  TD_UNROLL
+  for (int layer = 0; layer < kMostInputs; ++layer) {
+    if (layer >= node.layers) break;
+    const int left = node.lefts[layer], top = node.tops[layer];
+    const Extent size = task.effect.inputs[layer];
+    const Rect part = overlap(block, {left, top, size.width, size.height});
+    if (part.width == 0) continue;
+    for (int y = part.y; y < part.y + part.height; ++y) {
+      Pixel* __restrict__ to = block.row(y - block.y) + (part.x - block.x);
+      if (task.inputs[layer]) {
+        const Pixel* from = task.row(y - top, layer) + (part.x - left);
+        for (int i = 0; i < part.width; ++i) to[i] = from[i];
+      } else {
+        for (int i = 0; i < part.width; ++i) to[i] = node.fills[layer];
+      }
+    }
+  }
 }
 
 TD_PORTABLE Pixel make_pixel(const op::Blend& node, const EffectTask& task, int x, int y) {

@@ -7,7 +7,7 @@
 namespace torchdali::image {
 
 TD_VECTORISED void run_effect(EffectTask task) {
-  constexpr int kBandRows = 16;
+  constexpr int kBlockColumns = 128, kBandRows = 16;
   float measured[kLookUpBytes / sizeof(float)];
   task.measured = reinterpret_cast<uint8_t*>(measured);
   if (measures(task.effect)) {
@@ -15,8 +15,9 @@ TD_VECTORISED void run_effect(EffectTask task) {
     uint32_t counts[kLookUpBytes];
     measure(team, task, counts);
   }
-  for (int top = 0; top < task.effect.height; top += kBandRows) {
-    make_rows<kBandRows>(task, 0, task.effect.width, top);
+  for (int top = 0; top < task.effect.made.height; top += kBandRows) {
+    make_rows<kBlockColumns, kBandRows, Family::kGeneral>(task, 0, task.effect.made.width, top);
+    make_rows<kBlockColumns, kBandRows, Family::kOpenCv>(task, 0, task.effect.made.width, top);
   }
 }
 

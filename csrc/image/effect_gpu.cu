@@ -11,13 +11,14 @@ __global__ void __launch_bounds__(kTeamSize) measure_kernel(const EffectTask* __
   if (measures(task.effect)) measure(team, task, counts);
 }
 
+template <Family kFamily>
 __global__ void __launch_bounds__(kTileThreads)
     effect_kernel(const EffectTask* __restrict__ tasks, Tiling outputs) {
   const Tile tile = find_tile(outputs);
   const EffectTask& task = tasks[tile.item];
-  const int2 at = place_in_tile(tile, task.effect.width);
-  if (at.x >= task.effect.width || at.y >= task.effect.height) return;
-  make_rows<kRowsPerThread>(task, at.x, at.x + 1, at.y);
+  const int2 at = place_in_tile(tile, task.effect.made.width);
+  if (at.x >= task.effect.made.width || at.y >= task.effect.made.height) return;
+  make_rows<1, kRowsPerThread, kFamily>(task, at.x, at.x + 1, at.y);
 }
 
 __global__ void __launch_bounds__(kTeamSize) patch_kernel(const PatchTask* __restrict__ tasks) {
@@ -30,8 +31,10 @@ void launch_measures(const EffectTask* tasks, int count, cudaStream_t stream) {
   check_cuda(cudaGetLastError(), "launch the histogram kernel");
 }
 
-void launch_effects(const EffectTask* tasks, Tiling outputs, cudaStream_t stream) {
-  effect_kernel<<<outputs.tiles, tile_threads(), 0, stream>>>(tasks, outputs);
+void launch_effects(const EffectTask* tasks, Tiling outputs, Family family, cudaStream_t stream) {
+  const auto kernel =
+      family == Family::kOpenCv ? effect_kernel<Family::kOpenCv> : effect_kernel<Family::kGeneral>;
+  kernel<<<outputs.tiles, tile_threads(), 0, stream>>>(tasks, outputs);
   check_cuda(cudaGetLastError(), "launch the effect kernel");
 }
 

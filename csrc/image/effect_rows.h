@@ -4,10 +4,18 @@
 //   Pixel or FloatPixel make_pixel(const Node&, const EffectTask&, int x, int y)
 //   T make_value<T>(const Node&, const EffectTask&, int x, int y), if it keeps its input's type
 //   void make_column<kRows>(const Node&, const EffectTask&, int x, int top, Store store)
+//   void make_block<kColumns, kRows>(const Node&, const EffectTask&, const Block&)
+//
+// A block has at most that many columns and rows. It is one column wide on the GPU. On the host it
+// is wide, so that simple loops over its columns become vector code.
 #pragma once
 
 #include "image/blur.h"
 #include "image/combine.h"
+#include "image/opencv/colour.h"
+#include "image/opencv/filters.h"
+#include "image/opencv/resize.h"
+#include "image/opencv/warp.h"
 #include "image/torch_sampling.h"
 #include "image/warp.h"
 
@@ -16,16 +24,18 @@ namespace torchdali::image {
 template <class T, class Node>
 TD_PORTABLE void make_values(const Node node, const EffectTask& task, int left, int right, int top,
                              int bottom) {
+  const Rect made = task.effect.made;
   for (int y = top; y < bottom; ++y) {
-    T* __restrict__ to = static_cast<T*>(task.output) + size_t(y) * task.effect.width;
-    for (int x = left; x < right; ++x) to[x] = make_value<T>(node, task, x, y);
+    T* __restrict__ to = static_cast<T*>(task.output) + size_t(y) * made.width;
+    for (int x = left; x < right; ++x) to[x] = make_value<T>(node, task, made.x + x, made.y + y);
   }
 }
 
-template <int kRows, class Node>
+template <int kColumns, int kRows, class Node>
 TD_PORTABLE void make_rows(const Node node, const EffectTask& task, int left, int right, int top) {
-  const size_t width = task.effect.width;
-  const int bottom = lesser(top + kRows, task.effect.height);
+  const Rect made = task.effect.made;
+  const size_t width = made.width;
+  const int bottom = lesser(top + kRows, made.height);
   if constexpr (Node::kKeepsType) {
     if (task.effect.dtype == DType::kFloats) {
       make_values<FloatPixel>(node, task, left, right, top, bottom);
@@ -34,7 +44,7 @@ TD_PORTABLE void make_rows(const Node node, const EffectTask& task, int left, in
     }
   } else if constexpr (requires { recolour(node, task, Pixel{}); }) {
     for (int y = top; y < bottom; ++y) {
-      const Pixel* from = static_cast<const Pixel*>(task.inputs[0]) + y * width;
+      const Pixel* from = task.row(made.y + y) + made.x;
       Pixel* __restrict__ to = static_cast<Pixel*>(task.output) + y * width;
       for (int x = left; x < right; ++x) to[x] = recolour(node, task, from[x]);
     }
@@ -43,7 +53,14 @@ TD_PORTABLE void make_rows(const Node node, const EffectTask& task, int left, in
     static_assert((sizeof(Made) == sizeof(FloatPixel)) == (Node::kGives == DType::kFloats));
     for (int y = top; y < bottom; ++y) {
       Made* __restrict__ to = static_cast<Made*>(task.output) + y * width;
-      for (int x = left; x < right; ++x) to[x] = make_pixel(node, task, x, y);
+      for (int x = left; x < right; ++x) to[x] = make_pixel(node, task, made.x + x, made.y + y);
+    }
+  } else if constexpr (requires { make_block<kColumns, kRows>(node, task, Block{}); }) {
+    Pixel* to = static_cast<Pixel*>(task.output) + top * width;
+    for (int x = left; x < right; x += kColumns) {
+      const int columns = kColumns == 1 ? 1 : lesser(kColumns, right - x);
+      const Block block{{made.x + x, made.y + top, columns, bottom - top}, to + x, width};
+      make_block<kColumns, kRows>(node, task, block);
     }
   } else {
     Pixel* __restrict__ to = static_cast<Pixel*>(task.output);
@@ -53,13 +70,16 @@ TD_PORTABLE void make_rows(const Node node, const EffectTask& task, int left, in
   }
 }
 
-// Makes columns [left, right) of at most kRows rows: a thread's share on the GPU, and a whole band
-// on the host.
-template <int kRows>
+// Makes columns [left, right) of at most kRows rows, counted within the part that is made: a
+// thread's share on the GPU, and a whole band on the host. It does nothing unless the effect is of
+// the given family.
+template <int kColumns, int kRows, Family kFamily>
 TD_PORTABLE void make_rows(const EffectTask& task, int left, int right, int top) {
-  op::with_effect(task.effect.code, task.effect.node, [&](const auto& node) TD_ALWAYS_INLINE {
-    make_rows<kRows>(node, task, left, right, top);
-  });
+  op::with_effect(task.effect.code, task.effect.node,
+                  [&]<class Node>(const Node& node) TD_ALWAYS_INLINE {
+                    if constexpr (kFamilyOf<Node> == kFamily)
+                      make_rows<kColumns, kRows>(node, task, left, right, top);
+                  });
 }
 
 }  // namespace torchdali::image

@@ -71,6 +71,14 @@ Input Image::close() {
   return input_;
 }
 
+Part Image::part(bool may_be_of_source) {
+  const image::AxisMap &x = pass_.maps[kX], &y = pass_.maps[kY];
+  const bool only_crops =
+      pass_.resampling.axis == image::kNoAxis && !pass_.padded && x.step > 0 && y.step > 0;
+  if (only_crops && (input_.stage >= 0 || may_be_of_source)) return {input_, {x.origin, y.origin}};
+  return {close(), {0, 0}};
+}
+
 void Image::share() {
   if (pass_.resampling.axis != image::kNoAxis) close();
 }

@@ -14,6 +14,12 @@ struct Padding {
   Pixel fill;
 };
 
+// An image as a part of a stage's output or of a source.
+struct Part {
+  Input input;
+  image::Point origin;
+};
+
 class Image {
  public:
   Image(Plan& plan, Input input, int width, int height);
@@ -32,6 +38,8 @@ class Image {
 
   // Makes the image the whole of a stage's output, and returns that stage.
   Input close();
+  // The same, but an image that is only a crop needs no stage.
+  Part part(bool may_be_of_source);
   // Before it is copied, so that no resampling is done twice.
   void share();
   // Adds the pass that writes the output.

@@ -5,6 +5,8 @@
 #include <cstring>
 #include <type_traits>
 
+#include "program/regions.h"
+
 namespace torchdali::program {
 namespace {
 
@@ -109,9 +111,13 @@ void Lowering::check_inputs(const char* name, std::span<const DType> takes, bool
 void Lowering::add_effect(image::Effect effect, int inputs, DType dtype, int channels, Nodes data) {
   Input stages[image::kMostInputs];
   int most_channels = 1;
+  effect.made = {0, 0, effect.width, effect.height};
+  const bool takes_parts = has_regions(effect);
   for (int index = 0; index < inputs; ++index) {
     Image& input = images_.end()[index - inputs];
-    stages[index] = input.close();
+    const Part part = takes_parts ? input.part(inputs == 1) : Part{input.close(), {0, 0}};
+    stages[index] = part.input;
+    effect.origins[index] = part.origin;
     effect.inputs[index] = {input.width(), input.height()};
     most_channels = std::max(most_channels, input.channels);
   }
@@ -130,6 +136,12 @@ void Lowering::add_effect(image::Effect effect, int inputs, DType dtype, int cha
 Image& Lowering::top() {
   if (images_.empty()) refuse("a program needs an image where it has none");
   return images_.back();
+}
+
+Image Lowering::pop() {
+  const Image image = top();
+  images_.pop_back();
+  return image;
 }
 
 void Lowering::push_source(int64_t source) {

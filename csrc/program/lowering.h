@@ -30,6 +30,7 @@ class Lowering {
 
   // The rest is for the operations' `lower` functions.
   Image& top();
+  Image pop();
   Nodes data() const { return data_; }  // That of the node.
   Random& random() { return *random_; }
   Plan& plan() { return *plan_; }

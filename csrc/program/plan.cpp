@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "image/pass_geometry.h"
+#include "program/regions.h"
 
 namespace torchdali::program {
 namespace {
@@ -12,6 +13,25 @@ namespace {
 void check_indexable(Rect image) {
   if (area_of(image) > INT_MAX - kTeamSize) {
     throw std::invalid_argument("it would take an image of more than 2^31 pixels");
+  }
+}
+
+// The part of an input's stage or source that the effect reads. It may be empty.
+Rect narrow_input(image::Effect& effect, std::span<const std::byte> data, int input) {
+  const Rect read = region_read(effect, data, input);
+  if (input == 0) effect.read = read;
+  const image::Point origin = effect.origins[input];
+  return {origin.x + read.x, origin.y + read.y, read.width, read.height};
+}
+
+// For inputs of which only these parts are made.
+void read_from(std::span<const Rect> parts, Stage& stage) {
+  for (int index = 0; index < image::kMostInputs; ++index) {
+    if (stage.inputs[index].stage < 0) continue;
+    const Rect part = parts[stage.inputs[index].stage];
+    if (auto* pass = std::get_if<image::Pass>(&stage.work)) return image::read_from(part, *pass);
+    image::Point& origin = std::get<image::Effect>(stage.work).origins[index];
+    origin = {origin.x - part.x, origin.y - part.y};
   }
 }
 
@@ -58,8 +78,8 @@ Rect Stage::output() const {
   if (const auto* pass = std::get_if<image::Pass>(&work)) {
     return {0, 0, pass->maps[kX].size, pass->maps[kY].size};
   }
-  const auto& effect = std::get<image::Effect>(work);
-  return {0, 0, effect.width, effect.height};
+  const Rect made = std::get<image::Effect>(work).made;
+  return {0, 0, made.width, made.height};
 }
 
 size_t Stage::output_bytes() const {
@@ -80,24 +100,26 @@ void Plan::finish(std::vector<Read>& reads) {
     if (needed[index].width == 0) continue;
     Stage& stage = stages[index];
     auto* pass = std::get_if<image::Pass>(&stage.work);
+    auto* effect = std::get_if<image::Effect>(&stage.work);
     if (pass) image::crop_pass(*pass, needed[index]);
     check_indexable(stage.output());
-    if (!pass) needed[index] = stage.output();
-    for (const Input input : stage.inputs) {
+    if (effect && has_regions(*effect)) effect->made = needed[index];
+    if (effect) needed[index] = effect->made;
+    for (int number = 0; number < image::kMostInputs; ++number) {
+      Input& input = stage.inputs[number];
       if (input.stage < 0 && input.source < 0) continue;
-      const Rect read = pass ? image::narrow(*pass) : stages[input.stage].output();
+      const Rect read = pass ? image::narrow(*pass) : narrow_input(*effect, stage.data, number);
       check_indexable(read);
-      if (input.source >= 0) {
+      if (read.width == 0) {
+        input = {};
+      } else if (input.source >= 0) {
         reads.push_back({input.source, read});
       } else {
         needed[input.stage] = bounding_box(needed[input.stage], read);
       }
     }
   }
-  for (Stage& stage : stages) {
-    auto* pass = std::get_if<image::Pass>(&stage.work);
-    if (pass && stage.inputs[0].stage >= 0) image::read_from(needed[stage.inputs[0].stage], *pass);
-  }
+  for (Stage& stage : stages) read_from(needed, stage);
   if (std::ranges::any_of(needed, [](Rect rect) { return rect.width == 0; })) {
     drop_unread(stages, needed);
   }

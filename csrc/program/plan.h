@@ -18,8 +18,10 @@ struct Input {
 
 struct Stage {
   std::variant<image::Pass, image::Effect> work;
-  Input inputs[image::kMostInputs];  // Only a pass reads a source.
-  std::vector<std::byte> data{};     // An effect's.
+  // Only a stage with one input reads a source. So it is at level zero, before the GPU uses the
+  // sources' memory again.
+  Input inputs[image::kMostInputs];
+  std::vector<std::byte> data{};  // An effect's.
   DType dtype = DType::kBytes;
 
   // Set when the plan is finished. Stages of one level do not depend on each other.
@@ -43,7 +45,7 @@ struct Plan {
 
   Input add(Stage stage);
 
-  // Narrows every pass to what the output shows, drops the stages that it does not need, and adds
+  // Narrows the stages to what the output shows, drops the stages that it does not need, and adds
   // to `reads`. A pass's buffer of a source is taken to be the whole image. Throws
   // std::invalid_argument if a stage is too large to index.
   void finish(std::vector<Read>& reads);

@@ -130,3 +130,26 @@ def test_a_group_runs_although_memory_is_short(device, monkeypatch):
 def test_a_program_needs_no_file(device):
     (image,) = run_programs([JPEGS[0]], [-1], [ops.blank(3, 2, colour((1, 2, 3)))], device)
     assert image.tolist() == [[[1, 2, 3]] * 3] * 2
+
+
+def test_long_runs_of_pastes(device):
+    """They fold into stages of several layers, also across crops, and may be shared."""
+    rng, images, chains, expected = random.Random(0), list(map(decoded, JPEGS)), [], []
+    for _ in range(40):
+        writer = Writer(rng, images, 0)
+        nodes, canvas = ops.blank(90, 80, 0x030201), Image.new("RGB", (90, 80), (1, 2, 3))
+        for _ in range(rng.randint(1, 13)):
+            (more, piece), place = writer.value(0), (rng.randint(-40, 80), rng.randint(-40, 70))
+            nodes, canvas = nodes + more + ops.paste(*place), canvas.copy()
+            canvas.paste(piece, place)
+            if rng.random() < 0.2:
+                canvas = canvas.crop((2, 3, canvas.width - 1, canvas.height - 2))
+                nodes += ops.crop(2, 3, *canvas.size)
+            if rng.random() < 0.2:
+                nodes += ops.keep(len(writer.kept))
+                writer.kept.append(canvas)
+        chains.append(nodes)
+        expected.append(canvas)
+    results = run_programs(JPEGS, [-1] * len(chains), chains, device)
+    for number, (result, image) in enumerate(zip(results, expected, strict=True)):
+        assert np.array_equal(result, np.asarray(image)), f"program {number}"

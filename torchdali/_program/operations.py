@@ -467,9 +467,17 @@ def _blended(first: "Image", second: "Image") -> "Image":
     return Image.blend(first, second, 0.3)
 
 
-@operation(Traits(takes=(BYTES, BYTES), is_effect=True, examples=[Example((-9, 20), _pasted)]))
+@operation(Traits(takes=(BYTES, BYTES), examples=[Example((-9, 20), _pasted)]))
 def paste(left: Place, top: Place, /) -> None:
     """Lays the second image on the first. It may reach over the edges."""
+
+
+_ByLayer = Annotated[Sequence[int], Scalar("i", "int32_t", count=5)]
+
+
+@operation(Traits(takes=(), size=None, is_effect=True, is_internal=True))
+def collage(layers: Side, lefts: _ByLayer, tops: _ByLayer, fills: _ByLayer, /) -> None:
+    """A run of pastes, from the bottom up. Each layer is an input, or else has its fill colour."""
 
 
 @operation(

@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from torchdali._program.columns import Words
 from torchdali._program.header import schema_hash
+from torchdali._program.operations import convert
+from torchdali._program.schema import Node
 from torchdali._program.types import Event, ImageHeader
 
 _Record = TypeVar("_Record")
@@ -74,6 +76,20 @@ def evaluate(sizes: ArrayLike, *columns: Words, numbers: int = 0) -> NDArray[np.
     results = np.empty((len(given), 2 + numbers))
     ops().evaluate(*map(torch.from_numpy, (given, nodes.view(np.uint8), results)))
     return results
+
+
+def run_program(image: NDArray[np.uint8], nodes: Node, size: tuple[int, int]) -> NDArray[np.uint8]:
+    """For probes. It needs no engine and no thread, so a worker may call it.
+
+    The image is [H, W] or [H, W, 3]. The result has three channels, and the given width and height.
+    """
+    pixels = np.zeros((*image.shape[:2], 4), np.uint8)
+    pixels[..., :3] = np.atleast_3d(image)
+    result = np.empty((size[1], size[0], 4), np.uint8)
+    program = np.frombuffer(nodes + convert(0, 1, False), np.uint8).copy()
+    tensors = [torch.from_numpy(array) for array in (pixels, program, result)]
+    ops().run_program(tensors[0], image.shape[1], *tensors[1:])
+    return result[..., :3]
 
 
 def records_in(fields: Sequence[int], record: Callable[..., _Record], width: int) -> list[_Record]:

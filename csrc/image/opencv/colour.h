@@ -1,0 +1,91 @@
+// OpenCV's colour conversions, and its sums of images.
+#pragma once
+
+#include "image/opencv/arithmetic.h"
+
+namespace torchdali::image {
+
+TD_PORTABLE Pixel recolour(const op::CvGrey&, const EffectTask&, Pixel pixel) {
+  const int sum =
+      9798 * channel_of(pixel, 0) + 19235 * channel_of(pixel, 1) + 3735 * channel_of(pixel, 2);
+  return ((sum + 16384) >> 15) * 0x010101;
+}
+
+// OpenCV has tables of rounded quotients. None is near enough to a half for a float to miss it.
+TD_PORTABLE Pixel recolour(const op::CvToHsv&, const EffectTask&, Pixel pixel) {
+  const int red = channel_of(pixel, 0), green = channel_of(pixel, 1), blue = channel_of(pixel, 2);
+  const int value = greater(red, greater(green, blue));
+  const int spread = value - lesser(red, lesser(green, blue));
+  const int turned = value == red     ? green - blue
+                     : value == green ? blue - red + 2 * spread
+                                      : red - green + 4 * spread;
+  const auto scaled = [](int number, float unit, int divisor) {
+    return (number * round_to_int(unit * 4096 / (divisor | (divisor == 0))) + 2048) >> 12;
+  };
+  const int hue = scaled(turned, 30, spread);
+  return (hue < 0 ? hue + 180 : hue) | scaled(spread, 255, value) << 8 | value << 16;
+}
+
+template <bool kFused>
+TD_PORTABLE Pixel from_hsv(Pixel pixel, bool rounds) {
+  const float sixths = channel_of(pixel, 0) * (6.f / 180);
+  const float saturation = channel_of(pixel, 1) * (1.f / 255);
+  const float value = channel_of(pixel, 2) * (1.f / 255);
+  const int whole = int(sixths), sector = whole < 6 ? whole : whole - 6;
+  const float within = sixths - whole;
+  const float magic = 0x1.8p23f * rounds;  // Adding it and taking it away rounds.
+  const auto level = [&](float share) { return int((value * share * 255 + magic) - magic); };
+  const int most = level(1), least = level(1 - saturation);
+  const int falling = level(multiply_add<kFused>(-saturation, within, 1));
+  const int rising = level(multiply_add<kFused>(-saturation, 1 - within, 1));
+  // Red is at its full value in sectors 5 and 0; green and blue follow, two sectors apart.
+  const auto channel = [&](int lead) {
+    const int ahead = sector + lead, past = ahead < 6 ? ahead : ahead - 6;
+    const int moving = past == 2 ? falling : rising, still = past < 2 ? most : least;
+    return (past == 2) | (past == 5) ? moving : still;
+  };
+  return channel(1) | channel(5) << 8 | channel(3) << 16;
+}
+
+template <int kColumns, int kRows>
+TD_PORTABLE void make_block(const op::CvFromHsv& node, const EffectTask& task, const Block& block) {
+  const int grouped = task.effect.width / node.group * node.group - block.x;
+  for (int row = 0; row < block.height; ++row) {
+    const Pixel* from = task.row(block.y + row) + block.x;
+    Pixel* __restrict__ to = block.row(row);
+    const auto convert = [&](int first, int end, bool rounds) TD_ALWAYS_INLINE {
+      if (node.is_fused) {
+        for (int i = first; i < end; ++i) to[i] = from_hsv<true>(from[i], rounds);
+      } else {
+        for (int i = first; i < end; ++i) to[i] = from_hsv<false>(from[i], rounds);
+      }
+    };
+    convert(0, lesser(grouped, block.width), false);
+    convert(greater(grouped, 0), block.width, true);
+  }
+}
+
+template <int kColumns, int kRows>
+TD_PORTABLE void make_block(const op::CvAddWeighted& node, const EffectTask& task,
+                            const Block& block) {
+  for (int row = 0; row < block.height; ++row) {
+    const Pixel* first = task.row(block.y + row) + block.x;
+    const Pixel* second = task.row(block.y + row, 1) + block.x;
+    Pixel* __restrict__ to = block.row(row);
+    const auto add = [&](auto multiply_add) TD_ALWAYS_INLINE {
+      for (int i = 0; i < block.width; ++i) {
+        to[i] = by_channel([&](int c) {
+          const float rest = multiply_add(channel_of(second[i], c), node.second, node.offset);
+          return round_level(multiply_add(channel_of(first[i], c), node.first, rest));
+        });
+      }
+    };
+    if (node.is_fused) {
+      add([](float a, float b, float c) { return multiply_add<true>(a, b, c); });
+    } else {
+      add([](float a, float b, float c) { return multiply_add<false>(a, b, c); });
+    }
+  }
+}
+
+}  // namespace torchdali::image
