@@ -97,7 +97,7 @@ def through_an_alias(tensor):
 
 
 def reshaped_in_place(tensor):
-    tensor.unsqueeze_(0)
+    tensor.resize_(1, 3, 20, 24)
     return tensor.view(tensor.shape[0], tensor.size(1), -1) * tensor.ndim
 
 
@@ -107,7 +107,7 @@ ON_TENSORS = {
     "__array__": np.asarray,
     "sqrt_": through_a_view,
     "exp_": through_an_alias,
-    "unsqueeze_": reshaped_in_place,
+    "resize_": reshaped_in_place,
     "__getitem__": lambda tensor: tensor[tensor > 0.5],
     "copy_": lambda tensor: torch.from_numpy(np.zeros((3, 20, 24))).copy_(tensor),
     "tolist": lambda tensor: torch.tensor(tensor.tolist()),

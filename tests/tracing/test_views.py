@@ -1,5 +1,6 @@
 """Views, joins and writes of deferred tensors need no pixels, and give torch's results."""
 
+import copy
 import random
 
 import numpy as np
@@ -128,6 +129,34 @@ def test_patches_take_one_copy_for_each_sample(patchify, folder, device):
     assert_traces_exactly(dataset, device, collate_fn=collate)
 
 
+def with_bright_pixels_erased(x):
+    x[x > 1] = 0
+    x[:, torch.eye(8, 12, dtype=torch.bool)] = 5
+    return x
+
+
+OTHER_CALLS = {
+    "an array": lambda x: x.permute(1, 2, 0) - np.array([1, 2, 3], np.float32),
+    "type": lambda x: x.type(torch.DoubleTensor) ** 2,
+    "copy": lambda x: (copy.copy(x).add_(1), x),
+    "einsum": lambda x: torch.einsum("chpwq->hwpqc", x.reshape(3, 2, 4, 3, 4)).reshape(6, -1),
+    "pixel_unshuffle": lambda x: F.pixel_unshuffle(x, 2),
+    "gather": lambda x: x.gather(2, torch.randint(12, (3, 4, 20))),
+    "masks": with_bright_pixels_erased,
+    "maximum": lambda x: torch.maximum(x, x.flip(1)) / x[:1].clamp(min=1) / 3,
+    "splits": lambda x: torch.dstack([*x.split(2)[1], *x.tensor_split(2)[0]]),
+    "out": lambda x: torch.mul(input=x, other=2, out=torch.empty(3, 8, 12)),
+    "in place": lambda x: x.unsqueeze_(0).transpose_(1, 3).squeeze_(),
+}
+
+
+@pytest.mark.parametrize("name", OTHER_CALLS)
+@pytest.mark.filterwarnings("ignore:__array_wrap__")
+def test_other_calls(name, folder, device):
+    dataset = Files(folder, lambda path: OTHER_CALLS[name](FLOATS(open_rgb(path))))
+    assert_traces_exactly(dataset, device, batch_size=23)
+
+
 def test_calls_that_only_ask(folder, device):
     def load(path):
         x = tv_tensors.Image(BYTES(open_rgb(path)))[:, 1:]
@@ -223,6 +252,18 @@ def test_a_need_for_pixels_forces_only_the_samples_that_it_reads(folder, device)
     dataset = Files(folder, lambda path: FLOATS(open_rgb(path)), repeats=2)
     report = assert_traces_exactly(dataset, device, True, collate_fn=collate, batch_size=46)
     assert report.pillow_decoded == 2
+
+
+def test_a_running_sum_does_not_keep_every_file(folder):
+    total = torch.zeros(3, 8, 12)
+
+    def collate(images):
+        for image in images:
+            total.add_(image)
+        return len(part.value.files()) if (part := part_of(total)) else 0
+
+    dataset = Files(folder, lambda path: FLOATS(open_rgb(path)), repeats=5)
+    assert 8 < max(DataLoader(dataset, 8, collate_fn=collate, num_workers=1, device="cpu")) < 90
 
 
 class BufferedPatches(IterableDataset):

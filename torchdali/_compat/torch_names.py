@@ -23,7 +23,9 @@ swap_tensor_values = getattr(torch._C, "_swap_tensor_impl", None)
 guard_memory: Callable[[torch.Tensor, str], None] = getattr(
     torch._C, "_set_storage_access_error_msg", lambda tensor, message: None
 )
-is_alias_of: Callable[[torch.Tensor, torch.Tensor], bool] = torch._C._is_alias_of
+copy_operator = torch.ops.aten._to_copy.default
+pad_sequence = torch._C._nn.pad_sequence
+is_alias_of: Callable[[torch.Tensor, torch.Tensor], bool] = torch._C._is_alias_of  # type: ignore[attr-defined]
 _count_storage_users = getattr(torch._C, "_storage_Use_Count", None)
 # It counts the tensors on a storage, and the storage's own Python object.
 storage_use_count: Callable[[torch.UntypedStorage], int] | None = _count_storage_users and (

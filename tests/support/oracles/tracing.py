@@ -32,7 +32,7 @@ def assert_same_tree(ours, stock, device=None, where="the batch"):
         for index, (part, expected) in enumerate(zip(ours, stock, strict=True)):
             assert_same_tree(part, expected, device, f"{where}[{index}]")
     else:
-        assert ours == stock, where
+        assert ours == stock, f"{where} is {ours!r}, not {stock!r}"
 
 
 def assert_traces_exactly(dataset, device, may_force=False, epochs=1, route="auto", **arguments):

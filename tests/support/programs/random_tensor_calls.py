@@ -4,6 +4,7 @@ import math
 
 import torch
 import torch.nn.functional as F
+from torch.nn.utils.rnn import pad_sequence
 
 
 def _slice(draws, size):
@@ -58,6 +59,13 @@ def _assigned(draws, x, others):
     return x
 
 
+def _bordered(draws, x):
+    if x.ndim not in (3, 4) or min(x.shape[-2:]) < 3:
+        return x
+    margins = [draws.randrange(3) for _ in range(4)]
+    return F.pad(x, margins, draws.choice(["reflect", "replicate", "circular"]))
+
+
 def _preallocated(draws, x):
     margins = [draws.choice([0, 0, 2]) * (size > 3) for size in x.shape]
     shape = [size + margin for size, margin in zip(x.shape, margins, strict=True)]
@@ -83,7 +91,7 @@ CALLS = {
     "unbind": lambda d, x, _: d.choice(x.unbind(_axis(d, x))),
     "chunk": lambda d, x, _: d.choice(x.chunk(2, _axis(d, x))),
     "flip": lambda d, x, _: x.flip(_axis(d, x)),
-    "roll": lambda d, x, _: x.roll(2, _axis(d, x)),
+    "roll": lambda d, x, _: x.roll(d.randrange(4), _axis(d, x)),
     "pick": lambda d, x, _: _picked(d, x),
     "repeat": lambda d, x, _: x.repeat([3 if n == 1 else d.choice([1, 1, 2]) for n in x.shape]),
     "contiguous": lambda d, x, _: x.contiguous(),
@@ -93,6 +101,12 @@ CALLS = {
     "per channel": lambda d, x, _: _per_channel(d, x),
     "scale in place": lambda d, x, _: x[_key(d, x)].mul_(2),
     "pad": lambda d, x, _: F.pad(x, [d.choice([0, 1, 2]) for _ in x.shape[:2] * 2], value=3),
+    "border": lambda d, x, _: _bordered(d, x),
+    "torch.tensor": lambda d, x, _: d.choice([torch.tensor, torch.as_tensor])(x, dtype=torch.float),
+    "unsqueeze_": lambda d, x, _: x.detach().unsqueeze_(_axis(d, x)),
+    "where": lambda d, x, o: torch.where(x > 0.4, x, _like(d, x, o)),
+    "masked": lambda d, x, _: x.masked_fill(torch.arange(x.shape[-1]) % 3 == 0, 1),
+    "pad_sequence": lambda d, x, _: pad_sequence([x[:1], x], d.random() < 0.5, 2),
     "cat": lambda d, x, o: torch.cat([x, _like(d, x, o)], _axis(d, x)),
     "stack": lambda d, x, o: torch.stack([x, _like(d, x, o), x], d.randint(0, x.ndim)),
     "mix": lambda d, x, o: x * 0.3 + _like(d, x, o),

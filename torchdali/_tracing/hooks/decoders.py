@@ -63,7 +63,7 @@ class _Result(NamedTuple):
 @functools.cache
 def _tiny_jpeg(channels: int, orientation: int | None = None) -> bytes:
     """Its corners have the levels 0, 64, 128 and 192."""
-    levels = np.arange(0, 256, 64, np.uint8).reshape(2, 2)
+    levels = np.arange(0, 256, 64, dtype=np.uint8).reshape(2, 2)
     image = Image.fromarray(levels.repeat(_TINY_HEIGHT // 2, 0).repeat(_TINY_WIDTH // 2, 1))
     exif, file = Image.Exif(), io.BytesIO()
     exif[ExifTags.Base.Orientation] = orientation

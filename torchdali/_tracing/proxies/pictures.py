@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 import torch
 from PIL import Image
 
 from torchdali._compat.modes import default_modes
-from torchdali._compat.user_patches import find_original, without_hooks
+from torchdali._compat.user_patches import Function, find_original, without_hooks
 from torchdali._program import operations as ops
 from torchdali._program.programs import bytes_of
 from torchdali._tracing.hooks import combining, geometry
@@ -19,7 +20,7 @@ from torchdali._tracing.proxies.windows import Shape
 
 _MODES = {1: "L", 3: "RGB"}
 _AS_INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
-_pillow_paste = find_original("PIL.Image", "Image.paste") or Image.Image.paste
+_pillow_paste = cast(Function, find_original("PIL.Image", "Image.paste") or Image.Image.paste)
 
 
 def picture_of(recording: Recording, is_interleaved: bool = False) -> Picture:
@@ -50,7 +51,11 @@ def without_table(picture: Picture) -> Picture | None:
     else:
         step = ops.look_up(table.data * (3 // table.channels))
         changed = recording.then(step, (Image.Image.point, table.data))
-    return changed and picture._replace(recording=changed, table=byte_table(table.channels))
+    return (
+        None
+        if changed is None
+        else picture._replace(recording=changed, table=byte_table(table.channels))
+    )
 
 
 # One colour.
@@ -64,9 +69,9 @@ def filled(shape: Shape, colour: torch.Tensor) -> Picture | None:
     data = bytes_of(colour) * (channels // colour.numel())
     if colour.dtype == torch.uint8:
         recording = combining.blank(_MODES[channels], (width, height), _fill_of(data))
-        return recording and picture_of(recording)
+        return None if recording is None else picture_of(recording)
     recording = combining.blank(_MODES[channels], (width, height), 0)
-    return recording and Picture(recording, _constant_table(data, colour.dtype))
+    return None if recording is None else Picture(recording, _constant_table(data, colour.dtype))
 
 
 def _fill_of(levels: bytes) -> int | tuple[int, ...]:
@@ -134,7 +139,11 @@ def crop(picture: Picture, left: int, top: int, width: int, height: int) -> Pict
     patches = picture.patches and _moved(
         _within(picture.patches, (left, top, width, height)), -left, -top
     )
-    return recording and Picture(recording, picture.table, patches, picture.is_interleaved)
+    return (
+        None
+        if recording is None
+        else Picture(recording, picture.table, patches, picture.is_interleaved)
+    )
 
 
 def turned(picture: Picture, method: Image.Transpose) -> Picture | None:
@@ -152,7 +161,11 @@ def turned(picture: Picture, method: Image.Transpose) -> Picture | None:
     recording = geometry.transpose(source, method)
     if recording is not None and source is not picture.recording:
         recording = shuffled(recording, order)
-    return recording and Picture(recording, picture.table, tuple(patches), picture.is_interleaved)
+    return (
+        None
+        if recording is None
+        else Picture(recording, picture.table, tuple(patches), picture.is_interleaved)
+    )
 
 
 def _within(patches: Sequence[Patch], box: Rect) -> Iterator[Patch]:
@@ -209,7 +222,7 @@ def select(picture: Picture, channels: Sequence[int]) -> Picture | None:
     recording = shuffled(picture.recording, channels)
     patches = tuple(Patch(rect, values[channels]) for rect, values in picture.patches)
     table = picture.table.select(channels)
-    return recording and Picture(recording, table, patches, picture.is_interleaved)
+    return None if recording is None else Picture(recording, table, patches, picture.is_interleaved)
 
 
 @functools.lru_cache(64)
@@ -243,7 +256,7 @@ def merged(planes: Sequence[Picture]) -> Picture | None:
             if (part := join(recording, part, ops.take_channels(*taken), (_take, taken))) is None:
                 return None
         recording = part
-    return recording and Picture(recording, _joined(*tables))
+    return None if recording is None else Picture(recording, _joined(*tables))
 
 
 # Pasting.
@@ -283,4 +296,8 @@ def pasted(canvas: Picture, piece: Picture | torch.Tensor, left: int, top: int) 
     )
     kept = [patch for box in around for patch in _within(canvas.patches, box)]
     patches = *kept, *_moved(piece.patches, left, top)
-    return recording and Picture(recording, canvas.table, patches, canvas.is_interleaved)
+    return (
+        None
+        if recording is None
+        else Picture(recording, canvas.table, patches, canvas.is_interleaved)
+    )

@@ -17,6 +17,7 @@ from torchdali._tracing.proxies.tensors import (
 from torchdali._tracing.tracer import Tally
 
 _KEPT = "a tensor that is kept from an earlier batch"
+_MOST_FILES = 64  # A tensor with more is no waiting sample, but something like a running sum.
 _Reference = weakref.ref[DeferredTensor]
 
 
@@ -42,7 +43,7 @@ class Survivors:
                 realise(tensor)
                 continue
             own = (value := part.value).files()
-            if not self._delivered_files.isdisjoint(map(id, own)):
+            if len(own) > _MOST_FILES or not self._delivered_files.isdisjoint(map(id, own)):
                 real_bytes = value.numel * value.dtype.itemsize
                 if sum(file.size for file in own) > real_bytes:
                     _realise_kept(tensor, tally)

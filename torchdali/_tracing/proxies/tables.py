@@ -29,6 +29,7 @@ _PLAIN_ARGUMENTS = (
     torch.dtype,
     torch.device,
     torch.memory_format,
+    type(torch.FloatTensor),
 )
 
 
@@ -141,7 +142,7 @@ def is_constant(tensor: torch.Tensor) -> bool:
     return tensor.is_cpu and tensor.layout == torch.strided and not is_special
 
 
-def key_of(argument: object) -> Hashable:
+def key_of(argument: object) -> object:
     """Raises VariesByPixel for anything but one value, or one for each channel."""
     kind = type(argument)
     if kind in _PLAIN_ARGUMENTS:

@@ -92,10 +92,10 @@ def record(values: Sequence[Value]) -> tuple[list[Picture | Stack], Tape]:
             args, strides = list(map(refer, value.args)), value.window.strides
             entries.append(_Call(value.function, args, value.kwargs, value.default_dtype, strides))
     outputs: dict[int, None] = {}
-    for value in values:
-        number = numbers[id(value)]
+    for output in values:
+        number = numbers[id(output)]
         if number in outputs:
-            entries.append(_Assemble(value.numel, value.dtype, number, None, ()))
+            entries.append(_Assemble(output.numel, output.dtype, number, None, ()))
             number = len(inputs) + len(entries) - 1
         outputs[number] = None
     last_uses: list[list[int]] = [[] for _ in entries]

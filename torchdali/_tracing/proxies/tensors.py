@@ -1,11 +1,13 @@
 """Tensors whose values are yet to be made. One that needs them turns into a real tensor."""
 
 import copy
+import operator
 import threading
 import weakref
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torchvision import tv_tensors
 
@@ -46,6 +48,20 @@ _DESCRIBING = {torch.is_floating_point, torch.is_complex, torch.numel} | _tensor
 _OWN_ENTRIES = "_cell", "_window"
 
 
+def _also_for_arrays(method: Callable[..., object], function: object) -> Callable[..., Any]:
+    """torch leaves an operator with an array to numpy, which would ask for the values."""
+
+    def apply(self: torch.Tensor, other: object) -> object:
+        if type(other) is np.ndarray and not has_custom_modes():
+            with lock:
+                for handler in handlers.get(function, ()):
+                    if (result := handler(function, (self, other), {})) is not NotImplemented:  # type: ignore[arg-type]
+                        return result
+        return method(self, other)
+
+    return apply
+
+
 class _TensorDisguise(Disguise, type(torch.Tensor)):  # type: ignore[misc]
     pass
 
@@ -53,7 +69,6 @@ class _TensorDisguise(Disguise, type(torch.Tensor)):  # type: ignore[misc]
 class DeferredTensor(torch.Tensor, metaclass=_TensorDisguise):  # type: ignore[metaclass]
     """It has no memory at all, so that no route around these methods can read wrong values.
 
-    Its shape and strides never change: a call that changes them finds it a real tensor already.
     Another thread may make it real, and take its cell, at any time that the lock is not held.
     """
 
@@ -86,6 +101,20 @@ class DeferredTensor(torch.Tensor, metaclass=_TensorDisguise):  # type: ignore[m
             return stand_in(view[0], as_tv_image, view[1])
         return realise(self, "Tensor.as_subclass").as_subclass(getattr(cls, "_stands_in_for", cls))
 
+    __add__ = _also_for_arrays(torch.Tensor.__add__, operator.add)
+    __sub__ = _also_for_arrays(torch.Tensor.__sub__, operator.sub)
+    __mul__ = _also_for_arrays(torch.Tensor.__mul__, operator.mul)
+    __truediv__ = _also_for_arrays(torch.Tensor.__truediv__, operator.truediv)
+
+    def __copy__(self) -> torch.Tensor:
+        with lock:
+            if (view := view_of(self)) is not None:
+                alias = stand_in(view[0], type(self) is DeferredTvImage, view[1])
+                vars(alias).update(attributes_of(self))
+                return alias
+        real: torch.Tensor = realise(self)
+        return copy.copy(real)
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         with lock:
             if (view := view_of(self)) is not None:
@@ -110,6 +139,9 @@ class DeferredTensor(torch.Tensor, metaclass=_TensorDisguise):  # type: ignore[m
         kwargs = kwargs or {}
         if "out" in kwargs and kwargs["out"] is None:
             kwargs = {name: value for name, value in kwargs.items() if name != "out"}
+        if not args and "input" in kwargs:
+            kwargs = dict(kwargs)
+            args = (kwargs.pop("input"),)
         with lock:
             if func in handlers and not has_custom_modes():
                 for handler in with_output if "out" in kwargs else handlers[func]:
@@ -122,6 +154,10 @@ class DeferredTensor(torch.Tensor, metaclass=_TensorDisguise):  # type: ignore[m
 
     @classmethod
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+        with lock:
+            for handler in () if has_custom_modes() else handlers.get(func, ()):
+                if (result := handler(func, args, kwargs or {})) is not NotImplemented:
+                    return result
         # torch's native code is holding the stand-ins, so they cannot change now.
         return _call_for_real(func, args, kwargs or {}, _values_of)
 
@@ -166,6 +202,16 @@ def become_stand_in(tensor: torch.Tensor, cell: Cell, window: Window) -> None:
     vars(spare).clear()
     tensor.__class__, spare.__class__ = DeferredTensor, torch.Tensor
     made.stand_ins.append(weakref.ref(tensor))  # type: ignore[arg-type]
+
+
+def show_through(tensor: torch.Tensor, cell: Cell, window: Window) -> bool:
+    """Changes a stand-in's shape in place. False if native code holds it."""
+    with torch_names.without_subclass_functions():
+        if torch_names.swap_tensor_values is None or torch_names.use_count(tensor) > 1:
+            return False
+    torch_names.swap_tensor_values(tensor, stand_in(cell, False, window))
+    vars(tensor)["_window"] = window
+    return True
 
 
 def cell_of(item: object) -> Cell | None:

@@ -90,16 +90,15 @@ class Window(NamedTuple):
         """Broadcast to that shape."""
         if shape == self.shape:
             return self
-        window = self
         if len(shape) < len(self.shape):
             return None
-        strides = []
+        strides: list[int] = []
         for axis in range(-1, -len(shape) - 1, -1):
-            if -axis > len(window.shape):
+            if -axis > len(self.shape):
                 inner = shape[axis + 1] * strides[-1] if strides else 0
                 size, stride = 1, inner
             else:
-                size, stride = window.shape[axis], window.strides[axis]
+                size, stride = self.shape[axis], self.strides[axis]
             if size != shape[axis] and (size != 1 or shape[axis] < 0):
                 return None
             strides.append(stride if size == shape[axis] else 0)

@@ -14,22 +14,26 @@ from torchdali._tracing.proxies import pictures
 from torchdali._tracing.proxies.reading import arrange
 from torchdali._tracing.proxies.tables import is_constant
 from torchdali._tracing.proxies.tensor_ops.assigning import (
-    as_returned,
-    operand_of,
     overlaps_partly,
     target_of,
 )
-from torchdali._tracing.proxies.tensor_ops.calls import Unsupported, handles, new_tensor, required
+from torchdali._tracing.proxies.tensor_ops.calls import (
+    Unsupported,
+    as_returned,
+    handles,
+    new_tensor,
+    required,
+)
+from torchdali._tracing.proxies.tensor_ops.picking import operand_of
 from torchdali._tracing.proxies.tensor_ops.pointwise import converted
 from torchdali._tracing.proxies.tensor_ops.real_tensors import window_of
 from torchdali._tracing.proxies.tensor_ops.rehearsal import rehearse
-from torchdali._tracing.proxies.tensors import part_of
+from torchdali._tracing.proxies.tensors import part_of, view_of
 from torchdali._tracing.proxies.values import Computed, Part
 from torchdali._tracing.proxies.windows import Window
 from torchdali._tracing.proxies.writing import write
 
 _Operator = Callable[..., torch.Tensor]
-_DEVICES_ROUND_ALIKE = torch.float32, torch.float64
 
 
 def _divide(first: torch.Tensor, second: torch.Tensor | float) -> torch.Tensor:
@@ -40,13 +44,17 @@ def _divide(first: torch.Tensor, second: torch.Tensor | float) -> torch.Tensor:
     return first / second
 
 
+# Devices round 16-bit arithmetic at different points.
+_ROUNDING = operator.add, operator.sub, operator.mul, _divide
+
+
 def _plain(operand: object) -> object:
     if isinstance(operand, (np.floating, np.integer)):
         return operand.item()
     if isinstance(operand, torch.Tensor):
         if part_of(operand) is not None or is_constant(operand):
             return operand
-    elif type(operand) in (int, float):
+    elif type(operand) in (int, float, bool):
         return operand
     raise Unsupported
 
@@ -64,23 +72,30 @@ def _broadcast(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ..
     return tuple(map(max, first, second))
 
 
-def _computed(function: _Operator, first: object, second: object) -> Part:
-    operands = _plain(first), _plain(second)
+def _computed(function: _Operator, *given: object) -> Part:
+    operands = list(map(_plain, given))
     described = [_described(each) for each in operands if isinstance(each, torch.Tensor)]
     if not any(map(part_of, operands)):
         raise Unsupported
-    shape = _broadcast(described[0][0].shape, described[-1][0].shape)
+    shape = functools.reduce(_broadcast, (window.shape for window, _ in described))
 
     def run(*models: torch.Tensor) -> torch.Tensor:
-        given = iter(models)
-        return function(*(next(given) if isinstance(x, torch.Tensor) else x for x in operands))
+        unused = iter(models)
+        return function(*(next(unused) if isinstance(x, torch.Tensor) else x for x in operands))
 
-    # An integer may be out of a dtype's range.
-    kinds = [each if type(each) is int else isinstance(each, torch.Tensor) for each in operands]
-    outcome = required(rehearse((function, *map(str, kinds)), run, described))
-    if outcome.dtype.is_complex or (
-        outcome.dtype.is_floating_point and outcome.dtype not in _DEVICES_ROUND_ALIKE
-    ):
+    # A number may be out of a dtype's range, but a random factor needs no new rehearsal.
+    is_any_float = function in _ROUNDING
+    kinds = [
+        "tensor"
+        if isinstance(each, torch.Tensor)
+        else "float"
+        if is_any_float and type(each) is float
+        else repr(each)
+        for each in operands
+    ]
+    outcome = required(rehearse((function, *kinds), run, described))
+    is_narrow = outcome.dtype.is_floating_point and outcome.dtype.itemsize < 4
+    if outcome.dtype.is_complex or (is_narrow and function in _ROUNDING):
         raise Unsupported
     target = required(outcome.window(shape, described[0][0]))
     return Part(Computed(target, outcome.dtype, function, list(map(_kept, operands)), {}), target)
@@ -137,6 +152,50 @@ def _onto_one_colour(tensor: torch.Tensor, other: object) -> Part | None:
     return part_of(other.to(tensor.dtype).add(colour[0].item()))
 
 
+@handles(also=[torch.where])
+def _where(condition: object, input: object, other: object) -> torch.Tensor:
+    if getattr(condition, "dtype", None) != torch.bool:
+        raise Unsupported
+    operands = condition, input, other
+    return new_tensor(*_computed(torch.where, *operands), *operands)
+
+
+@handles("masked_fill")
+def _masked_fill(input: torch.Tensor, mask: torch.Tensor, value: object) -> torch.Tensor:
+    if (
+        isinstance(value, torch.Tensor)
+        or _broadcast(tuple(input.shape), tuple(mask.shape)) != input.shape
+    ):
+        raise Unsupported
+    return new_tensor(*_computed(torch.masked_fill, input, mask, value), input, mask)
+
+
+@handles("masked_fill_")
+def _masked_fill_in_place(tensor: torch.Tensor, mask: torch.Tensor, value: object) -> object:
+    cell, window = required(view_of(tensor))
+    if not write(cell, window, required(part_of(_masked_fill(tensor, mask, value)))):
+        raise Unsupported
+    return as_returned(tensor)
+
+
+@handles("__setitem__")
+def _set_where(tensor: torch.Tensor, key: object, value: object) -> None:
+    """tensor[..., mask] = number"""
+    *before, mask = (key if type(key) is tuple else (key,)) or (None,)
+    if not isinstance(mask, torch.Tensor) or mask.dtype != torch.bool or not mask.ndim:
+        raise Unsupported
+    if not all(each is ... or (type(each) is slice and each == slice(None)) for each in before):
+        raise Unsupported
+    start = tensor.ndim - mask.ndim if ... in before else len(before)
+    if before.count(...) > 1 or start < len(before) - before.count(...):
+        raise Unsupported
+    if mask.shape != tensor.shape[start : start + mask.ndim]:
+        raise Unsupported
+    _masked_fill_in_place(tensor, mask[(..., *[None] * (tensor.ndim - start - mask.ndim))], value)
+
+
+handles("maximum")(functools.partial(_apply, torch.maximum))
+handles("minimum")(functools.partial(_apply, torch.minimum))
 for _function, _names in (
     (operator.add, ["add"]),
     (operator.sub, ["sub", "subtract"]),

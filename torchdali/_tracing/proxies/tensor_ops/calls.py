@@ -4,17 +4,19 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import SupportsIndex, TypeVar
 
+import numpy as np
 import torch
 from torchvision import tv_tensors
 
 from torchdali._tracing.proxies.cells import Cell
-from torchdali._tracing.proxies.tensors import Handler, handlers, stand_in
+from torchdali._tracing.proxies.tensors import DeferredTvImage, Handler, handlers, stand_in, view_of
 from torchdali._tracing.proxies.values import Value
 from torchdali._tracing.proxies.windows import Window
 
 Function = Callable[..., object]
 Args = tuple[object, ...]
 Kwargs = dict[str, object]
+_Value = TypeVar("_Value")
 _Rule = TypeVar("_Rule", bound=Function)
 
 
@@ -38,6 +40,13 @@ def gives_tv_image(*operands: object) -> bool:
 
 def new_tensor(value: Value, window: Window, *operands: object) -> torch.Tensor:
     return stand_in(Cell(value), gives_tv_image(*operands), window)
+
+
+def as_returned(tensor: object) -> object:
+    """What a call that works in place returns. A TVTensor gives a plain alias by default."""
+    if type(tensor) is DeferredTvImage and not returns_tv_tensors() and (view := view_of(tensor)):
+        return stand_in(view[0], False, view[1])
+    return tensor
 
 
 def functions_named(*names: str) -> set[Function]:
@@ -68,13 +77,20 @@ def handles(*names: str, also: Iterable[Function] = ()) -> Callable[[_Rule], _Ru
     return add
 
 
-def required(value: "_Value | None") -> "_Value":
+def required(value: _Value | None) -> _Value:
     if value is None:
         raise Unsupported
     return value
 
 
-_Value = TypeVar("_Value")
+def constant(number: object, dtype: torch.dtype) -> torch.Tensor:
+    """A tensor of one element, as `fill_` makes it."""
+    if not isinstance(number, (int, float, np.integer, np.floating)):
+        raise Unsupported
+    try:
+        return torch.empty(1, dtype=dtype, device="cpu").fill_(number)  # type: ignore[arg-type]
+    except (RuntimeError, OverflowError):
+        raise Unsupported from None
 
 
 def integers(values: tuple[object, ...]) -> tuple[int, ...]:

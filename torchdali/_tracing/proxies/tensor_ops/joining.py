@@ -1,9 +1,8 @@
-"""Calls that put tensors together, or a border around one."""
+"""Calls that put tensors together."""
 
 from collections.abc import Sequence
 
 import torch
-import torch.nn.functional as F
 
 from torchdali._tracing.proxies import pictures
 from torchdali._tracing.proxies.reading import Arranged, arrange, laid_out
@@ -12,15 +11,13 @@ from torchdali._tracing.proxies.tensor_ops.calls import (
     Unsupported,
     axis_of,
     handles,
-    integers,
     new_tensor,
     required,
 )
 from torchdali._tracing.proxies.tensor_ops.pointwise import converted
 from torchdali._tracing.proxies.tensor_ops.real_tensors import part_of_real
-from torchdali._tracing.proxies.tensor_ops.rehearsal import rehearse
 from torchdali._tracing.proxies.tensors import part_of
-from torchdali._tracing.proxies.values import AnyImage, Part, Picture, Piece, Stack, Value
+from torchdali._tracing.proxies.values import Part, Picture, Piece, Stack, Value
 from torchdali._tracing.proxies.windows import Shape, Window, dense
 from torchdali._tracing.proxies.writing import assembled, copy_of
 
@@ -36,7 +33,7 @@ def stack(tensors: Sequence[object], dim: int = 0) -> torch.Tensor:
         return NotImplemented  # type: ignore[no-any-return]
 
 
-def _parts_of(tensors: Sequence[object]) -> list[Part]:
+def parts_of(tensors: Sequence[object]) -> list[Part]:
     """They get one dtype."""
     deferred = list(map(part_of, tensors))
     dtypes = {part.value.dtype for part in deferred if part is not None}
@@ -61,7 +58,7 @@ def _parts_of(tensors: Sequence[object]) -> list[Part]:
 
 @handles("stack")
 def _stack(tensors: Sequence[object], dim: int = 0, *, axis: int | None = None) -> torch.Tensor:
-    parts = _parts_of(tensors)
+    parts = parts_of(tensors)
     shape = parts[0].window.shape
     place = axis_of(dim if axis is None else axis, len(shape) + 1)
     if 0 in shape or any(part.window.shape != shape for part in parts):
@@ -73,13 +70,14 @@ def _stack(tensors: Sequence[object], dim: int = 0, *, axis: int | None = None) 
     if place == len(shape):
         parts = [Part(value, window.unsqueezed(place)) for value, window in parts]
     target = _layout_of_cat(parts, place, tensors)
-    return new_tensor(joined(parts, place, target), required(target.reshaped(sizes)), *tensors)
+    window = target if place == len(shape) else required(target.reshaped(sizes))
+    return new_tensor(joined(parts, place, target), window, *tensors)
 
 
 @handles("cat", "concat", "concatenate")
 def _cat(tensors: Sequence[object], dim: int = 0, *, axis: int | None = None) -> torch.Tensor:
     given = [each for each in tensors if getattr(each, "shape", None) != (0,)]  # torch skips these.
-    parts = _parts_of(given)
+    parts = parts_of(given)
     if any(getattr(each, "dtype", None) != parts[0].value.dtype for each in tensors) and (
         len(given) < len(tensors)
     ):
@@ -104,7 +102,14 @@ def _hstack(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
     return _cat(tensors, 1) if all(each.ndim > 1 for each in tensors) else NotImplemented
 
 
-def _suggests_channels_last(window: Window) -> bool:
+@handles("dstack")
+def _dstack(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
+    if any(each.ndim < 2 for each in tensors):
+        raise Unsupported
+    return _cat([each.unsqueeze(2) if each.ndim == 2 else each for each in tensors], 2)
+
+
+def suggests_channels_last(window: Window) -> bool:
     """torch's guess at the memory format of a batch of images or of volumes."""
     shape, strides, _ = window
     if len(shape) not in (4, 5) or strides[1] == 0:
@@ -117,7 +122,7 @@ def _suggests_channels_last(window: Window) -> bool:
     return True
 
 
-def _in_format(shape: Shape, channels_last: bool) -> Window:
+def in_format(shape: Shape, channels_last: bool) -> Window:
     return dense(shape, (0, *range(2, len(shape)), 1) if channels_last else None)
 
 
@@ -125,9 +130,9 @@ def _layout_of_cat(parts: Sequence[Part], axis: int, tensors: Sequence[object]) 
     first = parts[0].window.shape
     shape = *first[:axis], sum(part.window.shape[axis] for part in parts), *first[axis + 1 :]
     channels_last = len(parts) == len(tensors) and all(
-        _suggests_channels_last(part.window) for part in parts
+        suggests_channels_last(part.window) for part in parts
     )
-    return _in_format(shape, channels_last)
+    return in_format(shape, channels_last)
 
 
 def joined(parts: Sequence[Part], axis: int, target: Window) -> Value:
@@ -185,65 +190,3 @@ def _side_by_side(pieces: Sequence[Picture], is_across: bool) -> Picture | None:
             canvas, piece, *((start, 0) if is_across else (0, start))
         )
     return canvas
-
-
-@handles("constant_pad_nd")
-def _constant_pad(input: object, pad: object, value: float | None = 0) -> torch.Tensor:
-    memory, window = required(part_of(input))
-    margins, rank = integers((pad,)), len(window.shape)
-    if len(margins) % 2 or len(margins) > 2 * rank:
-        raise Unsupported
-    starts, shape = [0] * rank, list(window.shape)
-    for number, (before, after) in enumerate(zip(margins[::2], margins[1::2], strict=True)):
-        axis = rank - 1 - number
-        kept = window.shape[axis] + min(before, 0) + min(after, 0)
-        window = window.narrowed(axis, max(-before, 0), kept)
-        starts[axis], shape[axis] = max(before, 0), shape[axis] + before + after
-    if min(window.shape, default=0) <= 0:
-        raise Unsupported
-    part = Part(memory, window)
-    if max(margins, default=0) <= 0:
-        outcome = required(rehearse("clone", torch.clone, [(window, memory.dtype)]))
-        target = required(outcome.window(window.shape, window))
-        return new_tensor(copy_of(part, target), target, input)
-    try:
-        fill = torch.empty(1, dtype=memory.dtype, device="cpu").fill_(0 if value is None else value)
-    except RuntimeError:
-        raise Unsupported from None
-    target = _in_format(tuple(shape), _suggests_channels_last(required(part_of(input)).window))
-    padded: Value | None = _padded_images(part, starts, target, fill)
-    if padded is None:
-        offset = sum(start * step for start, step in zip(starts, target.strides, strict=True))
-        piece = Piece(Window(window.shape, target.strides, offset), part)
-        padded = assembled(target.numel, memory.dtype, fill, [piece])
-    return new_tensor(padded, target, input)
-
-
-@handles(also=[F.pad])
-def _pad(input: object, pad: object, mode: str = "constant", value: float | None = None) -> object:
-    return _constant_pad(input, pad, value) if mode == "constant" else NotImplemented
-
-
-def _padded_images(
-    part: Part, starts: Sequence[int], target: Window, fill: torch.Tensor
-) -> Picture | Stack | None:
-    run = arrange(part, Window(part.window.shape, target.strides))
-    if run is None or run.axes is None:
-        return None
-    _, down, across = run.axes
-    sizes = enumerate(zip(part.window.shape, target.shape, strict=True))
-    if any(old != new and axis not in (down, across) for axis, (old, new) in sizes):
-        return None
-    shape = run.images[0].shape[0], target.shape[down], target.shape[across]
-    if (canvas := pictures.filled(shape, fill)) is None:
-        return None
-    images: list[AnyImage] = []
-    for image in run.images:
-        is_deferred = isinstance(image, Picture)
-        padded = (
-            pictures.pasted(canvas, image, starts[across], starts[down]) if is_deferred else None
-        )
-        if padded is None:
-            return None
-        images.append(padded)
-    return laid_out(images, run.is_interleaved)

@@ -1,12 +1,14 @@
 """Calls that treat all pixels alike, and each channel by itself. They change a picture's table."""
 
 import functools
+import operator
 from collections.abc import Hashable, Sequence
 from typing import TypeGuard
 
 import numpy as np
 import torch
 
+from torchdali._compat import torch_names
 from torchdali._tracing.proxies.cells import Cell
 from torchdali._tracing.proxies.reading import Axes, arrange, laid_out
 from torchdali._tracing.proxies.tables import Operation, Table, VariesByPixel, key_of
@@ -46,7 +48,20 @@ _ARITHMETIC = functions_named(
         for name in (
             *("add", "sub", "subtract", "mul", "multiply", "div", "divide", "truediv", "neg"),
             *("true_divide", "floordiv", "clamp", "clip", "clamp_min", "clamp_max", "round"),
-            *("floor", "ceil", "trunc", "abs", "square", "invert", "bitwise_not", "and", "or"),
+            *(
+                "floor",
+                "ceil",
+                "trunc",
+                "abs",
+                "square",
+                "remainder",
+                "mod",
+                "nan_to_num",
+                "invert",
+                "bitwise_not",
+                "and",
+                "or",
+            ),
             *("xor", "bitwise_and", "lshift", "rshift", "gt", "ge", "lt", "le", "eq", "ne"),
         )
         for form in ("{}", "{}_", "__{}__", "__r{}__", "__i{}__")
@@ -128,7 +143,7 @@ def pointwise(function: Function, args: Args, kwargs: Kwargs) -> object:
         ):
             arguments = part, _ON_DEVICE[function], *rest
             result = Computed(target, outcome.dtype, _call_method, arguments, kwargs)
-    if result is None:
+    if result is None or result.dtype != outcome.dtype:  # A tensor without axes is promoted more.
         return NotImplemented
     if not outcome.is_alias:
         if shortcut_key and _differs_only_by_table(result, value) and target == result.window:
@@ -277,4 +292,31 @@ def converted(part: Part, dtype: torch.dtype) -> Part:
     return Part(value, target)
 
 
+def _square(function: Function, args: Args, kwargs: Kwargs) -> object:
+    """torch makes this power by one product."""
+    is_square = len(args) == 2 and type(args[1]) in (int, float) and args[1] == 2
+    return pointwise(function, args, kwargs) if is_square else NotImplemented
+
+
+def _copy_for_native_code(function: Function, args: Args, kwargs: Kwargs) -> object:
+    """What `torch.tensor` and `torch.as_tensor` come to."""
+    options = {name: kwargs[name] for name in ("dtype", "memory_format") if kwargs.get(name)}
+    is_on_host = kwargs.get("device") in (None, torch.device("cpu")) and not kwargs.get(
+        "pin_memory"
+    )
+    if not is_on_host or kwargs.get("layout") not in (None, torch.strided):
+        return NotImplemented
+    plain = _alias_for_native_code(function, args, {})
+    return pointwise(torch.Tensor.to, (plain,), {**options, "copy": True})
+
+
+def _alias_for_native_code(function: Function, args: Args, kwargs: Kwargs) -> object:
+    view = view_of(args[0])
+    return NotImplemented if view is None else stand_in(view[0], False, view[1])
+
+
 register(pointwise, _CASTS | _ARITHMETIC)
+register(pointwise, [operator.add, operator.sub, operator.mul, operator.truediv])
+register(_square, functions_named("pow", "pow_", "__pow__", "__ipow__"))
+register(_copy_for_native_code, [torch_names.copy_operator])
+register(_alias_for_native_code, [torch.ops.aten.detach.default])

@@ -1,40 +1,34 @@
-"""Calls that give views, and those that copy a view: reshaping, flipping, repeating, indexing."""
+"""Calls that give views."""
 
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Concatenate, ParamSpec
+from typing import TypeVar
 
 import torch
-import torch.nn.functional as F
 
 from torchdali._tracing.proxies.tensor_ops.calls import (
     Unsupported,
+    as_returned,
     axes_of,
     axis_of,
     gives_tv_image,
     handles,
     integers,
-    new_tensor,
     required,
 )
-from torchdali._tracing.proxies.tensors import part_of, stand_in, view_of
-from torchdali._tracing.proxies.values import Part
-from torchdali._tracing.proxies.windows import Shape, Window, dense
-from torchdali._tracing.proxies.writing import copy_of
+from torchdali._tracing.proxies.tensors import part_of, show_through, stand_in, view_of
+from torchdali._tracing.proxies.windows import Shape, Window
 
-_Arguments = ParamSpec("_Arguments")
-_Rule = Callable[Concatenate[Window, _Arguments], Window | list[Window] | None]
+_Rule = TypeVar("_Rule", bound=Callable[..., Window | list[Window] | None])
 
 
-def _gives_views(*names: str) -> Callable[[_Rule[_Arguments]], _Rule[_Arguments]]:
+def _gives_views(*names: str) -> Callable[[_Rule], _Rule]:
     """The rule gets the tensor's window, and gives that of each view."""
 
-    def add(rule: _Rule[_Arguments]) -> _Rule[_Arguments]:
+    def add(rule: _Rule) -> _Rule:
         @handles(*names)
-        def handler(
-            input: object, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs
-        ) -> object:
+        def handler(input: object, *args: object, **kwargs: object) -> object:
             cell, window = required(view_of(input))
             result, is_tv_image = required(rule(window, *args, **kwargs)), gives_tv_image(input)
             if isinstance(result, Window):
@@ -44,6 +38,15 @@ def _gives_views(*names: str) -> Callable[[_Rule[_Arguments]], _Rule[_Arguments]
         return rule
 
     return add
+
+
+def _changes_shape(name: str, rule: Callable[..., Window | None]) -> None:
+    @handles(name)
+    def handler(tensor: torch.Tensor, *args: object, **kwargs: object) -> object:
+        cell, window = required(view_of(tensor))
+        if not show_through(tensor, cell, required(rule(window, *args, **kwargs))):
+            raise Unsupported
+        return as_returned(tensor)
 
 
 def basic_view(window: Window, key: object) -> Window | None:
@@ -95,7 +98,7 @@ def _transpose_matrix(window: Window) -> Window | None:
 
 @_gives_views("mT")
 def _transpose_last(window: Window) -> Window:
-    return _transpose(window, -2, -1)  # type: ignore[return-value]
+    return _transpose(window, -2, -1)
 
 
 @_gives_views("movedim", "moveaxis")
@@ -122,7 +125,7 @@ def _squeeze(window: Window, *given: object, dim: object = None) -> Window:
     return window.permuted(a for a in axes if window.shape[a] != 1 or a not in chosen)
 
 
-def _resolved(sizes: Shape, count: int) -> Shape:
+def resolved(sizes: Shape, count: int) -> Shape:
     """With a size in the place of -1."""
     known = math.prod(sizes)
     if known < 0 and sizes.count(-1) == 1:
@@ -134,18 +137,18 @@ def _resolved(sizes: Shape, count: int) -> Shape:
 
 @_gives_views("view")
 def _view(window: Window, *given: object, size: object = None) -> Window | None:
-    return window.reshaped(_resolved(integers(given or (size,)), window.numel))
+    return window.reshaped(resolved(integers(given or (size,)), window.numel))
 
 
 @_gives_views("view_as")
 def _view_as(window: Window, other: torch.Tensor) -> Window | None:
-    return window.reshaped(_resolved(tuple(other.shape), window.numel))
+    return window.reshaped(resolved(tuple(other.shape), window.numel))
 
 
 @_gives_views("unflatten")
 def _unflatten(window: Window, dim: int, sizes: object) -> Window | None:
     axis, shape = axis_of(dim, len(window.shape)), window.shape
-    split = _resolved(integers((sizes,)), shape[axis])
+    split = resolved(integers((sizes,)), shape[axis])
     if not split or not window.numel:
         return None
     return window.reshaped((*shape[:axis], *split, *shape[axis + 1 :]))
@@ -180,7 +183,7 @@ def _narrow(window: Window, dim: int, start: int, length: int) -> Window | None:
 
 
 @_gives_views("unfold")
-def _unfold(window: Window, dimension: int, size: int, step: int) -> Window | None:
+def unfolded(window: Window, dimension: int, size: int, step: int) -> Window | None:
     axis, (size, step) = axis_of(dimension, len(window.shape)), integers((size, step))
     if not (0 < size <= window.shape[axis] and step > 0):
         return None
@@ -197,12 +200,12 @@ def _unbind(window: Window, dim: int = 0) -> list[Window]:
 
 
 @_gives_views("split", "split_with_sizes")
-def _split(window: Window, sizes: int | Sequence[int], /, dim: int = 0) -> list[Window] | None:
+def _split(window: Window, split_size: int | Sequence[int], dim: int = 0) -> list[Window] | None:
     axis = axis_of(dim, len(window.shape))
-    total, lengths = window.shape[axis], integers((sizes,))
+    total, lengths = window.shape[axis], integers((split_size,))
     if min(lengths, default=0) <= 0 or total == 0:
         return None
-    if not isinstance(sizes, (list, tuple)):
+    if not isinstance(split_size, (list, tuple)):
         lengths = tuple(min(lengths[0], total - start) for start in range(0, total, lengths[0]))
     if sum(lengths) != total:
         return None
@@ -210,9 +213,34 @@ def _split(window: Window, sizes: int | Sequence[int], /, dim: int = 0) -> list[
 
 
 @_gives_views("chunk")
-def _chunk(window: Window, chunks: int, dim: int = 0) -> Window | list[Window] | None:
+def _chunk(window: Window, chunks: int, dim: int = 0) -> list[Window] | None:
     total = window.shape[axis_of(dim, len(window.shape))]
     return _split(window, -(-total // chunks), dim) if chunks > 0 else None
+
+
+@_gives_views("tensor_split")
+def _split_evenly(window: Window, sections: int, dim: int = 0) -> list[Window] | None:
+    if type(sections) is not int or sections <= 0:
+        return None
+    size, longer = divmod(window.shape[axis_of(dim, len(window.shape))], sections)
+    return _split(window, [size + (number < longer) for number in range(sections)], dim)
+
+
+_changes_shape("unsqueeze_", _unsqueeze)
+_changes_shape("squeeze_", _squeeze)
+_changes_shape("transpose_", _transpose)
+_changes_shape("t_", _transpose_matrix)
+
+
+@handles("einsum")
+def _einsum(equation: str, *operands: object) -> torch.Tensor:
+    """For one that only reorders the axes."""
+    cell, window = required(view_of(operands[0]) if len(operands) == 1 else None)
+    before, _, after = str(equation).replace(" ", "").partition("->")
+    is_plain = before.isascii() and before.isalpha() and sorted(before) == sorted(after)
+    if not is_plain or not len(set(before)) == len(before) == len(window.shape):
+        raise Unsupported
+    return stand_in(cell, gives_tv_image(*operands), window.permuted(map(before.index, after)))
 
 
 @handles("as_strided")
@@ -228,100 +256,3 @@ def _as_strided(
     if window.span().stop > required(part_of(input)).value.numel:
         raise Unsupported
     return stand_in(cell, gives_tv_image(input), window)
-
-
-def _copied(input: object, part: Part, shape: Shape) -> torch.Tensor:
-    """A contiguous tensor with the part's elements, in their order."""
-    if part.window.numel == 0:
-        raise Unsupported
-    return new_tensor(copy_of(part, dense(part.window.shape)), dense(shape), input)
-
-
-@handles("reshape")
-def _reshape(input: object, *given: object, shape: object = None) -> torch.Tensor:
-    cell, window = required(view_of(input))
-    sizes = _resolved(integers(given or (shape,)), window.numel)
-    if (view := window.reshaped(sizes)) is not None:
-        return stand_in(cell, gives_tv_image(input), view)
-    return _copied(input, required(part_of(input)), sizes)
-
-
-@handles("reshape_as")
-def _reshape_as(input: object, other: torch.Tensor) -> torch.Tensor:
-    return _reshape(input, tuple(other.shape))
-
-
-@handles("flatten")
-def _flatten(input: object, start_dim: int = 0, end_dim: int = -1) -> torch.Tensor:
-    cell, window = required(view_of(input))
-    shape = window.shape
-    start, end = axis_of(start_dim, len(shape)), axis_of(end_dim, len(shape)) + 1
-    if start >= end:
-        raise Unsupported
-    if end - start == 1:
-        return stand_in(cell, gives_tv_image(input), window)
-    return _reshape(input, (*shape[:start], math.prod(shape[start:end]), *shape[end:]))
-
-
-@handles("ravel")
-def _ravel(input: object) -> torch.Tensor:
-    part = required(part_of(input))
-    if part.window.is_contiguous():
-        return _reshape(input, -1)
-    return _copied(input, part, (part.window.numel,))
-
-
-@handles("repeat")
-def _repeat(input: object, *given: object, repeats: object = None) -> torch.Tensor:
-    value, window = required(part_of(input))
-    counts = integers(given or (repeats,))
-    if len(counts) < len(window.shape) or min(counts, default=0) <= 0:
-        raise Unsupported
-    old = window.permuted([*[None] * (len(counts) - len(window.shape)), *range(len(window.shape))])
-    shape = tuple(each for pair in zip(counts, old.shape, strict=True) for each in pair)
-    strides = tuple(each for stride in old.strides for each in (0, stride))
-    sizes = tuple(map(operator.mul, counts, old.shape))
-    return _copied(input, Part(value, Window(shape, strides, window.offset)), sizes)
-
-
-@handles("tile")
-def _tile(input: torch.Tensor, *given: object, dims: object = None) -> torch.Tensor:
-    counts = integers(given or (dims,))
-    return _repeat(input, (1,) * (input.ndim - len(counts)) + counts)
-
-
-@handles("repeat_interleave")
-def _repeat_interleave(input: object, repeats: int, dim: int) -> torch.Tensor:
-    value, window = required(part_of(input))
-    if type(repeats) is not int or repeats <= 0:
-        raise Unsupported
-    before, end = window.shape, axis_of(dim, len(window.shape)) + 1
-    spread = required(window.unsqueezed(end).expanded((*before[:end], repeats, *before[end:])))
-    sizes = *before[: end - 1], before[end - 1] * repeats, *before[end:]
-    return _copied(input, Part(value, spread), sizes)
-
-
-@handles(also=[F.unfold])
-def _columns(
-    input: torch.Tensor,
-    kernel_size: object,
-    dilation: object = 1,
-    padding: object = 0,
-    stride: object = 1,
-) -> torch.Tensor:
-    value, window = required(part_of(input))
-    sizes, gaps, margins, steps = (
-        (integers((each,)) * 2)[:4] for each in (kernel_size, dilation, padding, stride)
-    )
-    is_plain = set(gaps) == {1} and set(margins) == {0} and input.is_floating_point()
-    if not is_plain or (rank := len(window.shape)) not in (3, 4):
-        raise Unsupported
-    if any(each[:2] != each[-2:] or len(each) < 2 for each in (sizes, steps)):
-        raise Unsupported
-    for number in (0, 1):
-        unfolded = required(_unfold(window, rank - 2 + number, sizes[number], steps[number]))
-        assert isinstance(unfolded, Window)
-        window = unfolded
-    window = window.permuted((*range(rank - 2), -2, -1, -4, -3))
-    shape = *window.shape[:-5], math.prod(window.shape[-5:-2]), math.prod(window.shape[-2:])
-    return _copied(input, Part(value, window), shape)
