@@ -211,7 +211,7 @@ def test_the_inexact_blur_is_accepted_with_a_note(version, num_workers, folder, 
     loader = DataLoader(ImageFolder(folder, blur), 12, num_workers=num_workers, device=device)
     result = assert_verifies(loader, 2)
     assert result.largest_difference == 1
-    assert "GaussianBlur" in str(result)
+    assert "gaussian_blur" in str(result)
 
 
 @pytest.mark.parametrize("transform", [FIXED, RANDOM], ids=["fixed", "random"])

@@ -1,6 +1,7 @@
 """The traced route's side of torch's workers: it starts the tracing, and ends each batch."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -27,6 +28,7 @@ from torchdali._tracing.probe import distrusted_steps
 from torchdali._tracing.proxies import recording
 from torchdali._tracing.proxies.survivors import Survivors
 from torchdali._tracing.proxies.tensors import made
+from torchdali._tracing.reasons import FIRST_IMAGES
 from torchdali._tracing.tracer import Tally, Tracer, state
 from torchdali._tracing.transport.batches import Manifest, RenderRequest, TracedBatch
 from torchdali._tracing.transport.packing import Packer
@@ -46,6 +48,10 @@ _HOOKS = (
     tensor_hooks,
     timm_params,
 )
+
+
+# After this many batches without any image, only the hooks that count images stay on.
+_IMAGELESS_BATCHES = 8
 
 
 class TracingCollate:
@@ -73,6 +79,7 @@ class TracingCollate:
         self._survivors = Survivors()
         self._latest: TracedBatch | None = None  # Without workers, until `tracing` ends.
         self._unclaimed_opens = 0
+        self._batches_until_idle: float = _IMAGELESS_BATCHES
         # The batches that each worker has made, so that the main process need not wait to find out.
         self.made = torch.zeros(max(loader.num_workers, 1), dtype=torch.int64, device="cpu")
         if self._has_workers:
@@ -85,9 +92,12 @@ class TracingCollate:
         _keep_heap()
         self._start()
 
-    @contextlib.contextmanager
-    def tracing(self) -> Iterator[None]:
+    def tracing(self) -> contextlib.AbstractContextManager[None]:
         """For a loader without workers. It ends once torch has let go of the batch's samples."""
+        return self._recording() if self._batches_until_idle else self._tracer.counting()
+
+    @contextlib.contextmanager
+    def _recording(self) -> Iterator[None]:
         outer = state.tracer, made.stand_ins
         self._start()
         try:
@@ -124,11 +134,36 @@ class TracingCollate:
         if not self._is_iterable:
             self._survivors.realise_all(self._tracer.tally)
 
-    def __call__(self, samples: Any) -> TracedBatch:
-        tracer, work = self._tracer, None
+    def __call__(self, samples: Any) -> object:
+        """Gives a TracedBatch or, while the dataset has no images, the batch alone."""
         patching.patch_new_modules()
+        if self._batches_until_idle:
+            traced = self._traced(self._collate, samples)
+            self._note_images(traced.manifest.tally.images)
+            return traced
+        batch = self._collate(samples)
+        if not (images := self._tracer.tally.images):
+            return batch
+        self._tracer.tally.undeferred[FIRST_IMAGES] += images
+        traced = self._traced(lambda collated: collated, batch)
+        self._latest, self._batches_until_idle = None, math.inf
+        if self._has_workers:
+            self._tracer.stop()
+            self._start()
+        return traced
+
+    def _note_images(self, count: int) -> None:
+        self._batches_until_idle = math.inf if count else self._batches_until_idle - 1
+        if self._has_workers and not self._batches_until_idle:
+            state.tracer = None
+            patching.uninstall()
+            self.arrays.stop()
+            self._tracer.start()
+
+    def _traced(self, collate: Callable[[object], object], samples: object) -> TracedBatch:
+        tracer, work = self._tracer, None
         try:
-            batch = self._collate(samples)
+            batch = collate(samples)
             self.arrays.end_batch(batch, self._survivors)
             if tracer.has_deferred or self._survivors or not self._has_workers or living():
                 batch, work = self._pack(batch)

@@ -13,6 +13,7 @@ MADE_REAL = "numpy's conversion to a real array"
 ODD_JPEGS = "progressive, CMYK or damaged JPEG files"
 OTHER_THREADS = "files that other threads opened"
 PAUSED = "files that were opened while tracing was paused"
+FIRST_IMAGES = "files that followed several batches without any"
 LARGE_JPEGS = "JPEG files above the main process's MAX_IMAGE_PIXELS"
 TRACE_ARRAYS = "give the loader trace_arrays=True, or `torchdali run` --trace-arrays"
 # With trace_arrays, what reads an image's array interface is beyond the reach of a hook.
@@ -26,6 +27,7 @@ _ADVICE = [
     ("replaced", "", "remove the replacement, or make that change in a transform of your own"),
     ("MAX_IMAGE_PIXELS", "", "set that limit in the main process too"),
     ("was paused", "", "it pauses while most images need their pixels, for the reasons given"),
+    ("without any", "", "later ones are accelerated, so nothing needs to change"),
     ("other threads", "", "open them in the thread that calls the dataset"),
     ("^progressive, ", "", "save them again as baseline RGB JPEGs; `torchdali check` lists them"),
     (r"^\w+ masks$", "", "masks are quick to decode, so nothing needs to change"),

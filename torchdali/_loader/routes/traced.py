@@ -160,7 +160,9 @@ class TracedEpoch(StockEpoch):
             except Exception as error:
                 self._early.append(_Fetched(without_frames(error), owed, state))
 
-    def _bring(self, traced: TracedBatch) -> Any:
+    def _bring(self, traced: object) -> Any:
+        if not isinstance(traced, TracedBatch):
+            return self._bring_others(traced)
         batch, manifest = traced
         work = manifest.work
         if work is None:

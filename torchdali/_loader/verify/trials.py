@@ -26,10 +26,13 @@ from torchdali._loader.verify.comparing import Difference, Part, first_differenc
 from torchdali._loader.verify.replaying import Positioned, Replay, Replayed
 from torchdali._loader.verify.snapshot import Snapshot, holds_running_iterator
 from torchdali._loader.wrapping import arguments_of
+from torchdali._tracing.hooks.colours import BLUR
 
 _BATCHING = ("batch_size", "drop_last", "sampler", "batch_sampler", "shuffle")
-# The blur changes under one value in a thousand, which a later resize or warp spreads.
-_MOST_BLURRED_SHARE = 0.01
+# An inexact step on bytes changes few values, which a later resize or warp spreads. One on floats
+# changes the last bits of many.
+_MOST_INEXACT_SHARE = 0.01
+_MOST_FLOAT_ERROR = 1e-4
 
 
 @dataclass(frozen=True)
@@ -130,6 +133,7 @@ class _Trials:
         self._snapshot = Snapshot(*self._arguments.values())
         self._route = "stock"
         self._skipped = False
+        self._inexact: list[str] = []
         self._seed = 0
         self._notes: list[str] = []
         if not loader.in_order and loader.num_workers:
@@ -172,15 +176,16 @@ class _Trials:
                 "numpy.random.default_rng() without a seed, or the clock"
             )
             return self._verdict(*unsteady, theirs, repeatable=False)
-        if found and not self._is_only_the_blur(found, reference):
+        inexact = self._inexact
+        if found and not self._is_only_inexact(found, reference):
             return self._verdict(*found[0], theirs)
         if theirs.error is not None:
             raise theirs.error
         largest = max((difference.largest or 0 for _, difference in found), default=None)
         if found:
             self._notes.append(
-                f"torchvision's GaussianBlur, the one inexact operation, changed a few values by "
-                f"up to {largest:.6g}; without that step, the batches are identical"
+                f"inexact steps ({', '.join(inexact)}) changed values by up to {largest:.6g}; "
+                "apart from them, the batches are identical"
             )
         count = len(theirs.batches)
         return Verification(
@@ -234,11 +239,14 @@ class _Trials:
                 return Difference(f"the memory format is not {wanted}", path)
         return None
 
-    def _is_only_the_blur(
+    def _is_only_inexact(
         self, found: list[tuple[int, Difference]], reference: Callable[[], _Run]
     ) -> bool:
-        if self._route != "traced" or any(d.share > _MOST_BLURRED_SHARE for _, d in found):
+        if not self._inexact or not all(_is_slight(difference) for _, difference in found):
             return False
+        if self._inexact != [BLUR]:
+            self._options = self._options.replace(exact=True)
+            return not any(self._differences(self._run_ours(), reference()))
         self._arguments["worker_init_fn"] = WorkerWithoutBlur(self._arguments["worker_init_fn"])
         with without_blur():
             theirs, ours = reference(), self._run_ours()
@@ -279,6 +287,7 @@ class _Trials:
         run = self._run(trial, lambda batch: _Batch(list(take_apart(batch))))
         report = trial.report()
         self._route, self._skipped = report.route, bool(report.skipped)
+        self._inexact = sorted(report.inexact)
         if trial._sampling.latest is not None:
             self._seed = trial._sampling.latest.seed_for_this_rank()
         return run
@@ -329,6 +338,11 @@ class _Trials:
             except Exception as error:
                 run.error = without_frames(error)  # They would keep the workers alive.
         return run
+
+
+def _is_slight(difference: Difference) -> bool:
+    is_tiny = difference.largest is not None and difference.largest <= _MOST_FLOAT_ERROR
+    return is_tiny or difference.share <= _MOST_INEXACT_SHARE
 
 
 class _Noting:

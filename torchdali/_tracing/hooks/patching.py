@@ -49,10 +49,12 @@ class _Patch:
         self._codes: dict[tuple[_Hook, ...], types.CodeType] = {(): function.__code__}
         self._current = function.__code__
         self._recorder: _Hook | None = None  # As registered.
+        self._active: dict[tuple[bool, bool], tuple[_Hook, ...]] = {}  # By what is installed.
         self.passes_on = False
 
     def add(self, purpose: Purpose, hook: _Hook) -> None:
         self.hooks[purpose] = hook
+        self._active.clear()
         if purpose is Purpose.RECORDING:
             self._recorder = hook
 
@@ -66,13 +68,17 @@ class _Patch:
             name = f"defaults of {home}.{self.function.__qualname__}"
         self.passes_on = name is not None
         self.hooks[Purpose.RECORDING] = self._recorder if name is None else _pass_on(name)
+        self._active.clear()
 
     def update(self) -> None:
         """Gives the function the hooks of the purposes that are installed."""
         function, original = self.function, self.original
         original.__defaults__ = function.__defaults__
         original.__kwdefaults__ = function.__kwdefaults__
-        hooks = tuple(hook for purpose, hook in sorted(self.hooks.items()) if _is_on(purpose))
+        installed = _tracers > 0, _counters > 0
+        if (hooks := self._active.get(installed)) is None:
+            hooks = tuple(hook for purpose, hook in sorted(self.hooks.items()) if _is_on(purpose))
+            self._active[installed] = hooks
         if function.__code__ is not self._current:  # The user has swapped it too.
             hooks = ()
         else:
@@ -106,7 +112,9 @@ def _pass_on(name: str) -> _Hook:
 
 
 _waiting: list[tuple[str, str, Purpose, _Hook]] = []  # For their modules to be imported.
+_awaited: set[str] = set()  # Those modules.
 _patches: dict[Function, _Patch] = {}
+_counting: set[_Patch] = set()  # The patches that have a hook for counting.
 _tracers = _counters = 0
 _lock = threading.RLock()
 _survey: Survey | None = None
@@ -133,6 +141,7 @@ def intercepts(
 
     def register(hook: _AnyHook) -> _AnyHook:
         _waiting.append((module, name, purpose, hook))
+        _awaited.add(module)
         registered.append((module, name))
         return hook
 
@@ -141,14 +150,19 @@ def intercepts(
 
 def patch_new_modules() -> None:
     global _survey
+    if sys.modules.keys().isdisjoint(_awaited):
+        return
     with _lock:
         for entry in [entry for entry in _waiting if entry[0] in sys.modules]:
             _waiting.remove(entry)
+            _awaited.discard(entry[0])
             module, name, purpose, hook = entry
             function = find_original(module, name)
             if function is not None and function.__closure__ is None:
                 patch = _patches.get(function) or _patches.setdefault(function, _Patch(function))
                 patch.add(purpose, hook)
+                if purpose is Purpose.COUNTING:
+                    _counting.add(patch)
                 patch.update()
                 _survey = None
 
@@ -224,9 +238,8 @@ def _add_users(tracers: int = 0, counters: int = 0) -> None:
         before = bool(_tracers), bool(_counters)
         _tracers, _counters = _tracers + tracers, _counters + counters
         if (bool(_tracers), bool(_counters)) != before:
-            for patch in _patches.values():
-                if tracers or Purpose.COUNTING in patch.hooks:
-                    patch.update()
+            for patch in _patches.values() if tracers else _counting:
+                patch.update()
 
 
 os.register_at_fork(
