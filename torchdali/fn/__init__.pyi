@@ -33,105 +33,155 @@ _Floats: TypeAlias = _Float | Sequence[_Floats] | NDArray[Any] | torch.Tensor
 _Text: TypeAlias = str | PathLike[str]
 _DType: TypeAlias = DALIDataType | torch.dtype | DTypeLike
 
-def crop(
-    data: _Input,
-    /,
+def external_source(
+    source: Any = None,
+    num_outputs: _Int | None = None,
     *,
-    crop: _Floats | DataNode | None = None,
-    crop_d: _Float | DataNode | None = None,
-    crop_h: _Float | DataNode | None = None,
-    crop_w: _Float | DataNode | None = None,
-    crop_pos_x: _Float | DataNode | None = 0.5,
-    crop_pos_y: _Float | DataNode | None = 0.5,
-    crop_pos_z: _Float | DataNode | None = 0.5,
-    rounding: Literal["round", "truncate"] | str | None = "round",
-    out_of_bounds_policy: Literal[
-        "error",
-        "trim_to_shape",
-        "pad",
-        "constant",
-        "edge",
-        "clamp",
-        "reflect",
-        "reflect_1001",
-        "reflect_101",
-        "wrap",
-    ]
-    | str
-    | None = "error",
-    fill_values: _Floats | None = (0.0,),
-    dtype: _DType | None = None,
+    cycle: Any = None,
+    layout: _Text | Sequence[_Text] | None = None,
+    dtype: _DType | Sequence[_DType] | None = None,
+    ndim: _Ints | None = None,
+    batch: bool | None = True,
+    batch_info: bool | None = False,
+    parallel: bool | None = False,
+    prefetch_queue_depth: _Int | None = 1,
+    repeat_last: bool | None = False,
+    cuda_stream: Any = None,
     device: str | None = None,
     name: str | None = None,
     seed: _Int | None = None,
     preserve: bool = False,
-    output_dtype: Any = None,
-    image_type: Any = None,
+    no_copy: Any = None,
+    use_copy_kernel: Any = None,
+    blocking: Any = None,
     bytes_per_sample_hint: Any = None,
-) -> DataNode:
-    """Cuts a window of a given size, whose position is a share of the room that it has.
+) -> DataNode | Any:
+    """Batches from a callable or an iterable `source`, or else from `Pipeline.feed_input`.
 
-    Unlike DALI: A depth is refused, not ignored, unless the data are volumes, or FHWC frames.
+    With `parallel`, the class under `ops` has `batch=False` as its default.
+
+    Unlike DALI: Data is always copied, on `cuda_stream` or else torch's current stream.
     """
 
-def slice(
-    data: _Input,
-    anchor: _Input | None = None,
-    _shape: _Input | None = None,
-    /,
-    *,
-    start: _Ints | DataNode | None = None,
-    rel_start: _Floats | DataNode | None = None,
-    end: _Ints | DataNode | None = None,
-    rel_end: _Floats | DataNode | None = None,
-    shape: _Ints | DataNode | None = None,
-    rel_shape: _Floats | DataNode | None = None,
-    axes: _Ints | DataNode | None = None,
-    axis_names: _Text | None = None,
-    normalized_anchor: bool | None = True,
-    normalized_shape: bool | None = True,
-    out_of_bounds_policy: Literal[
-        "error",
-        "trim_to_shape",
-        "pad",
-        "constant",
-        "edge",
-        "clamp",
-        "reflect",
-        "reflect_1001",
-        "reflect_101",
-        "wrap",
-    ]
-    | str
-    | None = "error",
-    fill_values: _Floats | None = (0.0,),
-    dtype: _DType | None = None,
+def python_function(
+    *inputs: _Input,
+    function: Any,
+    num_outputs: _Int | None = 1,
+    batch_processing: bool | None = False,
+    output_layouts: _Text | Sequence[_Text] | None = None,
     device: str | None = None,
     name: str | None = None,
     seed: _Int | None = None,
     preserve: bool = False,
-    output_dtype: Any = None,
-    image_type: Any = None,
     bytes_per_sample_hint: Any = None,
-) -> DataNode:
-    """Cuts a window along any axes (by default width, then height), in pixels or in shares."""
+) -> DataNode | Any:
+    """Calls a function on each sample, or on lists of them: numpy arrays, or on a GPU CuPy's."""
 
-def flip(
+def torch_python_function(
+    *inputs: _Input,
+    function: Any,
+    num_outputs: _Int | None = 1,
+    batch_processing: bool | None = False,
+    output_layouts: _Text | Sequence[_Text] | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode | Any:
+    """The same with torch tensors. It is also in `plugin.pytorch.fn`."""
+
+def spectrogram(
     data: _Input,
     /,
     *,
-    horizontal: _Int | DataNode | None = 1,
-    vertical: _Int | DataNode | None = 0,
-    depthwise: _Int | DataNode | None = 0,
+    nfft: _Int | None = None,
+    window_length: _Int | None = 512,
+    window_step: _Int | None = 256,
+    window_fn: _Floats | None = None,
+    power: _Int | None = 2,
+    center_windows: bool | None = True,
+    reflect_padding: bool | None = True,
+    layout: Literal["ft", "tf"] | str | None = "ft",
     device: str | None = None,
     name: str | None = None,
     seed: _Int | None = None,
     preserve: bool = False,
     bytes_per_sample_hint: Any = None,
 ) -> DataNode:
-    """Mirrors along the chosen axes."""
+    """The magnitudes of a short-time Fourier transform of one channel, to the given power."""
 
-numpy_reader = torchdali.fn.readers.numpy
+def power_spectrum(
+    data: _Input,
+    /,
+    *,
+    nfft: _Int | None = None,
+    axis: _Int | None = -1,
+    power: _Int | None = 2,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """The magnitudes of the Fourier transform along an axis, to the given power.
+
+    Unlike DALI: It also runs on the GPU.
+    """
+
+def mel_filter_bank(
+    data: _Input,
+    /,
+    *,
+    nfilter: _Int | None = 128,
+    sample_rate: _Float | None = 44100.0,
+    freq_low: _Float | None = 0.0,
+    freq_high: _Float | None = 0.0,
+    mel_formula: Literal["slaney", "htk"] | str | None = "slaney",
+    normalize: bool | None = True,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Sums the frequency axis ('f', or else the last but one) into triangular mel bands."""
+
+def to_decibels(
+    data: _Input,
+    /,
+    *,
+    multiplier: _Float | None = 10.0,
+    reference: _Float | None = None,
+    cutoff_db: _Float | None = -200.0,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Gives multiplier * log10(x / reference), and at least `cutoff_db`.
+
+    The reference is by default each sample's greatest value.
+    """
+
+def mfcc(
+    data: _Input,
+    /,
+    *,
+    n_mfcc: _Int | None = 20,
+    axis: _Int | None = 0,
+    dct_type: _Int | None = 2,
+    normalize: bool | None = False,
+    lifter: _Float | None = 0.0,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """The first coefficients of a cosine transform along an axis of mel bands in decibels."""
+
 audio_decoder = torchdali.fn.decoders.audio
 
 def audio_resample(
@@ -183,12 +233,47 @@ def preemphasis_filter(
 ) -> DataNode:
     """Gives x[t] - preemph_coeff * x[t - 1]. `border` says what comes before the first element."""
 
-def gaussian_blur(
-    data: _Input,
+def bb_flip(
+    boxes: _Input,
     /,
     *,
-    sigma: _Floats | DataNode | None = (0.0,),
-    window_size: _Ints | DataNode | None = (0,),
+    horizontal: _Int | DataNode | None = 1,
+    vertical: _Int | DataNode | None = 0,
+    ltrb: bool | None = False,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Mirrors boxes in the unit square. They are (x, y, w, h), or two corners with `ltrb`."""
+
+def coord_flip(
+    points: _Input,
+    /,
+    *,
+    flip_x: _Int | DataNode | None = 1,
+    flip_y: _Int | DataNode | None = 0,
+    flip_z: _Int | DataNode | None = 0,
+    center_x: _Float | DataNode | None = 0.5,
+    center_y: _Float | DataNode | None = 0.5,
+    center_z: _Float | DataNode | None = 0.5,
+    layout: _Text | None = "",
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Mirrors points about a centre. `layout` orders their coordinates, by default as "xyz"."""
+
+def coord_transform(
+    points: _Input,
+    /,
+    *,
+    M: _Floats | DataNode | None = None,
+    T: _Floats | DataNode | None = None,
+    MT: _Floats | DataNode | None = None,
     dtype: _DType | None = None,
     device: str | None = None,
     name: str | None = None,
@@ -196,7 +281,10 @@ def gaussian_blur(
     preserve: bool = False,
     bytes_per_sample_hint: Any = None,
 ) -> DataNode:
-    """Blurs along all axes but frames and channels. Either argument may follow from the other."""
+    """Gives `M @ point + T` for each point along the last axis, by default as float32.
+
+    `MT` is `M` with `T` as a last column, as `transforms.*` make it.
+    """
 
 def random_bbox_crop(
     boxes: _Input,
@@ -259,7 +347,22 @@ def box_encoder(
     without a box has the label 0, and itself or zeros as its box.
     """
 
-coco_reader = torchdali.fn.readers.coco
+transform_translation = torchdali.fn.transforms.translation
+
+def gaussian_blur(
+    data: _Input,
+    /,
+    *,
+    sigma: _Floats | DataNode | None = (0.0,),
+    window_size: _Ints | DataNode | None = (0,),
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Blurs along all axes but frames and channels. Either argument may follow from the other."""
 
 def color_twist(
     data: _Input,
@@ -415,152 +518,103 @@ def lookup_table(
 ) -> DataNode:
     """Maps integers from 0 to 65535 to values, and any without a key to `default_value`."""
 
-def bb_flip(
-    boxes: _Input,
+def crop(
+    data: _Input,
+    /,
+    *,
+    crop: _Floats | DataNode | None = None,
+    crop_d: _Float | DataNode | None = None,
+    crop_h: _Float | DataNode | None = None,
+    crop_w: _Float | DataNode | None = None,
+    crop_pos_x: _Float | DataNode | None = 0.5,
+    crop_pos_y: _Float | DataNode | None = 0.5,
+    crop_pos_z: _Float | DataNode | None = 0.5,
+    rounding: Literal["round", "truncate"] | str | None = "round",
+    out_of_bounds_policy: Literal[
+        "error",
+        "trim_to_shape",
+        "pad",
+        "constant",
+        "edge",
+        "clamp",
+        "reflect",
+        "reflect_1001",
+        "reflect_101",
+        "wrap",
+    ]
+    | str
+    | None = "error",
+    fill_values: _Floats | None = (0.0,),
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    output_dtype: Any = None,
+    image_type: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Cuts a window of a given size, whose position is a share of the room that it has.
+
+    Unlike DALI: A depth is refused, not ignored, unless the data are volumes, or FHWC frames.
+    """
+
+def slice(
+    data: _Input,
+    anchor: _Input | None = None,
+    _shape: _Input | None = None,
+    /,
+    *,
+    start: _Ints | DataNode | None = None,
+    rel_start: _Floats | DataNode | None = None,
+    end: _Ints | DataNode | None = None,
+    rel_end: _Floats | DataNode | None = None,
+    shape: _Ints | DataNode | None = None,
+    rel_shape: _Floats | DataNode | None = None,
+    axes: _Ints | DataNode | None = None,
+    axis_names: _Text | None = None,
+    normalized_anchor: bool | None = True,
+    normalized_shape: bool | None = True,
+    out_of_bounds_policy: Literal[
+        "error",
+        "trim_to_shape",
+        "pad",
+        "constant",
+        "edge",
+        "clamp",
+        "reflect",
+        "reflect_1001",
+        "reflect_101",
+        "wrap",
+    ]
+    | str
+    | None = "error",
+    fill_values: _Floats | None = (0.0,),
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    output_dtype: Any = None,
+    image_type: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Cuts a window along any axes (by default width, then height), in pixels or in shares."""
+
+def flip(
+    data: _Input,
     /,
     *,
     horizontal: _Int | DataNode | None = 1,
     vertical: _Int | DataNode | None = 0,
-    ltrb: bool | None = False,
+    depthwise: _Int | DataNode | None = 0,
     device: str | None = None,
     name: str | None = None,
     seed: _Int | None = None,
     preserve: bool = False,
     bytes_per_sample_hint: Any = None,
 ) -> DataNode:
-    """Mirrors boxes in the unit square. They are (x, y, w, h), or two corners with `ltrb`."""
-
-def coord_flip(
-    points: _Input,
-    /,
-    *,
-    flip_x: _Int | DataNode | None = 1,
-    flip_y: _Int | DataNode | None = 0,
-    flip_z: _Int | DataNode | None = 0,
-    center_x: _Float | DataNode | None = 0.5,
-    center_y: _Float | DataNode | None = 0.5,
-    center_z: _Float | DataNode | None = 0.5,
-    layout: _Text | None = "",
-    device: str | None = None,
-    name: str | None = None,
-    seed: _Int | None = None,
-    preserve: bool = False,
-    bytes_per_sample_hint: Any = None,
-) -> DataNode:
-    """Mirrors points about a centre. `layout` orders their coordinates, by default as "xyz"."""
-
-def coord_transform(
-    points: _Input,
-    /,
-    *,
-    M: _Floats | DataNode | None = None,
-    T: _Floats | DataNode | None = None,
-    MT: _Floats | DataNode | None = None,
-    dtype: _DType | None = None,
-    device: str | None = None,
-    name: str | None = None,
-    seed: _Int | None = None,
-    preserve: bool = False,
-    bytes_per_sample_hint: Any = None,
-) -> DataNode:
-    """Gives `M @ point + T` for each point along the last axis, by default as float32.
-
-    `MT` is `M` with `T` as a last column, as `transforms.*` make it.
-    """
-
-def constant(
-    *,
-    fdata: _Floats | None = None,
-    idata: _Ints | None = None,
-    shape: _Ints | None = None,
-    layout: _Text | None = "",
-    dtype: _DType | None = None,
-    device: str | None = None,
-    name: str | None = None,
-    seed: _Int | None = None,
-    preserve: bool = False,
-    bytes_per_sample_hint: Any = None,
-) -> DataNode:
-    """The same values for every sample. A lone value fills the shape."""
-
-def zeros(
-    *,
-    shape: _Ints | DataNode | None = None,
-    dtype: _DType | None = DALIDataType.INT32,
-    layout: _Text | None = None,
-    device: str | None = None,
-    name: str | None = None,
-    seed: _Int | None = None,
-    preserve: bool = False,
-    bytes_per_sample_hint: Any = None,
-) -> DataNode:
-    """Zeros of a shape; by default a scalar."""
-
-def ones(
-    *,
-    shape: _Ints | DataNode | None = None,
-    dtype: _DType | None = DALIDataType.INT32,
-    layout: _Text | None = None,
-    device: str | None = None,
-    name: str | None = None,
-    seed: _Int | None = None,
-    preserve: bool = False,
-    bytes_per_sample_hint: Any = None,
-) -> DataNode:
-    """Ones of a shape; by default a scalar."""
-
-def zeros_like(
-    data_like: _Input,
-    /,
-    *,
-    dtype: _DType | None = None,
-    device: str | None = None,
-    name: str | None = None,
-    seed: _Int | None = None,
-    preserve: bool = False,
-    bytes_per_sample_hint: Any = None,
-) -> DataNode:
-    """Zeros of the input's shape."""
-
-def ones_like(
-    data_like: _Input,
-    /,
-    *,
-    dtype: _DType | None = None,
-    device: str | None = None,
-    name: str | None = None,
-    seed: _Int | None = None,
-    preserve: bool = False,
-    bytes_per_sample_hint: Any = None,
-) -> DataNode:
-    """Ones of the input's shape."""
-
-def full(
-    fill_value: _Input,
-    /,
-    *,
-    shape: _Ints | DataNode | None = None,
-    layout: _Text | None = None,
-    device: str | None = None,
-    name: str | None = None,
-    seed: _Int | None = None,
-    preserve: bool = False,
-    bytes_per_sample_hint: Any = None,
-) -> DataNode:
-    """Broadcasts the input to a shape."""
-
-def full_like(
-    data_like: _Input,
-    fill_value: _Input,
-    /,
-    *,
-    device: str | None = None,
-    name: str | None = None,
-    seed: _Int | None = None,
-    preserve: bool = False,
-    bytes_per_sample_hint: Any = None,
-) -> DataNode:
-    """Broadcasts the second input to the shape and type of the first."""
+    """Mirrors along the chosen axes."""
 
 image_decoder = torchdali.fn.decoders.image
 image_decoder_crop = torchdali.fn.decoders.image_crop
@@ -582,68 +636,6 @@ def peek_image_shape(
     bytes_per_sample_hint: Any = None,
 ) -> DataNode:
     """The height, width and channels that decoding would give, from the header alone."""
-
-def external_source(
-    source: Any = None,
-    num_outputs: _Int | None = None,
-    *,
-    cycle: Any = None,
-    layout: _Text | Sequence[_Text] | None = None,
-    dtype: _DType | Sequence[_DType] | None = None,
-    ndim: _Ints | None = None,
-    batch: bool | None = True,
-    batch_info: bool | None = False,
-    parallel: bool | None = False,
-    prefetch_queue_depth: _Int | None = 1,
-    repeat_last: bool | None = False,
-    cuda_stream: Any = None,
-    device: str | None = None,
-    name: str | None = None,
-    seed: _Int | None = None,
-    preserve: bool = False,
-    no_copy: Any = None,
-    use_copy_kernel: Any = None,
-    blocking: Any = None,
-    bytes_per_sample_hint: Any = None,
-) -> DataNode | Any:
-    """Batches from a callable or an iterable `source`, or else from `Pipeline.feed_input`.
-
-    With `parallel`, the class under `ops` has `batch=False` as its default.
-
-    Unlike DALI: Data is always copied, on `cuda_stream` or else torch's current stream.
-    """
-
-file_reader = torchdali.fn.readers.file
-
-def python_function(
-    *inputs: _Input,
-    function: Any,
-    num_outputs: _Int | None = 1,
-    batch_processing: bool | None = False,
-    output_layouts: _Text | Sequence[_Text] | None = None,
-    device: str | None = None,
-    name: str | None = None,
-    seed: _Int | None = None,
-    preserve: bool = False,
-    bytes_per_sample_hint: Any = None,
-) -> DataNode | Any:
-    """Calls a function on each sample, or on lists of them: numpy arrays, or on a GPU CuPy's."""
-
-def torch_python_function(
-    *inputs: _Input,
-    function: Any,
-    num_outputs: _Int | None = 1,
-    batch_processing: bool | None = False,
-    output_layouts: _Text | Sequence[_Text] | None = None,
-    device: str | None = None,
-    name: str | None = None,
-    seed: _Int | None = None,
-    preserve: bool = False,
-    bytes_per_sample_hint: Any = None,
-) -> DataNode | Any:
-    """The same with torch tensors. It is also in `plugin.pytorch.fn`."""
-
-transform_translation = torchdali.fn.transforms.translation
 
 def crop_mirror_normalize(
     data: _Input,
@@ -794,12 +786,6 @@ def erase(
 ) -> DataNode:
     """Fills regions, which `anchor` and `shape` list one after another. Other axes are whole."""
 
-uniform = torchdali.fn.random.uniform
-normal_distribution = torchdali.fn.random.normal
-coin_flip = torchdali.fn.random.coin_flip
-tfrecord_reader = torchdali.fn.readers.tfrecord
-mxnet_reader = torchdali.fn.readers.mxnet
-
 def resize(
     data: _Input,
     /,
@@ -937,6 +923,156 @@ def roi_random_crop(
 
     Unlike DALI: A region that ends before it starts, or a negative `crop_shape`, is refused.
     """
+
+def warp_affine(
+    data: _Input,
+    mtx: _Input | None = None,
+    /,
+    *,
+    matrix: _Floats | DataNode | None = None,
+    inverse_map: bool | None = True,
+    size: _Floats | DataNode | None = None,
+    fill_value: _Float | None = None,
+    interp_type: DALIInterpType | None = DALIInterpType.INTERP_LINEAR,
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    output_dtype: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Warps by a matrix from output to input or, without `inverse_map`, the other way round.
+
+    Without a `fill_value`, edge pixels repeat outwards.
+    """
+
+def rotate(
+    data: _Input,
+    /,
+    *,
+    angle: _Float | DataNode,
+    axis: _Floats | DataNode | None = None,
+    keep_size: bool | None = False,
+    size: _Floats | DataNode | None = None,
+    fill_value: _Float | None = None,
+    interp_type: DALIInterpType | None = DALIInterpType.INTERP_LINEAR,
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    output_dtype: Any = None,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Turns counter-clockwise by degrees; volumes turn about `axis`. The canvas grows to fit.
+
+    Unlike DALI: With an angle for each frame, it needs `size` or `keep_size`.
+    """
+
+numpy_reader = torchdali.fn.readers.numpy
+coco_reader = torchdali.fn.readers.coco
+file_reader = torchdali.fn.readers.file
+tfrecord_reader = torchdali.fn.readers.tfrecord
+mxnet_reader = torchdali.fn.readers.mxnet
+
+def constant(
+    *,
+    fdata: _Floats | None = None,
+    idata: _Ints | None = None,
+    shape: _Ints | None = None,
+    layout: _Text | None = "",
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """The same values for every sample. A lone value fills the shape."""
+
+def zeros(
+    *,
+    shape: _Ints | DataNode | None = None,
+    dtype: _DType | None = DALIDataType.INT32,
+    layout: _Text | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Zeros of a shape; by default a scalar."""
+
+def ones(
+    *,
+    shape: _Ints | DataNode | None = None,
+    dtype: _DType | None = DALIDataType.INT32,
+    layout: _Text | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Ones of a shape; by default a scalar."""
+
+def zeros_like(
+    data_like: _Input,
+    /,
+    *,
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Zeros of the input's shape."""
+
+def ones_like(
+    data_like: _Input,
+    /,
+    *,
+    dtype: _DType | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Ones of the input's shape."""
+
+def full(
+    fill_value: _Input,
+    /,
+    *,
+    shape: _Ints | DataNode | None = None,
+    layout: _Text | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Broadcasts the input to a shape."""
+
+def full_like(
+    data_like: _Input,
+    fill_value: _Input,
+    /,
+    *,
+    device: str | None = None,
+    name: str | None = None,
+    seed: _Int | None = None,
+    preserve: bool = False,
+    bytes_per_sample_hint: Any = None,
+) -> DataNode:
+    """Broadcasts the second input to the shape and type of the first."""
+
+uniform = torchdali.fn.random.uniform
+normal_distribution = torchdali.fn.random.normal
+coin_flip = torchdali.fn.random.coin_flip
 
 def cast(
     data: _Input,
@@ -1139,140 +1275,3 @@ def one_hot(
     bytes_per_sample_hint: Any = None,
 ) -> DataNode:
     """Encodes class numbers along a new axis. By default a lone number counts as a scalar."""
-
-def spectrogram(
-    data: _Input,
-    /,
-    *,
-    nfft: _Int | None = None,
-    window_length: _Int | None = 512,
-    window_step: _Int | None = 256,
-    window_fn: _Floats | None = None,
-    power: _Int | None = 2,
-    center_windows: bool | None = True,
-    reflect_padding: bool | None = True,
-    layout: Literal["ft", "tf"] | str | None = "ft",
-    device: str | None = None,
-    name: str | None = None,
-    seed: _Int | None = None,
-    preserve: bool = False,
-    bytes_per_sample_hint: Any = None,
-) -> DataNode:
-    """The magnitudes of a short-time Fourier transform of one channel, to the given power."""
-
-def power_spectrum(
-    data: _Input,
-    /,
-    *,
-    nfft: _Int | None = None,
-    axis: _Int | None = -1,
-    power: _Int | None = 2,
-    device: str | None = None,
-    name: str | None = None,
-    seed: _Int | None = None,
-    preserve: bool = False,
-    bytes_per_sample_hint: Any = None,
-) -> DataNode:
-    """The magnitudes of the Fourier transform along an axis, to the given power.
-
-    Unlike DALI: It also runs on the GPU.
-    """
-
-def mel_filter_bank(
-    data: _Input,
-    /,
-    *,
-    nfilter: _Int | None = 128,
-    sample_rate: _Float | None = 44100.0,
-    freq_low: _Float | None = 0.0,
-    freq_high: _Float | None = 0.0,
-    mel_formula: Literal["slaney", "htk"] | str | None = "slaney",
-    normalize: bool | None = True,
-    device: str | None = None,
-    name: str | None = None,
-    seed: _Int | None = None,
-    preserve: bool = False,
-    bytes_per_sample_hint: Any = None,
-) -> DataNode:
-    """Sums the frequency axis ('f', or else the last but one) into triangular mel bands."""
-
-def to_decibels(
-    data: _Input,
-    /,
-    *,
-    multiplier: _Float | None = 10.0,
-    reference: _Float | None = None,
-    cutoff_db: _Float | None = -200.0,
-    device: str | None = None,
-    name: str | None = None,
-    seed: _Int | None = None,
-    preserve: bool = False,
-    bytes_per_sample_hint: Any = None,
-) -> DataNode:
-    """Gives multiplier * log10(x / reference), and at least `cutoff_db`.
-
-    The reference is by default each sample's greatest value.
-    """
-
-def mfcc(
-    data: _Input,
-    /,
-    *,
-    n_mfcc: _Int | None = 20,
-    axis: _Int | None = 0,
-    dct_type: _Int | None = 2,
-    normalize: bool | None = False,
-    lifter: _Float | None = 0.0,
-    device: str | None = None,
-    name: str | None = None,
-    seed: _Int | None = None,
-    preserve: bool = False,
-    bytes_per_sample_hint: Any = None,
-) -> DataNode:
-    """The first coefficients of a cosine transform along an axis of mel bands in decibels."""
-
-def warp_affine(
-    data: _Input,
-    mtx: _Input | None = None,
-    /,
-    *,
-    matrix: _Floats | DataNode | None = None,
-    inverse_map: bool | None = True,
-    size: _Floats | DataNode | None = None,
-    fill_value: _Float | None = None,
-    interp_type: DALIInterpType | None = DALIInterpType.INTERP_LINEAR,
-    dtype: _DType | None = None,
-    device: str | None = None,
-    name: str | None = None,
-    seed: _Int | None = None,
-    preserve: bool = False,
-    output_dtype: Any = None,
-    bytes_per_sample_hint: Any = None,
-) -> DataNode:
-    """Warps by a matrix from output to input or, without `inverse_map`, the other way round.
-
-    Without a `fill_value`, edge pixels repeat outwards.
-    """
-
-def rotate(
-    data: _Input,
-    /,
-    *,
-    angle: _Float | DataNode,
-    axis: _Floats | DataNode | None = None,
-    keep_size: bool | None = False,
-    size: _Floats | DataNode | None = None,
-    fill_value: _Float | None = None,
-    interp_type: DALIInterpType | None = DALIInterpType.INTERP_LINEAR,
-    dtype: _DType | None = None,
-    device: str | None = None,
-    name: str | None = None,
-    seed: _Int | None = None,
-    preserve: bool = False,
-    output_dtype: Any = None,
-    bytes_per_sample_hint: Any = None,
-) -> DataNode:
-    """Turns counter-clockwise by degrees; volumes turn about `axis`. The canvas grows to fit.
-
-    Unlike DALI: With an angle for each frame, it needs `size` or `keep_size`.
-    """

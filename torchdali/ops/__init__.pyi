@@ -33,133 +33,167 @@ _Floats: TypeAlias = _Float | Sequence[_Floats] | NDArray[Any] | torch.Tensor
 _Text: TypeAlias = str | PathLike[str]
 _DType: TypeAlias = DALIDataType | torch.dtype | DTypeLike
 
-class Crop:
-    """Cuts a window of a given size, whose position is a share of the room that it has.
+class ExternalSource:
+    """Batches from a callable or an iterable `source`, or else from `Pipeline.feed_input`.
 
-    Unlike DALI: A depth is refused, not ignored, unless the data are volumes, or FHWC frames.
+    With `parallel`, the class under `ops` has `batch=False` as its default.
+
+    Unlike DALI: Data is always copied, on `cuda_stream` or else torch's current stream.
+    """
+
+    device: str
+    def __init__(
+        self,
+        source: Any = None,
+        num_outputs: _Int | None = None,
+        *,
+        cycle: Any = None,
+        layout: _Text | Sequence[_Text] | None = None,
+        dtype: _DType | Sequence[_DType] | None = None,
+        ndim: _Ints | None = None,
+        batch: bool | None = True,
+        batch_info: bool | None = False,
+        parallel: bool | None = False,
+        prefetch_queue_depth: _Int | None = 1,
+        repeat_last: bool | None = False,
+        cuda_stream: Any = None,
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        no_copy: Any = None,
+        use_copy_kernel: Any = None,
+        blocking: Any = None,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(self, *, name: str | None = None, **arguments: Any) -> DataNode | Any: ...
+
+class PythonFunction:
+    """Calls a function on each sample, or on lists of them: numpy arrays, or on a GPU CuPy's."""
+
+    device: str
+    def __init__(
+        self,
+        function: Any = ...,
+        num_outputs: _Int | None = 1,
+        *,
+        batch_processing: bool | None = False,
+        output_layouts: _Text | Sequence[_Text] | None = None,
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(
+        self, *inputs: _Input, name: str | None = None, **arguments: Any
+    ) -> DataNode | Any: ...
+
+class TorchPythonFunction:
+    """The same with torch tensors. It is also in `plugin.pytorch.fn`."""
+
+    device: str
+    def __init__(
+        self,
+        function: Any = ...,
+        num_outputs: _Int | None = 1,
+        *,
+        batch_processing: bool | None = False,
+        output_layouts: _Text | Sequence[_Text] | None = None,
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(
+        self, *inputs: _Input, name: str | None = None, **arguments: Any
+    ) -> DataNode | Any: ...
+
+class Spectrogram:
+    """The magnitudes of a short-time Fourier transform of one channel, to the given power."""
+
+    device: str
+    def __init__(
+        self,
+        *,
+        nfft: _Int | None = None,
+        window_length: _Int | None = 512,
+        window_step: _Int | None = 256,
+        window_fn: _Floats | None = None,
+        power: _Int | None = 2,
+        center_windows: bool | None = True,
+        reflect_padding: bool | None = True,
+        layout: Literal["ft", "tf"] | str | None = "ft",
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(
+        self, data: _Input, /, *, name: str | None = None, **arguments: Any
+    ) -> DataNode: ...
+
+class PowerSpectrum:
+    """The magnitudes of the Fourier transform along an axis, to the given power.
+
+    Unlike DALI: It also runs on the GPU.
     """
 
     device: str
     def __init__(
         self,
         *,
-        crop: _Floats | DataNode | None = None,
-        crop_d: _Float | DataNode | None = None,
-        crop_h: _Float | DataNode | None = None,
-        crop_w: _Float | DataNode | None = None,
-        crop_pos_x: _Float | DataNode | None = 0.5,
-        crop_pos_y: _Float | DataNode | None = 0.5,
-        crop_pos_z: _Float | DataNode | None = 0.5,
-        rounding: Literal["round", "truncate"] | str | None = "round",
-        out_of_bounds_policy: Literal[
-            "error",
-            "trim_to_shape",
-            "pad",
-            "constant",
-            "edge",
-            "clamp",
-            "reflect",
-            "reflect_1001",
-            "reflect_101",
-            "wrap",
-        ]
-        | str
-        | None = "error",
-        fill_values: _Floats | None = (0.0,),
-        dtype: _DType | None = None,
+        nfft: _Int | None = None,
+        axis: _Int | None = -1,
+        power: _Int | None = 2,
         device: str | None = None,
         name: str | None = None,
         seed: _Int | None = None,
         preserve: bool = False,
-        output_dtype: Any = None,
-        image_type: Any = None,
         bytes_per_sample_hint: Any = None,
     ) -> None: ...
     def __call__(
-        self,
-        data: _Input,
-        /,
-        *,
-        crop: _Floats | DataNode | None = None,
-        crop_d: _Float | DataNode | None = None,
-        crop_h: _Float | DataNode | None = None,
-        crop_w: _Float | DataNode | None = None,
-        crop_pos_x: _Float | DataNode | None = 0.5,
-        crop_pos_y: _Float | DataNode | None = 0.5,
-        crop_pos_z: _Float | DataNode | None = 0.5,
-        name: str | None = None,
-        **arguments: Any,
+        self, data: _Input, /, *, name: str | None = None, **arguments: Any
     ) -> DataNode: ...
 
-class Slice:
-    """Cuts a window along any axes (by default width, then height), in pixels or in shares."""
+class MelFilterBank:
+    """Sums the frequency axis ('f', or else the last but one) into triangular mel bands."""
 
     device: str
     def __init__(
         self,
         *,
-        start: _Ints | DataNode | None = None,
-        rel_start: _Floats | DataNode | None = None,
-        end: _Ints | DataNode | None = None,
-        rel_end: _Floats | DataNode | None = None,
-        shape: _Ints | DataNode | None = None,
-        rel_shape: _Floats | DataNode | None = None,
-        axes: _Ints | DataNode | None = None,
-        axis_names: _Text | None = None,
-        normalized_anchor: bool | None = True,
-        normalized_shape: bool | None = True,
-        out_of_bounds_policy: Literal[
-            "error",
-            "trim_to_shape",
-            "pad",
-            "constant",
-            "edge",
-            "clamp",
-            "reflect",
-            "reflect_1001",
-            "reflect_101",
-            "wrap",
-        ]
-        | str
-        | None = "error",
-        fill_values: _Floats | None = (0.0,),
-        dtype: _DType | None = None,
+        nfilter: _Int | None = 128,
+        sample_rate: _Float | None = 44100.0,
+        freq_low: _Float | None = 0.0,
+        freq_high: _Float | None = 0.0,
+        mel_formula: Literal["slaney", "htk"] | str | None = "slaney",
+        normalize: bool | None = True,
         device: str | None = None,
         name: str | None = None,
         seed: _Int | None = None,
         preserve: bool = False,
-        output_dtype: Any = None,
-        image_type: Any = None,
         bytes_per_sample_hint: Any = None,
     ) -> None: ...
     def __call__(
-        self,
-        data: _Input,
-        anchor: _Input | None = None,
-        _shape: _Input | None = None,
-        /,
-        *,
-        start: _Ints | DataNode | None = None,
-        rel_start: _Floats | DataNode | None = None,
-        end: _Ints | DataNode | None = None,
-        rel_end: _Floats | DataNode | None = None,
-        shape: _Ints | DataNode | None = None,
-        rel_shape: _Floats | DataNode | None = None,
-        axes: _Ints | DataNode | None = None,
-        name: str | None = None,
-        **arguments: Any,
+        self, data: _Input, /, *, name: str | None = None, **arguments: Any
     ) -> DataNode: ...
 
-class Flip:
-    """Mirrors along the chosen axes."""
+class ToDecibels:
+    """Gives multiplier * log10(x / reference), and at least `cutoff_db`.
+
+    The reference is by default each sample's greatest value.
+    """
 
     device: str
     def __init__(
         self,
         *,
-        horizontal: _Int | DataNode | None = 1,
-        vertical: _Int | DataNode | None = 0,
-        depthwise: _Int | DataNode | None = 0,
+        multiplier: _Float | None = 10.0,
+        reference: _Float | None = None,
+        cutoff_db: _Float | None = -200.0,
         device: str | None = None,
         name: str | None = None,
         seed: _Int | None = None,
@@ -167,18 +201,31 @@ class Flip:
         bytes_per_sample_hint: Any = None,
     ) -> None: ...
     def __call__(
-        self,
-        data: _Input,
-        /,
-        *,
-        horizontal: _Int | DataNode | None = 1,
-        vertical: _Int | DataNode | None = 0,
-        depthwise: _Int | DataNode | None = 0,
-        name: str | None = None,
-        **arguments: Any,
+        self, data: _Input, /, *, name: str | None = None, **arguments: Any
     ) -> DataNode: ...
 
-NumpyReader = torchdali.ops.readers.Numpy
+class MFCC:
+    """The first coefficients of a cosine transform along an axis of mel bands in decibels."""
+
+    device: str
+    def __init__(
+        self,
+        *,
+        n_mfcc: _Int | None = 20,
+        axis: _Int | None = 0,
+        dct_type: _Int | None = 2,
+        normalize: bool | None = False,
+        lifter: _Float | None = 0.0,
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(
+        self, data: _Input, /, *, name: str | None = None, **arguments: Any
+    ) -> DataNode: ...
+
 AudioDecoder = torchdali.ops.decoders.Audio
 
 class AudioResample:
@@ -260,15 +307,81 @@ class PreemphasisFilter:
         **arguments: Any,
     ) -> DataNode: ...
 
-class GaussianBlur:
-    """Blurs along all axes but frames and channels. Either argument may follow from the other."""
+class BbFlip:
+    """Mirrors boxes in the unit square. They are (x, y, w, h), or two corners with `ltrb`."""
 
     device: str
     def __init__(
         self,
         *,
-        sigma: _Floats | DataNode | None = (0.0,),
-        window_size: _Ints | DataNode | None = (0,),
+        horizontal: _Int | DataNode | None = 1,
+        vertical: _Int | DataNode | None = 0,
+        ltrb: bool | None = False,
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(
+        self,
+        boxes: _Input,
+        /,
+        *,
+        horizontal: _Int | DataNode | None = 1,
+        vertical: _Int | DataNode | None = 0,
+        name: str | None = None,
+        **arguments: Any,
+    ) -> DataNode: ...
+
+class CoordFlip:
+    """Mirrors points about a centre. `layout` orders their coordinates, by default as "xyz"."""
+
+    device: str
+    def __init__(
+        self,
+        *,
+        flip_x: _Int | DataNode | None = 1,
+        flip_y: _Int | DataNode | None = 0,
+        flip_z: _Int | DataNode | None = 0,
+        center_x: _Float | DataNode | None = 0.5,
+        center_y: _Float | DataNode | None = 0.5,
+        center_z: _Float | DataNode | None = 0.5,
+        layout: _Text | None = "",
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(
+        self,
+        points: _Input,
+        /,
+        *,
+        flip_x: _Int | DataNode | None = 1,
+        flip_y: _Int | DataNode | None = 0,
+        flip_z: _Int | DataNode | None = 0,
+        center_x: _Float | DataNode | None = 0.5,
+        center_y: _Float | DataNode | None = 0.5,
+        center_z: _Float | DataNode | None = 0.5,
+        name: str | None = None,
+        **arguments: Any,
+    ) -> DataNode: ...
+
+class CoordTransform:
+    """Gives `M @ point + T` for each point along the last axis, by default as float32.
+
+    `MT` is `M` with `T` as a last column, as `transforms.*` make it.
+    """
+
+    device: str
+    def __init__(
+        self,
+        *,
+        M: _Floats | DataNode | None = None,
+        T: _Floats | DataNode | None = None,
+        MT: _Floats | DataNode | None = None,
         dtype: _DType | None = None,
         device: str | None = None,
         name: str | None = None,
@@ -278,11 +391,12 @@ class GaussianBlur:
     ) -> None: ...
     def __call__(
         self,
-        data: _Input,
+        points: _Input,
         /,
         *,
-        sigma: _Floats | DataNode | None = (0.0,),
-        window_size: _Ints | DataNode | None = (0,),
+        M: _Floats | DataNode | None = None,
+        T: _Floats | DataNode | None = None,
+        MT: _Floats | DataNode | None = None,
         name: str | None = None,
         **arguments: Any,
     ) -> DataNode: ...
@@ -364,7 +478,34 @@ class BoxEncoder:
         self, boxes: _Input, labels: _Input, /, *, name: str | None = None, **arguments: Any
     ) -> list[DataNode]: ...
 
-COCOReader = torchdali.ops.readers.COCO
+TransformTranslation = torchdali.ops.transforms.Translation
+
+class GaussianBlur:
+    """Blurs along all axes but frames and channels. Either argument may follow from the other."""
+
+    device: str
+    def __init__(
+        self,
+        *,
+        sigma: _Floats | DataNode | None = (0.0,),
+        window_size: _Ints | DataNode | None = (0,),
+        dtype: _DType | None = None,
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(
+        self,
+        data: _Input,
+        /,
+        *,
+        sigma: _Floats | DataNode | None = (0.0,),
+        window_size: _Ints | DataNode | None = (0,),
+        name: str | None = None,
+        **arguments: Any,
+    ) -> DataNode: ...
 
 class ColorTwist:
     """Turns the hue by degrees, and scales saturation, contrast and brightness."""
@@ -622,228 +763,133 @@ class LookupTable:
         self, data: _Input, /, *, name: str | None = None, **arguments: Any
     ) -> DataNode: ...
 
-class BbFlip:
-    """Mirrors boxes in the unit square. They are (x, y, w, h), or two corners with `ltrb`."""
+class Crop:
+    """Cuts a window of a given size, whose position is a share of the room that it has.
 
-    device: str
-    def __init__(
-        self,
-        *,
-        horizontal: _Int | DataNode | None = 1,
-        vertical: _Int | DataNode | None = 0,
-        ltrb: bool | None = False,
-        device: str | None = None,
-        name: str | None = None,
-        seed: _Int | None = None,
-        preserve: bool = False,
-        bytes_per_sample_hint: Any = None,
-    ) -> None: ...
-    def __call__(
-        self,
-        boxes: _Input,
-        /,
-        *,
-        horizontal: _Int | DataNode | None = 1,
-        vertical: _Int | DataNode | None = 0,
-        name: str | None = None,
-        **arguments: Any,
-    ) -> DataNode: ...
-
-class CoordFlip:
-    """Mirrors points about a centre. `layout` orders their coordinates, by default as "xyz"."""
-
-    device: str
-    def __init__(
-        self,
-        *,
-        flip_x: _Int | DataNode | None = 1,
-        flip_y: _Int | DataNode | None = 0,
-        flip_z: _Int | DataNode | None = 0,
-        center_x: _Float | DataNode | None = 0.5,
-        center_y: _Float | DataNode | None = 0.5,
-        center_z: _Float | DataNode | None = 0.5,
-        layout: _Text | None = "",
-        device: str | None = None,
-        name: str | None = None,
-        seed: _Int | None = None,
-        preserve: bool = False,
-        bytes_per_sample_hint: Any = None,
-    ) -> None: ...
-    def __call__(
-        self,
-        points: _Input,
-        /,
-        *,
-        flip_x: _Int | DataNode | None = 1,
-        flip_y: _Int | DataNode | None = 0,
-        flip_z: _Int | DataNode | None = 0,
-        center_x: _Float | DataNode | None = 0.5,
-        center_y: _Float | DataNode | None = 0.5,
-        center_z: _Float | DataNode | None = 0.5,
-        name: str | None = None,
-        **arguments: Any,
-    ) -> DataNode: ...
-
-class CoordTransform:
-    """Gives `M @ point + T` for each point along the last axis, by default as float32.
-
-    `MT` is `M` with `T` as a last column, as `transforms.*` make it.
+    Unlike DALI: A depth is refused, not ignored, unless the data are volumes, or FHWC frames.
     """
 
     device: str
     def __init__(
         self,
         *,
-        M: _Floats | DataNode | None = None,
-        T: _Floats | DataNode | None = None,
-        MT: _Floats | DataNode | None = None,
+        crop: _Floats | DataNode | None = None,
+        crop_d: _Float | DataNode | None = None,
+        crop_h: _Float | DataNode | None = None,
+        crop_w: _Float | DataNode | None = None,
+        crop_pos_x: _Float | DataNode | None = 0.5,
+        crop_pos_y: _Float | DataNode | None = 0.5,
+        crop_pos_z: _Float | DataNode | None = 0.5,
+        rounding: Literal["round", "truncate"] | str | None = "round",
+        out_of_bounds_policy: Literal[
+            "error",
+            "trim_to_shape",
+            "pad",
+            "constant",
+            "edge",
+            "clamp",
+            "reflect",
+            "reflect_1001",
+            "reflect_101",
+            "wrap",
+        ]
+        | str
+        | None = "error",
+        fill_values: _Floats | None = (0.0,),
         dtype: _DType | None = None,
         device: str | None = None,
         name: str | None = None,
         seed: _Int | None = None,
         preserve: bool = False,
+        output_dtype: Any = None,
+        image_type: Any = None,
         bytes_per_sample_hint: Any = None,
     ) -> None: ...
     def __call__(
         self,
-        points: _Input,
+        data: _Input,
         /,
         *,
-        M: _Floats | DataNode | None = None,
-        T: _Floats | DataNode | None = None,
-        MT: _Floats | DataNode | None = None,
+        crop: _Floats | DataNode | None = None,
+        crop_d: _Float | DataNode | None = None,
+        crop_h: _Float | DataNode | None = None,
+        crop_w: _Float | DataNode | None = None,
+        crop_pos_x: _Float | DataNode | None = 0.5,
+        crop_pos_y: _Float | DataNode | None = 0.5,
+        crop_pos_z: _Float | DataNode | None = 0.5,
         name: str | None = None,
         **arguments: Any,
     ) -> DataNode: ...
 
-class Constant:
-    """The same values for every sample. A lone value fills the shape."""
+class Slice:
+    """Cuts a window along any axes (by default width, then height), in pixels or in shares."""
 
     device: str
     def __init__(
         self,
         *,
-        fdata: _Floats | None = None,
-        idata: _Ints | None = None,
-        shape: _Ints | None = None,
-        layout: _Text | None = "",
+        start: _Ints | DataNode | None = None,
+        rel_start: _Floats | DataNode | None = None,
+        end: _Ints | DataNode | None = None,
+        rel_end: _Floats | DataNode | None = None,
+        shape: _Ints | DataNode | None = None,
+        rel_shape: _Floats | DataNode | None = None,
+        axes: _Ints | DataNode | None = None,
+        axis_names: _Text | None = None,
+        normalized_anchor: bool | None = True,
+        normalized_shape: bool | None = True,
+        out_of_bounds_policy: Literal[
+            "error",
+            "trim_to_shape",
+            "pad",
+            "constant",
+            "edge",
+            "clamp",
+            "reflect",
+            "reflect_1001",
+            "reflect_101",
+            "wrap",
+        ]
+        | str
+        | None = "error",
+        fill_values: _Floats | None = (0.0,),
         dtype: _DType | None = None,
         device: str | None = None,
         name: str | None = None,
         seed: _Int | None = None,
         preserve: bool = False,
-        bytes_per_sample_hint: Any = None,
-    ) -> None: ...
-    def __call__(self, *, name: str | None = None, **arguments: Any) -> DataNode: ...
-
-class Zeros:
-    """Zeros of a shape; by default a scalar."""
-
-    device: str
-    def __init__(
-        self,
-        *,
-        shape: _Ints | DataNode | None = None,
-        dtype: _DType | None = DALIDataType.INT32,
-        layout: _Text | None = None,
-        device: str | None = None,
-        name: str | None = None,
-        seed: _Int | None = None,
-        preserve: bool = False,
-        bytes_per_sample_hint: Any = None,
-    ) -> None: ...
-    def __call__(
-        self, *, shape: _Ints | DataNode | None = None, name: str | None = None, **arguments: Any
-    ) -> DataNode: ...
-
-class Ones:
-    """Ones of a shape; by default a scalar."""
-
-    device: str
-    def __init__(
-        self,
-        *,
-        shape: _Ints | DataNode | None = None,
-        dtype: _DType | None = DALIDataType.INT32,
-        layout: _Text | None = None,
-        device: str | None = None,
-        name: str | None = None,
-        seed: _Int | None = None,
-        preserve: bool = False,
-        bytes_per_sample_hint: Any = None,
-    ) -> None: ...
-    def __call__(
-        self, *, shape: _Ints | DataNode | None = None, name: str | None = None, **arguments: Any
-    ) -> DataNode: ...
-
-class ZerosLike:
-    """Zeros of the input's shape."""
-
-    device: str
-    def __init__(
-        self,
-        *,
-        dtype: _DType | None = None,
-        device: str | None = None,
-        name: str | None = None,
-        seed: _Int | None = None,
-        preserve: bool = False,
-        bytes_per_sample_hint: Any = None,
-    ) -> None: ...
-    def __call__(
-        self, data_like: _Input, /, *, name: str | None = None, **arguments: Any
-    ) -> DataNode: ...
-
-class OnesLike:
-    """Ones of the input's shape."""
-
-    device: str
-    def __init__(
-        self,
-        *,
-        dtype: _DType | None = None,
-        device: str | None = None,
-        name: str | None = None,
-        seed: _Int | None = None,
-        preserve: bool = False,
-        bytes_per_sample_hint: Any = None,
-    ) -> None: ...
-    def __call__(
-        self, data_like: _Input, /, *, name: str | None = None, **arguments: Any
-    ) -> DataNode: ...
-
-class Full:
-    """Broadcasts the input to a shape."""
-
-    device: str
-    def __init__(
-        self,
-        *,
-        shape: _Ints | DataNode | None = None,
-        layout: _Text | None = None,
-        device: str | None = None,
-        name: str | None = None,
-        seed: _Int | None = None,
-        preserve: bool = False,
+        output_dtype: Any = None,
+        image_type: Any = None,
         bytes_per_sample_hint: Any = None,
     ) -> None: ...
     def __call__(
         self,
-        fill_value: _Input,
+        data: _Input,
+        anchor: _Input | None = None,
+        _shape: _Input | None = None,
         /,
         *,
+        start: _Ints | DataNode | None = None,
+        rel_start: _Floats | DataNode | None = None,
+        end: _Ints | DataNode | None = None,
+        rel_end: _Floats | DataNode | None = None,
         shape: _Ints | DataNode | None = None,
+        rel_shape: _Floats | DataNode | None = None,
+        axes: _Ints | DataNode | None = None,
         name: str | None = None,
         **arguments: Any,
     ) -> DataNode: ...
 
-class FullLike:
-    """Broadcasts the second input to the shape and type of the first."""
+class Flip:
+    """Mirrors along the chosen axes."""
 
     device: str
     def __init__(
         self,
         *,
+        horizontal: _Int | DataNode | None = 1,
+        vertical: _Int | DataNode | None = 0,
+        depthwise: _Int | DataNode | None = 0,
         device: str | None = None,
         name: str | None = None,
         seed: _Int | None = None,
@@ -851,7 +897,15 @@ class FullLike:
         bytes_per_sample_hint: Any = None,
     ) -> None: ...
     def __call__(
-        self, data_like: _Input, fill_value: _Input, /, *, name: str | None = None, **arguments: Any
+        self,
+        data: _Input,
+        /,
+        *,
+        horizontal: _Int | DataNode | None = 1,
+        vertical: _Int | DataNode | None = 0,
+        depthwise: _Int | DataNode | None = 0,
+        name: str | None = None,
+        **arguments: Any,
     ) -> DataNode: ...
 
 ImageDecoder = torchdali.ops.decoders.Image
@@ -879,87 +933,6 @@ class PeekImageShape:
     def __call__(
         self, encoded: _Input, /, *, name: str | None = None, **arguments: Any
     ) -> DataNode: ...
-
-class ExternalSource:
-    """Batches from a callable or an iterable `source`, or else from `Pipeline.feed_input`.
-
-    With `parallel`, the class under `ops` has `batch=False` as its default.
-
-    Unlike DALI: Data is always copied, on `cuda_stream` or else torch's current stream.
-    """
-
-    device: str
-    def __init__(
-        self,
-        source: Any = None,
-        num_outputs: _Int | None = None,
-        *,
-        cycle: Any = None,
-        layout: _Text | Sequence[_Text] | None = None,
-        dtype: _DType | Sequence[_DType] | None = None,
-        ndim: _Ints | None = None,
-        batch: bool | None = True,
-        batch_info: bool | None = False,
-        parallel: bool | None = False,
-        prefetch_queue_depth: _Int | None = 1,
-        repeat_last: bool | None = False,
-        cuda_stream: Any = None,
-        device: str | None = None,
-        name: str | None = None,
-        seed: _Int | None = None,
-        preserve: bool = False,
-        no_copy: Any = None,
-        use_copy_kernel: Any = None,
-        blocking: Any = None,
-        bytes_per_sample_hint: Any = None,
-    ) -> None: ...
-    def __call__(self, *, name: str | None = None, **arguments: Any) -> DataNode | Any: ...
-
-FileReader = torchdali.ops.readers.File
-
-class PythonFunction:
-    """Calls a function on each sample, or on lists of them: numpy arrays, or on a GPU CuPy's."""
-
-    device: str
-    def __init__(
-        self,
-        function: Any = ...,
-        num_outputs: _Int | None = 1,
-        *,
-        batch_processing: bool | None = False,
-        output_layouts: _Text | Sequence[_Text] | None = None,
-        device: str | None = None,
-        name: str | None = None,
-        seed: _Int | None = None,
-        preserve: bool = False,
-        bytes_per_sample_hint: Any = None,
-    ) -> None: ...
-    def __call__(
-        self, *inputs: _Input, name: str | None = None, **arguments: Any
-    ) -> DataNode | Any: ...
-
-class TorchPythonFunction:
-    """The same with torch tensors. It is also in `plugin.pytorch.fn`."""
-
-    device: str
-    def __init__(
-        self,
-        function: Any = ...,
-        num_outputs: _Int | None = 1,
-        *,
-        batch_processing: bool | None = False,
-        output_layouts: _Text | Sequence[_Text] | None = None,
-        device: str | None = None,
-        name: str | None = None,
-        seed: _Int | None = None,
-        preserve: bool = False,
-        bytes_per_sample_hint: Any = None,
-    ) -> None: ...
-    def __call__(
-        self, *inputs: _Input, name: str | None = None, **arguments: Any
-    ) -> DataNode | Any: ...
-
-TransformTranslation = torchdali.ops.transforms.Translation
 
 class CropMirrorNormalize:
     """Crops, mirrors, gives scale * (x - mean) / std + shift, casts, and transposes."""
@@ -1200,12 +1173,6 @@ class Erase:
         **arguments: Any,
     ) -> DataNode: ...
 
-Uniform = torchdali.ops.random.Uniform
-NormalDistribution = torchdali.ops.random.Normal
-CoinFlip = torchdali.ops.random.CoinFlip
-TFRecordReader = torchdali.ops.readers.TFRecord
-MXNetReader = torchdali.ops.readers.MXNet
-
 class Resize:
     """Resizes images, sequences or volumes. With `save_attrs` it also gives the input's sizes.
 
@@ -1421,6 +1388,225 @@ class ROIRandomCrop:
         name: str | None = None,
         **arguments: Any,
     ) -> DataNode: ...
+
+class WarpAffine:
+    """Warps by a matrix from output to input or, without `inverse_map`, the other way round.
+
+    Without a `fill_value`, edge pixels repeat outwards.
+    """
+
+    device: str
+    def __init__(
+        self,
+        *,
+        matrix: _Floats | DataNode | None = None,
+        inverse_map: bool | None = True,
+        size: _Floats | DataNode | None = None,
+        fill_value: _Float | None = None,
+        interp_type: DALIInterpType | None = DALIInterpType.INTERP_LINEAR,
+        dtype: _DType | None = None,
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        output_dtype: Any = None,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(
+        self,
+        data: _Input,
+        mtx: _Input | None = None,
+        /,
+        *,
+        matrix: _Floats | DataNode | None = None,
+        size: _Floats | DataNode | None = None,
+        name: str | None = None,
+        **arguments: Any,
+    ) -> DataNode: ...
+
+class Rotate:
+    """Turns counter-clockwise by degrees; volumes turn about `axis`. The canvas grows to fit.
+
+    Unlike DALI: With an angle for each frame, it needs `size` or `keep_size`.
+    """
+
+    device: str
+    def __init__(
+        self,
+        *,
+        angle: _Float | DataNode = ...,
+        axis: _Floats | DataNode | None = None,
+        keep_size: bool | None = False,
+        size: _Floats | DataNode | None = None,
+        fill_value: _Float | None = None,
+        interp_type: DALIInterpType | None = DALIInterpType.INTERP_LINEAR,
+        dtype: _DType | None = None,
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        output_dtype: Any = None,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(
+        self,
+        data: _Input,
+        /,
+        *,
+        angle: _Float | DataNode = ...,
+        axis: _Floats | DataNode | None = None,
+        size: _Floats | DataNode | None = None,
+        name: str | None = None,
+        **arguments: Any,
+    ) -> DataNode: ...
+
+NumpyReader = torchdali.ops.readers.Numpy
+COCOReader = torchdali.ops.readers.COCO
+FileReader = torchdali.ops.readers.File
+TFRecordReader = torchdali.ops.readers.TFRecord
+MXNetReader = torchdali.ops.readers.MXNet
+
+class Constant:
+    """The same values for every sample. A lone value fills the shape."""
+
+    device: str
+    def __init__(
+        self,
+        *,
+        fdata: _Floats | None = None,
+        idata: _Ints | None = None,
+        shape: _Ints | None = None,
+        layout: _Text | None = "",
+        dtype: _DType | None = None,
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(self, *, name: str | None = None, **arguments: Any) -> DataNode: ...
+
+class Zeros:
+    """Zeros of a shape; by default a scalar."""
+
+    device: str
+    def __init__(
+        self,
+        *,
+        shape: _Ints | DataNode | None = None,
+        dtype: _DType | None = DALIDataType.INT32,
+        layout: _Text | None = None,
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(
+        self, *, shape: _Ints | DataNode | None = None, name: str | None = None, **arguments: Any
+    ) -> DataNode: ...
+
+class Ones:
+    """Ones of a shape; by default a scalar."""
+
+    device: str
+    def __init__(
+        self,
+        *,
+        shape: _Ints | DataNode | None = None,
+        dtype: _DType | None = DALIDataType.INT32,
+        layout: _Text | None = None,
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(
+        self, *, shape: _Ints | DataNode | None = None, name: str | None = None, **arguments: Any
+    ) -> DataNode: ...
+
+class ZerosLike:
+    """Zeros of the input's shape."""
+
+    device: str
+    def __init__(
+        self,
+        *,
+        dtype: _DType | None = None,
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(
+        self, data_like: _Input, /, *, name: str | None = None, **arguments: Any
+    ) -> DataNode: ...
+
+class OnesLike:
+    """Ones of the input's shape."""
+
+    device: str
+    def __init__(
+        self,
+        *,
+        dtype: _DType | None = None,
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(
+        self, data_like: _Input, /, *, name: str | None = None, **arguments: Any
+    ) -> DataNode: ...
+
+class Full:
+    """Broadcasts the input to a shape."""
+
+    device: str
+    def __init__(
+        self,
+        *,
+        shape: _Ints | DataNode | None = None,
+        layout: _Text | None = None,
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(
+        self,
+        fill_value: _Input,
+        /,
+        *,
+        shape: _Ints | DataNode | None = None,
+        name: str | None = None,
+        **arguments: Any,
+    ) -> DataNode: ...
+
+class FullLike:
+    """Broadcasts the second input to the shape and type of the first."""
+
+    device: str
+    def __init__(
+        self,
+        *,
+        device: str | None = None,
+        name: str | None = None,
+        seed: _Int | None = None,
+        preserve: bool = False,
+        bytes_per_sample_hint: Any = None,
+    ) -> None: ...
+    def __call__(
+        self, data_like: _Input, fill_value: _Input, /, *, name: str | None = None, **arguments: Any
+    ) -> DataNode: ...
+
+Uniform = torchdali.ops.random.Uniform
+NormalDistribution = torchdali.ops.random.Normal
+CoinFlip = torchdali.ops.random.CoinFlip
 
 class Cast:
     """Converts the type. Halves round away from zero, and what does not fit is clamped."""
@@ -1713,191 +1899,4 @@ class OneHot:
     ) -> None: ...
     def __call__(
         self, data: _Input, /, *, name: str | None = None, **arguments: Any
-    ) -> DataNode: ...
-
-class Spectrogram:
-    """The magnitudes of a short-time Fourier transform of one channel, to the given power."""
-
-    device: str
-    def __init__(
-        self,
-        *,
-        nfft: _Int | None = None,
-        window_length: _Int | None = 512,
-        window_step: _Int | None = 256,
-        window_fn: _Floats | None = None,
-        power: _Int | None = 2,
-        center_windows: bool | None = True,
-        reflect_padding: bool | None = True,
-        layout: Literal["ft", "tf"] | str | None = "ft",
-        device: str | None = None,
-        name: str | None = None,
-        seed: _Int | None = None,
-        preserve: bool = False,
-        bytes_per_sample_hint: Any = None,
-    ) -> None: ...
-    def __call__(
-        self, data: _Input, /, *, name: str | None = None, **arguments: Any
-    ) -> DataNode: ...
-
-class PowerSpectrum:
-    """The magnitudes of the Fourier transform along an axis, to the given power.
-
-    Unlike DALI: It also runs on the GPU.
-    """
-
-    device: str
-    def __init__(
-        self,
-        *,
-        nfft: _Int | None = None,
-        axis: _Int | None = -1,
-        power: _Int | None = 2,
-        device: str | None = None,
-        name: str | None = None,
-        seed: _Int | None = None,
-        preserve: bool = False,
-        bytes_per_sample_hint: Any = None,
-    ) -> None: ...
-    def __call__(
-        self, data: _Input, /, *, name: str | None = None, **arguments: Any
-    ) -> DataNode: ...
-
-class MelFilterBank:
-    """Sums the frequency axis ('f', or else the last but one) into triangular mel bands."""
-
-    device: str
-    def __init__(
-        self,
-        *,
-        nfilter: _Int | None = 128,
-        sample_rate: _Float | None = 44100.0,
-        freq_low: _Float | None = 0.0,
-        freq_high: _Float | None = 0.0,
-        mel_formula: Literal["slaney", "htk"] | str | None = "slaney",
-        normalize: bool | None = True,
-        device: str | None = None,
-        name: str | None = None,
-        seed: _Int | None = None,
-        preserve: bool = False,
-        bytes_per_sample_hint: Any = None,
-    ) -> None: ...
-    def __call__(
-        self, data: _Input, /, *, name: str | None = None, **arguments: Any
-    ) -> DataNode: ...
-
-class ToDecibels:
-    """Gives multiplier * log10(x / reference), and at least `cutoff_db`.
-
-    The reference is by default each sample's greatest value.
-    """
-
-    device: str
-    def __init__(
-        self,
-        *,
-        multiplier: _Float | None = 10.0,
-        reference: _Float | None = None,
-        cutoff_db: _Float | None = -200.0,
-        device: str | None = None,
-        name: str | None = None,
-        seed: _Int | None = None,
-        preserve: bool = False,
-        bytes_per_sample_hint: Any = None,
-    ) -> None: ...
-    def __call__(
-        self, data: _Input, /, *, name: str | None = None, **arguments: Any
-    ) -> DataNode: ...
-
-class MFCC:
-    """The first coefficients of a cosine transform along an axis of mel bands in decibels."""
-
-    device: str
-    def __init__(
-        self,
-        *,
-        n_mfcc: _Int | None = 20,
-        axis: _Int | None = 0,
-        dct_type: _Int | None = 2,
-        normalize: bool | None = False,
-        lifter: _Float | None = 0.0,
-        device: str | None = None,
-        name: str | None = None,
-        seed: _Int | None = None,
-        preserve: bool = False,
-        bytes_per_sample_hint: Any = None,
-    ) -> None: ...
-    def __call__(
-        self, data: _Input, /, *, name: str | None = None, **arguments: Any
-    ) -> DataNode: ...
-
-class WarpAffine:
-    """Warps by a matrix from output to input or, without `inverse_map`, the other way round.
-
-    Without a `fill_value`, edge pixels repeat outwards.
-    """
-
-    device: str
-    def __init__(
-        self,
-        *,
-        matrix: _Floats | DataNode | None = None,
-        inverse_map: bool | None = True,
-        size: _Floats | DataNode | None = None,
-        fill_value: _Float | None = None,
-        interp_type: DALIInterpType | None = DALIInterpType.INTERP_LINEAR,
-        dtype: _DType | None = None,
-        device: str | None = None,
-        name: str | None = None,
-        seed: _Int | None = None,
-        preserve: bool = False,
-        output_dtype: Any = None,
-        bytes_per_sample_hint: Any = None,
-    ) -> None: ...
-    def __call__(
-        self,
-        data: _Input,
-        mtx: _Input | None = None,
-        /,
-        *,
-        matrix: _Floats | DataNode | None = None,
-        size: _Floats | DataNode | None = None,
-        name: str | None = None,
-        **arguments: Any,
-    ) -> DataNode: ...
-
-class Rotate:
-    """Turns counter-clockwise by degrees; volumes turn about `axis`. The canvas grows to fit.
-
-    Unlike DALI: With an angle for each frame, it needs `size` or `keep_size`.
-    """
-
-    device: str
-    def __init__(
-        self,
-        *,
-        angle: _Float | DataNode = ...,
-        axis: _Floats | DataNode | None = None,
-        keep_size: bool | None = False,
-        size: _Floats | DataNode | None = None,
-        fill_value: _Float | None = None,
-        interp_type: DALIInterpType | None = DALIInterpType.INTERP_LINEAR,
-        dtype: _DType | None = None,
-        device: str | None = None,
-        name: str | None = None,
-        seed: _Int | None = None,
-        preserve: bool = False,
-        output_dtype: Any = None,
-        bytes_per_sample_hint: Any = None,
-    ) -> None: ...
-    def __call__(
-        self,
-        data: _Input,
-        /,
-        *,
-        angle: _Float | DataNode = ...,
-        axis: _Floats | DataNode | None = None,
-        size: _Floats | DataNode | None = None,
-        name: str | None = None,
-        **arguments: Any,
     ) -> DataNode: ...
