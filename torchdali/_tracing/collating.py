@@ -143,7 +143,8 @@ class TracingCollate:
             return traced
         batch = self._collate(samples)
         if not (images := self._tracer.tally.images):
-            return batch
+            # Small tensors then travel without a descriptor each, which repays our own overhead.
+            return PickledBatch(batch, lambda tensor: None) if self._has_workers else batch
         self._tracer.tally.undeferred[FIRST_IMAGES] += images
         traced = self._traced(lambda collated: collated, batch)
         self._latest, self._batches_until_idle = None, math.inf
