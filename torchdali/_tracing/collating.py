@@ -34,6 +34,7 @@ from torchdali._tracing.transport.batches import Manifest, RenderRequest, Traced
 from torchdali._tracing.transport.packing import Packer
 from torchdali._tracing.transport.slabs import SlabPool
 from torchdali._tracing.transport.waiting import HeldBatch, PickledBatch, with_real_arrays
+from torchdali._tracing.vision import kernels as vision_kernels
 
 # Importing them registers them.
 _HOOKS = (
@@ -47,6 +48,7 @@ _HOOKS = (
     resized_crop,
     tensor_hooks,
     timm_params,
+    vision_kernels,
 )
 
 

@@ -28,7 +28,8 @@ def recordings_in(batch: object) -> list[Recording]:
     parts = filter(None, map(part_of, find(batch, (DeferredTensor,))))
     leaves, _ = ancestry(part.value for part in parts)
     images = (image for leaf in leaves for image in leaf.images)
-    recordings = dict.fromkeys(image.recording for image in images if type(image) is Picture)
+    pictures = (image for image in images if type(image) is Picture)
+    recordings = dict.fromkeys(each.recording for each in pictures if not each.table.holds_floats)
     return [recording for recording in recordings if recording.files()]
 
 

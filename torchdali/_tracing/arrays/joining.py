@@ -200,7 +200,7 @@ def _padded_from_itself(
     (picture,), (channels, rows, columns) = found.images, found.axes
     if type(picture) is not Picture or (channels is not None and any(sides[channels])):
         return NotImplemented
-    if picture.patches:
+    if picture.patches or picture.table.holds_floats:
         recording = pictures.as_recording(picture)
         if recording is None:
             return NotImplemented

@@ -109,6 +109,8 @@ class _Call:
         return first.with_table(outcome.table, self._on_values)
 
     def _outcome(self, tables: list[Table]) -> _Outcome | None:
+        if any(table.holds_floats for table in tables):
+            return None
         ramps = [self._room(like, 16, 16) for like in self._likes]
         key = None
         if self._key is not None:

@@ -59,7 +59,9 @@ def _to_pil_image(
         if part and len(part.window.shape) in (2, 3) and patching.may_record():
             window = part.window if len(part.window.shape) == 3 else part.window.unsqueezed(0)
             picture = read_one(part.value, window)
-        if picture and picture.dtype.is_floating_point:
+        if picture and picture.table.holds_floats:
+            picture = picture.after(lambda values: values.mul(255).byte(), "to_pil_image")
+        elif picture and picture.dtype.is_floating_point:
             picture = picture.after(_as_bytes, "to_pil_image")
         recording = picture and as_recording(picture)
     if recording is None or mode not in (None, recording.mode) or has_custom_modes():

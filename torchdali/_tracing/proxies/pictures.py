@@ -12,6 +12,7 @@ from torchdali._compat.user_patches import Function, find_original, without_hook
 from torchdali._program import operations as ops
 from torchdali._program.programs import bytes_of
 from torchdali._tracing.hooks import combining, geometry
+from torchdali._tracing.proxies import floats
 from torchdali._tracing.proxies.graphs import join
 from torchdali._tracing.proxies.recording import Recording
 from torchdali._tracing.proxies.tables import Table, byte_table
@@ -126,7 +127,9 @@ def crop(picture: Picture, left: int, top: int, width: int, height: int) -> Pict
     before = picture.recording
     if (width, height) == before.size:
         return picture
-    if before.parent is None and not before.files():
+    if picture.table.holds_floats:
+        recording = floats.cropped(before, left, top, width, height)
+    elif before.parent is None and not before.files():
         recording = combining.blank(before.mode, (width, height), before.call[3])
     else:
         call = Image.Image.crop, (left, top, left + width, top + height)
@@ -158,7 +161,8 @@ def turned(picture: Picture, method: Image.Transpose) -> Picture | None:
         else:
             patches.append(Patch((top, left, height, width), values.transpose(1, 2)))
     source, order = before_shuffle(picture.recording)
-    recording = geometry.transpose(source, method)
+    turn = floats.turned if picture.table.holds_floats else geometry.transpose
+    recording = turn(source, method)
     if recording is not None and source is not picture.recording:
         recording = shuffled(recording, order)
     return (
@@ -219,7 +223,8 @@ def select(picture: Picture, channels: Sequence[int]) -> Picture | None:
         return None
     if (colour := colour_of(picture)) is not None:
         return filled((len(channels), *picture.shape[1:]), colour[channels])
-    recording = shuffled(picture.recording, channels)
+    shuffle = floats.shuffled if picture.table.holds_floats else shuffled
+    recording = shuffle(picture.recording, channels)
     patches = tuple(Patch(rect, values[channels]) for rect, values in picture.patches)
     table = picture.table.select(channels)
     return None if recording is None else Picture(recording, table, patches, picture.is_interleaved)
@@ -233,6 +238,8 @@ def _joined(*tables: Table) -> Table:
 
 def merged(planes: Sequence[Picture]) -> Picture | None:
     """Three grey pictures of one size and dtype, as the channels of one."""
+    if any(plane.table.holds_floats for plane in planes):
+        return None
     tables = []
     sources: dict[Recording, dict[int, int]] = {}  # The channels that each gives, by their places.
     for place, plane in enumerate(planes):
@@ -276,6 +283,8 @@ def pasted(canvas: Picture, piece: Picture | torch.Tensor, left: int, top: int) 
         return canvas._replace(patches=(*canvas.patches, Patch(rect, colour)))
     if not isinstance(piece, Picture):
         return canvas._replace(patches=(*canvas.patches, Patch(rect, piece)))
+    if piece.table.holds_floats:
+        return None
     if not canvas.table.equals(piece.table):
         if canvas.dtype == torch.uint8:
             first, second = without_table(canvas), without_table(piece)

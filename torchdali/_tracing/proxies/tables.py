@@ -36,6 +36,10 @@ _PLAIN_ARGUMENTS = (
 class Table:
     """`values` is what has become of a 16x16 image of all byte values, as [C, 16, 16]."""
 
+    # A FloatTable, which has no values, may differ in these.
+    holds_floats = False
+    is_exact = True
+
     def __init__(self, values: torch.Tensor) -> None:
         self.values = values
         self.dtype = values.dtype
@@ -54,6 +58,8 @@ class Table:
         return self.dtype == torch.uint8 and self.data == _ALL_BYTES * self.channels
 
     def equals(self, other: "Table") -> bool:
+        if other.holds_floats:
+            return False
         return self is other or (self.dtype == other.dtype and self.data == other.data)
 
     def after(self, operation: Operation, key: Hashable) -> "Table | None":
@@ -81,10 +87,12 @@ class Table:
 
     def replay(self, recording: Recording) -> torch.Tensor:
         """A [C, H, W] tensor, in any layout."""
-        width, height = recording.size
         planes = _bytes_of(recording)
-        if self.is_identity:
-            return planes.clone()
+        return planes.clone() if self.is_identity else self.look_up(planes)
+
+    def look_up(self, planes: torch.Tensor) -> torch.Tensor:
+        """For bytes of shape [C, H, W]."""
+        _, height, width = planes.shape
         indices = planes.to(torch.int32, memory_format=torch.contiguous_format).flatten(1)
         made = torch.empty((self.channels, height, width), dtype=self.dtype, device="cpu")
         for row, index, plane in zip(self.values.flatten(1), indices, made.flatten(1), strict=True):

@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 import torch
 
 from torchdali._tracing.proxies.files import File
+from torchdali._tracing.proxies.floats import FloatTable
 from torchdali._tracing.proxies.recording import Recording
 from torchdali._tracing.proxies.tables import Operation, Table
 from torchdali._tracing.proxies.windows import Shape, Window, channels_last, dense
@@ -69,6 +70,10 @@ class Picture(NamedTuple):
         return set(self.recording.files())
 
     def after(self, operation: Operation, key: Hashable) -> "Picture | None":
+        if type(self.table) is FloatTable:
+            if (advanced := self.table.advance(self.recording, operation, key)) is None:
+                return None
+            return self._replace(recording=advanced[0]).with_table(advanced[1], operation)
         table = self.table.after(operation, key)
         return None if table is None else self.with_table(table, operation)
 

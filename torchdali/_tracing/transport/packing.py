@@ -13,6 +13,7 @@ from torchdali._program.programs import bytes_of
 from torchdali._tracing.proxies import pictures, tape
 from torchdali._tracing.proxies.cells import Cell
 from torchdali._tracing.proxies.files import File
+from torchdali._tracing.proxies.floats import FloatTable
 from torchdali._tracing.proxies.tensors import DeferredTensor, DeferredTvImage, realise, view_of
 from torchdali._tracing.proxies.values import Derived, Picture, Stack, Value
 from torchdali._tracing.transport.batches import RealImages, RenderRequest
@@ -128,9 +129,12 @@ class Packer:
 
     def _add_row(self, picture: Picture, dtype: torch.dtype, is_grey: bool) -> None:
         recording, table, patches, _ = picture
-        table_number = self._tables.setdefault(table.packed(dtype), len(self._tables))
         source, chain = recording.program(self._number_of)
-        chain += ops.convert(table_number, dtype.itemsize, is_grey)
+        if type(table) is FloatTable:
+            chain += table.conversion(dtype, is_grey)
+        else:
+            table_number = self._tables.setdefault(table.packed(dtype), len(self._tables))
+            chain += ops.convert(table_number, dtype.itemsize, is_grey)
         for rect, values in patches:
             uniform = math.prod(values.shape[1:]) == 1
             chain += ops.erase(*rect, uniform, bytes_of(values.to(dtype)))

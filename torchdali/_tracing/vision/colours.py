@@ -101,7 +101,7 @@ def grey(image: Operand, num_output_channels: int = 1) -> Change | None:
     return Change(node, (1,), (num_output_channels,), channels=1, rounds=True)
 
 
-def gamma(image: Operand, gamma: float, gain: float = 1) -> Change | None:
+def gamma(image: Operand, gamma: float, gain: float = 1.0) -> Change | None:
     """torch's vector and scalar code for `pow` may round differently, so both must agree."""
     if image.is_floats or not (_is_factor(gamma) and is_number(gain)):
         return None
@@ -109,6 +109,11 @@ def gamma(image: Operand, gamma: float, gain: float = 1) -> Change | None:
     if node is None or node != _table(image.function, gamma, gain, piece=_TOO_SHORT_FOR_VECTORS):
         return None
     return Change(node, (gamma, gain), (2.0, 1))
+
+
+def gamma_v1(image: Operand, exponent: float, gain: float = 1) -> Change | None:
+    """Its default is an int, and defaults are compared with the library's."""
+    return gamma(image, exponent, gain)
 
 
 def posterize(image: Operand, bits: int) -> Change | None:

@@ -24,8 +24,8 @@ from torchdali._program.schema import Node
 from torchdali._program.torch_operations import Api, FloatType
 from torchdali._tracing.vision.changes import Change, Function, Operand, Planner, call_in_layout
 
-# Width and height. The last is large enough for torch to share a sum between threads.
-_SIZES = (37, 29), (83, 61), (211, 181)
+_SIZES = (37, 29), (131, 101)  # Width and height.
+_SHARED_SIZE = 211, 181  # Large enough for torch to share a sum between threads.
 LAST_BITS = 1e-6  # On a scale from zero to one.
 
 
@@ -50,7 +50,7 @@ def _agrees(
     settings: Hashable,
 ) -> bool:
     with default_modes():
-        for size in _SIZES:
+        for size in (*_SIZES, _SHARED_SIZE) if torch.get_num_threads() > 1 else _SIZES:
             operand = Operand(function, api, size, channels, is_floats, is_interleaved)
             if (change := planner(operand, *rehearsal)) is None:
                 return False

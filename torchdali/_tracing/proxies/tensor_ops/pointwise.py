@@ -31,6 +31,7 @@ from torchdali._tracing.proxies.values import (
     Picture,
     Piece,
     Value,
+    ancestry,
     image_window,
 )
 from torchdali._tracing.proxies.windows import Window, dense_like
@@ -136,6 +137,8 @@ def pointwise(function: Function, args: Args, kwargs: Kwargs) -> object:
             _has_several_values(each) for each in (*rest, *kwargs.values())
         )
         result = _changed(part, target, run, (key, torch.get_default_dtype()), is_uniform)
+        if result is None and not _is_exact(value):  # A last bit could become a whole level.
+            return NotImplemented
         if result is None and function in _CASTS:
             result = Computed(target, outcome.dtype, _cast, (part, outcome.dtype), {})
         elif (
@@ -154,6 +157,11 @@ def pointwise(function: Function, args: Args, kwargs: Kwargs) -> object:
     if not write(cell, window, Part(result, target)):
         return NotImplemented
     return tensor if outcome.is_input else stand_in(cell, outcome.is_tv_image, window)
+
+
+def _is_exact(value: Value) -> bool:
+    images = (image for leaf in ancestry([value])[0] for image in leaf.images)
+    return all(image.table.is_exact for image in images if isinstance(image, Picture))
 
 
 def _is_ordinary(picture: Picture, window: Window) -> bool:

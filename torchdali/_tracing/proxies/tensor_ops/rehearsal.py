@@ -40,16 +40,21 @@ def small(size: int) -> int:
 
 @functools.lru_cache(1024)
 def model_of(shape: Shape, strides: Shape) -> Window:
+    return with_sizes(shape, strides, tuple(map(small, shape)))
+
+
+def with_sizes(shape: Shape, strides: Shape, sizes: Shape) -> Window:
+    """A window of other sizes, with the same order of axes and the same gaps."""
     steps = {0: 0}
     reach = small_reach = 1
     last = 0
-    for stride, size in sorted(zip(strides, shape, strict=True)):
+    for stride, size, new_size in sorted(zip(strides, shape, sizes, strict=True)):
         if stride not in steps:
             least = small_reach if stride > reach else 0
             last = steps[stride] = small_reach if stride == reach else max(last, least) + 1
         if size > 1 and stride:
-            reach, small_reach = stride * size, steps[stride] * small(size)
-    return Window(tuple(map(small, shape)), tuple(steps[stride] for stride in strides))
+            reach, small_reach = stride * size, steps[stride] * new_size
+    return Window(sizes, tuple(steps[stride] for stride in strides))
 
 
 def rehearse(

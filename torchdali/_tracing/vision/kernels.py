@@ -1,0 +1,180 @@
+"""Hooks torchvision's kernels for tensors, and torch's `interpolate`.
+
+Crops, flips and erasing need no hooks, as a stand-in follows their slicing by itself.
+"""
+
+import functools
+import inspect
+from collections.abc import Mapping, Sequence
+
+import torch
+
+from torchdali._compat import modules
+from torchdali._compat.modes import default_device, has_custom_modes
+from torchdali._program.torch_operations import Api
+from torchdali._tracing.hooks.colours import allows_inexact
+from torchdali._tracing.hooks.patching import intercepts
+from torchdali._tracing.proxies import floats, pictures
+from torchdali._tracing.proxies.cells import Cell, lock
+from torchdali._tracing.proxies.reading import laid_out, read
+from torchdali._tracing.proxies.recording import Recording
+from torchdali._tracing.proxies.tables import byte_table
+from torchdali._tracing.proxies.tensor_ops.calls import returns_tv_tensors
+from torchdali._tracing.proxies.tensor_ops.rehearsal import model_of
+from torchdali._tracing.proxies.tensors import DeferredTensor, DeferredTvImage, part_of, stand_in
+from torchdali._tracing.proxies.values import AnyImage, Part, Picture
+from torchdali._tracing.vision import colours, probe, resizing, warps
+from torchdali._tracing.vision.changes import (
+    Change,
+    Function,
+    Operand,
+    Planner,
+    call_in_layout,
+    recorded,
+)
+from torchdali._tracing.vision.layouts import layout_of
+
+
+def is_usual_setting() -> bool:
+    """Whether torchvision's kernels would work in float32 on the host, and be seen by no mode."""
+    if torch.get_default_dtype() is not torch.float32 or torch.is_autocast_enabled("cpu"):
+        return False
+    return not has_custom_modes() and default_device() is None
+
+
+def apply(
+    planner: Planner,
+    function: Function,
+    api: Api,
+    part: Part,
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+    on_tv_image: bool = False,
+) -> torch.Tensor | None:
+    """The stand-in for `function(tensor, *args, **kwargs)`, where the tensor shows the part."""
+    (value, window), dtype = part, part.value.dtype
+    is_floats = dtype is torch.float32
+    if not (is_floats or dtype is torch.uint8) or (images := read(value, window)) is None:
+        return None
+    *batch, channels, height, width = window.shape
+    if height < 2 or width < 2:  # torch's strides for such images follow no one rule.
+        return None
+    is_exact = not is_floats or all(type(i) is not Picture or i.table.is_exact for i in images)
+    is_interleaved = channels == 3 and window.strides[-3] == 1
+    is_dense = channels == 3 or window.is_contiguous()
+    operand = Operand(
+        *(function, api, (width, height), channels, is_floats, is_interleaved),
+        *(is_exact, is_dense, len(images) == 1),
+    )
+    try:
+        change = planner(operand, *args, **kwargs)
+    except TypeError:  # The library says what is wrong with the arguments.
+        return None
+    if change is None or min(size := change.size or operand.size) < 2:
+        return None
+    model, returns_tv = model_of(window.shape, window.strides), on_tv_image and returns_tv_tensors()
+    layout = layout_of(function, change.rehearsal, model, dtype, on_tv_image, returns_tv)
+    if layout is None or not probe.is_trusted(planner, operand, change):
+        return None
+    changed: list[AnyImage] = []
+    for image in images:
+        if (result := _changed(image, operand, change, layout.is_interleaved)) is None:
+            return None
+        changed.append(result)
+    if not any(type(image) is Picture for image in changed):
+        return None
+    if change.inexact is not None and not allows_inexact(change.inexact):
+        return None
+    shape = *batch, change.channels or channels, size[1], size[0]
+    made = laid_out(changed, layout.is_interleaved)
+    return stand_in(Cell(made), layout.is_tv_image, layout.window(shape))
+
+
+def _changed(
+    image: AnyImage, operand: Operand, change: Change, is_interleaved: bool
+) -> AnyImage | None:
+    if type(image) is not Picture:
+        assert isinstance(image, torch.Tensor)
+        return call_in_layout(image, operand.function, operand.is_interleaved, change.arguments)
+    before = _floats_of(image) if operand.is_floats else pictures.as_recording(image)
+    if before is None or (after := recorded(before, operand, change)) is None:
+        return None
+    channels = change.channels or operand.channels
+    if not operand.is_floats:
+        return Picture(after, byte_table(channels), (), is_interleaved)
+    is_exact = image.table.is_exact and change.inexact is None
+    return Picture(after, floats.float_table(channels, torch.float32, is_exact), (), is_interleaved)
+
+
+def _floats_of(picture: Picture) -> Recording | None:
+    recording, table, patches, _ = picture
+    if patches:
+        return None
+    return recording if table.holds_floats else floats.looked_up(recording, table)
+
+
+def _hook(module: str, name: str, planner: Planner) -> None:
+    api = Api.V1 if module == modules.V1_TENSOR else Api.V2
+
+    def hook(original: Function, *args: object, **kwargs: object) -> torch.Tensor:
+        if args and isinstance(args[0], DeferredTensor) and is_usual_setting():
+            with lock:
+                part, on_tv_image = part_of(args[0]), type(args[0]) is DeferredTvImage
+                result = part and apply(planner, original, api, part, args[1:], kwargs, on_tv_image)
+            if result is not None:
+                return result
+        return original(*args, **kwargs)
+
+    # The kernel's defaults are compared with these, in case the user has changed them.
+    vars(hook)["__signature__"] = inspect.signature(planner)
+    intercepts(module, name)(hook)
+
+
+@intercepts("torch.nn.functional", "interpolate")
+def _interpolate(original: Function, *args: object, **kwargs: object) -> torch.Tensor:
+    if args and isinstance(args[0], DeferredTensor) and is_usual_setting():
+        with lock:
+            part, on_tv_image = part_of(args[0]), type(args[0]) is DeferredTvImage
+            if part is not None and len(part.window.shape) == 4:
+                planner, function = resizing.interpolate, resizing.for_one_image(original)
+                result = apply(planner, function, Api.V2, part, args[1:], kwargs, on_tv_image)
+                if result is not None:
+                    return result
+    return original(*args, **kwargs)
+
+
+_v1 = functools.partial(_hook, modules.V1_TENSOR)
+_v2_geometry = functools.partial(_hook, modules.V2_GEOMETRY_KERNELS)
+
+_v1("resize", resizing.resize_v1)
+_v1("pad", warps.pad_v1)
+_v1("affine", warps.affine_v1)
+_v1("rotate", warps.rotate_v1)
+_v1("perspective", warps.perspective_v1)
+_v1("gaussian_blur", colours.gaussian_blur)
+_v1("adjust_gamma", colours.gamma_v1)
+_v2_geometry("resize_image", resizing.resize)
+_v2_geometry("pad_image", warps.pad)
+_v2_geometry("_pad_with_scalar_fill", warps.pad_by_sides)
+_v2_geometry("affine_image", warps.affine)
+_v2_geometry("rotate_image", warps.rotate)
+_v2_geometry("perspective_image", warps.perspective)
+_hook(modules.V2_MISC, "gaussian_blur_image", colours.gaussian_blur)
+_hook(modules.V2_COLOUR, "adjust_gamma_image", colours.gamma)
+_hook(modules.V2_COLOUR, "permute_channels_image", colours.permute_channels)
+
+for _name, _planner in {
+    "adjust_brightness": colours.brightness,
+    "adjust_contrast": colours.contrast,
+    "adjust_hue": colours.hue,
+    "adjust_saturation": colours.saturation,
+    "adjust_sharpness": colours.sharpness,
+    "autocontrast": colours.autocontrast,
+    "equalize": colours.equalize,
+    "invert": colours.invert,
+    "posterize": colours.posterize,
+    "rgb_to_grayscale": colours.grey,
+    "solarize": colours.solarize,
+}.items():
+    _v1(_name, _planner)  # type: ignore[arg-type]
+    _hook(modules.V2_COLOUR, f"{_name}_image", _planner)  # type: ignore[arg-type]
