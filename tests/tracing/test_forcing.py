@@ -115,8 +115,8 @@ ON_TENSORS = {
     "pickle": lambda tensor: pickle.loads(pickle.dumps(tensor)),
     "dlpack": torch.from_dlpack,
     "as_subclass": lambda tensor: tv_tensors.Mask(tensor),
-    "torch's ": v1.ColorJitter(0.3, 0.3),
-    "torch's": v2.Compose([v2.ToImage(), v2.RandomResizedCrop(9), v2.Normalize([0.5], [0.2])]),
+    "torch's ": v1.Compose([v1.ConvertImageDtype(torch.float64), v1.ColorJitter(0.3, 0.3)]),
+    "torch's": v2.Compose([v2.ToImage(), v2.ElasticTransform(sigma=1.0)]),
 }
 
 
