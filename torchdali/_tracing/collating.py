@@ -24,6 +24,7 @@ from torchdali._tracing.hooks import (
     tensor_hooks,
     timm_params,
 )
+from torchdali._tracing.opencv import hooks as opencv_hooks
 from torchdali._tracing.probe import distrusted_steps
 from torchdali._tracing.proxies import recording
 from torchdali._tracing.proxies.survivors import Survivors
@@ -44,6 +45,7 @@ _HOOKS = (
     fast_params,
     image_hooks,
     mixup,
+    opencv_hooks,
     opening,
     resized_crop,
     tensor_hooks,

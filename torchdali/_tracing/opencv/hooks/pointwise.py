@@ -1,0 +1,212 @@
+"""The hooks on OpenCV's functions that make each pixel from the pixels at the same place."""
+
+from collections.abc import Callable, Hashable
+
+import numpy as np
+
+from torchdali._tracing.arrays.interception import records
+from torchdali._tracing.arrays.pixels import array_of, planes_of, pointwise, recording_of
+from torchdali._tracing.arrays.stand_in import DeferredArray
+from torchdali._tracing.opencv import colours
+from torchdali._tracing.opencv.arguments import integer, real
+from torchdali._tracing.opencv.colours import HSV2RGB, RGB2GRAY, RGB2HSV
+from torchdali._tracing.opencv.hooks.layouts import copy_to, is_image
+from torchdali._tracing.opencv.probing import Function
+from torchdali._tracing.proxies.media import Array
+from torchdali._tracing.proxies.pictures import shuffled
+from torchdali._tracing.proxies.recording import Recording
+
+_BGR2RGB, _BGR2GRAY, _GRAY2RGB, _BGR2HSV, _HSV2BGR = 4, 6, 8, 40, 54
+_RGB, _BGR = (0, 1, 2), (2, 1, 0)
+# By code: the conversion that is recorded, and the orders of the channels before and after it.
+_CONVERSIONS = {
+    RGB2GRAY: (RGB2GRAY, _RGB, None),
+    _BGR2GRAY: (RGB2GRAY, _BGR, None),
+    RGB2HSV: (RGB2HSV, _RGB, None),
+    _BGR2HSV: (RGB2HSV, _BGR, None),
+    HSV2RGB: (HSV2RGB, _RGB, None),
+    _HSV2BGR: (HSV2RGB, _RGB, _BGR),
+}
+_PLAIN_THRESHOLDS = range(5)  # The others measure the image.
+_SCALAR_LENGTH = 4  # OpenCV may take an array for a scalar if no side is longer.
+
+
+@records("cv2", "cvtColor")
+def _convert_colour(
+    original: Function, src: object, code: object, dst: object = None, dstCn: object = 0
+) -> object:
+    number = integer(code)
+    if not is_image(src) or number is None or integer(dstCn) != 0 or src.dtype == np.float64:
+        return NotImplemented
+    if src.shape[2:] != (3,):
+        if number != _GRAY2RGB:
+            return NotImplemented
+        return copy_to(np.stack([src if src.ndim == 2 else src[..., 0]] * 3, -1), dst)  # type: ignore[arg-type]
+    if number == _BGR2RGB:
+        return copy_to(src[..., ::-1], dst)
+    if number not in _CONVERSIONS or (image := recording_of(src)) is None:
+        return NotImplemented
+    recorded, before, after = _CONVERSIONS[number]
+    image = shuffled(image, before)
+    return array_of(image and colours.convert(image, original, recorded), after, dst)
+
+
+def _by_table(
+    function: Callable[[Array], object], src: object, key: Hashable, dst: object
+) -> object:
+    def call(values: Array) -> object:
+        height, width = values.shape[:2]
+        if min(height, width) > _SCALAR_LENGTH:
+            return function(values)
+        repeats = (_SCALAR_LENGTH + 1, _SCALAR_LENGTH + 1, 1)[: values.ndim]
+        return np.asarray(function(np.tile(values, repeats)))[:height, :width]
+
+    if not is_image(src) or min(src.shape[:2]) <= _SCALAR_LENGTH:
+        return NotImplemented
+    return pointwise(call, src, key, dst)
+
+
+def _key_of(constant: object) -> Hashable:
+    """None for anything but a number, a few numbers, or None itself."""
+    if constant is None or isinstance(constant, (int, float, np.number)):
+        return type(constant), repr(constant)
+    if type(constant) is np.ndarray and constant.size <= _SCALAR_LENGTH:
+        return constant.dtype, constant.shape, constant.tobytes()
+    if type(constant) is tuple and len(constant) <= _SCALAR_LENGTH:
+        keys = tuple(map(_key_of, constant))
+        return None if None in keys else keys
+    return None
+
+
+def _with_constants(
+    original: Function, operands: tuple[object, ...], dst: object, **options: object
+) -> object:
+    """One of the first two operands is the image. OpenCV checks the rest as it makes the table."""
+    place = int(type(operands[0]) is not DeferredArray)
+    before, after = operands[:place], operands[place + 1 :]
+    keys = tuple(map(_key_of, (*before, *after, *options.values())))
+    if None in keys or place == len(operands):
+        return NotImplemented
+    key = original, place, keys
+    return _by_table(lambda v: original(*before, v, *after, **options), operands[place], key, dst)
+
+
+@records("cv2", "LUT")
+def _look_up(original: Function, src: object, lut: object, dst: object = None) -> object:
+    if type(lut) is not np.ndarray or lut.size > 3 * 256:
+        return NotImplemented
+    key = original, lut.dtype, lut.shape, lut.tobytes()
+    return _by_table(lambda values: original(values, lut), src, key, dst)
+
+
+def _both(first: object, second: object) -> tuple[Recording, Recording, tuple[int, ...]] | None:
+    """The recordings of two images, and the order that their channels have in common."""
+    one, other = planes_of(first), planes_of(second)
+    if one is None or other is None:
+        return None
+    if one.order == other.order:
+        return one.recording, other.recording, tuple(one.order)
+    plain, other_plain = recording_of(first), recording_of(second)
+    return plain and other_plain and (plain, other_plain, _RGB)
+
+
+def _records_sum(name: str, sign: int) -> None:
+    @records("cv2", name)
+    def add(
+        original: Function,
+        src1: object,
+        src2: object,
+        dst: object = None,
+        mask: object = None,
+        dtype: object = -1,
+    ) -> object:
+        if mask is not None:
+            return NotImplemented
+        if not (is_image(src1) and is_image(src2)):
+            return _with_constants(original, (src1, src2), dst, dtype=dtype)
+        if min(src1.shape[:2]) <= _SCALAR_LENGTH or integer(dtype) != -1:
+            return NotImplemented
+        if (both := _both(src1, src2)) is None:
+            return NotImplemented
+        return array_of(colours.add(both[0], both[1], original, sign), both[2], dst)
+
+
+_records_sum("add", 1)
+_records_sum("subtract", -1)
+
+
+@records("cv2", "multiply")
+@records("cv2", "divide")
+def _scale(
+    original: Function,
+    src1: object,
+    src2: object,
+    dst: object = None,
+    scale: object = 1,
+    dtype: object = -1,
+) -> object:
+    return _with_constants(original, (src1, src2), dst, scale=scale, dtype=dtype)
+
+
+@records("cv2", "absdiff")
+@records("cv2", "min")
+@records("cv2", "max")
+def _compare(original: Function, src1: object, src2: object, dst: object = None) -> object:
+    return _with_constants(original, (src1, src2), dst)
+
+
+@records("cv2", "bitwise_not")
+def _invert(original: Function, src: object, dst: object = None) -> object:
+    return _with_constants(original, (src,), dst)
+
+
+@records("cv2", "convertScaleAbs")
+def _convert_scale_abs(
+    original: Function, src: object, dst: object = None, alpha: object = 1, beta: object = 0
+) -> object:
+    return _with_constants(original, (src,), dst, alpha=alpha, beta=beta)
+
+
+@records("cv2", "threshold")
+def _threshold(
+    original: Callable[..., tuple[float, Array]],
+    src: object,
+    thresh: object,
+    maxval: object,
+    type: object,
+    dst: object = None,
+) -> object:
+    limits, kind = (real(thresh), real(maxval)), integer(type)
+    if not is_image(src) or None in limits or kind not in _PLAIN_THRESHOLDS:
+        return NotImplemented
+    result = _by_table(lambda v: original(v, *limits, kind)[1], src, (original, limits, kind), dst)
+    if result is NotImplemented:
+        return result
+    return original(np.zeros(1, src.dtype), *limits, kind)[0], result
+
+
+@records("cv2", "addWeighted")
+def _add_weighted(
+    original: Function,
+    src1: object,
+    alpha: object,
+    src2: object,
+    beta: object,
+    gamma: object,
+    dst: object = None,
+    dtype: object = -1,
+) -> object:
+    first, second, offset = real(alpha), real(beta), real(gamma)
+    if first is None or second is None or offset is None or integer(dtype) != -1:
+        return NotImplemented
+    if not is_image(src1) or min(src1.shape[:2]) <= _SCALAR_LENGTH:
+        return NotImplemented
+    if offset == 0:
+        both = _both(src1, src2)
+    else:  # A replay's rounding then depends on a value's place.
+        one, other = recording_of(src1), recording_of(src2)
+        both = one and other and (one, other, _RGB)
+    if both is None:
+        return NotImplemented
+    weighted = colours.add_weighted(both[0], both[1], original, (first, second, offset))
+    return array_of(weighted, both[2], dst)
