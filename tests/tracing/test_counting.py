@@ -152,7 +152,7 @@ CAUSES = [
     (in_hsv, f"Image.convert with mode='HSV' in {__name__}.in_hsv", '"RGB"'),
     (blurred, f"Image.filter with filter=MedianFilter in {__name__}.blurred", "GaussianBlur"),
     (
-        v1.Compose([v1.ToTensor(), v1.Resize(9)]),
+        v1.Compose([v1.ToTensor(), v1.ConvertImageDtype(torch.float64), v1.Resize(9)]),
         " in torchvision.transforms.Resize",
         "before the conversion",
     ),

@@ -163,6 +163,19 @@ def test_a_recipe_in_a_worker(name, photos, device):
     assert report.accelerated == report.images == 12
 
 
+@pytest.mark.parametrize("forces", [False, True])
+@pytest.mark.parametrize("transform", [v1.AugMix(), v2.AugMix()], ids=name_of)
+def test_augmix(transform, forces, photos, device):
+    def load(path):
+        images = [transform(start(path)) for start in BYTES[:4]]
+        images.append(v1.PILToTensor()(transform(open_rgb(path))))
+        return [image.tolist() if forces else with_strides(image) for image in images]
+
+    dataset = Files(photos, load)
+    dataset.paths = dataset.paths[:2]
+    assert_traces_exactly(dataset, device, may_force=forces, collate_fn=list)
+
+
 def resized_floats(path):
     return v2.Resize((20, 30))(v1.ToTensor()(open_rgb(path)))
 

@@ -35,6 +35,7 @@ from torchdali._tracing.transport.batches import Manifest, RenderRequest, Traced
 from torchdali._tracing.transport.packing import Packer
 from torchdali._tracing.transport.slabs import SlabPool
 from torchdali._tracing.transport.waiting import HeldBatch, PickledBatch, with_real_arrays
+from torchdali._tracing.vision import augmix as vision_augmix
 from torchdali._tracing.vision import kernels as vision_kernels
 
 # Importing them registers them.
@@ -50,6 +51,7 @@ _HOOKS = (
     resized_crop,
     tensor_hooks,
     timm_params,
+    vision_augmix,
     vision_kernels,
 )
 

@@ -19,6 +19,7 @@ from torchvision.transforms import v2
 from torchdali._compat import modules
 from torchdali._compat.modes import default_device, has_custom_modes
 from torchdali._tracing.hooks.patching import Purpose, intercepts
+from torchdali._tracing.proxies.tensors import view_of
 from torchdali._tracing.tracer import state
 
 _V1 = "torchvision.transforms.transforms"
@@ -96,6 +97,14 @@ def _random_area(size: tuple[int, int], scale: Any, log_ratios: Any, ratio: Any)
     return (full_height - height) // 2, (full_width - width) // 2, height, width
 
 
+def _size_of(image: object) -> tuple[int, int] | None:
+    """The width and height of a Pillow image or of a deferred tensor."""
+    if isinstance(image, Image.Image):
+        return image.size
+    view = view_of(image)
+    return (view[1].shape[-1], view[1].shape[-2]) if view and len(view[1].shape) > 2 else None
+
+
 def _crop_cases() -> list[tuple[Any, ...]]:
     sizes = [(500, 375), (31, 900), (900, 17), (1, 1)]
     scales = [(0.08, 1.0), (0.9, 1.5)]
@@ -105,17 +114,17 @@ def _crop_cases() -> list[tuple[Any, ...]]:
 @intercepts(_V1, "RandomResizedCrop.get_params")
 @_if_the_same(_crop_cases)
 def _crop_v1(original: Any, img: Any, scale: Any, ratio: Any) -> Any:
-    if not isinstance(img, Image.Image) or not isinstance(ratio, (tuple, list)):
+    if (size := _size_of(img)) is None or not isinstance(ratio, (tuple, list)):
         return original(img, scale, ratio)
-    return _random_area(img.size, scale, _log_ratios(*ratio), ratio)
+    return _random_area(size, scale, _log_ratios(*ratio), ratio)
 
 
 @intercepts(modules.V2_GEOMETRY, "RandomResizedCrop.make_params")
 @_if_the_same(lambda: [(v2.RandomResizedCrop(8, *rest), [image]) for image, *rest in _crop_cases()])
 def _crop_v2(original: Any, self: Any, inputs: Any) -> Any:
-    if len(inputs) != 1 or not isinstance(inputs[0], Image.Image):
+    if len(inputs) != 1 or (size := _size_of(inputs[0])) is None:
         return original(self, inputs)
-    box = _random_area(inputs[0].size, self.scale, self._log_ratio.tolist(), self.ratio)
+    box = _random_area(size, self.scale, self._log_ratio.tolist(), self.ratio)
     return dict(zip(("top", "left", "height", "width"), box, strict=True))
 
 

@@ -5,12 +5,14 @@ Crops, flips and erasing need no hooks, as a stand-in follows their slicing by i
 
 import functools
 import inspect
+import types
 from collections.abc import Mapping, Sequence
 
 import torch
 
 from torchdali._compat import modules
 from torchdali._compat.modes import default_device, has_custom_modes
+from torchdali._compat.user_patches import without_hooks
 from torchdali._program.torch_operations import Api
 from torchdali._tracing.hooks.colours import allows_inexact
 from torchdali._tracing.hooks.patching import intercepts
@@ -22,7 +24,8 @@ from torchdali._tracing.proxies.tables import byte_table
 from torchdali._tracing.proxies.tensor_ops.calls import returns_tv_tensors
 from torchdali._tracing.proxies.tensor_ops.rehearsal import model_of
 from torchdali._tracing.proxies.tensors import DeferredTensor, DeferredTvImage, part_of, stand_in
-from torchdali._tracing.proxies.values import AnyImage, Part, Picture
+from torchdali._tracing.proxies.values import AnyImage, Picture
+from torchdali._tracing.proxies.windows import Window
 from torchdali._tracing.vision import colours, probe, resizing, warps
 from torchdali._tracing.vision.changes import (
     Change,
@@ -33,6 +36,8 @@ from torchdali._tracing.vision.changes import (
     recorded,
 )
 from torchdali._tracing.vision.layouts import layout_of
+
+_RESIZED_CROP_ARGUMENTS = {"top", "left", "height", "width", "size", "interpolation", "antialias"}
 
 
 def is_usual_setting() -> bool:
@@ -46,16 +51,16 @@ def apply(
     planner: Planner,
     function: Function,
     api: Api,
-    part: Part,
+    images: Sequence[AnyImage] | None,
+    window: Window,
     args: Sequence[object],
     kwargs: Mapping[str, object],
     on_tv_image: bool = False,
 ) -> torch.Tensor | None:
-    """The stand-in for `function(tensor, *args, **kwargs)`, where the tensor shows the part."""
-    (value, window), dtype = part, part.value.dtype
-    is_floats = dtype is torch.float32
-    if not (is_floats or dtype is torch.uint8) or (images := read(value, window)) is None:
+    """The stand-in for `function(tensor, *args, **kwargs)`, where the window shows the images."""
+    if images is None or (dtype := images[0].dtype) not in (torch.uint8, torch.float32):
         return None
+    is_floats = dtype is torch.float32
     *batch, channels, height, width = window.shape
     if height < 2 or width < 2:  # torch's strides for such images follow no one rule.
         return None
@@ -120,7 +125,9 @@ def _hook(module: str, name: str, planner: Planner) -> None:
         if args and isinstance(args[0], DeferredTensor) and is_usual_setting():
             with lock:
                 part, on_tv_image = part_of(args[0]), type(args[0]) is DeferredTvImage
-                result = part and apply(planner, original, api, part, args[1:], kwargs, on_tv_image)
+                result = part and apply(
+                    planner, original, api, read(*part), part.window, args[1:], kwargs, on_tv_image
+                )
             if result is not None:
                 return result
         return original(*args, **kwargs)
@@ -137,10 +144,46 @@ def _interpolate(original: Function, *args: object, **kwargs: object) -> torch.T
             part, on_tv_image = part_of(args[0]), type(args[0]) is DeferredTvImage
             if part is not None and len(part.window.shape) == 4:
                 planner, function = resizing.interpolate, resizing.for_one_image(original)
-                result = apply(planner, function, Api.V2, part, args[1:], kwargs, on_tv_image)
+                shown = read(*part), part.window
+                result = apply(planner, function, Api.V2, *shown, args[1:], kwargs, on_tv_image)
                 if result is not None:
                     return result
     return original(*args, **kwargs)
+
+
+@intercepts(modules.V2_GEOMETRY_KERNELS, "resized_crop_image")
+def _resized_crop(original: types.FunctionType, *args: object, **kwargs: object) -> object:
+    """A short cut for the call that RandomResizedCrop makes, which spares it a view."""
+    result = None
+    is_usual = len(args) == 1 and kwargs.keys() == _RESIZED_CROP_ARGUMENTS
+    if is_usual and type(args[0]) is DeferredTensor and is_usual_setting():
+        with lock:
+            result = _crop_and_resize(original.__globals__["resize_image"], args[0], **kwargs)  # type: ignore[arg-type]
+    return original(*args, **kwargs) if result is None else result
+
+
+def _crop_and_resize(
+    resize: types.FunctionType,
+    image: torch.Tensor,
+    top: int,
+    left: int,
+    height: int,
+    width: int,
+    **options: object,
+) -> torch.Tensor | None:
+    if (part := part_of(image)) is None or not (type(top) is type(left) is int):
+        return None
+    picture, window = part
+    if type(picture) is not Picture or window != picture.window:
+        return None
+    channels, full_height, full_width = window.shape
+    if not (type(height) is type(width) is int and min(top, left) >= 0 and min(height, width) > 0):
+        return None
+    if top + height > full_height or left + width > full_width:
+        return None
+    cropped = pictures.crop(picture, left, top, width, height)
+    shown = cropped and (cropped,), Window((channels, height, width), window.strides)
+    return apply(resizing.resize, without_hooks(resize), Api.V2, *shown, (), options)
 
 
 _v1 = functools.partial(_hook, modules.V1_TENSOR)

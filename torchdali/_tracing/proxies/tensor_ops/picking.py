@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from PIL import Image
 
+from torchdali._tracing.proxies import pictures
 from torchdali._tracing.proxies.tables import is_constant
 from torchdali._tracing.proxies.tensor_ops.calls import (
     Unsupported,
@@ -23,7 +25,15 @@ from torchdali._tracing.proxies.tensors import (
     part_of,
     view_of,
 )
-from torchdali._tracing.proxies.values import Assembly, Computed, Derived, Part, Stack, Value
+from torchdali._tracing.proxies.values import (
+    Assembly,
+    Computed,
+    Derived,
+    Part,
+    Picture,
+    Stack,
+    Value,
+)
 from torchdali._tracing.proxies.windows import Window, dense
 from torchdali._tracing.proxies.writing import copy_of
 
@@ -129,6 +139,10 @@ def _flip(input: object, *given: object, dims: object = None) -> torch.Tensor:
     part = required(part_of(input))
     value, window = part
     axes = axes_of(given or (dims,), len(window.shape))
+    if type(value) is Picture and window == value.window and axes == [2] and min(window.shape) > 2:
+        # The usual case, in which torch keeps the strides.
+        mirrored = required(pictures.turned(value, Image.Transpose.FLIP_LEFT_RIGHT))
+        return new_tensor(mirrored, window, input)
     outcome = rehearse(("flip", *axes), lambda x: x.flip(axes), [(window, value.dtype)])
     target = required(required(outcome).window(window.shape, window))
     if any(_crosses_images(part, axis) for axis in axes):
