@@ -59,14 +59,14 @@ class Block:
         return Arrangement.GREY if self.shape[-3] == 1 else Arrangement(self.channels_last)
 
     def allocate(self, device: torch.device, pin_memory: bool) -> tuple[torch.Tensor, Destinations]:
-        images = self.empty(device, pin_memory)
+        images = self._empty(device, pin_memory)
         channels, height, width = self.shape[-3:]
         element_size = self.dtype.itemsize
         image_bytes = channels * height * width * element_size
         offsets = _evenly_spaced(images.nbytes, image_bytes, element_size, self.arrangement)
         return images, _at(images, offsets if self.places is None else offsets[self.places])
 
-    def empty(self, device: torch.device, pin_memory: bool) -> torch.Tensor:
+    def _empty(self, device: torch.device, pin_memory: bool) -> torch.Tensor:
         if self.channels_last and len(self.shape) == 3:  # torch has no memory format for that.
             channels, _, width = self.shape
             strides = 1, width * channels, channels
@@ -99,10 +99,27 @@ def _at(tensor: torch.Tensor, offsets: Destinations) -> Destinations:
 
 
 @dataclass(frozen=True)
+class FlatBlock:
+    """One flat tensor, in which images of any sizes and arrangements lie end to end."""
+
+    dtype: torch.dtype
+    counts: NDArray[np.int64]  # The elements of each image.
+    arrangements: NDArray[np.int64]
+
+    def allocate(self, device: torch.device, pin_memory: bool) -> tuple[torch.Tensor, Destinations]:
+        """It is never delivered, so it need not be pinned."""
+        ends, element_size = self.counts.cumsum(), self.dtype.itemsize
+        data = empty_in_steps(int(ends[-1]), self.dtype, device, varies=True)
+        offsets = np.full((len(ends), 3), element_size, np.int64)
+        offsets[:, 0], offsets[:, 2] = (ends - self.counts) * element_size, self.arrangements
+        return data, _at(data, offsets)
+
+
+@dataclass(frozen=True)
 class Blocks:
     """A list of tensors whose shapes are known beforehand. They take the rows in turn."""
 
-    blocks: Sequence[Block]
+    blocks: Sequence[Block | FlatBlock]
     sizes: NDArray[np.int64]  # What each row must come to.
     pin_memory: bool = False
 
@@ -111,14 +128,6 @@ class Blocks:
     ) -> tuple[list[torch.Tensor], Destinations]:
         if not np.array_equal(sizes, self.sizes):
             raise OSError("an image file changed its size while it was being loaded")
-        if all(len(block.shape) == 3 and block.places is None for block in self.blocks):
-            # With a block for each sample, an array for each would cost more than its allocation.
-            images = [block.empty(device, self.pin_memory) for block in self.blocks]
-            rows = [
-                (image.data_ptr(), block.dtype.itemsize, block.arrangement)
-                for image, block in zip(images, self.blocks, strict=True)
-            ]
-            return images, np.array(rows, np.int64)
         tensors, destinations = zip(
             *(block.allocate(device, self.pin_memory) for block in self.blocks), strict=True
         )

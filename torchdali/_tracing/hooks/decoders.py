@@ -233,10 +233,20 @@ def _decode(
     return _counted(decode(source), "files of an unusual kind of source", tracer)
 
 
+_originals: set[object] = set()
+
+
+def _is_torchvisions(read_file: object) -> bool:
+    code = getattr(read_file, "__code__", None)
+    if code not in _originals and code and is_original(read_file, "read_file"):
+        _originals.add(code)
+    return code in _originals
+
+
 def _decode_image(original: _Function, *args: object, **kwargs: object) -> object:
     """A user may have replaced `read_file`, to read from somewhere else."""
     read_file = original.__globals__["read_file"]
-    if is_original(read_file, "read_file"):
+    if _is_torchvisions(read_file):
         return _decode((torch.Tensor, str, pathlib.Path), original, *args, **kwargs)
     if args and not isinstance(args[0], torch.Tensor):
         args = read_file(str(args[0])), *args[1:]

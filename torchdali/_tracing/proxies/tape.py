@@ -3,7 +3,7 @@
 A tape numbers its memories: first its inputs, which are the engine's, and then one for each entry.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -62,14 +62,53 @@ class Tape(NamedTuple):
     outputs: Sequence[int] = ()
 
 
-def record(values: Sequence[Value]) -> tuple[list[Picture | Stack], Tape]:
+class Pool(NamedTuple):
+    """Pictures of one dtype that are only read, end to end in one memory."""
+
+    pictures: list[Picture]
+
+    def realise(self) -> torch.Tensor:
+        flat = [each.realise().as_strided((each.numel,), (1,)) for each in self.pictures]
+        return flat[0] if len(flat) == 1 else torch.cat(flat)
+
+
+Input = Picture | Stack | Pool
+
+
+def _place_inputs(
+    leaves: Sequence[Picture | Stack], own_memory: Collection[int]
+) -> tuple[list[Input], dict[int, int], dict[int, int]]:
+    """The inputs, and by each leaf's id the number of its memory and its offset there."""
+    inputs: list[Input] = []
+    numbers: dict[int, int] = {}
+    offsets: dict[int, int] = {}
+    pools: dict[torch.dtype, list[Picture]] = {}
+    for leaf in leaves:
+        if isinstance(leaf, Picture) and id(leaf) not in own_memory:
+            pools.setdefault(leaf.dtype, []).append(leaf)
+        else:
+            numbers[id(leaf)] = len(inputs)
+            inputs.append(leaf)
+    for pictures in pools.values():
+        offset = 0
+        for picture in pictures:
+            numbers[id(picture)], offsets[id(picture)] = len(inputs), offset
+            offset += picture.numel
+        inputs.append(Pool(pictures))
+    return inputs, numbers, offsets
+
+
+def record(values: Sequence[Value]) -> tuple[list[Input], Tape]:
     """The inputs, and a tape that gives each of the values a memory of its own."""
-    inputs, derived = ancestry(values)
-    numbers = {id(value): number for number, value in enumerate([*inputs, *derived])}
+    leaves, derived = ancestry(values)
+    bases = [value.base for value in derived if isinstance(value, Assembly)]
+    inputs, numbers, offsets = _place_inputs(leaves, set(map(id, [*bases, *values])))
+    numbers |= {id(value): number for number, value in enumerate(derived, len(inputs))}
 
     def refer(item: object) -> object:
         if type(item) is Part:
-            return _Read(numbers[id(item.value)], *item.window)
+            (shape, strides, offset), key = item.window, id(item.value)
+            return _Read(numbers[key], shape, strides, offset + offsets.get(key, 0))
         if isinstance(item, torch.Tensor) and 0 < item.nbytes <= _MOST_INLINE_BYTES:
             return _Inline(bytes_of(item), item.dtype, tuple(item.shape))
         return item

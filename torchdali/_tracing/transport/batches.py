@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torchvision import tv_tensors
 
 from torchdali._compat.modes import default_modes
-from torchdali._engine.outputs import Block, Blocks
+from torchdali._engine.outputs import Block, Blocks, FlatBlock
 from torchdali._engine.recipe import Recipe
 from torchdali._io.sources import Bundle
 from torchdali._program.programs import PackedPrograms
@@ -39,7 +39,7 @@ class RenderRequest:
     names: list[str]
     rows: NDArray[np.int64]
     sizes: NDArray[np.int64]
-    blocks: list[Block]
+    blocks: list[Block | FlatBlock]
     real_images: list[RealImages]
     tape: Tape
     tape_inputs: list[int]  # Blocks.

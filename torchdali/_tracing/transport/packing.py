@@ -6,10 +6,11 @@ import math
 import numpy as np
 import torch
 
-from torchdali._engine.outputs import Block
+from torchdali._engine.outputs import Block, FlatBlock
 from torchdali._program import operations as ops
 from torchdali._program.columns import rows_in_turn
 from torchdali._program.programs import bytes_of
+from torchdali._program.types import Arrangement
 from torchdali._tracing.proxies import pictures, tape
 from torchdali._tracing.proxies.cells import Cell
 from torchdali._tracing.proxies.files import File
@@ -33,7 +34,7 @@ class Packer:
         self._tables: dict[bytes, int] = {}
         self._steps: list[bytes] = []
         self._rows: list[tuple[int, ...]] = []  # File, width, height.
-        self._blocks: list[Block] = []
+        self._blocks: list[Block | FlatBlock] = []
         self._block_numbers: dict[tuple[Cell, Block], int] = {}
         self._real_images: list[RealImages] = []
         self._output_numbers: dict[Cell, int] = {}
@@ -84,7 +85,7 @@ class Packer:
     def work(self, slabs: SlabPool) -> RenderRequest | None:
         """What makes the tensors of all the slots."""
         inputs, recorded = tape.record(self._outputs)
-        tape_inputs = [self._add_block(value, _block_for(value)) for value in inputs]
+        tape_inputs = list(map(self._add_input, inputs))
         if not self._rows:
             return None
         contents = [file.data or b"" for file in self.files]
@@ -106,6 +107,20 @@ class Packer:
             tape_inputs=tape_inputs,
             has_format=self._dtype is not None or self._memory_format is not None,
         )
+
+    def _add_input(self, value: tape.Input) -> int:
+        if not isinstance(value, tape.Pool):
+            return self._add_block(value, _block_for(value))
+        dtype, counts, arrangements = value.pictures[0].dtype, [], []
+        for picture in value.pictures:
+            is_grey = picture.table.channels == 1
+            self._add_row(picture, dtype, is_grey)
+            counts.append(picture.numel)
+            arrangements.append(
+                Arrangement.GREY if is_grey else Arrangement(picture.is_interleaved)
+            )
+        self._blocks.append(FlatBlock(dtype, np.array(counts), np.array(arrangements)))
+        return len(self._blocks) - 1
 
     def _add_block(self, value: Picture | Stack, block: Block) -> int:
         number, places, real = len(self._blocks), [], {}

@@ -253,4 +253,6 @@ def _is_dense(item: object) -> bool:
 
 def _is_small(tensor: torch.Tensor) -> bool:
     plain = type(tensor) is torch.Tensor and tensor.dtype in _INLINE_DTYPES and not tensor.is_neg()
-    return plain and tensor.is_contiguous() and tensor.nbytes <= _MOST_INLINE_BYTES
+    # A copy would change the stride of an axis of size one.
+    is_dense = plain and tensor.stride() == dense(tensor.shape).strides
+    return is_dense and tensor.nbytes <= _MOST_INLINE_BYTES
