@@ -41,6 +41,13 @@ TD_PORTABLE Pixel make_pixel(const op::TakeChannels& node, const EffectTask& tas
   return (task.at(x, y) & ~taken) | (task.at(x, y, 1) & taken);
 }
 
+TD_PORTABLE Pixel make_pixel(const op::LookUpPairs&, const EffectTask& task, int x, int y) {
+  const auto* table = static_cast<const uint8_t*>(task.data);
+  const Pixel first = task.at(x, y), second = task.at(x, y, 1);
+  return by_channel(
+      [&](int c) { return int(table[channel_of(first, c) << 8 | channel_of(second, c)]); });
+}
+
 TD_PORTABLE Pixel make_pixel(const op::MixRounded& node, const EffectTask& task, int x, int y) {
   const Pixel first = task.at(x, y), second = task.at(x, y, 1);
   return by_channel([&](int c) {

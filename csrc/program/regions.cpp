@@ -56,7 +56,7 @@ concept Among = (std::same_as<Node, Kinds> || ...);
 
 template <class Node>
   requires Recolours<Node> || Among<Node, op::Blank, op::Blend, op::CvFromHsv, op::CvAddWeighted,
-                                    op::TakeChannels, op::MixRounded>
+                                    op::TakeChannels, op::MixRounded, op::LookUpPairs>
 Rect rule(const Node&, const Query& query) {
   return query.effect.made;
 }

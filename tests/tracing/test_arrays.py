@@ -143,6 +143,10 @@ IDIOMS = {
     "with a real array": lambda x: np.concatenate(
         [x, np.arange(144, dtype="u1").reshape(1, -1, 3)]
     ),
+    "mixup": lambda x: (x * 0.37 + x[::-1].copy() * (1 - 0.37)).astype(np.uint8)[:, ::-1] / 2,
+    "mean of two": lambda x: np.clip((x.astype(int) + x[::-1].copy()) // 2 + 9, 0, 255),
+    "brighter of two": lambda x: np.maximum(x[..., 0].copy(), x[..., 2].copy()),
+    "normalized mixup": lambda x: (x - MEAN) * 0.3 + (x[::-1] - MEAN) * 0.7,
     "shared with torch": shared_with_torch,
     "through Pillow": lambda x: np.asarray(Image.fromarray(x[..., ::-1]).resize((21, 33))),
     "grey through Pillow": lambda x: np.array(Image.fromarray(x[..., 0], "L").rotate(9), "f4"),
@@ -160,7 +164,15 @@ def drawn_on(image):
     return view
 
 
+def shared_with_pillow(image):
+    plane = image[..., 0].copy()
+    shared = Image.fromarray(plane)
+    plane[:9] = 0
+    return np.array(shared)
+
+
 FORCING = {
+    "shared with Pillow": (shared_with_pillow, "PIL.Image.fromarray"),
     "mean": (lambda x: x - x.mean(), "numpy's mean"),
     "noise": (lambda x: x + np.random.normal(size=x.shape), "numpy's __add__"),
     "a table": (lambda x: TABLE[x], "conversion to a real array"),

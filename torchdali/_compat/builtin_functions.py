@@ -5,10 +5,12 @@ hook becomes that argument, and PyObject_Call the C function. Nothing else of th
 changes, and `undo` restores both. Meanwhile the function has another hash.
 """
 
+import builtins
 import ctypes
 import sys
 import types
 from collections.abc import Callable
+from typing import cast
 
 _VARARGS_AND_KEYWORDS = 0x1 | 0x2
 # After the object's header: the description, the first argument, the module's name, the weak
@@ -32,6 +34,7 @@ class _Caller(types.ModuleType):
     """A function whose first argument is a module keeps its name, and pickles by it."""
 
     __slots__ = ("__call__",)
+    __call__: Callable[..., object]
 
 
 def _api(name: str, result: type | None, *arguments: type) -> Callable[..., object]:
@@ -48,7 +51,7 @@ def can_redirect() -> bool:
     if sys.implementation.name != "cpython" or types.BuiltinFunctionType.__basicsize__ != size:
         return False
     description, first, module, _, entry = _fields_of(len)
-    if (first, module) != (id(len.__self__), id(len.__module__)) or not entry:
+    if (first, module) != (id(builtins), id(len.__module__)) or not entry:
         return False
     return bool(_Description.from_address(description).name == b"len")
 
@@ -59,17 +62,17 @@ class Redirection:
     Another thread may then call it between any two of these writes.
     """
 
-    def __init__(self, function: types.BuiltinFunctionType) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         self._fields = _fields_of(function)
         description, self._own_first, module, _, entry = self._fields
-        self._own_entries = description, entry
+        self._own_entries: list[ctypes.c_size_t | int] = [description, entry]
         pointer = ctypes.c_void_p
         copy = _api("PyCFunction_NewEx", ctypes.py_object, pointer, pointer, pointer)
-        self.original = copy(description, self._own_first, module)
+        self.original = cast(Callable[..., object], copy(description, self._own_first, module))
         theirs = _Description.from_address(description)
         call = ctypes.cast(ctypes.pythonapi.PyObject_Call, pointer)
         self._description = _Description(theirs.name, call, _VARARGS_AND_KEYWORDS, theirs.doc)
-        self._entries = ctypes.addressof(self._description), 0
+        self._entries: list[ctypes.c_size_t | int] = [ctypes.addressof(self._description), 0]
         self._caller = _Caller(function.__name__)
         # None of these may be freed while another points to it, even as the interpreter ends.
         for kept in (function, self, self._caller):

@@ -105,6 +105,8 @@ class LoaderStats:
     def why_no_pillow(self) -> str:
         if self.libraries[OPENCV] and not self.traces_arrays:
             return f"the dataset opens its images with OpenCV; {TRACE_ARRAYS}"
+        if self.libraries[OPENCV]:
+            return "the dataset opens no image with cv2.imread or imdecode in its own thread"
         others = " and ".join(sorted(self.libraries.keys() - {PILLOW}))
         advice = f"; it uses {others}, so switch to PIL.Image.open" if others else ""
         return f"the dataset opens no image with Pillow{advice}"

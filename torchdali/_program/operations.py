@@ -509,6 +509,19 @@ def take_channels(red: Flag, green: Flag, blue: Flag, /) -> None:
     """The flagged channels are the second image's, and the others the first's."""
 
 
+@operation(
+    Traits(
+        takes=(BYTES, BYTES),
+        same_sizes=True,
+        is_effect=True,
+        data_size="65536",
+        examples=[Example(((bytes(range(251)) * 262)[:65536],))],
+    )
+)
+def look_up_pairs(table: Data, /) -> None:
+    """The table has a row for each byte of the first image, and serves all channels."""
+
+
 # Sums in float32, as numpy makes them.
 
 

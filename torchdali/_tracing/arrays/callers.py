@@ -43,7 +43,9 @@ def hooked_attribute(
     """For the class of a module with these members. What the user sets there takes effect."""
 
     def get(module: object) -> object:
-        if (member := members.get(name)) is not function:
+        if name not in members:
+            raise AttributeError(name)
+        if (member := members[name]) is not function:
             return member
         frame = sys._getframe(1)
         if (known := _attributes.get(id(code := frame.f_code))) is None:
@@ -55,4 +57,7 @@ def hooked_attribute(
     def set(module: object, value: object) -> None:
         members[name] = function if value is hook else value
 
-    return property(get, set, lambda module: members.pop(name) and None)
+    def delete(module: object) -> None:
+        del members[name]
+
+    return property(get, set, delete)

@@ -6,6 +6,7 @@ numpy itself then works out a view's shape, strides and flags, and raises its ow
 import math
 import mmap
 from collections.abc import Sequence
+from typing import TypeGuard
 
 import numpy as np
 
@@ -16,6 +17,25 @@ _LEAST_BYTES = 1 << 24
 # Address space alone, since its pages are never written. The last is the largest.
 _spaces: list[Array] = []
 _addresses: dict[int, int] = {}  # By the id of a space.
+
+
+class Flags:
+    """Those of a ghost, but for one: a ghost never owns its memory."""
+
+    def __init__(self, ghost: Array, owns_memory: bool) -> None:
+        vars(self).update(_flags=ghost.flags, owndata=owns_memory)
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(vars(self)["_flags"], name)
+
+    def __getitem__(self, name: str) -> object:
+        return self.owndata if name in ("O", "OWNDATA") else vars(self)["_flags"][name]
+
+    def __setattr__(self, name: str, value: object) -> None:
+        setattr(vars(self)["_flags"], name, value)
+
+    def __setitem__(self, name: str, value: object) -> None:
+        vars(self)["_flags"][name] = value
 
 
 def ghost_of(window: Window, dtype: np.dtype[np.generic], elements: int) -> Array:
@@ -35,7 +55,7 @@ def laid_over(memory: Array, window: Window, dtype: np.dtype[np.generic]) -> Arr
     return np.ndarray(window.shape, dtype, memory, window.offset * size, strides)
 
 
-def is_view(result: object, ghost: Array) -> bool:
+def is_view(result: object, ghost: Array) -> TypeGuard[Array]:
     """Whether a call on the ghost has given a view with some elements, of the same type."""
     if type(result) is not np.ndarray or result.base is not ghost.base:
         return False

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from torchdali._compat import torch_names
+from torchdali._tracing.arrays import lending
 from torchdali._tracing.arrays.stand_in import DeferredArray, new_array, window_of
 from torchdali._tracing.proxies.cells import Cell, lock
 from torchdali._tracing.proxies.media import Array
@@ -40,6 +41,11 @@ def possible_axes(shape: Shape) -> list[Axes]:
     if rank > 1:
         possible.append((*range(rank - 2), None, rank - 2, rank - 1))
     return possible
+
+
+@functools.cache
+def real_axes(axes: Axes) -> tuple[int, ...]:
+    return tuple(axis for axis in axes if axis is not None)
 
 
 def images_of(array: object) -> Images | None:
@@ -83,10 +89,11 @@ def array_of_picture(picture: Picture) -> DeferredArray:
     """A contiguous array, of shape [H, W, 3] or [H, W]."""
     recording, table, patches, is_interleaved = picture
     width, height = recording.size
+    axes: Axes
     if table.channels == 1:
         axes, window = (None, 0, 1), Window((height, width), (width, 1))
     else:
-        axes, window = (2, 0, 1), Window((height, width, 3), (3 * width, 3, 1))  # type: ignore[assignment]
+        axes, window = (2, 0, 1), Window((height, width, 3), (3 * width, 3, 1))
         picture = picture if is_interleaved else Picture(recording, table, patches, True)
     array = new_array(Cell(picture), window)
     array._images = Images((picture,), axes, picture)
@@ -95,7 +102,7 @@ def array_of_picture(picture: Picture) -> DeferredArray:
 
 def planes_in(array: Array, axes: Axes) -> Array:
     """A view of a real array, as [..., C, H, W]."""
-    return array[..., None, :, :] if axes[-3] is None else array.transpose(axes)  # type: ignore[arg-type]
+    return array[..., None, :, :] if axes[-3] is None else array.transpose(real_axes(axes))
 
 
 def tensor_over(array: Array) -> torch.Tensor:
@@ -108,5 +115,6 @@ def overwrite(target: DeferredArray, source: Part | torch.Tensor) -> bool:
     """The source has the target's dtype. False leaves the target as it was."""
     if not target._ghost.flags.writeable:
         return False
+    lending.recall(target._cell)
     with lock:
         return write(target._cell, window_of(target), source)

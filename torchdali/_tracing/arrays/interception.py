@@ -96,7 +96,7 @@ class _Wrapper:
     __wrapped__: _Function
 
     def __init__(self, function: _Function, hook: _Function) -> None:
-        functools.update_wrapper(self, function)  # type: ignore[arg-type]
+        functools.update_wrapper(self, function)
         self.__call__ = hook
 
     def __getattr__(self, name: str) -> object:
@@ -178,7 +178,7 @@ def original_of(name: str) -> _Function:
     return _originals[name]
 
 
-def _redirection(name: str, function: types.BuiltinFunctionType) -> Redirection:
+def _redirection(name: str, function: _Function) -> Redirection:
     redirection = Redirection(function)
     _originals.setdefault(name, redirection.original)
     redirection.set_hook(_hook_for(name, redirection.original))
@@ -213,8 +213,8 @@ def _changes_in_opencv() -> Iterator[_Change]:
     yield from visit(package, "cv2.")
 
 
-def _takes_arguments(function: object) -> bool:
-    signatures = re.findall(rf"^{function.__name__}\((.)", function.__doc__ or "", re.MULTILINE)  # type: ignore[attr-defined]
+def _takes_arguments(function: _Function) -> bool:
+    signatures = re.findall(rf"^{function.__name__}\((.)", function.__doc__ or "", re.MULTILINE)
     return set(signatures) != {")"}
 
 

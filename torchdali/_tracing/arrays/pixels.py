@@ -4,9 +4,9 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from torchdali._tracing.arrays import pointwise as tables
-from torchdali._tracing.arrays.arithmetic import store
 from torchdali._tracing.arrays.images import array_of_picture, picture_in
-from torchdali._tracing.arrays.layouts import copied
+from torchdali._tracing.arrays.recorders.arithmetic import store
+from torchdali._tracing.arrays.recorders.layouts import copied
 from torchdali._tracing.arrays.stand_in import DeferredArray, is_deferred
 from torchdali._tracing.proxies import pictures
 from torchdali._tracing.proxies.media import Array

@@ -7,9 +7,15 @@ import numpy as np
 import torch
 
 from torchdali._tracing.arrays import ghosts
-from torchdali._tracing.arrays.images import Axes, array_from, images_of, planes_in, tensor_over
+from torchdali._tracing.arrays.images import (
+    Axes,
+    array_from,
+    images_of,
+    planes_in,
+    real_axes,
+    tensor_over,
+)
 from torchdali._tracing.arrays.stand_in import TORCH_TYPES, DeferredArray, new_array, window_of
-from torchdali._tracing.proxies.graphs import Graph
 from torchdali._tracing.proxies.media import Array
 from torchdali._tracing.proxies.recording import Recording
 from torchdali._tracing.proxies.tables import Table
@@ -46,16 +52,17 @@ def pointwise(
     if (first := found[0]) is None:
         return None
     shape, axes = arrays[0].shape, first.axes
-    if shape[axes[-1]] == 1 or shape[axes[-2]] == 1:  # type: ignore[index]
+    *_, rows, columns = real_axes(axes)
+    if shape[rows] == 1 or shape[columns] == 1:
         return None  # The ramp would have another layout.
-    columns = []
+    lists = []
     for array, each in zip(arrays, found, strict=True):
         if each is None or each.axes != axes or array.shape != shape or _is_broadcast(array._ghost):
             return None
-        columns.append(each.images)
+        lists.append(each.images)
     call = _Call(function, [array._ghost for array in arrays], axes, key)
     try:
-        images = [call.on(*images) for images in zip(*columns, strict=True)]
+        images = [call.on(*images) for images in zip(*lists, strict=True)]
     except _Refused:
         return None
     return (
@@ -98,7 +105,7 @@ class _Call:
             return self._on_values(first)
         tables = [first.table]
         for other in others:
-            if type(other) is not Picture or not _are_alike(first.recording, other.recording):
+            if type(other) is not Picture or not are_alike(first.recording, other.recording):
                 raise _Refused
             if first.patches or other.patches:
                 raise _Refused
@@ -138,22 +145,14 @@ class _Call:
 
     def _room(self, like: Array, height: int, width: int) -> Array:
         """An array whose axes lie in memory as those of the stand-in do."""
-        axes, shape = self._axes, list(like.shape)
-        for axis in axes[:-3]:
-            shape[axis] = min(shape[axis], 2)  # type: ignore[index]
-        shape[axes[-2]], shape[axes[-1]] = height, width  # type: ignore[index]
+        axes, shape = real_axes(self._axes), list(like.shape)
+        for axis in axes[: len(self._axes) - 3]:
+            shape[axis] = min(shape[axis], 2)
+        shape[axes[-2]], shape[axes[-1]] = height, width
         return np.empty_like(like, shape=shape)
 
     def _run(self, inputs: list[Array]) -> Array:
-        try:
-            # numpy would warn of these only if the image has the byte at fault.
-            with np.errstate(divide="raise", over="raise", invalid="raise"):
-                result = self._function(*inputs)
-        except Exception:  # The real call will raise it.
-            raise _Refused from None
-        if type(result) is not np.ndarray or result.dtype not in TORCH_TYPES:
-            raise _Refused
-        if result.shape != inputs[0].shape:
+        if (result := run_on_ramps(self._function, inputs)) is None:
             raise _Refused
         return result
 
@@ -162,16 +161,27 @@ class _Call:
         return tensor_over(planes[(0,) * (planes.ndim - 3)].copy())
 
 
-def _are_alike(first: Recording | None, second: Recording | None) -> bool:
+def run_on_ramps(function: Function, ramps: Sequence[Array]) -> Array | None:
+    """None unless it gives an array of their shape, and of a dtype that a stand-in may have."""
+    try:
+        # numpy would warn of these only if the image has the byte at fault.
+        with np.errstate(divide="raise", over="raise", invalid="raise"):
+            result = function(*ramps)
+    except Exception:  # The real call will raise it.
+        return None
+    if type(result) is not np.ndarray or result.dtype not in TORCH_TYPES:
+        return None
+    return result if result.shape == ramps[0].shape else None
+
+
+def are_alike(first: Recording | None, second: Recording | None) -> bool:
     """Two reads of one view make two recordings, with the same steps."""
     while first is not second:
         if first is None or second is None or first.file is not second.file:
             return False
         if first.steps != second.steps or first.mode != second.mode:
             return False
-        if isinstance(first, Graph) != isinstance(second, Graph):
-            return False
-        if isinstance(first, Graph) and first.second is not second.second:  # type: ignore[attr-defined]
+        if getattr(first, "second", None) is not getattr(second, "second", None):
             return False
         first, second = first.parent, second.parent
     return True

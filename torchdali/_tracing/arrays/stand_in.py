@@ -14,7 +14,7 @@ import torch
 
 from torchdali._compat import torch_names
 from torchdali._compat.modes import default_modes
-from torchdali._tracing.arrays import ghosts
+from torchdali._tracing.arrays import ghosts, lending
 from torchdali._tracing.proxies import keeping, pictures
 from torchdali._tracing.proxies.cells import Cell, lock
 from torchdali._tracing.proxies.media import Array
@@ -51,26 +51,6 @@ def handles(*functions: object) -> Callable[[_AnyRecorder], _AnyRecorder]:
         return recorder
 
     return register
-
-
-class _Flags:
-    """Those of the ghost, which never owns its memory."""
-
-    def __init__(self, array: "DeferredArray") -> None:
-        vars(self)["_array"] = array
-
-    def __getattr__(self, name: str) -> object:
-        array = self._array
-        return array._base is None if name == "owndata" else getattr(array._ghost.flags, name)
-
-    def __getitem__(self, name: str) -> object:
-        return self.owndata if name in ("O", "OWNDATA") else self._array._ghost.flags[name]
-
-    def __setattr__(self, name: str, value: object) -> None:
-        setattr(self._array._ghost.flags, name, value)
-
-    def __setitem__(self, name: str, value: object) -> None:
-        self._array._ghost.flags[name] = value
 
 
 class DeferredArray(metaclass=Disguise):
@@ -117,8 +97,8 @@ class DeferredArray(metaclass=Disguise):
         return self._ghost.ndim
 
     @property
-    def flags(self) -> _Flags:
-        return _Flags(self)
+    def flags(self) -> ghosts.Flags:
+        return ghosts.Flags(self._ghost, owns_memory=self._base is None)
 
     @property
     def base(self) -> object:
@@ -185,9 +165,8 @@ class DeferredArray(metaclass=Disguise):
 
     def settle(self) -> None:
         """For one that has outlived its batch. It may hold its file, as an image does."""
-        if self._cell.is_real():
+        if isinstance(value := self._cell.value, torch.Tensor):
             return
-        value = self._cell.value
         files = value.files()
         if len(files) > 1 or sum(file.size for file in files) > value.numel * self.dtype.itemsize:
             note_cause(KEPT_ARRAY)
@@ -239,15 +218,15 @@ def _stand_in(cell: Cell, ghost: Array, window: Window | None, base: object) -> 
     array = object.__new__(DeferredArray)
     array._cell, array._ghost, array._window, array._base = cell, ghost, window, base
     array._is_real, array._images = False, None
-    reference = weakref.ref(array)
-    keeping.recent.append(reference)
-    _made.append(reference)
+    keeping.recent.append(weakref.ref(array))
+    _made.append(weakref.ref(array))
     return array
 
 
 def new_array(cell: Cell, window: Window, base: object = None) -> DeferredArray:
     value = cell.value
-    ghost = ghosts.ghost_of(window, NUMPY_TYPES[value.dtype], value.numel)  # type: ignore[arg-type]
+    numel = value.numel() if isinstance(value, torch.Tensor) else value.numel
+    ghost = ghosts.ghost_of(window, NUMPY_TYPES[value.dtype], numel)
     return _stand_in(cell, ghost, window, base)
 
 
@@ -257,7 +236,7 @@ def view_like(array: DeferredArray, ghost: object) -> object:
         return array
     if not ghosts.is_view(ghost, array._ghost):
         return NotImplemented
-    return _stand_in(array._cell, ghost, None, array if array._base is None else array._base)  # type: ignore[arg-type]
+    return _stand_in(array._cell, ghost, None, array if array._base is None else array._base)
 
 
 def is_deferred(item: object) -> bool:
@@ -271,7 +250,16 @@ def window_of(array: DeferredArray) -> Window:
 
 
 def part_of(array: DeferredArray) -> Part:
-    return Part(array._cell.value, window_of(array))
+    """For a deferred one."""
+    value = array._cell.value
+    assert not isinstance(value, torch.Tensor)
+    return Part(value, window_of(array))
+
+
+def shows_files(array: DeferredArray) -> bool:
+    """False for a canvas, and for one that has its values."""
+    value = array._cell.value
+    return not isinstance(value, torch.Tensor) and bool(value.files())
 
 
 def living() -> list[DeferredArray]:
@@ -286,7 +274,7 @@ def real_of(array: DeferredArray, operation: str | None = None) -> Array:
     """`operation` is the call to report, unless the array is a canvas that shows no file."""
     if not array._is_real:
         cell, ghost = array._cell, array._ghost
-        if operation is not None and not cell.is_real() and cell.value.files():
+        if operation is not None and shows_files(array):
             note_forcing(operation)
         _fill_if_blank(cell)
         memory = cell.realise().numpy()
@@ -295,6 +283,7 @@ def real_of(array: DeferredArray, operation: str | None = None) -> Array:
                 real = ghosts.laid_over(memory, window_of(array), ghost.dtype)
                 real.flags.writeable = ghost.flags.writeable
                 array._ghost, array._is_real, array._images = real, True, None
+        lending.recall(cell)
     return array._ghost
 
 
@@ -326,17 +315,13 @@ def record(
 
 def _holds(items: Iterable[object]) -> bool:
     for item in items:
-        kind = type(item)
-        if kind is DeferredArray:
+        if type(item) is DeferredArray:
             return True
-        # Long lists of numbers are not worth a search.
-        if (
-            (kind is list or kind is tuple)
-            and item
-            and type(item[0]) not in _NUMBERS
-            and _holds(item)
-        ):  # type: ignore[arg-type, index]
-            return True
+        if type(item) is list or type(item) is tuple:
+            # Long lists of numbers are not worth a search.
+            inner = () if not item or type(item[0]) in _NUMBERS else item
+            if inner and _holds(inner):
+                return True
     return False
 
 

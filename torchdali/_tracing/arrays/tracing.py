@@ -8,14 +8,8 @@ import torch
 from torchdali._compat import modules
 from torchdali._compat.builtin_functions import can_redirect
 from torchdali._compat.modes import default_modes
-from torchdali._tracing.arrays import (
-    albumentations,
-    checking,
-    conversions,
-    decoding,
-    indexing,
-    interception,
-)
+from torchdali._tracing.arrays import checking, interception
+from torchdali._tracing.arrays.recorders import albumentations, conversions, decoding, indexing
 from torchdali._tracing.arrays.stand_in import living
 from torchdali._tracing.arrays.survivors import replace_kept_arrays
 from torchdali._tracing.hooks.error_notes import add_note
@@ -72,20 +66,23 @@ class ArrayTracing:
         if not tracer.trace_arrays:
             return
         verdict = self._verdict.numpy()
-        if verdict[0] != _PASSED and not self._has_checked:
-            tally, tracer.tally = tracer.tally, Tally()  # The replays are not the dataset's work.
-            try:
-                if recordings := checking.recordings_in(batch):
-                    self._has_checked = tally.has_checked_arrays = True
-                    with default_modes():
-                        difference = checking.first_difference(recordings, not tally.inexact)
-                    if difference is not None:
-                        verdict[0], tally.array_difference = _FAILED, difference
-                        keeping.realise_recent()
-                        survivors.realise_all(tracer.tally)
-            finally:
-                tracer.tally = tally
-        tracer.trace_arrays = verdict[0] != _FAILED
+        tally, tracer.tally = tracer.tally, Tally()  # The replays are not the dataset's work.
+        try:
+            is_due = verdict[0] == _DUE and not self._has_checked
+            if is_due and (recordings := checking.recordings_in(batch)):
+                self._has_checked = tally.has_checked_arrays = True
+                with default_modes():
+                    difference = checking.first_difference(recordings, not tally.inexact)
+                if difference is not None:
+                    verdict[0], tally.array_difference = _FAILED, difference
+            if verdict[0] == _FAILED:  # Another worker may have found it.
+                tracer.trace_arrays = False
+                for array in living():
+                    array.become_real()
+                keeping.realise_recent()
+                survivors.realise_all(tracer.tally)
+        finally:
+            tracer.tally = tally
 
 
 @intercepts(modules.TORCH_FETCH, "_MapDatasetFetcher.fetch", Purpose.WATCHING)

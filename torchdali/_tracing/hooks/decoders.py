@@ -38,7 +38,6 @@ _Decode = Callable[[object], torch.Tensor]  # With the caller's other arguments.
 
 _TORCHVISION = "torchvision.io.image"
 _JPEG = b"\xff\xd8\xff"
-_APP1, _START_OF_SCAN = 0xE1, 0xDA
 _FORMATS = {b"\x89PN": "PNG", b"RIF": "WEBP", b"GIF": "GIF"}
 _TINY_WIDTH, _TINY_HEIGHT = 32, 16
 # By the corner of the tiny image that comes first in memory.
@@ -117,19 +116,6 @@ def _usual_result(decode: _Decode, key: Hashable, channels: int) -> tuple[_Resul
     return _known.setdefault((key, channels), (usual, turns) if is_ours else None)
 
 
-def _metadata_of(data: bytes) -> bytes:
-    """The segments that may hold an orientation."""
-    segments, at = [], 2
-    while at + 3 < len(data) and data[at] == 0xFF and data[at + 1] != _START_OF_SCAN:
-        end = at + 1 if data[at + 1] == 0xFF else at + 2 + (data[at + 2] << 8 | data[at + 3])
-        if data[at + 1] == _APP1:
-            segments.append(data[at:end])
-        at = end
-    if data[at : at + 2] != bytes((0xFF, _START_OF_SCAN)):
-        raise _LeftToLibrary(ODD_JPEGS)
-    return b"".join(segments)
-
-
 def _deferred(
     decode: _Decode, key: Hashable, file: File, data: bytes, tracer: Tracer
 ) -> torch.Tensor:
@@ -144,7 +130,9 @@ def _deferred(
     if replaced := patching.replaced_in_pillow():
         raise _LeftToLibrary(f"JPEG files, for which {replaced} is replaced,")
     result, turns = _usual_result(decode, key, channels) or (None, False)
-    if turns and (metadata := _metadata_of(data)):
+    if (metadata := opening.metadata_of(data) if turns else b"") is None:
+        raise _LeftToLibrary(ODD_JPEGS)
+    if metadata:
         tiny = _tiny_jpeg(channels)
         result = _result_for(decode, tiny[:2] + metadata + tiny[2:])
     recording: Recording | None = Recording(file, (width, height), "L" if channels == 1 else "RGB")

@@ -27,6 +27,7 @@ from torchdali._tracing.reasons import LARGE_JPEGS, ODD_JPEGS, OTHER_THREADS, PA
 from torchdali._tracing.tracer import Tracer, current_tracer, state
 
 _SIGNATURE = b"\xff\xd8\xff"
+_APP1, _START_OF_SCAN = 0xE1, 0xDA
 # For a smaller file, a look at the signature costs more than it saves.
 _READ_UNSEEN_BYTES = 256 << 10
 # Once a batch holds this much, files that were there before the epoch are read a second time by
@@ -127,6 +128,19 @@ def read_jpeg(path: str | bytes) -> tuple[bytes, os.stat_result | None]:
         return b"", None
     finally:
         os.close(descriptor)
+
+
+def metadata_of(data: bytes) -> bytes | None:
+    """A JPEG's segments that may hold an orientation, or None if there is junk among them."""
+    segments, at = [], 2
+    while at + 3 < len(data) and data[at] == 0xFF and data[at + 1] != _START_OF_SCAN:
+        end = at + 1 if data[at + 1] == 0xFF else at + 2 + (data[at + 2] << 8 | data[at + 3])
+        if data[at + 1] == _APP1:
+            segments.append(data[at:end])
+        at = end
+    if data[at : at + 2] != bytes((0xFF, _START_OF_SCAN)):
+        return None
+    return b"".join(segments)
 
 
 def _open_path(path: str | bytes, formats: Sequence[str], tracer: Tracer) -> Any:

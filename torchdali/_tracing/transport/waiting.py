@@ -18,7 +18,7 @@ from torch.overrides import TorchFunctionMode
 from torchvision import tv_tensors
 
 from torchdali._compat import torch_names
-from torchdali._tracing.arrays.stand_in import DeferredArray, living, real_of
+from torchdali._tracing.arrays.stand_in import DeferredArray, living, real_of, shows_files
 from torchdali._tracing.proxies.canvases import Canvas, fill
 from torchdali._tracing.proxies.images import DeferredImage
 from torchdali._tracing.proxies.tensors import (
@@ -201,7 +201,7 @@ def _unpickle(data: bytes, parts: Sequence[object]) -> Any:
 
 
 def _deliver_array(array: DeferredArray) -> NDArray[np.generic]:
-    if not array._cell.is_real() and array._cell.value.files():  # type: ignore[union-attr]
+    if shows_files(array):
         note_delivery_of("numpy arrays")
     return real_of(array)
 

@@ -8,15 +8,16 @@ import torch
 
 from torchdali._program.types import PadMode
 from torchdali._tracing.arrays import ghosts
-from torchdali._tracing.arrays.canvases import canvas
 from torchdali._tracing.arrays.images import (
     Axes,
     array_from,
     images_of,
     overwrite,
     possible_axes,
+    real_axes,
     tensor_over,
 )
+from torchdali._tracing.arrays.recorders.canvases import canvas
 from torchdali._tracing.arrays.stand_in import (
     TORCH_TYPES,
     DeferredArray,
@@ -94,7 +95,7 @@ def _joined(members: list[_Member], axis: int, order: str = "K") -> object:
         reals = [each._ghost if type(each) is DeferredArray else each for each in members]
         window = ghosts.enlarged(np.concatenate(list(map(ghosts.miniature, reals)), axis), shape)  # type: ignore[arg-type]
     sources = [
-        part_of(each) if type(each) is DeferredArray else tensor_over(np.array(each))  # type: ignore[arg-type]
+        part_of(each) if type(each) is DeferredArray else tensor_over(np.array(each))
         for each in members
     ]
     for axes in possible_axes(window.shape):
@@ -113,7 +114,7 @@ def _images_in(source: _Source, axes: Axes) -> Sequence[AnyImage] | None:
     if type(source) is Part:
         return read(source.value, source.window.permuted(axes))
     assert isinstance(source, torch.Tensor)
-    planes = source.unsqueeze(-3) if axes[-3] is None else source.permute(axes)  # type: ignore[arg-type]
+    planes = source.unsqueeze(-3) if axes[-3] is None else source.permute(real_axes(axes))
     return planes.reshape(-1, *planes.shape[-3:]).unbind()
 
 
@@ -131,8 +132,8 @@ def _joined_images(sources: list[_Source], axes: Axes, along: int) -> Sequence[A
     joined = None
     if along != -3:
         joined = _side_by_side(images, along)
-    elif len(images) == 3 and all(type(each) is Picture for each in images):
-        joined = pictures.merged(images)  # type: ignore[arg-type]
+    elif len(planes := [each for each in images if type(each) is Picture]) == len(images) == 3:
+        joined = pictures.merged(planes)
     return None if joined is None else [joined]
 
 
@@ -197,7 +198,7 @@ def _padded_from_itself(
 ) -> object:
     if (found := images_of(array)) is None or len(found.axes) != 3:
         return NotImplemented
-    (picture,), (channels, rows, columns) = found.images, found.axes
+    (picture,), channels = found.images, found.axes[0]
     if type(picture) is not Picture or (channels is not None and any(sides[channels])):
         return NotImplemented
     if picture.patches or picture.table.holds_floats:
@@ -205,7 +206,7 @@ def _padded_from_itself(
         if recording is None:
             return NotImplemented
         picture = pictures.picture_of(recording)
-    (top, bottom), (left, right) = sides[rows], sides[columns]  # type: ignore[index]
+    (top, bottom), (left, right) = (sides[axis] for axis in real_axes(found.axes)[-2:])
     width, height = picture.recording.size
     if mode != "edge" and (max(top, bottom) >= height or max(left, right) >= width):
         return NotImplemented

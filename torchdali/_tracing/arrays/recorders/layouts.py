@@ -37,10 +37,12 @@ def view(original: _Function, array: DeferredArray, *args: object, **kwargs: obj
 
 
 @handles(np.split, np.array_split, np.hsplit, np.vsplit, np.dsplit)
-def _split(original: _Function, array: DeferredArray, *args: object, **kwargs: object) -> object:
+def _split(
+    original: Callable[..., list[object]], array: DeferredArray, *args: object, **kwargs: object
+) -> object:
     if not is_deferred(array) or holds_stand_in(args, kwargs):
         return NotImplemented
-    parts = [view_like(array, part) for part in original(array._ghost, *args, **kwargs)]  # type: ignore[attr-defined]
+    parts = [view_like(array, part) for part in original(array._ghost, *args, **kwargs)]
     return NotImplemented if any(part is NotImplemented for part in parts) else parts
 
 
@@ -103,7 +105,7 @@ def _standard_copy(original: _Function, array: DeferredArray, memo: object = Non
 def _whole_shape(shape: object, size: int) -> tuple[int, ...] | None:
     try:
         given = shape if isinstance(shape, (tuple, list)) else (shape,)
-        sizes = tuple(map(operator.index, given))  # type: ignore[arg-type]
+        sizes = tuple(map(operator.index, given))
     except TypeError:
         return None
     if sizes.count(-1) == 1 and (rest := -math.prod(sizes)) > 0:
@@ -117,7 +119,7 @@ def _reshape(original: object, a: DeferredArray, shape: object, order: object = 
         return NotImplemented
     # On the ghost, numpy's own copy would cost as much as a real one.
     if not a._ghost.flags.c_contiguous and window_of(a).reshaped(sizes) is None:
-        a = copied(a, "C")  # type: ignore[assignment]
+        a = a.copy()
     return view_like(a, a._ghost.reshape(sizes))
 
 
@@ -132,8 +134,8 @@ def _reshape_method(
 def _ravel(original: _Function, a: DeferredArray, order: object = "C") -> object:
     if order != "C":
         return NotImplemented
-    contiguous = copied(a, "C", only_if_needed=original is not np.ndarray.flatten)
-    return _reshape(original, contiguous, -1)  # type: ignore[arg-type]
+    flat = copied(a, "C", only_if_needed=original is not np.ndarray.flatten)
+    return flat.reshape(-1) if type(flat) is DeferredArray else NotImplemented
 
 
 @handles(np.repeat, np.ndarray.repeat)
@@ -145,7 +147,7 @@ def _repeat(original: object, a: DeferredArray, repeats: object, axis: object = 
         return NotImplemented
     shape = list(a.shape)
     shape[axis] = repeats
-    return copied(np.broadcast_to(a, shape), "C")  # type: ignore[arg-type]
+    return np.broadcast_to(a, shape).copy()
 
 
 @handles(np.tile)
@@ -160,4 +162,4 @@ def _tile(original: object, A: DeferredArray, reps: object) -> object:
         return NotImplemented
     if max(reps) == 1:
         return NotImplemented
-    return copied(np.broadcast_to(A, list(map(operator.mul, reps, sizes))), "C")  # type: ignore[arg-type]
+    return np.broadcast_to(A, list(map(operator.mul, reps, sizes))).copy()

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from torchdali._tracing.arrays.arithmetic import store
 from torchdali._tracing.arrays.pointwise import pointwise
+from torchdali._tracing.arrays.recorders.arithmetic import compute, store
 from torchdali._tracing.arrays.stand_in import DeferredArray, call_for_real
 from torchdali._tracing.hooks.patching import Purpose, intercepts
 from torchdali._tracing.tracer import state
@@ -22,6 +22,16 @@ def _look_up(original: _Function, img: object, lut: object, inplace: bool = True
         if type(result := store(table, img) if inplace else table) is DeferredArray:
             return result
     return call_for_real(original, (img, lut, inplace), {}, "albucore.sz_lut")
+
+
+@intercepts(_ALBUCORE, "normalize_lut", Purpose.WATCHING)
+def _normalize(original: _Function, img: object, mean: object, denominator: object) -> object:
+    """It would work without this hook, a plane at a time."""
+    if state.tracer is not None and type(img) is DeferredArray and img.shape[2:] == (3,):
+        result = compute(original, (img, mean, denominator), {})
+        if result is not NotImplemented:
+            return result
+    return original(img, mean, denominator)
 
 
 @intercepts(_ALBUCORE, "add_weighted_simsimd", Purpose.WATCHING)

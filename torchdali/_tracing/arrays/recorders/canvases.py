@@ -11,7 +11,7 @@ import numpy as np
 
 from torchdali._tracing.arrays.images import Axes, array_from, images_of, tensor_over
 from torchdali._tracing.arrays.interception import records
-from torchdali._tracing.arrays.layouts import layout_like
+from torchdali._tracing.arrays.recorders.layouts import layout_like
 from torchdali._tracing.arrays.scopes import may_make_arrays
 from torchdali._tracing.arrays.stand_in import (
     TORCH_TYPES,

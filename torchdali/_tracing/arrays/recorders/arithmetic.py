@@ -1,14 +1,15 @@
 """numpy's arithmetic with constants, and between tables of one image."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from torchdali._tracing.arrays.images import overwrite
-from torchdali._tracing.arrays.layouts import copied
+from torchdali._tracing.arrays.mixing import mixed, summed
 from torchdali._tracing.arrays.pointwise import pointwise, reshaped_pointwise
-from torchdali._tracing.arrays.stand_in import DeferredArray, handles, is_deferred, part_of
+from torchdali._tracing.arrays.recorders.layouts import copied
+from torchdali._tracing.arrays.stand_in import DeferredArray, handles, part_of
 from torchdali._tracing.proxies.media import Array
 
 _Function = Callable[..., object]
@@ -35,7 +36,7 @@ def _methods(names: str, *forms: str) -> list[object]:
 
 def _constant(argument: object) -> tuple[object, Hashable]:
     """The argument for the ramp, and its key. A ramp has three values only along its channels."""
-    kind = type(argument)
+    kind: Hashable = type(argument)
     if kind in _PLAIN or isinstance(argument, np.dtype):
         return argument, (kind, argument)
     if kind is float or isinstance(argument, np.generic):
@@ -45,9 +46,9 @@ def _constant(argument: object) -> tuple[object, Hashable]:
             argument = argument[tuple(slice(None if step else 1) for step in argument.strides)]
         if argument.size in (1, 3) and not argument.dtype.hasobject:
             return argument, (argument.dtype, argument.shape, argument.tobytes())
-    elif (kind is list or kind is tuple) and len(argument) in (1, 3):  # type: ignore[arg-type]
-        keys = [_constant(each)[1] for each in argument]  # type: ignore[attr-defined]
-        if np.size(argument) <= 3:  # type: ignore[arg-type]
+    elif (type(argument) is list or type(argument) is tuple) and len(argument) in (1, 3):
+        keys = [_constant(each)[1] for each in argument]
+        if np.size(argument) <= 3:
             return argument, (kind, *keys)
     raise _Varies
 
@@ -64,7 +65,7 @@ def compute(function: _Function, args: Sequence[object], kwargs: Mapping[str, ob
     """For a function that works element by element."""
     given = [*args, *kwargs.values()]
     places = [place for place, each in enumerate(given) if type(each) is DeferredArray]
-    arrays: list[DeferredArray] = [given[place] for place in places]  # type: ignore[misc]
+    arrays = [each for each in given if type(each) is DeferredArray]
     if not arrays:
         return NotImplemented
     keys: list[Hashable] = [function, *kwargs]
@@ -77,7 +78,7 @@ def compute(function: _Function, args: Sequence[object], kwargs: Mapping[str, ob
     except (_Varies, ValueError):
         return NotImplemented
 
-    constants = given[:]
+    is_uniform = not any(type(each) in (list, tuple) or getattr(each, "ndim", 0) for each in given)
 
     def call(*ramps: Array) -> object:
         for place, ramp in zip(places, ramps, strict=True):
@@ -85,8 +86,12 @@ def compute(function: _Function, args: Sequence[object], kwargs: Mapping[str, ob
         return function(*given[: len(args)], **dict(zip(kwargs, given[len(args) :], strict=True)))
 
     result = pointwise(call, arrays, tuple(keys))
-    if result is None and len(arrays) == 1 and all(np.ndim(each) == 0 for each in constants):
-        result = reshaped_pointwise(call, arrays[0], tuple(keys))
+    if result is None and is_uniform:
+        result = mixed(call, arrays)
+        if result is None and len(arrays) == 1:
+            result = reshaped_pointwise(call, arrays[0], tuple(keys))
+    if result is None and not kwargs:
+        result = summed(function, args)
     return NotImplemented if result is None else result
 
 
@@ -120,13 +125,17 @@ def _in_place(original: _Function, *args: object) -> object:
 
 
 @handles(np.ufunc)
-def _ufunc(ufunc: np.ufunc, *args: object, **kwargs: object) -> object:
+def _ufunc(
+    ufunc: np.ufunc, *args: object, out: tuple[object, ...] = (None,), **kwargs: object
+) -> object:
+    # Another library's may run any code, which must not be run on a ramp.
+    if vars(np).get(ufunc.__name__) is not ufunc:
+        return NotImplemented
     if ufunc.nout != 1 or ufunc.signature is not None or "where" in kwargs:
         return NotImplemented
-    (out,) = kwargs.pop("out", (None,))  # type: ignore[misc]
-    if ufunc.__name__ not in _EXACT and not _has_layout_of_ramp((*args, out)):
+    if ufunc.__name__ not in _EXACT and not _has_layout_of_ramp((*args, *out)):
         return NotImplemented
-    return _into(ufunc, args, kwargs, out)
+    return _into(ufunc, args, kwargs, out[0])
 
 
 @handles(np.clip, np.round, np.around, np.ndarray.clip, np.ndarray.round)
@@ -141,15 +150,16 @@ def _into(
 ) -> object:
     if out is None:
         return compute(function, args, kwargs)
-    if not is_deferred(out):
+    if type(out) is not DeferredArray:
         return NotImplemented
     place = next((place for place, each in enumerate(args) if type(each) is DeferredArray), None)
     if place is None:
         return NotImplemented
-    return store(compute(_WithOut(function, place, out.dtype), args, kwargs), out)  # type: ignore[attr-defined]
+    return store(compute(_WithOut(function, place, out.dtype), args, kwargs), out)
 
 
-class _WithOut(NamedTuple):
+@dataclass(frozen=True)
+class _WithOut:
     """Calls a function with an output of this dtype, like the argument at that place."""
 
     function: _Function
@@ -181,18 +191,18 @@ def astype(
     copy: bool | None = True,
 ) -> object:
     try:
-        is_same = array.dtype == np.dtype(dtype)  # type: ignore[call-overload]
+        wanted = np.dtype(dtype)  # type: ignore[call-overload]
     except TypeError:
         return NotImplemented
-    if is_same:
+    if array.dtype == wanted:
         return copied(array, order, only_if_needed=not copy)
-    return compute(_cast, (array, np.dtype(dtype), order, casting), {})  # type: ignore[call-overload]
+    return compute(_cast, (array, wanted, order, casting), {})
 
 
 def _cast(values: Array, dtype: np.dtype[np.generic], order: str, casting: str) -> object:
     """What a float beyond an integer's range becomes may depend on its place in a vector."""
     if values.dtype.kind == "f" and dtype.kind in "iu":
-        limits = np.iinfo(dtype)  # type: ignore[type-var]
+        limits = np.iinfo(dtype.name)
         if not (limits.min - 1 < values.min().item() and values.max().item() < limits.max + 1):
             return None
     return values.astype(dtype, order, casting)  # type: ignore[call-overload]

@@ -27,7 +27,6 @@ _Function = Callable[..., object]
 
 _UNCHANGED, _GREY, _BGR, _ANY_DEPTH, _ANY_COLOUR, _NOT_TURNED, _RGB = -1, 0, 1, 2, 4, 128, 256
 _JPEG = b"\xff\xd8\xff"
-_APP1, _START_OF_SCAN = 0xE1, 0xDA
 # The top corners of a turned image, of which 0 and 1 were on top and 0 and 2 on the left.
 _TURNS = {
     (1, 0): Image.Transpose.FLIP_LEFT_RIGHT,
@@ -57,7 +56,7 @@ class _OpenCvFile(File):
     def open(self) -> Image.Image:  # type: ignore[override]
         decoded = _decode(self.hold(), _UNCHANGED)
         mode, order = ("L", "L") if decoded.ndim == 2 else ("RGB", "BGR")
-        return Image.frombytes(mode, decoded.shape[1::-1], decoded, "raw", order)  # type: ignore[arg-type]
+        return Image.frombytes(mode, decoded.shape[1::-1], decoded, "raw", order)
 
 
 @functools.cache
@@ -82,26 +81,17 @@ def _takes_path_objects() -> bool:
 @functools.cache
 def _corners() -> bytes:
     """A JPEG whose four corners have the levels 0, 64, 128 and 192."""
-    levels = np.arange(0, 256, 64, np.uint8).reshape(2, 2).repeat(8, 0).repeat(8, 1)
+    levels = np.array([[0, 64], [128, 192]], np.uint8).repeat(8, 0).repeat(8, 1)
     return bytes(original_of("cv2.imencode")(".jpg", levels)[1])  # type: ignore[index]
 
 
 def _turn_of(data: bytes) -> Image.Transpose | None:
     """Versions of OpenCV read odd metadata in their own ways, so it is asked, with a tiny image."""
-    segments, at = [], 2
-    while at + 3 < len(data) and data[at] == 0xFF and data[at + 1] != _START_OF_SCAN:
-        if data[at + 1] == 0xFF:
-            at += 1
-            continue
-        end = at + 2 + (data[at + 2] << 8 | data[at + 3])
-        if data[at + 1] == _APP1:
-            segments.append(data[at:end])
-        at = end
-    if data[at : at + 2] != bytes((0xFF, _START_OF_SCAN)):
+    if (metadata := opening.metadata_of(data)) is None:
         raise _LeftToOpenCv(ODD_JPEGS)
-    if not segments:
+    if not metadata:
         return None
-    turned = _decode(b"".join([_corners()[:2], *segments, _corners()[2:]]), _GREY)
+    turned = _decode(_corners()[:2] + metadata + _corners()[2:], _GREY)
     if turned is None:
         raise _LeftToOpenCv(ODD_JPEGS)
     return _TURNS.get(((turned.item(0, 0) + 32) // 64, (turned.item(0, -1) + 32) // 64))
@@ -113,9 +103,9 @@ def _deferred(
     if (header := screen_jpeg(data)) is None:
         raise _LeftToOpenCv(ODD_JPEGS)
     width, height, channels = header
-    kind = None
-    if type(flags) is int:
-        kind = _ANY_COLOUR if flags == _UNCHANGED else flags & ~(_ANY_DEPTH | _NOT_TURNED)
+    if type(flags) is not int:
+        raise _LeftToOpenCv("JPEG files that OpenCV reads with unusual flags")
+    kind = _ANY_COLOUR if flags == _UNCHANGED else flags & ~(_ANY_DEPTH | _NOT_TURNED)
     is_known = kind in (_BGR, _ANY_COLOUR) or (kind == _GREY and channels == 1)
     if not (is_known or (kind == _RGB and hasattr(sys.modules["cv2"], "IMREAD_COLOR_RGB"))):
         raise _LeftToOpenCv(f"JPEG files that OpenCV reads with flags={flags}")
@@ -127,7 +117,7 @@ def _deferred(
         raise _LeftToOpenCv(f"JPEG files, for which {replaced} is replaced,")
     if not _decodes_as_we_do():
         raise _LeftToOpenCv("JPEG files, which this OpenCV decodes in its own way,")
-    turn = None if flags & _NOT_TURNED else _turn_of(data)  # type: ignore[operator]
+    turn = None if flags & _NOT_TURNED else _turn_of(data)
     file = _OpenCvFile(data, name, status)
     recording: Recording | None = Recording(file, (width, height), "L" if channels == 1 else "RGB")
     if recording and turn is not None:
@@ -164,7 +154,7 @@ def _open(
     if (decoded := decode()) is not None:
         tracer.tally.opened += 1
         format = _SIGNATURES.get(data[:3], "other")
-        is_mask = not is_jpeg and kind is None and np.ndim(decoded) == 2  # type: ignore[arg-type]
+        is_mask = not is_jpeg and kind is None and getattr(decoded, "ndim", 0) == 2
         tracer.tally.undeferred[kind or f"{format} {'masks' if is_mask else 'files'}"] += 1
         tracer.tally.pillow_decoded += not is_mask
     return decoded

@@ -4,13 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from PIL import Image
 
 from torchdali._compat.modes import default_device, has_custom_modes
-from torchdali._tracing.arrays import joining, pixels
-from torchdali._tracing.arrays.arithmetic import astype
+from torchdali._tracing.arrays import lending, pixels
 from torchdali._tracing.arrays.images import array_of_picture
 from torchdali._tracing.arrays.interception import records
-from torchdali._tracing.arrays.layouts import copied
+from torchdali._tracing.arrays.recorders import joining
+from torchdali._tracing.arrays.recorders.arithmetic import astype
+from torchdali._tracing.arrays.recorders.layouts import copied
 from torchdali._tracing.arrays.scopes import may_make_arrays
 from torchdali._tracing.arrays.stand_in import (
     NUMPY_TYPES,
@@ -84,7 +86,7 @@ def _array(
     subok: bool = False,
     ndmin: int = 0,
 ) -> object:
-    if not _may_be_deferred(object) or ndmin > 2:
+    if not _may_be_deferred(object) or ndmin:
         return NotImplemented
     if copy is False:  # From numpy 2 on, it raises if a copy is needed.
         is_plain = dtype is None and order == "K" and not isinstance(object, (list, tuple))
@@ -115,7 +117,7 @@ def _require(
     names = requirements or ()
     if not is_deferred(a) or not isinstance(names, (str, list, tuple, set)):
         return NotImplemented
-    wanted = {_REQUIREMENTS.get(str(name).upper()) for name in names}
+    wanted = {_REQUIREMENTS.get(str(name).upper(), "") for name in names}
     if not wanted <= {"C", "W", "O", "A", "E"}:
         return NotImplemented
     order = "C" if "C" in wanted else "A" if wanted else "K"
@@ -173,9 +175,15 @@ def _needs_memory(original: _Function) -> object:
 
 @intercepts("PIL.Image", "fromarray", Purpose.WATCHING)
 @intercepts("torchvision.utils", "_Image_fromarray", Purpose.WATCHING)
-def _fromarray(original: _Function, obj: object, *args: object, **kwargs: object) -> object:
+def _fromarray(
+    original: Callable[..., Image.Image], obj: object, *args: object, **kwargs: object
+) -> object:
     if type(obj) is not DeferredArray:
         return original(obj, *args, **kwargs)
+
+    def make_real() -> Image.Image:
+        return original(real_of(obj, "PIL.Image.fromarray"), *args, **kwargs)
+
     is_image = obj.ndim == 2 or obj.shape[2:] == (3,)
     if is_image and state.tracer is not None and patching.may_record():
         recording = pixels.recording_of(obj)
@@ -183,8 +191,10 @@ def _fromarray(original: _Function, obj: object, *args: object, **kwargs: object
         if recording and recording.files() and modes in ([], [None], [recording.mode]):
             image = images.stand_in(images.DeferredImage, recording)
             vars(image)["_inherited_info"] = {}
+            if obj.ndim == 2 and obj._ghost.flags.c_contiguous:
+                lending.lend(obj._cell, image, make_real)
             return image
-    return original(real_of(obj, "PIL.Image.fromarray"), *args, **kwargs)
+    return make_real()
 
 
 @intercepts("PIL.Image", "frombuffer", Purpose.WATCHING)

@@ -3,18 +3,20 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from torchdali._tracing.arrays import ghosts
-from torchdali._tracing.arrays.arithmetic import astype, compute, store
 from torchdali._tracing.arrays.images import array_from, images_of, overwrite, tensor_over
 from torchdali._tracing.arrays.interception import records
 from torchdali._tracing.arrays.pointwise import pointwise
+from torchdali._tracing.arrays.recorders.arithmetic import astype, compute, store
 from torchdali._tracing.arrays.stand_in import (
     DeferredArray,
     handles,
     is_deferred,
     part_of,
     real_of,
+    shows_files,
     view_like,
     window_of,
 )
@@ -93,8 +95,8 @@ def _set(original: _Function, array: DeferredArray, key: object, value: object) 
     return None if type(target) is DeferredArray and assign(target, value) else NotImplemented
 
 
-def _masked(values: Array, mask: Array, value: object) -> Array:
-    values[mask] = value  # type: ignore[index]
+def _masked(values: Array, mask: NDArray[np.bool_], value: float) -> Array:
+    values[mask] = value
     return values
 
 
@@ -109,13 +111,13 @@ def assign(target: DeferredArray, value: object) -> bool:
         return type(cast) is DeferredArray and overwrite(target, part_of(cast))
     if type(value) is np.ndarray:
         # A canvas is better filled now than made to carry real pixels.
-        if value.size > 3 and not target._cell.value.files():  # type: ignore[union-attr]
+        if value.size > 3 and not shows_files(target):
             return False
         if value.dtype == target.dtype:
             return overwrite(target, tensor_over(value))
     elif not isinstance(value, (int, float, np.number)) and not _is_colour(value):
         return False
-    cast = np.ndarray(np.shape(value), target.dtype)  # type: ignore[arg-type]
+    cast = np.empty_like(value, target.dtype)
     cast[...] = value
     return overwrite(target, tensor_over(cast))
 

@@ -1,0 +1,1 @@
+"""What numpy, torch, Pillow and albucore do with an array, recorded without its values."""
