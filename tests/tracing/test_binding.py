@@ -21,7 +21,7 @@ def test_every_hook_binds(module, name):
 def test_the_hooks_of_every_library_are_registered():
     assert collating.TracingCollate
     libraries = {module.partition(".")[0] for module, _ in patching.registered}
-    assert libraries == {"PIL", "timm", "torch", "torchvision"}
+    assert libraries >= {"transformers", "PIL", "timm", "torch", "torchvision"}
 
 
 def test_the_private_names_exist():

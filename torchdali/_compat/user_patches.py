@@ -118,8 +118,8 @@ def have_same_defaults(ours: Callable[..., object], theirs: Callable[..., object
     )
 
 
-def _names_in(code: types.CodeType) -> set[str]:
-    inner = (_names_in(value) for value in code.co_consts if isinstance(value, types.CodeType))
+def names_in(code: types.CodeType) -> set[str]:
+    inner = (names_in(value) for value in code.co_consts if isinstance(value, types.CodeType))
     return set(code.co_names).union(*inner)
 
 
@@ -129,7 +129,7 @@ def image_places(names: Iterable[str]) -> list[_Place]:
 
 def _places_used_by(function: Function) -> Iterator[_Place]:
     """Goes by names alone, so it finds too many rather than too few."""
-    names, home = sorted(_names_in(function.__code__)), function.__globals__
+    names, home = sorted(names_in(function.__code__)), function.__globals__
     own_module = sys.modules.get(home["__name__"])
     for module in (own_module, *map(home.get, names)):
         if isinstance(module, types.ModuleType) and _is_followed(module.__name__):

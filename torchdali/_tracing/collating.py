@@ -11,6 +11,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 from torchdali._compat.modes import default_modes
 from torchdali._tracing.arrays.stand_in import living
 from torchdali._tracing.arrays.tracing import ArrayTracing
+from torchdali._tracing.clients import decoding, processor_steps, processors, validation
 from torchdali._tracing.hooks import (
     augmix,
     combining_hooks,
@@ -43,16 +44,20 @@ _HOOKS = (
     augmix,
     combining_hooks,
     decoders,
+    decoding,
     fast_params,
     image_hooks,
     mixup,
     opencv_hooks,
     opening,
+    processor_steps,
+    processors,
     resized_crop,
     tensor_hooks,
     timm_params,
     vision_augmix,
     vision_kernels,
+    validation,
 )
 
 

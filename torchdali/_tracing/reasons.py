@@ -50,6 +50,7 @@ _ADVICE = [
         "",
         'decode with mode="RGB" on the CPU, and convert afterwards',
     ),
+    (f"^{READS_IMAGE}$", r"^transformers\.", f'pass return_tensors="pt", or {TRACE_ARRAYS}'),
     (f"^{READS_IMAGE}$", "", TRACE_ARRAYS),
     (f"^{READS_IMAGE_UNSEEN}$", "", "call it as numpy.asarray(image), in your own code"),
     ("^torch's (numpy|__array__)$", "", f"trace arrays with trace_arrays=True, or {_ON_THE_BATCH}"),

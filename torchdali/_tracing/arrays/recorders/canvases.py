@@ -103,20 +103,41 @@ def _full_like(
     fill_value: object,
     dtype: object = None,
     order: object = "K",
+    *,
+    shape: object = None,
 ) -> object:
     if not is_deferred(a) or type(fill_value) is DeferredArray:
         return NotImplemented
     found, window = images_of(a), layout_like(a, order)
+    if shape is not None:
+        window = found and window and _resized(window, found.axes, shape)
     if found and window:
         has_channels_last = found.axes[-3] == a.ndim - 1 and a.shape[-1] == 3
         colour = _colour(fill_value, a.dtype if dtype is None else dtype, has_channels_last)
         if colour is not None:
             return canvas(window, colour, found.axes)
-    return np.full_like(a._ghost, fill_value, dtype, order)  # type: ignore[call-overload]
+    return np.full_like(a._ghost, fill_value, dtype, order, shape=shape)  # type: ignore[call-overload]
+
+
+def _resized(window: Window, axes: Axes, shape: object) -> Window | None:
+    """The same layout, for images of another size."""
+    if type(shape) is not tuple or len(shape) != len(window.shape) or 1 in window.shape:
+        return None
+    if not all(type(size) is int and size > 0 for size in shape):
+        return None
+    changed = {axis for axis, size in enumerate(shape) if size != window.shape[axis]}
+    is_usual = changed <= set(axes[-2:]) and math.prod(shape) <= _MOST_ELEMENTS
+    return dense(shape, window.order()) if is_usual else None
 
 
 @handles(np.zeros_like, np.ones_like, np.empty_like)
 def _like(
-    original: _Function, a: DeferredArray, dtype: object = None, order: object = "K"
+    original: _Function,
+    a: DeferredArray,
+    dtype: object = None,
+    order: object = "K",
+    *,
+    shape: object = None,
 ) -> object:
-    return _full_like(original, a, _LEVELS[original.__name__.removesuffix("_like")], dtype, order)
+    level = _LEVELS[original.__name__.removesuffix("_like")]
+    return _full_like(original, a, level, dtype, order, shape=shape)

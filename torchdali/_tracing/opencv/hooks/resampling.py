@@ -7,6 +7,8 @@ import numpy as np
 
 from torchdali._tracing.arrays.interception import records
 from torchdali._tracing.arrays.pixels import array_of, planes_of, recording_of
+from torchdali._tracing.arrays.recorders.canvases import canvas
+from torchdali._tracing.arrays.stand_in import DeferredArray
 from torchdali._tracing.opencv import filters, geometry, warps
 from torchdali._tracing.opencv.arguments import (
     BORDER_CONSTANT,
@@ -20,6 +22,7 @@ from torchdali._tracing.opencv.arguments import (
 )
 from torchdali._tracing.opencv.probing import Function
 from torchdali._tracing.opencv.warps import INTER_LINEAR
+from torchdali._tracing.proxies.windows import dense
 
 _CENTRE = -1, -1
 _INTER_CUBIC = 2
@@ -65,11 +68,27 @@ def _copy_make_border(
 ) -> object:
     sides = [side for side in map(integer, (top, bottom, left, right)) if side is not None]
     planes, border = planes_of(src), border_number(borderType)
-    if planes is None or border is None or len(sides) < 4:
+    if border is None or len(sides) < 4:
         return NotImplemented
+    if planes is None:
+        is_plain = border == BORDER_CONSTANT and dst is None and min(sides) >= 0
+        return _on_canvas(original, src, sides, value) if is_plain else NotImplemented
     fill = levels(value, planes.order)
     padded = geometry.add_border(planes.recording, original, sides, border, fill) if fill else None
     return array_of(padded, planes.order, dst)
+
+
+def _on_canvas(original: Function, src: object, sides: list[int], value: object) -> object:
+    """For colour images of floats, which are padded after they are normalized."""
+    if type(src) is not DeferredArray or src.shape[2:] != (3,) or src.dtype != np.float32:
+        return NotImplemented
+    (top, bottom, left, right), (height, width, _) = sides, src.shape
+    colour = original(np.zeros((1, 1, 3), src.dtype), 1, 0, 0, 0, BORDER_CONSTANT, None, value)[
+        0, 0
+    ]
+    padded = canvas(dense((top + height + bottom, left + width + right, 3)), colour, (2, 0, 1))
+    padded[top : top + height, left : left + width] = src
+    return padded
 
 
 def _records_warp(name: str, rows: int) -> None:

@@ -1,0 +1,168 @@
+"""What well-known data code does to its images, written anew for libraries that are not here."""
+
+import random
+
+import numpy as np
+import pytest
+import torch
+import torchvision.transforms as v1
+from PIL import Image, ImageOps
+from support.oracles.tracing import Files, assert_same_loaders, open_rgb
+from torchvision.datasets import ImageFolder
+from torchvision.io import decode_jpeg
+from torchvision.transforms import v2
+
+import torchdali
+
+SIDE = 24
+HALVES = v1.Compose([v1.ToTensor(), v1.Normalize([0.5], [0.5], inplace=True)])
+
+
+def assert_accelerated(dataset, device, trace_arrays=False, **arguments):
+    arguments = {"batch_size": 8, **arguments}
+    loader = torchdali.DataLoader(dataset, device=device, trace_arrays=trace_arrays, **arguments)
+    report = assert_same_loaders(loader, torch.utils.data.DataLoader(dataset, **arguments), device)
+    assert report.accelerated == report.images > 0
+
+
+def test_diffusers(folder, device):
+    resize = v1.Resize(SIDE, interpolation=v1.InterpolationMode.LANCZOS)
+    transform = v1.Compose([resize, v1.RandomCrop(SIDE), v1.RandomHorizontalFlip(), HALVES])
+
+    def collate(samples):
+        pixels = torch.stack([sample["pixel_values"] for sample in samples])
+        return {"pixel_values": pixels.to(memory_format=torch.contiguous_format).float()}
+
+    def load(path):
+        return {"pixel_values": transform(ImageOps.exif_transpose(open_rgb(path)))}
+
+    assert_accelerated(Files(folder, load), device, collate_fn=collate)
+
+
+def dit_crop(image):
+    while min(image.size) >= 2 * SIDE:
+        image = image.resize((image.width // 2, image.height // 2), Image.Resampling.BOX)
+    factor = SIDE / min(image.size)
+    pixels = np.array(image.resize([round(side * factor) for side in image.size]))
+    top, left = ((side - SIDE) // 2 for side in pixels.shape[:2])
+    return Image.fromarray(pixels[top : top + SIDE, left : left + SIDE])
+
+
+def test_dit(folder, device):
+    transform = v1.Compose([v1.Lambda(dit_crop), v1.RandomHorizontalFlip(), HALVES])
+    assert_accelerated(ImageFolder(folder, transform), device, trace_arrays=True)
+
+
+def test_llava(folder, device):
+    transformers = pytest.importorskip("transformers")
+    processor = transformers.CLIPImageProcessor(size={"shortest_edge": SIDE}, crop_size=SIDE)
+
+    def load(path):
+        image = open_rgb(path)
+        side, colour = max(image.size), tuple(int(255 * mean) for mean in processor.image_mean)
+        square = Image.new(image.mode, (side, side), colour)
+        square.paste(image, ((side - image.width) // 2, (side - image.height) // 2))
+        return processor.preprocess(square, return_tensors="pt")["pixel_values"][0]
+
+    def collate(images):
+        assert all(image is not None and image.shape == images[0].shape for image in images)
+        return torch.stack(images)
+
+    assert_accelerated(Files(folder, load), device, collate_fn=collate)
+
+
+def fitted(path):
+    return ImageOps.fit(open_rgb(path), (SIDE, SIDE))
+
+
+def signed(image):
+    return torch.from_numpy(np.array(image)).permute(2, 0, 1) / 127.5 - 1
+
+
+def mirrored_pair(path, axis):
+    image = fitted(path)
+    return torch.cat([signed(image), signed(ImageOps.mirror(image))], axis)
+
+
+BY_HAND = {
+    "from_numpy": lambda path: signed(fitted(path)),
+    "channels of two": lambda path: mirrored_pair(path, 0),
+    "side by side": lambda path: mirrored_pair(path, 2),
+    "in numpy": lambda path: (np.array(fitted(path)).astype(np.uint8) / 127.5 - 1).astype("f4"),
+    "tensor": lambda path: torch.tensor(np.asarray(fitted(path), np.float32) / 255).movedim(2, 0),
+}
+
+
+@pytest.mark.parametrize("name", BY_HAND)
+def test_by_hand(folder, device, name):
+    assert_accelerated(Files(folder, BY_HAND[name]), device, trace_arrays=True)
+
+
+def test_detectron2(folder, device):
+    def load(path):
+        with open(path, "rb") as file:
+            pixels = np.asarray(ImageOps.exif_transpose(Image.open(file)).convert("RGB"))
+        pixels = pixels[:, :, ::-1]
+        assert pixels.dtype == np.uint8 and pixels.ndim == 3
+        factor = random.choice([24, 32]) / min(pixels.shape[:2])
+        size = [round(side * factor) for side in pixels.shape[1::-1]]
+        pixels = np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR))
+        if random.random() < 0.5:
+            pixels = np.flip(pixels, axis=1)
+        return {"image": torch.as_tensor(np.ascontiguousarray(pixels.transpose(2, 0, 1)))}
+
+    assert_accelerated(Files(folder, load), device, trace_arrays=True, collate_fn=list)
+
+
+def test_mmcv(folder, device):
+    cv2 = pytest.importorskip("cv2")
+    mean, std = np.array([[123.7, 116.3, 103.5]]), np.array([[58.4, 57.1, 57.4]])
+
+    def load(path):
+        with open(path, "rb") as file:
+            pixels = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_COLOR)
+        factor = 32 / max(pixels.shape[:2])
+        size = tuple(int(side * factor + 0.5) for side in pixels.shape[1::-1])
+        pixels = cv2.resize(pixels, size, dst=None, interpolation=cv2.INTER_LINEAR)
+        if random.random() < 0.5:
+            pixels = np.flip(pixels, axis=1)
+        pixels = pixels.copy().astype(np.float32)
+        cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, pixels)
+        cv2.subtract(pixels, mean, pixels)
+        cv2.multiply(pixels, 1 / std, pixels)
+        below, right = 32 - size[1], 32 - size[0]
+        pixels = cv2.copyMakeBorder(pixels, 0, below, 0, right, cv2.BORDER_CONSTANT, value=0)
+        assert pixels.flags.c_contiguous
+        return torch.from_numpy(pixels).permute(2, 0, 1).contiguous()
+
+    assert_accelerated(Files(folder, load), device, trace_arrays=True)
+
+
+def test_litdata(folder, device):
+    transform = v2.Compose([v2.RandomResizedCrop(SIDE), v2.ToDtype(torch.float16, scale=True)])
+
+    def load(path):
+        with open(path, "rb") as file:
+            image = decode_jpeg(torch.frombuffer(bytearray(file.read()), dtype=torch.uint8))
+        assert not image.is_quantized and image.element_size() == 1
+        return transform(image.repeat(3, 1, 1) if image.shape[0] == 1 else image)
+
+    assert_accelerated(Files(folder, load), device)
+
+
+@pytest.mark.parametrize("is_training", [False, True])
+def test_timms_naflex(folder, device, is_training):
+    data = pytest.importorskip("timm.data")
+    stock = data.create_naflex_loader(
+        ImageFolder(folder),
+        patch_size=8,
+        train_seq_lens=(16, 25),
+        max_seq_len=25,
+        batch_size=8,
+        is_training=is_training,
+        num_workers=0,
+        use_prefetcher=False,
+        pin_memory=False,
+    )
+    report = assert_same_loaders(torchdali.wrap(stock, device=device), stock, device)
+    assert report.accelerated == report.images > 0

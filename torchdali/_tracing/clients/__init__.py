@@ -1,0 +1,1 @@
+"""Hooks on the libraries that decode or process images for a dataset."""
