@@ -1,10 +1,14 @@
-"""timm's FastCollateMixup, in all its modes."""
+"""timm's collate functions that mix or pad: FastCollateMixup in all its modes, and NaFlex."""
+
+from functools import partial
 
 import pytest
 import torch
 import torchvision.transforms as v1
-from support.oracles.tracing import Transformed, assert_traces_exactly
+from support.oracles.tracing import Transformed, assert_same_loaders, assert_traces_exactly
 from support.writers.images import encode, picture
+
+from torchdali import DataLoader
 
 timm_data = pytest.importorskip("timm.data")
 pytestmark = pytest.mark.filterwarnings("ignore:torchdali leaves")
@@ -74,3 +78,32 @@ def test_the_same_tensor_twice(folder, device):
 
     dataset = Transformed(folder, v1.Compose([SMALL, torch.Tensor.contiguous]))
     assert_traces_exactly(dataset, device, collate_fn=collate)
+
+
+def assert_same_timm_loaders(create, folder, device, monkeypatch, **options):
+    """`create` is one of timm's functions. Its prefetcher, which only normalizes, is left out."""
+
+    def make():
+        dataset = timm_data.ImageDataset(str(folder))
+        return create(dataset, num_workers=1, device=torch.device("cpu"), **options).loader
+
+    stock = make()
+    monkeypatch.setattr(torch.utils.data, "DataLoader", partial(DataLoader, device=device))
+    report = assert_same_loaders(make(), stock, device)
+    assert report.accelerated == report.images > 0
+
+
+def test_create_loader(folder, device, monkeypatch):
+    options = {"input_size": 32, "batch_size": 4, "is_training": True, "re_prob": 0.25}
+    options |= {"auto_augment": "rand-m9-mstd0.5", "collate_fn": mixup("batch")}
+    assert_same_timm_loaders(timm_data.create_loader, folder, device, monkeypatch, **options)
+
+
+@pytest.mark.parametrize("is_training", [False, True])
+def test_naflex(is_training, folder, device, monkeypatch):
+    if not hasattr(timm_data, "NaFlexMixup"):
+        pytest.skip("this timm has no NaFlex")
+    options = {"batch_size": 4, "max_seq_len": 36, "patch_size": 8, "is_training": is_training}
+    if is_training:
+        options |= {"train_seq_lens": (16, 36), "mixup_fn": timm_data.NaFlexMixup(num_classes=9)}
+    assert_same_timm_loaders(timm_data.create_naflex_loader, folder, device, monkeypatch, **options)

@@ -144,6 +144,7 @@ OTHER_CALLS = {
     "gather": lambda x: x.gather(2, torch.randint(12, (3, 4, 20))),
     "masks": with_bright_pixels_erased,
     "maximum": lambda x: torch.maximum(x, x.flip(1)) / x[:1].clamp(min=1) / 3,
+    "alpha": lambda x: x.mul(0.3).add_(x.flip(1), alpha=0.7).sub(x[:1], alpha=1 / 3),
     "splits": lambda x: torch.dstack([*x.split(2)[1], *x.tensor_split(2)[0]]),
     "out": lambda x: torch.mul(input=x, other=2, out=torch.empty(3, 8, 12)),
     "in place": lambda x: x.unsqueeze_(0).transpose_(1, 3).squeeze_(),

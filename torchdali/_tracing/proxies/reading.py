@@ -68,6 +68,10 @@ def read(value: Value, window: Window) -> Sequence[AnyImage] | None:
     return images or None
 
 
+def are_few_crops(value: Value, count: int) -> bool:
+    return not isinstance(value, Derived) and count <= _MOST_CROPS * len(value.images)
+
+
 def read_one(value: Value, window: Window) -> Picture | None:
     images = read(value, window)
     return images[0] if images and len(images) == 1 and isinstance(images[0], Picture) else None
@@ -141,8 +145,9 @@ def arrange(part: Part, target: Window) -> Arranged | None:
     order, readings = _readings(target.shape, target.strides)
     for axes, leading, is_interleaved in readings:
         count = math.prod(window.shape[axis] for axis in leading)
-        is_few = count <= _MOST_CROPS * len(value.images)
-        if is_few and (images := read(value, window.permuted((*leading, *axes)))):
+        if are_few_crops(value, count) and (
+            images := read(value, window.permuted((*leading, *axes)))
+        ):
             return Arranged(images, is_interleaved, axes)
     size = math.prod(value.shape[-3:])
     first, count = window.offset // size, window.numel // size

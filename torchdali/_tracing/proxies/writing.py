@@ -7,7 +7,7 @@ import torch
 from torchdali._program.programs import bytes_of
 from torchdali._tracing.proxies import pictures
 from torchdali._tracing.proxies.cells import Cell
-from torchdali._tracing.proxies.reading import arrange, laid_out, read, region_of
+from torchdali._tracing.proxies.reading import are_few_crops, arrange, laid_out, read, region_of
 from torchdali._tracing.proxies.values import (
     AnyImage,
     Assembly,
@@ -133,7 +133,7 @@ def _with_images(
         turned = Window(window.shape, spread.stride()).permuted(axes)
         steps = [step * (size > 1) for size, step in zip(*turned[:2], strict=True)]
         new = spread.as_strided(turned.shape, steps).unbind()
-    elif len(channels) == 2:
+    elif len(channels) == 2 or not are_few_crops(source.value, len(numbers)):
         return None
     else:
         new = read(source.value, source.window.permuted(axes))

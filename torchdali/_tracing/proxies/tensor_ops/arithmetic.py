@@ -5,11 +5,12 @@ torch does it on the device, so only what gives the same bits on every device is
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 
+from torchdali._compat.modes import default_modes
 from torchdali._tracing.proxies import pictures
 from torchdali._tracing.proxies.reading import arrange
 from torchdali._tracing.proxies.tables import is_constant
@@ -24,8 +25,8 @@ from torchdali._tracing.proxies.tensor_ops.calls import (
     new_tensor,
     required,
 )
+from torchdali._tracing.proxies.tensor_ops.changing import converted
 from torchdali._tracing.proxies.tensor_ops.picking import operand_of
-from torchdali._tracing.proxies.tensor_ops.pointwise import converted
 from torchdali._tracing.proxies.tensor_ops.real_tensors import window_of
 from torchdali._tracing.proxies.tensor_ops.rehearsal import rehearse
 from torchdali._tracing.proxies.tensors import part_of, view_of
@@ -44,8 +45,38 @@ def _divide(first: torch.Tensor, second: torch.Tensor | float) -> torch.Tensor:
     return first / second
 
 
+def _add_multiple(first: torch.Tensor, second: torch.Tensor, alpha: float) -> torch.Tensor:
+    return torch.add(first, second, alpha=alpha)
+
+
+@functools.cache
+def _fuses_multiples() -> bool:
+    """Whether this CPU rounds such a sum once, as CUDA does, wherever an element lies."""
+    with default_modes():
+        steps = torch.arange(2 * 127, dtype=torch.float32)
+        first, second, alpha = steps / 251 + 1, steps / -199 - 1, float(np.float32(0.7))
+        fused = (first.double() + alpha * second.double()).float()
+        keys = slice(None), slice(None, None, 2)
+        return all(torch.equal(_add_multiple(first[k], second[k], alpha), fused[k]) for k in keys)
+
+
+def _with_alpha(
+    function: _Operator, first: object, second: object, alpha: object
+) -> tuple[_Operator, Sequence[object]]:
+    """The function and the operands of a call that may have an `alpha`."""
+    if alpha is None:
+        return function, (first, second)
+    factor, dtypes = _plain(alpha), {getattr(each, "dtype", None) for each in (first, second)}
+    are_tensors = isinstance(first, torch.Tensor) and isinstance(second, torch.Tensor)
+    if type(factor) is not float or not are_tensors or dtypes - {torch.uint8} != {torch.float32}:
+        raise Unsupported
+    if not (abs(factor) < 1e30 and _fuses_multiples()):
+        raise Unsupported
+    return _add_multiple, (first, second, factor if function is operator.add else -factor)
+
+
 # Devices round 16-bit arithmetic at different points.
-_ROUNDING = operator.add, operator.sub, operator.mul, _divide
+_ROUNDING = operator.add, operator.sub, operator.mul, _divide, _add_multiple
 
 
 def _plain(operand: object) -> object:
@@ -72,6 +103,13 @@ def _broadcast(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ..
     return tuple(map(max, first, second))
 
 
+def _kind_of(operand: object, function: _Operator) -> str:
+    """A number may be out of a dtype's range, but a random factor needs no new rehearsal."""
+    if isinstance(operand, torch.Tensor):
+        return "tensor"
+    return "float" if function in _ROUNDING and type(operand) is float else repr(operand)
+
+
 def _computed(function: _Operator, *given: object) -> Part:
     operands = list(map(_plain, given))
     described = [_described(each) for each in operands if isinstance(each, torch.Tensor)]
@@ -83,16 +121,7 @@ def _computed(function: _Operator, *given: object) -> Part:
         unused = iter(models)
         return function(*(next(unused) if isinstance(x, torch.Tensor) else x for x in operands))
 
-    # A number may be out of a dtype's range, but a random factor needs no new rehearsal.
-    is_any_float = function in _ROUNDING
-    kinds = [
-        "tensor"
-        if isinstance(each, torch.Tensor)
-        else "float"
-        if is_any_float and type(each) is float
-        else repr(each)
-        for each in operands
-    ]
+    kinds = [_kind_of(each, function) for each in operands]
     outcome = required(rehearse((function, *kinds), run, described))
     is_narrow = outcome.dtype.is_floating_point and outcome.dtype.itemsize < 4
     if outcome.dtype.is_complex or (is_narrow and function in _ROUNDING):
@@ -109,10 +138,13 @@ def _kept(operand: object) -> object:
     )
 
 
-def _apply(function: _Operator, input: object, other: object) -> torch.Tensor:
+def _apply(
+    function: _Operator, input: object, other: object, *, alpha: object = None
+) -> torch.Tensor:
     if function is _divide and not isinstance(input, torch.Tensor):
         raise Unsupported
-    return new_tensor(*_computed(function, input, other), input, other)
+    function, operands = _with_alpha(function, input, other, alpha)
+    return new_tensor(*_computed(function, *operands), input, other)
 
 
 def _apply_reversed(function: _Operator, input: object, other: object) -> torch.Tensor:
@@ -121,13 +153,15 @@ def _apply_reversed(function: _Operator, input: object, other: object) -> torch.
     return _apply(function, other, input)
 
 
-def _apply_in_place(function: _Operator, tensor: torch.Tensor, other: object) -> object:
-    _plain(other)
+def _apply_in_place(
+    function: _Operator, tensor: torch.Tensor, other: object, *, alpha: object = None
+) -> object:
+    function, operands = _with_alpha(function, tensor, _plain(other), alpha)
     cell, window = target_of(tensor, other)
     if overlaps_partly(cell, window, other):
         raise Unsupported
     result = _onto_one_colour(tensor, other) if function is operator.add else None
-    result = result or _computed(function, tensor, other)
+    result = result or _computed(function, *operands)
     if result.window.shape != window.shape or not torch.can_cast(result.value.dtype, tensor.dtype):
         raise Unsupported
     if not write(cell, window, converted(result, tensor.dtype)):

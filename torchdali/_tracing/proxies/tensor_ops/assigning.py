@@ -18,8 +18,8 @@ from torchdali._tracing.proxies.tensor_ops.calls import (
     handles,
     required,
 )
+from torchdali._tracing.proxies.tensor_ops.changing import converted
 from torchdali._tracing.proxies.tensor_ops.picking import places_of
-from torchdali._tracing.proxies.tensor_ops.pointwise import converted
 from torchdali._tracing.proxies.tensor_ops.real_tensors import adopt, window_of
 from torchdali._tracing.proxies.tensors import (
     handlers,

@@ -56,9 +56,11 @@ def functions_named(*names: str) -> set[Function]:
     return set(filter(None, found))
 
 
-def register(handler: Handler, functions: Iterable[Function]) -> None:
+def register(handler: Handler, functions: Iterable[Function], is_first: bool = False) -> None:
+    """A function's handlers are tried in turn."""
     for function in functions:
-        handlers.setdefault(function, []).append(handler)
+        earlier = handlers.get(function, [])
+        handlers[function] = [handler, *earlier] if is_first else [*earlier, handler]
 
 
 def handles(*names: str, also: Iterable[Function] = ()) -> Callable[[_Rule], _Rule]:

@@ -14,7 +14,7 @@ from torchdali._tracing.proxies.tensor_ops.calls import (
     new_tensor,
     required,
 )
-from torchdali._tracing.proxies.tensor_ops.pointwise import converted
+from torchdali._tracing.proxies.tensor_ops.changing import converted
 from torchdali._tracing.proxies.tensor_ops.real_tensors import part_of_real
 from torchdali._tracing.proxies.tensors import part_of
 from torchdali._tracing.proxies.values import Part, Picture, Piece, Stack, Value

@@ -1,8 +1,7 @@
 """Calls that treat all pixels alike, and each channel by itself. They change a picture's table."""
 
-import functools
 import operator
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from typing import TypeGuard
 
 import numpy as np
@@ -10,8 +9,7 @@ import torch
 
 from torchdali._compat import torch_names
 from torchdali._tracing.proxies.cells import Cell
-from torchdali._tracing.proxies.reading import Axes, arrange, laid_out
-from torchdali._tracing.proxies.tables import Operation, Table, VariesByPixel, key_of
+from torchdali._tracing.proxies.tables import Table, VariesByPixel, key_of
 from torchdali._tracing.proxies.tensor_ops.calls import (
     Args,
     Function,
@@ -20,21 +18,17 @@ from torchdali._tracing.proxies.tensor_ops.calls import (
     register,
     returns_tv_tensors,
 )
+from torchdali._tracing.proxies.tensor_ops.changing import cast, changed_by, is_exact, packed
 from torchdali._tracing.proxies.tensor_ops.rehearsal import rehearse
 from torchdali._tracing.proxies.tensors import DeferredTvImage, stand_in, view_of
 from torchdali._tracing.proxies.values import (
-    AnyImage,
-    Assembly,
     Computed,
-    Derived,
     Part,
     Picture,
-    Piece,
     Value,
-    ancestry,
     image_window,
 )
-from torchdali._tracing.proxies.windows import Window, dense_like
+from torchdali._tracing.proxies.windows import Window
 from torchdali._tracing.proxies.writing import copy_of, write
 
 # Without a change of dtype, these leave the values as they are.
@@ -87,7 +81,6 @@ _ON_DEVICE = {
     )
     for function in functions_named(name, f"{name}_", f"__{name}__")
 }
-_MOST_PIECES = 16
 _MOST_SHORTCUTS = 256
 
 # What a call makes of an ordinary picture: its table, whether it is interleaved, and its class.
@@ -125,7 +118,7 @@ def pointwise(function: Function, args: Args, kwargs: Kwargs) -> object:
         return NotImplemented
     if outcome.is_alias and not outcome.is_written:
         return tensor if outcome.is_input else stand_in(cell, outcome.is_tv_image, window)
-    target = _packed(window) if outcome.is_alias else outcome.window(window.shape, window)
+    target = packed(window) if outcome.is_alias else outcome.window(window.shape, window)
     if target is None:
         return NotImplemented
     part = Part(value, window)
@@ -136,11 +129,11 @@ def pointwise(function: Function, args: Args, kwargs: Kwargs) -> object:
         is_uniform = (function in _CASTS or function in _ARITHMETIC) and not any(
             _has_several_values(each) for each in (*rest, *kwargs.values())
         )
-        result = _changed(part, target, run, (key, torch.get_default_dtype()), is_uniform)
-        if result is None and not _is_exact(value):  # A last bit could become a whole level.
+        result = changed_by(part, target, run, (key, torch.get_default_dtype()), is_uniform)
+        if result is None and not is_exact(value):  # A last bit could become a whole level.
             return NotImplemented
         if result is None and function in _CASTS:
-            result = Computed(target, outcome.dtype, _cast, (part, outcome.dtype), {})
+            result = Computed(target, outcome.dtype, cast, (part, outcome.dtype), {})
         elif (
             result is None and function in _ON_DEVICE and _is_alike_on_devices(value, rest, kwargs)
         ):
@@ -159,11 +152,6 @@ def pointwise(function: Function, args: Args, kwargs: Kwargs) -> object:
     return tensor if outcome.is_input else stand_in(cell, outcome.is_tv_image, window)
 
 
-def _is_exact(value: Value) -> bool:
-    images = (image for leaf in ancestry([value])[0] for image in leaf.images)
-    return all(image.table.is_exact for image in images if isinstance(image, Picture))
-
-
 def _is_ordinary(picture: Picture, window: Window) -> bool:
     """It is shown whole, and no size is so small that torch would choose strides by it."""
     is_plain = type(picture.table) is Table and not picture.patches
@@ -176,100 +164,10 @@ def _differs_only_by_table(after: Value, before: Value) -> TypeGuard[Picture]:
     )
 
 
-@functools.lru_cache(256)
-def _packed(window: Window) -> Window:
-    return Window(window.shape, window.strides) if window.is_dense() else dense_like(window)
-
-
 def _has_several_values(argument: object) -> bool:
     if isinstance(argument, (torch.Tensor, np.ndarray)):
         return argument.ndim > 0
     return isinstance(argument, (list, tuple))
-
-
-def _changed(
-    part: Part, target: Window, run: Operation, key: Hashable, is_uniform: bool
-) -> Value | None:
-    value, window = part
-    rank = len(window.shape)
-    if type(value) is Picture and window == value.window == target:  # The usual case.
-        return value.after(_on_copy(run), key)
-    arranged = arrange(part, target)
-    if arranged is not None and (is_uniform or arranged.axes):
-        if is_uniform or arranged.axes is None:
-            operation = _on_copy(run)
-        else:
-            operation, key = _along(run, rank, arranged.axes), (key, rank, arranged.axes)
-        images = _after(arranged.images, operation, key)
-        return None if images is None else laid_out(images, arranged.is_interleaved)
-    changed = _throughout(value, _on_copy(run), key) if is_uniform else None
-    return None if changed is None else copy_of(Part(changed, window), target)
-
-
-def _on_copy(run: Operation) -> Operation:
-    def operation(image: torch.Tensor) -> torch.Tensor:
-        result = run(image.clone()).as_subclass(torch.Tensor)
-        return result.view(image.shape)  # It fails if a constant was broadcast over the image.
-
-    return operation
-
-
-def _along(run: Operation, rank: int, axes: Axes) -> Operation:
-    """The call gets the image's axes in the places that they have in its tensor."""
-    places = [axes.index(axis) if axis in axes else None for axis in range(rank)]
-
-    def operation(image: torch.Tensor) -> torch.Tensor:
-        copy = image.clone(memory_format=torch.contiguous_format)
-        given = copy.as_strided(*Window(tuple(copy.shape), copy.stride()).permuted(places))
-        result = run(given).as_subclass(torch.Tensor).view(given.shape)
-        return result.as_strided(*Window(tuple(result.shape), result.stride()).permuted(axes))
-
-    return operation
-
-
-def _after(
-    images: Sequence[AnyImage], operation: Operation, key: Hashable
-) -> Sequence[AnyImage] | None:
-    """A table shows whether the call treats all images alike, so there must be a picture."""
-    changed: list[AnyImage] = []
-    for image in images:
-        result = image.after(operation, key) if isinstance(image, Picture) else image
-        if result is None:
-            return None
-        changed.append(result)
-    if not any(type(image) is Picture for image in images):
-        return None
-    return [image if isinstance(image, Picture) else operation(image) for image in changed]
-
-
-def _throughout(value: Value, operation: Operation, key: Hashable) -> Value | None:
-    """For a call that treats all channels alike too, so that their layout does not matter."""
-    if not isinstance(value, Derived):
-        images = _after(value.images, operation, key)
-        return None if images is None else laid_out(images, value.is_interleaved)
-    if type(value) is not Assembly or not 0 < len(value.pieces) <= _MOST_PIECES:
-        return None
-    if not isinstance(value.base, torch.Tensor | None):
-        return None
-    changed: dict[int, Value | None] = {}
-    for _, source in value.pieces:
-        if isinstance(source, Part) and id(source.value) not in changed:
-            is_leaf = not isinstance(source.value, Derived)
-            changed[id(source.value)] = (
-                _throughout(source.value, operation, key) if is_leaf else None
-            )
-    made = [each for each in changed.values() if each is not None]
-    if not made or len(made) < len(changed):
-        return None
-    results = dict(zip(changed, made, strict=True))
-    pieces = [
-        Piece(window, Part(results[id(each.value)], each.window))
-        if isinstance(each, Part)
-        else Piece(window, operation(each))
-        for window, each in value.pieces
-    ]
-    base = None if value.base is None else operation(value.base)
-    return Assembly(value.numel, made[0].dtype, base, pieces)
 
 
 def _is_alike_on_devices(value: Value, args: Args, kwargs: Kwargs) -> bool:
@@ -283,21 +181,6 @@ def _is_alike_on_devices(value: Value, args: Args, kwargs: Kwargs) -> bool:
 def _call_method(tensor: torch.Tensor, name: str, *args: object, **kwargs: object) -> torch.Tensor:
     result: torch.Tensor = getattr(tensor, name)(*args, **kwargs)
     return result
-
-
-def _cast(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    return tensor.to(dtype, copy=True)
-
-
-def converted(part: Part, dtype: torch.dtype) -> Part:
-    """The same elements in another dtype, in any layout."""
-    if part.value.dtype == dtype:
-        return part
-    target = _packed(part.window)
-    value = _changed(part, target, lambda tensor: tensor.to(dtype), ("to", dtype), True)
-    if value is None:
-        value = Computed(target, dtype, _cast, (part, dtype), {})
-    return Part(value, target)
 
 
 def _square(function: Function, args: Args, kwargs: Kwargs) -> object:
@@ -323,7 +206,7 @@ def _alias_for_native_code(function: Function, args: Args, kwargs: Kwargs) -> ob
     return NotImplemented if view is None else stand_in(view[0], False, view[1])
 
 
-register(pointwise, _CASTS | _ARITHMETIC)
+register(pointwise, _CASTS | _ARITHMETIC, is_first=True)  # A table costs no launch.
 register(pointwise, [operator.add, operator.sub, operator.mul, operator.truediv])
 register(_square, functions_named("pow", "pow_", "__pow__", "__ipow__"))
 register(_copy_for_native_code, [torch_names.copy_operator])

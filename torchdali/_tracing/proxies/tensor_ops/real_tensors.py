@@ -1,6 +1,7 @@
 """Real tensors that come to hold deferred values, as a preallocated batch does."""
 
 import gc
+import math
 import sys
 import weakref
 
@@ -15,6 +16,7 @@ from torchdali._tracing.proxies.tensors import become_stand_in
 from torchdali._tracing.proxies.values import Assembly, Part, Piece, Stack, Value
 from torchdali._tracing.proxies.windows import Window, dense
 
+_MOST_IMAGES = 1024  # More are likely to be patches, which are too small for the engine.
 _GENERATIONS = range(3)
 # Looking for a memory's aliases in vain is slow, so it is not done again for each write.
 _refused: "weakref.WeakValueDictionary[int, torch.UntypedStorage]" = weakref.WeakValueDictionary()
@@ -34,7 +36,8 @@ def _value_of(tensor: torch.Tensor) -> Value:
     """For a contiguous tensor."""
     shape, dtype = tuple(tensor.shape), tensor.dtype
     is_planar = len(shape) > 2 and shape[-3] in (1, 3) and shape[-1] != 3
-    if (is_planar or (len(shape) > 2 and shape[-1] == 3)) and dtype.itemsize <= 8:
+    is_few = math.prod(shape[:-3]) <= _MOST_IMAGES
+    if (is_planar or (len(shape) > 2 and shape[-1] == 3)) and is_few and dtype.itemsize <= 8:
         images = tensor.view(-1, *shape[-3:])
         images = images if is_planar else images.permute(0, 3, 1, 2)
         return Stack(images.unbind(), tuple(images.shape), dtype, not is_planar)
