@@ -88,7 +88,8 @@ TD_PORTABLE bool measures_as_torch(const Effect& effect) {
 // These measure the image first, which gives them a table to look up.
 TD_PORTABLE bool measures(const Effect& effect) {
   return effect.code == op::Code::kContrast || effect.code == op::Code::kAutocontrast ||
-         effect.code == op::Code::kEqualize || measures_as_torch(effect);
+         effect.code == op::Code::kEqualize || effect.code == op::Code::kCvContrast ||
+         effect.code == op::Code::kCvEqualize || measures_as_torch(effect);
 }
 
 TD_PORTABLE int channel_of(Pixel pixel, int channel) { return pixel >> 8 * channel & 255; }

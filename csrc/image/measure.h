@@ -3,6 +3,7 @@
 
 #include "common/team.h"
 #include "image/colour.h"
+#include "image/opencv/colour.h"
 #include "image/torch_measure.h"
 
 namespace torchdali::image {
@@ -50,16 +51,22 @@ TD_PORTABLE void measure(Team& team, const EffectTask& task, uint32_t* counts) {
     return measure_as_torch<Pixel>(team, task, counts);
   }
   const bool of_greys = effect.code == op::Code::kContrast;
+  const bool of_cv_greys = effect.code == op::Code::kCvContrast;
   team.each(kLookUpBytes, [&](int bin) { counts[bin] = 0; });
   team.each(effect.width * effect.height, [&](int index) {
     const Pixel pixel = static_cast<const Pixel*>(task.inputs[0])[index];
     if (of_greys) return team.increment(counts[grey_of(pixel)]);
+    if (of_cv_greys) return team.increment(counts[cv_grey_of(pixel)]);
     for (int c = 0; c < 3; ++c) team.increment(counts[256 * c + channel_of(pixel, c)]);
   });
   team.each(3, [&](int c) {
     uint8_t* table = task.measured + 256 * c;
     if (of_greys) {
       contrast_table(counts, effect, table);
+    } else if (of_cv_greys) {
+      cv_contrast_table(counts, effect, table);
+    } else if (effect.code == op::Code::kCvEqualize) {
+      cv_equalize_table(counts + 256 * c, effect, table);
     } else if (effect.code == op::Code::kAutocontrast) {
       autocontrast_table(counts + 256 * c, effect, table);
     } else {

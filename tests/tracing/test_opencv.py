@@ -79,6 +79,18 @@ def yolo_mosaic(image):
     return yolo_hsv(cv2.warpAffine(canvas, TURN, dsize=(64, 64), borderValue=(114, 114, 114)))
 
 
+def equalize_luma(image):
+    image = cv2.cvtColor(image, cv2.COLOR_BGR2YUV)
+    image[:, :, 0] = cv2.equalizeHist(image[:, :, 0])
+    return cv2.cvtColor(image, cv2.COLOR_YUV2BGR)
+
+
+def mix_channels(image):
+    result = cv2.mixChannels([image], [np.empty_like(image)], [1, 0, 2, 1, 0, 2])
+    assert type(result) is tuple
+    return result[0]
+
+
 def saturate(image):
     base = cv2.cvtColor(grey(image), cv2.COLOR_GRAY2BGR)
     return cv2.addWeighted(image, 1.3, base, -0.3, gamma=0)
@@ -125,7 +137,17 @@ RECORDED = {
     "transpose": cv2.transpose,
     **{
         f"convert {code}": lambda x, code=code: cv2.cvtColor(x, getattr(cv2, f"COLOR_{code}"))
-        for code in ("BGR2RGB", "BGR2GRAY", "RGB2GRAY", "BGR2HSV", "RGB2HSV", "HSV2RGB", "HSV2BGR")
+        for code in (
+            "BGR2RGB",
+            "BGR2GRAY",
+            "RGB2GRAY",
+            "BGR2HSV",
+            "RGB2HSV",
+            "HSV2RGB",
+            "HSV2BGR",
+            "BGR2YCrCb",
+            "YCrCb2BGR",
+        )
     },
     "from grey": lambda x: cv2.cvtColor(grey(x), cv2.COLOR_GRAY2RGB),
     "merge unlike planes": lambda x: cv2.merge([grey(x), x[..., 0], cv2.flip(x[..., 2], 0)]),
@@ -144,6 +166,8 @@ RECORDED = {
     "threshold": lambda x: cv2.threshold(grey(x), 100.7, 200, cv2.THRESH_BINARY)[1],
     "add images": lambda x: cv2.add(x, cv2.flip(x, 1)),
     "subtract images": lambda x: cv2.subtract(x, x[..., ::-1]),
+    "equalize": equalize_luma,
+    "mixChannels": mix_channels,
     "saturate": saturate,
     "GaussianBlur": lambda x: cv2.GaussianBlur(x, (5, 5), 0),
     "GaussianBlur by sigma": in_place(cv2.GaussianBlur, (0, 0), 1.7),
@@ -178,6 +202,18 @@ def test_workers_probe_by_themselves(photos, device):
         )
 
     assert_accelerated(photos, change, device, workers=1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_albumentations_colour_jitter(seed, photos, device, monkeypatch):
+    monkeypatch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")
+    albumentations = pytest.importorskip("albumentations")
+
+    def jitter(image):
+        transform = albumentations.Compose([albumentations.ColorJitter(p=1)], seed=seed)
+        return transform(image=grey(image) if seed == 2 else image)["image"]
+
+    assert_accelerated(photos, jitter, device)
 
 
 LEFT_TO_OPENCV = {

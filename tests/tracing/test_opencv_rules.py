@@ -116,6 +116,13 @@ def converting(code):
     return case
 
 
+def equalizing(rng):
+    image, pixels = some_image(rng, may_be_grey=False)
+    grey = colours.convert(image, cv2.cvtColor, cv2.COLOR_RGB2GRAY)
+    expected = cv2.equalizeHist(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY))
+    return colours.equalize(grey, cv2.equalizeHist), expected
+
+
 def weighting(rng):
     image, pixels = some_image(rng)
     mirrored = image.then(ops.flip(0), ())
@@ -141,6 +148,8 @@ def box(rng):
     size = (
         some_size(rng, (16, 16)) if rng.random() < 0.8 else (int(rng.integers(8, 20)) * 2 + 1,) * 2
     )
+    if size[0] * size[1] == 2:  # It is left to OpenCV.
+        return box(rng)
     anchor = (-1, -1) if rng.random() < 0.7 else tuple(rng.integers(size).tolist())
     expected = cv2.blur(pixels, size, None, anchor, border)
     return filters.box_blur(image, cv2.blur, (), size, anchor, border), expected
@@ -177,6 +186,11 @@ CASES = {
     "grey": converting(cv2.COLOR_RGB2GRAY),
     "to HSV": converting(cv2.COLOR_RGB2HSV),
     "from HSV": converting(cv2.COLOR_HSV2RGB),
+    "to YCrCb": converting(cv2.COLOR_RGB2YCrCb),
+    "from YCrCb": converting(cv2.COLOR_YCrCb2RGB),
+    "to YUV": converting(cv2.COLOR_RGB2YUV),
+    "from YUV": converting(cv2.COLOR_YUV2RGB),
+    "equalizeHist": equalizing,
     "addWeighted": weighting,
     "GaussianBlur": gaussian,
     "blur": box,

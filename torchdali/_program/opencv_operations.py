@@ -9,6 +9,7 @@ from torchdali._program.operations import BYTES
 from torchdali._program.schema import (
     Colour,
     Data,
+    Double,
     Example,
     Flag,
     Float,
@@ -197,6 +198,29 @@ def cv_to_hsv() -> None:
 @operation(Traits(is_effect=True, channels=3, examples=[Example((32, 1)), Example((16, 0))]))
 def cv_from_hsv(group: Group, is_fused: Flag, /) -> None:
     """To RGB. Whole groups of columns are truncated, and the rest of each row is rounded."""
+
+
+_BOTH_SPACES = Traits(is_effect=True, channels=3, examples=[Example((0,)), Example((1,))])
+
+
+@operation(_BOTH_SPACES)
+def cv_to_luma(is_yuv: Flag, /) -> None:
+    """From RGB to YUV, or else to YCrCb."""
+
+
+@operation(_BOTH_SPACES)
+def cv_from_luma(is_yuv: Flag, /) -> None:
+    """To RGB."""
+
+
+@operation(Traits(is_effect=True, examples=[Example()]))
+def cv_equalize() -> None:
+    """OpenCV's histogram equalization, of each channel."""
+
+
+@operation(Traits(is_effect=True, examples=[Example((0.3,))]))
+def cv_contrast(factor: Double, /) -> None:
+    """albumentations' way: zero gives the mean of OpenCV's grey, and results are truncated."""
 
 
 @operation(

@@ -1,14 +1,71 @@
 // OpenCV's colour conversions, and its sums of images.
 #pragma once
 
+#include "image/colour.h"
 #include "image/opencv/arithmetic.h"
 
 namespace torchdali::image {
 
-TD_PORTABLE Pixel recolour(const op::CvGrey&, const EffectTask&, Pixel pixel) {
+TD_PORTABLE int cv_grey_of(Pixel pixel) {
   const int sum =
       9798 * channel_of(pixel, 0) + 19235 * channel_of(pixel, 1) + 3735 * channel_of(pixel, 2);
-  return ((sum + 16384) >> 15) * 0x010101;
+  return (sum + 16384) >> 15;
+}
+
+TD_PORTABLE Pixel recolour(const op::CvGrey&, const EffectTask&, Pixel pixel) {
+  return grey_pixel(cv_grey_of(pixel));
+}
+
+// For factors with 14 bits of fraction.
+TD_PORTABLE int descale(int product) { return (product + 8192) >> 14; }
+
+TD_PORTABLE Pixel recolour(const op::CvToLuma& node, const EffectTask&, Pixel pixel) {
+  const int red = channel_of(pixel, 0), green = channel_of(pixel, 1), blue = channel_of(pixel, 2);
+  const int luma = descale(4899 * red + 9617 * green + 1868 * blue);
+  const int reddish = 128 + descale((red - luma) * (node.is_yuv ? 14369 : 11682));
+  const int bluish = 128 + descale((blue - luma) * (node.is_yuv ? 8061 : 9241));
+  return pack_pixel(luma, node.is_yuv ? bluish : reddish, node.is_yuv ? reddish : bluish);
+}
+
+TD_PORTABLE Pixel recolour(const op::CvFromLuma& node, const EffectTask&, Pixel pixel) {
+  const bool is_yuv = node.is_yuv;
+  const int luma = channel_of(pixel, 0);
+  const int reddish = channel_of(pixel, 1 + is_yuv) - 128;
+  const int bluish = channel_of(pixel, 2 - is_yuv) - 128;
+  return pack_pixel(
+      luma + descale(reddish * (is_yuv ? 18678 : 22987)),
+      luma + descale(reddish * (is_yuv ? -9519 : -11698) + bluish * (is_yuv ? -6472 : -5636)),
+      luma + descale(bluish * (is_yuv ? 33292 : 29049)));
+}
+
+// measure.h has these two make their tables.
+TD_PORTABLE Pixel recolour(const op::CvEqualize&, const EffectTask& task, Pixel pixel) {
+  return look_up(task.measured, pixel);
+}
+
+TD_PORTABLE Pixel recolour(const op::CvContrast&, const EffectTask& task, Pixel pixel) {
+  return look_up(task.measured, pixel);
+}
+
+TD_PORTABLE void cv_equalize_table(const uint32_t* counts, const Effect& effect, uint8_t* table) {
+  int darkest = 0;
+  for (; counts[darkest] == 0; ++darkest) table[darkest] = 0;
+  const uint32_t others = effect.width * effect.height - counts[darkest];
+  const float scale = 255.f / greater(others, 1u);
+  table[darkest] = others ? 0 : darkest;
+  uint32_t below = 0;
+  for (int level = darkest + 1; level < 256; ++level) {
+    below += counts[level];
+    table[level] = lesser(round_to_int(below * scale), 255);
+  }
+}
+
+TD_PORTABLE void cv_contrast_table(const uint32_t* greys, const Effect& effect, uint8_t* table) {
+  uint64_t sum = 0;
+  for (int level = 0; level < 256; ++level) sum += uint64_t(greys[level]) * level;
+  const double factor = effect.node.cv_contrast.factor;
+  const float offset = double(sum) / (effect.width * effect.height) * (1 - factor);
+  for (int level = 0; level < 256; ++level) table[level] = saturate(level * float(factor) + offset);
 }
 
 // OpenCV has tables of rounded quotients. None is near enough to a half for a float to miss it.

@@ -1,6 +1,9 @@
 """Records OpenCV's colour conversions and sums of images. None means that OpenCV must do it."""
 
+import sys
 from collections.abc import Sequence
+
+import numpy as np
 
 from torchdali._program import opencv_operations as ops
 from torchdali._program import operations
@@ -13,9 +16,14 @@ from torchdali._tracing.proxies.media import OnArray
 from torchdali._tracing.proxies.recording import Recording
 
 RGB2GRAY, RGB2HSV, HSV2RGB = 7, 41, 55
+RGB2YCRCB, YCRCB2RGB, RGB2YUV, YUV2RGB = 37, 39, 83, 85
 
 _CANDIDATES = {
     RGB2GRAY: [ops.cv_grey()],
+    RGB2YCRCB: [ops.cv_to_luma(False)],
+    YCRCB2RGB: [ops.cv_from_luma(False)],
+    RGB2YUV: [ops.cv_to_luma(True)],
+    YUV2RGB: [ops.cv_from_luma(True)],
     RGB2HSV: [ops.cv_to_hsv()],
     HSV2RGB: [ops.cv_from_hsv(group, is_fused) for group in (64, 32, 16) for is_fused in (1, 0)],
 }
@@ -33,10 +41,42 @@ def _conversion(original: Function, code: int) -> Node | None:
 
 
 def convert(image: Recording, original: Function, code: int) -> Recording | None:
-    """For the three codes above."""
+    """For the codes above."""
     node = _conversion(original, code)
     mode = "L" if code == RGB2GRAY else "RGB"
     return image.then(node, (OnArray(original), code), mode=mode) if node else None
+
+
+@probing.remembered
+def _equalizes_alike(original: Function) -> bool:
+    image = probing.noise(1) // 3 + 40
+    return probing.difference(image, ops.cv_equalize(), original(image)) == 0
+
+
+def equalize(image: Recording, original: Function) -> Recording | None:
+    if image.mode != "L" or not _equalizes_alike(original):
+        return None
+    return image.then(ops.cv_equalize(), (OnArray(original),))
+
+
+@probing.remembered
+def _has_known_contrast(original: Function, channels: int, *callees: object) -> bool:
+    """The callees only make it ask again, if the user replaces one."""
+    # Its mean is 100, so that the offset for 0.9 is 10 in float32, and just below in float64.
+    halves = np.tile(np.array([0, 200], np.uint8)[:, None, None], (4, 8, channels)).squeeze()
+    return all(
+        probing.difference(image, ops.cv_contrast(factor), original(image, factor)) == 0
+        for image in (halves, probing.noise(channels))
+        for factor in (0.9, 1.37)
+    )
+
+
+def contrast(image: Recording, original: Function, factor: float) -> Recording | None:
+    """albumentations' adjust_contrast_torchvision, which has a rule of its own for zero."""
+    callees = original.__globals__.get("multiply_add"), sys.modules["cv2"].cvtColor
+    if not 0 < factor < 1e6 or not _has_known_contrast(original, len(image.mode), *callees):
+        return None
+    return image.then(ops.cv_contrast(factor), (OnArray(original), factor))
 
 
 def _weighted(first: Bytes, second: Bytes, original: Function, weights: Sequence[float]) -> Bytes:

@@ -127,6 +127,8 @@ def box_blur(
     # In a large box, where a half goes depends on the column.
     if not _is_taken(size, anchor, border) or area > (_LARGEST_BOX if area % 2 else 256):
         return None
+    if area == 2:  # OpenCV's mean of two white pixels overflows in the last columns.
+        return None
     case = (original, depth), size, anchor, border
     if not _agrees(0, len(image.mode), _box_node, _box, *case):
         return None

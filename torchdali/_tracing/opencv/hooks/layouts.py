@@ -64,6 +64,23 @@ def _extract_channel(original: Function, src: object, coi: object, dst: object =
     return copy_to(src[..., coi], dst)
 
 
+@records("cv2", "mixChannels")
+def _mix_channels(original: Function, src: object, dst: object, fromTo: object) -> object:
+    """For one image that fills all three channels of another."""
+    if type(src) is not list or type(dst) is not list or type(fromTo) is not list:
+        return NotImplemented
+    if len(src) != 1 or len(dst) != 1 or not is_image(image := src[0]) or image.shape[2:] != (3,):
+        return NotImplemented
+    channels = [integer(channel) for channel in fromTo]
+    if len(channels) != 6 or not {*channels[1::2]} == {*channels} == {0, 1, 2}:
+        return NotImplemented
+    if not is_image(dst[0]) or image._cell is dst[0]._cell:
+        return NotImplemented
+    sources = dict(zip(channels[1::2], channels[::2], strict=True))
+    result = copy_to(np.stack([image[..., sources[c]] for c in range(3)], -1), dst[0])  # type: ignore[arg-type]
+    return result if result is NotImplemented else (result,)
+
+
 def _alike(given: object) -> list[DeferredArray] | None:
     """Images of one dtype, with an axis only for three channels."""
     if not isinstance(given, (tuple, list)) or not given or not all(map(is_image, given)):

@@ -1,31 +1,33 @@
 """The hooks on OpenCV's functions that make each pixel from the pixels at the same place."""
 
 from collections.abc import Callable, Hashable
+from typing import cast
 
 import numpy as np
 
 from torchdali._tracing.arrays.interception import records
 from torchdali._tracing.arrays.pixels import array_of, planes_of, pointwise, recording_of
 from torchdali._tracing.arrays.stand_in import DeferredArray
+from torchdali._tracing.hooks.patching import Purpose, intercepts
 from torchdali._tracing.opencv import colours
 from torchdali._tracing.opencv.arguments import integer, real
-from torchdali._tracing.opencv.colours import HSV2RGB, RGB2GRAY, RGB2HSV
 from torchdali._tracing.opencv.hooks.layouts import copy_to, is_image
 from torchdali._tracing.opencv.probing import Function
 from torchdali._tracing.proxies.media import Array
 from torchdali._tracing.proxies.pictures import shuffled
 from torchdali._tracing.proxies.recording import Recording
+from torchdali._tracing.tracer import state
 
-_BGR2RGB, _BGR2GRAY, _GRAY2RGB, _BGR2HSV, _HSV2BGR = 4, 6, 8, 40, 54
+_BGR2RGB, _GRAY2RGB = 4, 8
 _RGB, _BGR = (0, 1, 2), (2, 1, 0)
-# By code: the conversion that is recorded, and the orders of the channels before and after it.
+_FROM_RGB = colours.RGB2GRAY, colours.RGB2HSV, colours.RGB2YCRCB, colours.RGB2YUV
+_TO_RGB = colours.HSV2RGB, colours.YCRCB2RGB, colours.YUV2RGB
+# By code: the conversion that is recorded, and the orders of the channels before and after it. The
+# code for BGR is one below that for RGB.
 _CONVERSIONS = {
-    RGB2GRAY: (RGB2GRAY, _RGB, None),
-    _BGR2GRAY: (RGB2GRAY, _BGR, None),
-    RGB2HSV: (RGB2HSV, _RGB, None),
-    _BGR2HSV: (RGB2HSV, _BGR, None),
-    HSV2RGB: (HSV2RGB, _RGB, None),
-    _HSV2BGR: (HSV2RGB, _RGB, _BGR),
+    **{code: (code, _RGB, _RGB) for code in (*_FROM_RGB, *_TO_RGB)},
+    **{code - 1: (code, _BGR, _RGB) for code in _FROM_RGB},
+    **{code - 1: (code, _RGB, _BGR) for code in _TO_RGB},
 }
 _PLAIN_THRESHOLDS = range(5)  # The others measure the image.
 _SCALAR_LENGTH = 4  # OpenCV may take an array for a scalar if no side is longer.
@@ -49,6 +51,25 @@ def _convert_colour(
     recorded, before, after = _CONVERSIONS[number]
     image = shuffled(image, before)
     return array_of(image and colours.convert(image, original, recorded), after, dst)
+
+
+@records("cv2", "equalizeHist")
+def _equalize(original: Function, src: object, dst: object = None) -> object:
+    image = recording_of(src)
+    return array_of(image and colours.equalize(image, original), None, dst)
+
+
+@intercepts(
+    "albumentations.augmentations.pixel.functional", "adjust_contrast_torchvision", Purpose.WATCHING
+)
+def _adjust_contrast(original: Callable[..., object], img: object, factor: object) -> object:
+    """ColorJitter's contrast would ask for the mean of the pixels."""
+    if state.tracer is not None and is_image(img) and type(factor) is float and factor != 1:
+        image = recording_of(img) if img.shape[2:] != (1,) else None
+        result = array_of(image and colours.contrast(image, cast(Function, original), factor))
+        if result is not NotImplemented:
+            return result
+    return original(img, factor)
 
 
 def _by_table(
