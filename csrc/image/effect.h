@@ -31,10 +31,12 @@ struct Effect {
   Point origins[kMostInputs]{};  // Where each input's first pixel lies in its stage or source.
 };
 
-// OpenCV's effects have a kernel of their own, so that their registers do not slow the others.
-enum class Family { kGeneral, kOpenCv };
+// OpenCV's and torch's effects have kernels of their own, so that their registers do not slow the
+// others.
+enum class Family { kGeneral, kOpenCv, kTorch };
 
 constexpr Family family_of(op::Code code) {
+  if (code >= op::Code::kTorchResize && code <= op::Code::kConvertFloats) return Family::kTorch;
   const bool is_opencvs = code >= op::Code::kCvResize && code <= op::Code::kCvMedian;
   return is_opencvs ? Family::kOpenCv : Family::kGeneral;
 }

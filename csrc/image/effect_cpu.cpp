@@ -18,6 +18,7 @@ TD_VECTORISED void run_effect(EffectTask task) {
   for (int top = 0; top < task.effect.made.height; top += kBandRows) {
     make_rows<kBlockColumns, kBandRows, Family::kGeneral>(task, 0, task.effect.made.width, top);
     make_rows<kBlockColumns, kBandRows, Family::kOpenCv>(task, 0, task.effect.made.width, top);
+    make_rows<kBlockColumns, kBandRows, Family::kTorch>(task, 0, task.effect.made.width, top);
   }
 }
 

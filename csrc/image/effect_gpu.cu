@@ -32,8 +32,9 @@ void launch_measures(const EffectTask* tasks, int count, cudaStream_t stream) {
 }
 
 void launch_effects(const EffectTask* tasks, Tiling outputs, Family family, cudaStream_t stream) {
-  const auto kernel =
-      family == Family::kOpenCv ? effect_kernel<Family::kOpenCv> : effect_kernel<Family::kGeneral>;
+  const auto kernel = family == Family::kOpenCv  ? effect_kernel<Family::kOpenCv>
+                      : family == Family::kTorch ? effect_kernel<Family::kTorch>
+                                                 : effect_kernel<Family::kGeneral>;
   kernel<<<outputs.tiles, tile_threads(), 0, stream>>>(tasks, outputs);
   check_cuda(cudaGetLastError(), "launch the effect kernel");
 }

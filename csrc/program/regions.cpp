@@ -55,8 +55,10 @@ template <class Node, class... Kinds>
 concept Among = (std::same_as<Node, Kinds> || ...);
 
 template <class Node>
-  requires Recolours<Node> || Among<Node, op::Blank, op::Blend, op::CvFromHsv, op::CvAddWeighted,
-                                    op::TakeChannels, op::MixRounded, op::LookUpPairs>
+  requires Recolours<Node> ||
+           Among<Node, op::Blank, op::Blend, op::CvFromHsv, op::CvAddWeighted, op::TakeChannels,
+                 op::TorchGrey, op::TorchSaturation, op::TorchHue, op::LookUpFloats, op::Calculate,
+                 op::ToBytes, op::MixRounded, op::LookUpPairs>
 Rect rule(const Node&, const Query& query) {
   return query.effect.made;
 }
@@ -64,6 +66,15 @@ Rect rule(const Node&, const Query& query) {
 Rect rule(const op::SwapAxes&, const Query& query) {
   const Rect made = query.effect.made;
   return {made.y, made.x, made.height, made.width};
+}
+
+Rect rule(const op::ResampleFloats& node, const Query& query) {
+  const auto* spans = static_cast<const image::Span*>(query.data);
+  return by_axis(query, Border::kClamp, [&](Axis axis) {
+    if (axis != node.axis) return Ends{query.first(axis), query.last(axis)};
+    const image::Span last = spans[query.last(axis)];
+    return Ends{spans[query.first(axis)].first, last.first + last.count - 1};
+  });
 }
 
 Rect rule(const op::Collage& node, const Query& query) {

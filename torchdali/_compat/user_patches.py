@@ -80,7 +80,13 @@ def is_original(member: object, name: str | None = None) -> bool:
 
 def _is_from(code: types.CodeType, home: dict[str, object]) -> bool:
     """Frozen programs move their modules, so the folders need not agree."""
-    return PurePath(code.co_filename).stem == PurePath(str(home.get("__file__"))).stem
+    return _stem(code.co_filename) == _stem(str(home.get("__file__")))
+
+
+@functools.lru_cache(256)
+def _stem(path: str) -> str:
+    """Some hooks ask for each image, and parsing a path is slow."""
+    return PurePath(path).stem
 
 
 def find_original(module: str, name: str) -> Function | None:
