@@ -1,6 +1,6 @@
 """Writes the results into the docs, between `<!-- figures: NAME -->` and `<!-- end -->`.
 
-NAME is a suite, `readme`, or `others` for the suites that no page names.
+NAME is a suite, `readme`, `library-table`, or `others` for the suites that no page names.
 """
 
 import re
@@ -8,6 +8,7 @@ import textwrap
 from pathlib import Path
 
 from benchmarks.chart import draw_chart
+from benchmarks.library_table import library_table
 from benchmarks.results import ROOT, Results, Row, SuiteResult
 from benchmarks.tables import cell, markdown, table
 
@@ -26,6 +27,7 @@ def pages(results: Results) -> dict[Path, str]:
         if name not in named
     )
     blocks["readme"] = readme(results)
+    blocks["library-table"] = library_table(results)
     if unknown := named - blocks.keys():
         raise ValueError(f"the docs ask for figures that have no results: {sorted(unknown)}")
     filled = {

@@ -1,0 +1,32 @@
+"""The docs' table of libraries. Its gains come from the `libraries` suite."""
+
+from benchmarks.results import Results
+from benchmarks.tables import cell, markdown
+
+_YES, _ARRAYS = "Yes", "With `trace_arrays`"
+_INEXACT = "[Nearly all](tracing.md#inexact-operations)"
+# The code, whether it is accelerated, whether it is exact, and the job that measures it.
+_ROWS = [
+    ("[torchvision](torchvision.md), `decode_image` first", _YES, _INEXACT, "decode-image"),
+    ("[torchvision](torchvision.md), `ToImage` first", _YES, _INEXACT, "to-image"),
+    ("[torchcodec](tensors.md#decoders)'s image decoders", _YES, _YES, None),
+    ("[transformers](huggingface.md): CLIP, ViT and SigLIP", _YES, _YES, "clip"),
+    ("[transformers](huggingface.md): Qwen2-VL", _YES, _YES, "qwen"),
+    ("[transformers](huggingface.md): SigLIP2, LLaVA-NeXT and DETR", _YES, _YES, None),
+    ("[timm](frameworks.md), with RandAugment, mixup and CutMix", _YES, _YES, "timm"),
+    ("[webdataset and `datasets`](huggingface.md), to tensors", _YES, _YES, None),
+    ("[OpenCV](opencv.md) and [albumentations](arrays.md)", _ARRAYS, _INEXACT, "albumentations"),
+    ("ultralytics' detection set, with mosaic", _ARRAYS, _INEXACT, "yolo"),
+    ("[numpy](arrays.md) in your own code", _ARRAYS, _YES, None),
+    ("Code that reads its pixels", "No", _YES, "pixels"),
+    ("A dataset without images", "No", _YES, "tokens"),
+]
+
+
+def library_table(results: Results) -> str:
+    jobs = results["libraries"]["jobs"] if "libraries" in results else {}
+    lines = [["Code", "Accelerated", "Exact", "Against the stock loader"]]
+    for *words, job in _ROWS:
+        gain = jobs[job]["rows"][0]["times_stock"] if job in jobs else "Not measured"
+        lines.append([*words, cell("times_stock", gain)])
+    return markdown(lines)
