@@ -9,8 +9,11 @@ from torchdali._compat.user_patches import find_original
 from torchdali._tracing import collating
 from torchdali._tracing.hooks import patching
 
+# Importing ultralytics changes Pillow and torch. Its own test needs the hook.
+HOOKED = {place for place in patching.registered if not place[0].startswith("ultralytics")}
 
-@pytest.mark.parametrize(("module", "name"), sorted(set(patching.registered)))
+
+@pytest.mark.parametrize(("module", "name"), sorted(HOOKED))
 def test_every_hook_binds(module, name):
     pytest.importorskip(module.partition(".")[0])
     importlib.import_module(module)

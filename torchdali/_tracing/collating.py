@@ -11,7 +11,13 @@ from torch.utils.data import IterableDataset, get_worker_info
 from torchdali._compat.modes import default_modes
 from torchdali._tracing.arrays.stand_in import living
 from torchdali._tracing.arrays.tracing import ArrayTracing
-from torchdali._tracing.clients import decoding, processor_steps, processors, validation
+from torchdali._tracing.clients import (
+    decoding,
+    processor_steps,
+    processors,
+    ultralytics,
+    validation,
+)
 from torchdali._tracing.hooks import (
     augmix,
     combining_hooks,
@@ -27,7 +33,7 @@ from torchdali._tracing.hooks import (
 )
 from torchdali._tracing.opencv import hooks as opencv_hooks
 from torchdali._tracing.probe import distrusted_steps
-from torchdali._tracing.proxies import recording
+from torchdali._tracing.proxies import carried, recording
 from torchdali._tracing.proxies.survivors import Survivors
 from torchdali._tracing.proxies.tensors import made
 from torchdali._tracing.reasons import FIRST_IMAGES
@@ -57,6 +63,7 @@ _HOOKS = (
     timm_params,
     vision_augmix,
     vision_kernels,
+    ultralytics,
     validation,
 )
 
@@ -206,8 +213,9 @@ class TracingCollate:
 
     def _count_accelerated(self, work: RenderRequest | None, tally: Tally) -> int:
         """A dataset may open an image for a later batch, or use one in many batches."""
-        self._unclaimed_opens += tally.opened
-        count = min(len(work.names), self._unclaimed_opens) if work else 0
+        self._unclaimed_opens += tally.deferred
+        files = len(work.names) - work.names.count(carried.NAME) if work else 0
+        count = min(files, self._unclaimed_opens)
         self._unclaimed_opens -= count
         return count
 

@@ -17,6 +17,7 @@ from torchdali._compat.modes import default_modes
 from torchdali._tracing.arrays import ghosts, lending
 from torchdali._tracing.proxies import keeping, pictures
 from torchdali._tracing.proxies.cells import Cell, lock
+from torchdali._tracing.proxies.files import File, has_spare_descriptors
 from torchdali._tracing.proxies.media import Array
 from torchdali._tracing.proxies.proxy_type import Disguise
 from torchdali._tracing.proxies.values import Part, Picture
@@ -168,11 +169,13 @@ class DeferredArray(metaclass=Disguise):
         if isinstance(value := self._cell.value, torch.Tensor):
             return
         files = value.files()
-        if len(files) > 1 or sum(file.size for file in files) > value.numel * self.dtype.itemsize:
+        is_larger = sum(file.size for file in files) > value.numel * self.dtype.itemsize
+        if len(files) > 1 or (is_larger and not all(map(_release_if_piece, files))):
             note_cause(KEPT_ARRAY)
             real_of(self)
         for file in () if self._is_real else files:
-            file.hold()
+            if not is_larger:
+                file.hold()
             file.kept_images.append(weakref.ref(self))
 
     if TYPE_CHECKING:
@@ -180,6 +183,10 @@ class DeferredArray(metaclass=Disguise):
         def __getattr__(self, name: str) -> Any: ...
         def __getitem__(self, key: object) -> Any: ...
         def __setitem__(self, key: object, value: object) -> None: ...
+
+
+def _release_if_piece(file: File) -> bool:
+    return file.is_piece and has_spare_descriptors() and file.release()
 
 
 def _method(name: str, function: Callable[..., object]) -> Callable[..., object]:
@@ -256,10 +263,14 @@ def part_of(array: DeferredArray) -> Part:
     return Part(value, window_of(array))
 
 
+def files_of(array: DeferredArray) -> set[File]:
+    value = array._cell.value
+    return set() if isinstance(value, torch.Tensor) else value.files()
+
+
 def shows_files(array: DeferredArray) -> bool:
     """False for a canvas, and for one that has its values."""
-    value = array._cell.value
-    return not isinstance(value, torch.Tensor) and bool(value.files())
+    return bool(files_of(array))
 
 
 def living() -> list[DeferredArray]:

@@ -10,8 +10,11 @@ from typing import BinaryIO
 from PIL import Image, JpegImagePlugin
 
 from torchdali._io.whole_files import read_whole
+from torchdali._tracing.proxies import keeping
 from torchdali._tracing.proxies.keeping import Keepable
 from torchdali._tracing.tracer import current_tracer
+
+_MOST_SPARED = 4  # Decodes of one file.
 
 _released: "weakref.WeakSet[File]" = weakref.WeakSet()
 # No other lock is taken under it, so an image of several files may read them under its own.
@@ -27,8 +30,8 @@ class File:
     """A JPEG that our decoder takes. `status` is that of the file on disk that `name` led to."""
 
     __slots__ = (
-        *("__weakref__", "_close", "_counted", "_data", "_handle", "_status"),
-        *("kept_images", "lock", "name", "size"),
+        *("__weakref__", "_close", "_counted", "_data", "_handle", "_spared", "_status"),
+        *("is_piece", "kept_images", "lock", "name", "size"),
     )
 
     def __init__(self, data: bytes, name: str, status: os.stat_result | None = None) -> None:
@@ -39,6 +42,13 @@ class File:
         self._data: bytes | None = data
         self._status = status
         self._counted = False
+        # Whether it goes into images of several files, for which a dataset may keep it a while.
+        self.is_piece = False
+        self._spared = 0
+
+    def locate(self, path: str, status: os.stat_result) -> None:
+        """For bytes that the dataset has read from there."""
+        self.name, self._status = path, status
 
     @property
     def data(self) -> bytes | None:
@@ -109,11 +119,18 @@ class File:
         return image
 
     def realise_kept_images(self) -> None:
-        """After a decode: the stock loader would decode an image that the dataset keeps once."""
+        """After a decode: the stock loader would decode an image that the dataset keeps once.
+
+        A piece is spared at first, since every later mosaic would have to carry its pixels.
+        """
         # It does not wait, as this thread may hold the lock of another file.
         if self.kept_images and self.lock.acquire(blocking=False):
             try:
                 kept, self.kept_images = self.kept_images, []
+                if self.is_piece and self._spared < _MOST_SPARED:
+                    self._spared += 1
+                    keeping.recent += kept  # The file may have to be released again.
+                    return
                 for reference in kept:
                     if become_real := getattr(reference(), "become_real", None):
                         become_real()

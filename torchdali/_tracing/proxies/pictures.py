@@ -13,6 +13,7 @@ from torchdali._program import operations as ops
 from torchdali._program.programs import bytes_of
 from torchdali._tracing.hooks import combining, geometry
 from torchdali._tracing.proxies import floats
+from torchdali._tracing.proxies.carried import carried
 from torchdali._tracing.proxies.graphs import join
 from torchdali._tracing.proxies.recording import Recording
 from torchdali._tracing.proxies.tables import Table, byte_table
@@ -29,15 +30,18 @@ def picture_of(recording: Recording, is_interleaved: bool = False) -> Picture:
 
 
 def as_recording(picture: Picture) -> Recording | None:
-    """For a picture of bytes. Its table and its patches of one colour become steps."""
+    """For a picture of bytes. Its table and its patches become steps."""
     if (plain := without_table(picture)) is None:
         return None
     recording: Recording | None = plain.recording
     for (left, top, width, height), values in plain.patches:
-        if recording is None or values.shape[1:] != (1, 1):
-            return None
         box = left, top, left + width, top + height
-        recording = combining.paste_colour(recording, _fill_of(bytes_of(values)), _paste, box)
+        if recording is not None and values.shape[1:] == (1, 1):
+            recording = combining.paste_colour(recording, _fill_of(bytes_of(values)), _paste, box)
+        elif recording is not None and plain.recording.files():
+            recording = combining.paste(recording, carried(values), _paste, box)
+        else:
+            return None
     return recording
 
 

@@ -23,6 +23,7 @@ from torchdali._tracing.arrays.stand_in import (
 from torchdali._tracing.proxies import pictures
 from torchdali._tracing.proxies.media import Array
 from torchdali._tracing.proxies.values import Picture
+from torchdali._tracing.tracer import state
 
 _Function = Callable[..., object]
 _BASIC = frozenset([slice, int, type(None), type(...)])
@@ -107,11 +108,12 @@ def assign(target: DeferredArray, value: object) -> bool:
     if type(value) is DeferredArray:
         if value._cell is target._cell and window_of(value) == window_of(target):
             return bool(target._ghost.flags.writeable)  # The last step of `array[key] += 1`.
+        if type(source := value._cell.value) is Picture and value._cell is not target._cell:
+            source.recording.file.is_piece = True
         cast = astype(None, value, target.dtype, copy=False)
         return type(cast) is DeferredArray and overwrite(target, part_of(cast))
     if type(value) is np.ndarray:
-        # A canvas is better filled now than made to carry real pixels.
-        if value.size > 3 and not shows_files(target):
+        if value.size > 3 and not shows_files(target) and not _may_get_files(target):
             return False
         if value.dtype == target.dtype:
             return overwrite(target, tensor_over(value))
@@ -120,6 +122,13 @@ def assign(target: DeferredArray, value: object) -> bool:
     cast = np.empty_like(value, target.dtype)
     cast[...] = value
     return overwrite(target, tensor_over(cast))
+
+
+def _may_get_files(part: DeferredArray) -> bool:
+    """Whether it is part of what may become a mosaic. Other canvases are better filled now."""
+    canvas, tracer = part._cell.value, state.tracer
+    is_part = type(canvas) is Picture and part.size < canvas.numel and part.dtype == np.uint8
+    return is_part and tracer is not None and tracer.has_deferred
 
 
 def _is_colour(value: object) -> bool:
