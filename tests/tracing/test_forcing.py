@@ -56,7 +56,7 @@ ON_IMAGES = {
     "paste": pasted,
     "poked": poked,
     "save": recompressed,
-    "split": lambda image: Image.merge("RGB", image.split()[::-1]),
+    "putalpha": lambda image: image.putalpha(9) or image.convert("RGB"),
     "convert": lambda image: image.convert("HSV").convert("RGB"),
     "pickle": lambda image: pickle.loads(pickle.dumps(image)),
     "comparing": lambda image: image if image == image.copy() else None,

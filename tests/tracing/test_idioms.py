@@ -89,6 +89,13 @@ BY_HAND = {
     "channels of two": lambda path: mirrored_pair(path, 0),
     "side by side": lambda path: mirrored_pair(path, 2),
     "in numpy": lambda path: (np.array(fitted(path)).astype(np.uint8) / 127.5 - 1).astype("f4"),
+    "scalar types": lambda path: np.float32(
+        Image.fromarray(np.uint8(np.float32(fitted(path)) / 2))
+    ),
+    "rolled": lambda path: np.roll(np.array(fitted(path)), (5, -30), (0, 1)),
+    "frames": lambda path: np.array([[np.array(fitted(path))] * 2] * 3),
+    "bands": lambda path: signed(Image.merge("RGB", fitted(path).split()[::-1])),
+    "one band": lambda path: HALVES(fitted(path).getchannel("G")),
     "tensor": lambda path: torch.tensor(np.asarray(fitted(path), np.float32) / 255).movedim(2, 0),
 }
 
@@ -96,6 +103,28 @@ BY_HAND = {
 @pytest.mark.parametrize("name", BY_HAND)
 def test_by_hand(folder, device, name):
     assert_accelerated(Files(folder, BY_HAND[name]), device, trace_arrays=True)
+
+
+def test_scalar_types_are_themselves_unless_called(folder):
+    kinds = np.uint8, np.float32
+
+    def load(path):
+        pixels = np.uint8(fitted(path))
+        assert (np.uint8, np.float32) == kinds and np.uint8 is kinds[0] is type(np.uint8(3))
+        assert np.float32.mro()[0] is kinds[1] and isinstance(np.float32(0.5), np.float32)
+        return pixels.astype(np.float32)
+
+    assert_accelerated(Files(folder, load), "cpu", trace_arrays=True)
+
+
+def test_cutout_with_opencv(folder, device):
+    cv2 = pytest.importorskip("cv2")
+
+    def load(path):
+        corners = [(random.randint(-9, 33), random.randint(-9, 33)) for _ in range(2)]
+        return cv2.rectangle(np.array(fitted(path)), *corners, (9, 300, 99.5), cv2.FILLED)
+
+    assert_accelerated(Files(folder, load), device, trace_arrays=True)
 
 
 def test_detectron2(folder, device):

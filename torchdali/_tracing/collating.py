@@ -20,6 +20,7 @@ from torchdali._tracing.clients import (
 )
 from torchdali._tracing.hooks import (
     augmix,
+    bands,
     combining_hooks,
     decoders,
     fast_params,
@@ -48,6 +49,7 @@ from torchdali._tracing.vision import kernels as vision_kernels
 # Importing them registers them.
 _HOOKS = (
     augmix,
+    bands,
     combining_hooks,
     decoders,
     decoding,

@@ -16,6 +16,8 @@ _NEED_REAL_ARRAYS = frozenset(
     pyarrow imageio tifffile pywt shapely mahotas SimpleITK jax tensorflow onnxruntime av imgaug
     imagecodecs wand""".split()  # noqa: SIM905
 )
+# Called, they convert an image. For any other use they must be the classes themselves.
+_SCALAR_TYPES = "uint8", "float32"
 _MOST_REMEMBERED = 4096
 
 # By the id of a code object, which the entry keeps alive. The attributes are by offset.
@@ -33,8 +35,27 @@ def _attributes_read_by(frame: types.FrameType) -> dict[int, str]:
         offset: each.argval
         for each, following in itertools.pairwise(instructions)
         if each.opname in ("LOAD_ATTR", "LOAD_METHOD")
+        and (each.argval not in _SCALAR_TYPES or _is_called(each, instructions))
         for offset in range(each.offset, following.offset, 2)
     }
+
+
+def _is_called(attribute: dis.Instruction, instructions: list[dis.Instruction]) -> bool:
+    """Whether the shortest longer expression that starts with the attribute is a call."""
+    if attribute.opname == "LOAD_METHOD":
+        return True
+    if (span := _span_of(attribute)) is None:
+        return False
+    spans = ((_span_of(each), each.opname) for each in instructions)
+    longer = [(each, name) for each, name in spans if each and each[:2] == span[:2] and each > span]
+    return bool(longer) and min(longer)[1] == "CALL"
+
+
+def _span_of(instruction: dis.Instruction) -> tuple[int, ...] | None:
+    """The line and column of its start and of its end, which Python knows from 3.11 on."""
+    line, end_line, column, end_column = getattr(instruction, "positions", None) or (None,) * 4
+    span = line, column, end_line, end_column
+    return None if None in span else span  # type: ignore[return-value]
 
 
 def hooked_attribute(

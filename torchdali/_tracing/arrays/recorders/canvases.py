@@ -45,7 +45,7 @@ def canvas(window: Window, colour: Array, axes: Axes | None) -> DeferredArray:
 
 def _image_axes(shape: object) -> Axes | None:
     """For a colour image, or a batch of them. A grey one is more often a mask."""
-    if (type(shape) is not tuple and type(shape) is not list) or len(shape) not in (3, 4):
+    if (type(shape) is not tuple and type(shape) is not list) or not 3 <= len(shape) <= 6:
         return None
     if not all(isinstance(size, (int, np.integer)) and size > 0 for size in shape):
         return None

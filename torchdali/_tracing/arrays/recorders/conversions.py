@@ -40,7 +40,10 @@ _REQUIREMENTS = {
 def _may_be_deferred(item: object) -> bool:
     """A quick look, since numpy's functions are called for much else."""
     if (type(item) is list or type(item) is tuple) and item:
-        return type(item[0]) not in (int, float, list, tuple) and any(map(_may_be_deferred, item))
+        first = item[0]
+        if type(first) is list or type(first) is tuple:  # As the frames of several videos.
+            return bool(first) and type(first[0]) is DeferredArray
+        return type(first) not in (int, float) and any(map(_may_be_deferred, item))
     return id(type(item)) in _SOURCES or isinstance(item, images.DeferredImage)
 
 
@@ -62,11 +65,17 @@ def _array_over(item: object) -> object:
     return new_array(*view, base=view[0]) if view[1].shape and view[1].numel else None
 
 
+def _member(item: object) -> object:
+    if type(item) is list or type(item) is tuple:
+        return _converted(item, None, "C", None)
+    return item if type(item) is np.ndarray else _array_over(item)
+
+
 def _converted(item: object, dtype: object, order: object, copy: object) -> object:
     """`copy` is True, or None for "only if needed"."""
     order = "K" if order is None else order
     if type(item) is list or type(item) is tuple:
-        members = [each if type(each) is np.ndarray else _array_over(each) for each in item]
+        members = [_member(each) for each in item]
         array, copy = joining.stack(None, members, _order="C"), None
     else:
         array = _array_over(item)
@@ -100,6 +109,12 @@ def _asarray(original: _Function, a: object, dtype: object = None, order: object
     if not _may_be_deferred(a):
         return NotImplemented
     return _converted(a, dtype, order, None)
+
+
+@records("numpy", "uint8", is_source=True)
+@records("numpy", "float32", is_source=True)
+def _cast(original: _Function, value: object, /) -> object:
+    return _converted(value, original, "K", None) if _may_be_deferred(value) else NotImplemented
 
 
 @records("numpy", "ascontiguousarray", is_source=True)

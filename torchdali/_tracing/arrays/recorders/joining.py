@@ -218,3 +218,19 @@ def _padded_from_itself(
     if recording is None:
         return NotImplemented
     return array_from([picture._replace(recording=recording)], found.axes, window)
+
+
+@handles(np.roll)
+def _roll(original: object, a: DeferredArray, shift: object, axis: object = None) -> object:
+    shifts, axes = (each if type(each) is tuple else (each,) for each in (shift, axis))
+    if not is_deferred(a) or len(shifts) != len(axes) or not a.flags.c_contiguous:
+        return NotImplemented
+    if not all(isinstance(each, (int, np.integer)) for each in (*shifts, *axes)):
+        return NotImplemented
+    if not all(-a.ndim <= each < a.ndim for each in axes):
+        return NotImplemented
+    rolled = a
+    for count, along in zip(shifts, axes, strict=True):
+        if cut := -int(count) % a.shape[along]:
+            rolled = np.concatenate(np.split(rolled, [cut], along)[::-1], along)  # type: ignore[assignment]
+    return rolled.copy()

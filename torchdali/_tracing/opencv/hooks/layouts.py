@@ -7,7 +7,7 @@ import numpy as np
 from torchdali._tracing.arrays.interception import records
 from torchdali._tracing.arrays.pixels import deliver, is_deferred
 from torchdali._tracing.arrays.stand_in import DeferredArray
-from torchdali._tracing.opencv.arguments import integer
+from torchdali._tracing.opencv.arguments import integer, pair
 from torchdali._tracing.opencv.probing import Function
 
 # OpenCV converts or refuses some others.
@@ -110,3 +110,21 @@ def _records_joining(name: str, axis: int) -> None:
 
 _records_joining("vconcat", 0)
 _records_joining("hconcat", 1)
+
+
+@records("cv2", "rectangle")
+def _fill_rectangle(
+    original: Function, img: object, pt1: object, pt2: object, color: object, thickness: object = 1
+) -> object:
+    """For a filled one, as in cutout. OpenCV shows what it makes of the colour."""
+    first, second = pair(pt1), pair(pt2)
+    if not is_image(img) or first is None or second is None or integer(thickness) != -1:
+        return NotImplemented
+    if not (img.flags.c_contiguous and img.flags.writeable):
+        return NotImplemented
+    pixel = original(np.zeros((1, 1, *img.shape[2:]), img.dtype), (0, 0), (0, 0), color, -1)
+    columns, rows = (
+        slice(max(min(ends), 0), max(max(ends) + 1, 0)) for ends in zip(first, second, strict=True)
+    )
+    img[rows, columns] = pixel[0, 0]
+    return img
