@@ -60,7 +60,7 @@ def heavier():
     yield A.Affine((0.8, 1.2), rotate=(-20, 20), border_mode=cv2.BORDER_REFLECT_101)
     yield A.RandomCrop(64, 64)
     yield A.HueSaturationValue()
-    yield A.OneOf([A.RandomGamma(), A.RGBShift(), A.ChannelShuffle(), A.ToGray(), A.Solarize()])
+    yield A.OneOf([A.RandomGamma(), A.RGBShift(), A.ChannelDropout(), A.ToGray(), A.Solarize()])
     yield A.OneOf([A.Blur(), A.MedianBlur(5), A.RandomRotate90(), A.Transpose()])
     yield A.CoarseDropout(fill=(9, 8, 7))
     yield A.Normalize()
@@ -90,17 +90,28 @@ def _needs_no_arguments(kind):
     return all(each.default is not each.empty for each in parameters)
 
 
-# These need metadata or a mask, or take seconds.
-_LEFT_OUT = "FDA HistogramMatching PixelDistributionAdaptation MaskDropout Mosaic OverlayElements"
+# These need more than an image.
+_LEFT_OUT = {
+    *("FDA", "HistogramMatching", "PixelDistributionAdaptation", "MaskDropout", "Mosaic"),
+    *("OverlayElements", "BBoxSafeRandomCrop", "CubicSymmetry", "RandomCropNearBBox"),
+}
+_ARGUMENTS = {
+    "Crop": {"x_max": 40, "y_max": 30},
+    "CropAndPad": {"px": (-5, 5)},
+    "LongestMaxSize": {"max_size": 50},
+    "SmallestMaxSize": {"max_size": 50},
+    "PadIfNeeded": {"min_height": 100, "min_width": 100},
+}
 TRANSFORMS = sorted(
-    name
-    for name, kind in vars(A).items()
-    if _needs_no_arguments(kind) and name not in _LEFT_OUT.split()
+    name for name, kind in vars(A).items() if _needs_no_arguments(kind) and name not in _LEFT_OUT
 )
 
 
 @pytest.mark.parametrize("name", TRANSFORMS)
 def test_each_transform_gives_equal_batches(name, photos):
+    def steps():
+        return [getattr(A, name)(p=1, **_ARGUMENTS.get(name, {}))]
+
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        compare(photos, lambda: [getattr(A, name)(p=1)], "cpu", may_force=True)
+        compare(photos, steps, "cpu", may_force=True)

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import random
 
 import cv2
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 import torchvision.transforms.functional as F
 from PIL import Image
 from support.oracles.tracing import Files, assert_same_loaders, open_rgb
+from support.programs import random_array_calls
 from support.writers.images import write_folder
 from torchvision.transforms import v2
 
@@ -91,7 +93,7 @@ def shared_with_torch(image):
 IDIOMS = {
     "as it is": lambda x: x,
     "crop": lambda x: x[3:31, np.int64(5) : -2],
-    "steps": lambda x: x[::2, 1::3],
+    "steps": lambda x: (x[::2, 1::3] / 255).astype(np.float32) - 0.5,
     "reversed channels": lambda x: x[:, :, ::-1],
     "listed channels": lambda x: x[..., [2, 0, 1]],
     "listed planes": lambda x: x.transpose(2, 0, 1)[(2, 1, 0), :, :],
@@ -123,6 +125,7 @@ IDIOMS = {
     "erase": lambda x: assigned(x, np.s_[4:19, 7:30], 0),
     "erase with noise": lambda x: assigned(x, np.s_[:4, :5], np.random.rand(4, 5, 3) * 255),
     "erase a channel": lambda x: assigned(x, np.s_[..., 2], 9),
+    "erase channels": lambda x: assigned(x, np.s_[..., [0, 2]], 9),
     "through a view": through_a_view,
     "own values": by_its_own_values,
     "from itself": lambda x: assigned(x, np.s_[:20], x[::-1][10:30]),
@@ -191,6 +194,21 @@ def test_other_calls_get_real_pixels_and_are_named(idiom, photos):
     function, call = FORCING[idiom]
     report = compare(photos, lambda path: described(function(cv2.imread(path))), may_force=True)
     assert call in next(iter(report.forced))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_random_calls_give_numpys_results(photos, device):
+    paths = sorted(photos.rglob("*.jpg"))
+
+    def load(path):
+        images = [cv2.imread(str(random.choice(paths)), random.choice([1, -1])) for _ in range(2)]
+        arrays, errors = random_array_calls.run(random, images, 10)
+        return list(map(described, arrays)), errors
+
+    dataset = Files(photos, load, repeats=7)  # With more, tracing would pause.
+    loader = torchdali.DataLoader(dataset, None, device=device, trace_arrays=True)
+    assert_same_loaders(loader, torch.utils.data.DataLoader(dataset, None), device, may_force=True)
+    assert loader.report().accelerated > loader.report().images // 2
 
 
 def read_only(image):

@@ -7,6 +7,7 @@ changes, and `undo` restores both. Meanwhile the function has another hash.
 
 import builtins
 import ctypes
+import functools
 import sys
 import types
 from collections.abc import Callable
@@ -37,6 +38,7 @@ class _Caller(types.ModuleType):
     __call__: Callable[..., object]
 
 
+@functools.cache
 def _api(name: str, result: type | None, *arguments: type) -> Callable[..., object]:
     return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
 

@@ -36,7 +36,11 @@ def bytes_of(tensor: torch.Tensor) -> bytes:
 
 
 def pack_table(table: torch.Tensor) -> bytes:
-    return bytes_of(table).ljust(_TABLE_BYTES, b"\0")
+    return pack_table_bytes(bytes_of(table))
+
+
+def pack_table_bytes(data: bytes) -> bytes:
+    return data.ljust(_TABLE_BYTES, b"\0")
 
 
 @dataclass

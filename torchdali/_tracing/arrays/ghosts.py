@@ -9,9 +9,16 @@ from collections.abc import Sequence
 from typing import TypeGuard
 
 import numpy as np
+import torch
 
 from torchdali._tracing.proxies.media import Array
 from torchdali._tracing.proxies.windows import Window
+
+NUMPY_TYPES: dict[torch.dtype, np.dtype[np.generic]] = {
+    getattr(torch, name): np.dtype(name)
+    for name in "bool uint8 int8 int16 int32 int64 float16 float32 float64".split()  # noqa: SIM905
+}
+TORCH_TYPES = {theirs: ours for ours, theirs in NUMPY_TYPES.items()}
 
 _LEAST_BYTES = 1 << 24
 # Address space alone, since its pages are never written. The last is the largest.
@@ -40,13 +47,20 @@ class Flags:
 
 def ghost_of(window: Window, dtype: np.dtype[np.generic], elements: int) -> Array:
     """`elements` is the size of the memory that the window looks into."""
-    size = dtype.itemsize
-    if not _spaces or len(_spaces[-1]) < elements * size:
-        memory = mmap.mmap(-1, max(2 * elements * size, _LEAST_BYTES), mmap.MAP_PRIVATE)
+    return laid_over(_space_for(elements * dtype.itemsize), window, dtype)
+
+
+def contiguous_ghost(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
+    return np.ndarray(shape, dtype, _space_for(math.prod(shape) * dtype.itemsize))
+
+
+def _space_for(size: int) -> Array:
+    if not _spaces or _spaces[-1].size < size:
+        memory = mmap.mmap(-1, max(2 * size, _LEAST_BYTES), mmap.MAP_PRIVATE)
         space = np.frombuffer(memory, np.uint8)
         _addresses[id(space)] = space.ctypes.data
         _spaces.append(space)
-    return laid_over(_spaces[-1], window, dtype)
+    return _spaces[-1]
 
 
 def laid_over(memory: Array, window: Window, dtype: np.dtype[np.generic]) -> Array:

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from torchdali._compat import torch_names
-from torchdali._tracing.arrays import lending
-from torchdali._tracing.arrays.stand_in import DeferredArray, new_array, window_of
+from torchdali._tracing.arrays import ghosts, lending
+from torchdali._tracing.arrays.stand_in import DeferredArray, new_array, stand_in, window_of
 from torchdali._tracing.proxies.cells import Cell, lock
 from torchdali._tracing.proxies.media import Array
 from torchdali._tracing.proxies.reading import laid_out, read
@@ -21,6 +21,7 @@ from torchdali._tracing.proxies.writing import copy_of, write
 # The array's axes in the order [..., C, H, W]. A grey image may have none for its channel.
 Axes = tuple[int | None, ...]
 
+_COLOUR, _GREY = AS_IMAGE = (2, 0, 1), (None, 0, 1)  # [H, W, C] and [H, W].
 _MOST_CROPS = 12  # Of each image. Every one repeats the image's steps.
 
 
@@ -28,6 +29,9 @@ class Images(NamedTuple):
     images: Sequence[AnyImage]
     axes: Axes
     source: object  # The value that they were read from.
+
+
+_new = tuple.__new__  # A named tuple's own is a function in Python.
 
 
 @functools.lru_cache(1024)
@@ -70,7 +74,7 @@ def images_of(array: object) -> Images | None:
 def picture_in(array: object) -> Picture | None:
     """For the shapes [H, W] and [H, W, C]."""
     found = images_of(array)
-    if found is None or found.axes not in ((2, 0, 1), (None, 0, 1)):
+    if found is None or found.axes not in AS_IMAGE:
         return None
     return picture if type(picture := found.images[0]) is Picture else None
 
@@ -89,15 +93,44 @@ def array_of_picture(picture: Picture) -> DeferredArray:
     """A contiguous array, of shape [H, W, 3] or [H, W]."""
     recording, table, patches, is_interleaved = picture
     width, height = recording.size
-    axes: Axes
-    if table.channels == 1:
-        axes, window = (None, 0, 1), Window((height, width), (width, 1))
-    else:
-        axes, window = (2, 0, 1), Window((height, width, 3), (3 * width, 3, 1))
-        picture = picture if is_interleaved else Picture(recording, table, patches, True)
-    array = new_array(Cell(picture), window)
-    array._images = Images((picture,), axes, picture)
+    shape = (height, width) if table.channels == 1 else (height, width, 3)
+    if not is_interleaved and table.channels == 3:
+        picture = Picture(recording, table, patches, True)
+    ghost = ghosts.contiguous_ghost(shape, ghosts.NUMPY_TYPES[table.dtype])
+    array = stand_in(Cell(picture), ghost, None, None)
+    array._images = _new(Images, ((picture,), _GREY if table.channels == 1 else _COLOUR, picture))
     return array
+
+
+def known_picture(array: DeferredArray) -> Picture | None:
+    """As `picture_in`, for the shapes [H, W] and [H, W, 3], but only if that takes no work."""
+    known = array._images
+    if known is None or known.source is not array._cell.value or known.axes not in AS_IMAGE:
+        return None
+    picture = known.images[0]
+    is_plain = type(picture) is Picture and array.shape[2:] != (1,)
+    return picture if is_plain else None  # type: ignore[return-value]
+
+
+def set_picture(view: DeferredArray, picture: Picture) -> None:
+    """For a view whose picture is plain to see, which spares reading its window."""
+    view._images = _new(
+        Images, ((picture,), _GREY if view.ndim == 2 else _COLOUR, view._cell.value)
+    )
+
+
+def repaint(array: DeferredArray, before: Picture, after: Picture) -> bool:
+    """A quick write. False, having done nothing, unless `before` is the array's whole memory."""
+    cell = array._cell
+    if cell.value is not before or not array._ghost.flags.writeable:
+        return False
+    lending.recall(cell)
+    with lock:
+        if cell.value is not before:
+            return False
+        cell.value = after = laid_out([after], before.is_interleaved)  # type: ignore[assignment]
+        set_picture(array, after)
+    return True
 
 
 def planes_in(array: Array, axes: Axes) -> Array:

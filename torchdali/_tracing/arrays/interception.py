@@ -67,21 +67,17 @@ def _hook_for(name: str, original: _Function) -> _Function:
     recorder, is_source = _entries.get(name, _NO_ENTRY)
 
     def hook(*args: object, **kwargs: object) -> object:
-        if not (is_source or holds_stand_in(args, kwargs)):
+        is_first = bool(args) and type(args[0]) is DeferredArray
+        if not (is_first or is_source or holds_stand_in(args, kwargs)):
             return original(*args, **kwargs)
         result = record(recorder, original, args, kwargs)
         if result is not NotImplemented:
             return result
-        if is_source and not _is_stand_in_first(args):
+        if is_source and not is_first:  # np.array's long lists are not worth a search.
             return original(*args, **kwargs)
         return call_for_real(original, args, kwargs, name)
 
     return hook
-
-
-def _is_stand_in_first(args: tuple[object, ...]) -> bool:
-    """np.array is given long lists of numbers, which are not worth a search."""
-    return bool(args) and type(args[0]) is DeferredArray
 
 
 class _Change(Protocol):
@@ -231,20 +227,20 @@ class _Switch:
     """Some changes, which are found when they are first needed."""
 
     def __init__(self, find: Callable[[], Iterator[_Change]]) -> None:
-        self._changes = functools.cache(lambda: list(find()))
+        self.changes = functools.cache(lambda: list(find()))
         self._is_on = False
 
     def turn_on(self) -> None:
         with _lock:
             if not self._is_on:
-                for change in self._changes():
+                for change in self.changes():
                     change.apply()
                 self._is_on = True
 
     def turn_off(self) -> None:
         if self._is_on:
             self._is_on = False
-            for change in self._changes():
+            for change in self.changes():
                 change.undo()
 
 
@@ -256,6 +252,12 @@ _imports = {
     "albucore.functions": ImportWatcher("albucore.functions", patching.patch_new_modules),
 }
 _users = 0
+
+
+def prepare() -> None:
+    """Call it before the workers are forked, so that each need not look through OpenCV."""
+    if "cv2" in sys.modules:
+        _in_opencv.changes()
 
 
 def install(everywhere: bool) -> None:

@@ -11,16 +11,17 @@ import numpy as np
 import torch
 
 from torchdali._program import operations as ops
+from torchdali._tracing.arrays.ghosts import TORCH_TYPES
 from torchdali._tracing.arrays.images import Axes, array_from, images_of, tensor_over
 from torchdali._tracing.arrays.pointwise import Function, are_alike, run_on_ramps
 from torchdali._tracing.arrays.stand_in import (
-    TORCH_TYPES,
     DeferredArray,
     is_deferred,
     new_array,
     part_of,
     window_of,
 )
+from torchdali._tracing.arrays.tables import rows_of
 from torchdali._tracing.proxies import pictures
 from torchdali._tracing.proxies.cells import Cell
 from torchdali._tracing.proxies.graphs import join
@@ -72,8 +73,10 @@ class _Pairs:
         found = images_of(array)
         if found is None or len(found.axes) != 3 or type(picture := found.images[0]) is not Picture:
             return None
+        if picture.table.holds_floats:
+            return None
         self.axes.add(found.axes)
-        rows = picture.table.values.numpy().reshape(-1, 256)
+        rows = rows_of(picture.table)
         recording: Recording | None = picture.recording
         if picture.patches or rows.tobytes() != rows[0].tobytes() * len(rows):
             recording, rows = pictures.as_recording(picture), np.arange(256, dtype=np.uint8)[None]

@@ -4,15 +4,25 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from torchdali._tracing.arrays import pointwise as tables
-from torchdali._tracing.arrays.images import array_of_picture, picture_in
+from torchdali._tracing.arrays.images import array_of_picture, known_picture, picture_in
 from torchdali._tracing.arrays.recorders.arithmetic import store
 from torchdali._tracing.arrays.recorders.layouts import copied
+from torchdali._tracing.arrays.recorders.slices import sliced
 from torchdali._tracing.arrays.stand_in import DeferredArray, is_deferred
 from torchdali._tracing.proxies import pictures
 from torchdali._tracing.proxies.media import Array
 from torchdali._tracing.proxies.recording import Recording
 
-__all__ = ["Planes", "array_of", "deliver", "is_deferred", "planes_of", "pointwise", "recording_of"]
+__all__ = [
+    "Planes",
+    "array_of",
+    "copy_of_slice",
+    "deliver",
+    "is_deferred",
+    "planes_of",
+    "pointwise",
+    "recording_of",
+]
 
 
 class Planes(NamedTuple):
@@ -60,6 +70,13 @@ def pointwise(
         array = array[..., 0]
     result = tables.pointwise(function, [array], key)
     return NotImplemented if result is None else deliver(copied(result, "C", True), dst)
+
+
+def copy_of_slice(array: DeferredArray, key: object, dst: object) -> object:
+    """As `deliver(array[key].copy(), dst)`, for slices. NotImplemented unless it is quick."""
+    whole = known_picture(array)
+    part = None if whole is None else sliced(whole, key)
+    return NotImplemented if part is None else deliver(array_of_picture(part), dst)
 
 
 def deliver(result: object, dst: object) -> object:

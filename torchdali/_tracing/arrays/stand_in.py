@@ -5,6 +5,7 @@ Such code either asks this one for its values or refuses it. So a stand-in canno
 array: once it has its values, it passes every call on to one.
 """
 
+import operator
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -15,6 +16,7 @@ import torch
 from torchdali._compat import torch_names
 from torchdali._compat.modes import default_modes
 from torchdali._tracing.arrays import ghosts, lending
+from torchdali._tracing.arrays.ghosts import NUMPY_TYPES
 from torchdali._tracing.proxies import keeping, pictures
 from torchdali._tracing.proxies.cells import Cell, lock
 from torchdali._tracing.proxies.files import File, has_spare_descriptors
@@ -33,15 +35,10 @@ if TYPE_CHECKING:
 Recorder = Callable[..., object]
 _AnyRecorder = TypeVar("_AnyRecorder", bound=Recorder)
 
-NUMPY_TYPES: dict[torch.dtype, np.dtype[np.generic]] = {
-    getattr(torch, name): np.dtype(name)
-    for name in "bool uint8 int8 int16 int32 int64 float16 float32 float64".split()  # noqa: SIM905
-}
-TORCH_TYPES = {theirs: ours for ours, theirs in NUMPY_TYPES.items()}
-
 _NUMBERS = frozenset([int, float])
 _recorders: dict[object, Recorder] = {}  # By numpy's function or method.
-_made: list["weakref.ref[DeferredArray]"] = []
+_made: list["weakref.ref[DeferredArray]"] = []  # Since the last look.
+_older: list["weakref.ref[DeferredArray]"] = []
 
 
 def handles(*functions: object) -> Callable[[_AnyRecorder], _AnyRecorder]:
@@ -73,29 +70,20 @@ class DeferredArray(metaclass=Disguise):
         """For `type(array)(shape)`."""
         return np.ndarray(*args, **kwargs)
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return np.ndarray
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._ghost.shape
-
-    @shape.setter
-    def shape(self, shape: tuple[int, ...]) -> None:
+    def _set_shape(self, shape: tuple[int, ...]) -> None:
         self._ghost.shape, self._window, self._images = shape, None, None
 
-    @property
-    def dtype(self) -> np.dtype[np.generic]:
-        return self._ghost.dtype
-
-    @dtype.setter
-    def dtype(self, dtype: np.dtype[np.generic]) -> None:
+    def _set_dtype(self, dtype: np.dtype[np.generic]) -> None:
         setattr(real_of(self, "setting an array's dtype"), "dtype", dtype)  # noqa: B010
 
-    @property
-    def ndim(self) -> int:
-        return self._ghost.ndim
+    if TYPE_CHECKING:
+        shape: tuple[int, ...]
+        dtype: np.dtype[np.generic]
+        ndim: int
+    else:  # These are read so often that a method would show.
+        __class__ = np.ndarray
+        shape = property(operator.attrgetter("_ghost.shape"), _set_shape)
+        dtype = property(operator.attrgetter("_ghost.dtype"), _set_dtype)
 
     @property
     def flags(self) -> ghosts.Flags:
@@ -201,8 +189,8 @@ def _method(name: str, function: Callable[..., object]) -> Callable[..., object]
 
 
 def _attribute(name: str) -> property:
-    if name in ("size", "strides", "itemsize", "nbytes", "device"):
-        return property(lambda array: getattr(array._ghost, name))
+    if name in ("ndim", "size", "strides", "itemsize", "nbytes", "device"):
+        return property(operator.attrgetter(f"_ghost.{name}"))
     return property(
         lambda array: getattr(real_of(array, f"numpy's {name}"), name),
         lambda array, value: setattr(real_of(array, f"numpy's {name}"), name, value),
@@ -221,11 +209,10 @@ for _name, _member in vars(np.ndarray).items():
 DeferredArray.__name__, DeferredArray.__module__ = "ndarray", "numpy"
 
 
-def _stand_in(cell: Cell, ghost: Array, window: Window | None, base: object) -> DeferredArray:
+def stand_in(cell: Cell, ghost: Array, window: Window | None, base: object) -> DeferredArray:
     array = object.__new__(DeferredArray)
     array._cell, array._ghost, array._window, array._base = cell, ghost, window, base
     array._is_real, array._images = False, None
-    keeping.recent.append(weakref.ref(array))
     _made.append(weakref.ref(array))
     return array
 
@@ -234,7 +221,7 @@ def new_array(cell: Cell, window: Window, base: object = None) -> DeferredArray:
     value = cell.value
     numel = value.numel() if isinstance(value, torch.Tensor) else value.numel
     ghost = ghosts.ghost_of(window, NUMPY_TYPES[value.dtype], numel)
-    return _stand_in(cell, ghost, window, base)
+    return stand_in(cell, ghost, window, base)
 
 
 def view_like(array: DeferredArray, ghost: object) -> object:
@@ -243,11 +230,11 @@ def view_like(array: DeferredArray, ghost: object) -> object:
         return array
     if not ghosts.is_view(ghost, array._ghost):
         return NotImplemented
-    return _stand_in(array._cell, ghost, None, array if array._base is None else array._base)
+    return stand_in(array._cell, ghost, None, array if array._base is None else array._base)
 
 
 def is_deferred(item: object) -> bool:
-    return type(item) is DeferredArray and not item._cell.is_real()
+    return type(item) is DeferredArray and type(item._cell.value) is not torch.Tensor
 
 
 def window_of(array: DeferredArray) -> Window:
@@ -275,9 +262,13 @@ def shows_files(array: DeferredArray) -> bool:
 
 def living() -> list[DeferredArray]:
     """The stand-ins of this process, with or without their values."""
-    count = len(_made)
-    arrays = [array for reference in _made[:count] if (array := reference()) is not None]
-    _made[:count] = map(weakref.ref, arrays)
+    with lock:
+        count = len(_made)
+        new = [reference for reference in _made[:count] if reference() is not None]
+        del _made[:count]
+        keeping.recent += new  # Few live long enough to be worth its while.
+        arrays = [array for reference in (*_older, *new) if (array := reference()) is not None]
+        _older[:] = map(weakref.ref, arrays)
     return arrays
 
 

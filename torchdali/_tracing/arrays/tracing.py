@@ -39,6 +39,7 @@ class ArrayTracing:
         self._verdict = torch.zeros(1, dtype=torch.int64, device="cpu")
         if self.is_wanted and has_workers:
             self._verdict.share_memory_()
+            interception.prepare()
 
     def recall(self, has_passed: bool, has_failed: bool) -> None:
         """What the loader's earlier epochs have found."""

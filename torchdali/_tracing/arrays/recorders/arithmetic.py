@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torchdali._tracing.arrays.images import overwrite
+from torchdali._tracing.arrays.images import known_picture, overwrite, repaint
 from torchdali._tracing.arrays.mixing import mixed, summed
-from torchdali._tracing.arrays.pointwise import pointwise, reshaped_pointwise
+from torchdali._tracing.arrays.pointwise import pointwise
 from torchdali._tracing.arrays.recorders.layouts import copied
 from torchdali._tracing.arrays.stand_in import DeferredArray, handles, part_of
+from torchdali._tracing.arrays.uniform import uniformly
 from torchdali._tracing.proxies.media import Array
 
 _Function = Callable[..., object]
@@ -89,7 +90,7 @@ def compute(function: _Function, args: Sequence[object], kwargs: Mapping[str, ob
     if result is None and is_uniform:
         result = mixed(call, arrays)
         if result is None and len(arrays) == 1:
-            result = reshaped_pointwise(call, arrays[0], tuple(keys))
+            result = uniformly(call, arrays[0], tuple(keys))
     if result is None and not kwargs:
         result = summed(function, args)
     return NotImplemented if result is None else result
@@ -100,7 +101,11 @@ def store(result: object, target: object) -> object:
     if type(result) is not DeferredArray or type(target) is not DeferredArray:
         return NotImplemented
     fits = result.shape == target.shape and result.dtype == target.dtype
-    return target if fits and overwrite(target, part_of(result)) else NotImplemented
+    if not fits:
+        return NotImplemented
+    before, after = known_picture(target), known_picture(result)
+    is_done = before is not None and after is not None and repaint(target, before, after)
+    return target if is_done or overwrite(target, part_of(result)) else NotImplemented
 
 
 def _has_layout_of_ramp(args: Sequence[object]) -> bool:

@@ -9,12 +9,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from torchdali._tracing.arrays.ghosts import TORCH_TYPES
 from torchdali._tracing.arrays.images import Axes, array_from, images_of, tensor_over
 from torchdali._tracing.arrays.interception import records
 from torchdali._tracing.arrays.recorders.layouts import layout_like
 from torchdali._tracing.arrays.scopes import may_make_arrays
 from torchdali._tracing.arrays.stand_in import (
-    TORCH_TYPES,
     DeferredArray,
     handles,
     is_deferred,

@@ -8,6 +8,7 @@ from PIL import Image
 
 from torchdali._compat.modes import default_device, has_custom_modes
 from torchdali._tracing.arrays import lending, pixels
+from torchdali._tracing.arrays.ghosts import NUMPY_TYPES
 from torchdali._tracing.arrays.images import array_of_picture
 from torchdali._tracing.arrays.interception import records
 from torchdali._tracing.arrays.recorders import joining
@@ -15,7 +16,6 @@ from torchdali._tracing.arrays.recorders.arithmetic import astype
 from torchdali._tracing.arrays.recorders.layouts import copied
 from torchdali._tracing.arrays.scopes import may_make_arrays
 from torchdali._tracing.arrays.stand_in import (
-    NUMPY_TYPES,
     DeferredArray,
     call_for_real,
     is_deferred,
@@ -118,11 +118,16 @@ def _cast(original: _Function, value: object, /) -> object:
 
 
 @records("numpy", "ascontiguousarray", is_source=True)
+def _contiguous(original: _Function, a: object, dtype: object = None) -> object:
+    # albumentations asks before and after each step.
+    if type(a) is DeferredArray and dtype is None and not a._is_real:
+        return a if a._ghost.flags.c_contiguous else copied(a, "C")
+    return _converted(a, dtype, "C", None) if _may_be_deferred(a) else NotImplemented
+
+
 @records("numpy", "asfortranarray", is_source=True)
-def _in_order(original: _Function, a: object, dtype: object = None) -> object:
-    if not _may_be_deferred(a):
-        return NotImplemented
-    return _converted(a, dtype, "F" if "fortran" in original.__name__ else "C", None)
+def _in_fortran_order(original: _Function, a: object, dtype: object = None) -> object:
+    return _converted(a, dtype, "F", None) if _may_be_deferred(a) else NotImplemented
 
 
 @records("numpy", "require")
@@ -130,6 +135,8 @@ def _require(
     original: _Function, a: object, dtype: object = None, requirements: object = None
 ) -> object:
     names = requirements or ()
+    if type(names) is list and names == ["C_CONTIGUOUS"] and dtype is None:  # As albucore asks.
+        return copied(a, "C", only_if_needed=True) if type(a) is DeferredArray else NotImplemented
     if not is_deferred(a) or not isinstance(names, (str, list, tuple, set)):
         return NotImplemented
     wanted = {_REQUIREMENTS.get(str(name).upper(), "") for name in names}

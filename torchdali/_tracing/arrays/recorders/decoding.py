@@ -199,6 +199,8 @@ def _arguments(
     first: str, args: tuple[object, ...], kwargs: dict[str, object]
 ) -> tuple[object, object]:
     """The file and the flags. The file is None if there is anything else."""
+    if not kwargs and 0 < len(args) < 3:
+        return args[0], args[1] if len(args) == 2 else _BGR
     given = dict(zip((first, "flags"), args, strict=False), **kwargs)
     if len(given) != len(args) + len(kwargs) or given.keys() - {first, "flags"}:
         return None, None

@@ -6,10 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from torchdali._tracing.arrays import ghosts
-from torchdali._tracing.arrays.images import array_from, images_of, overwrite, tensor_over
+from torchdali._tracing.arrays.images import (
+    array_from,
+    images_of,
+    known_picture,
+    overwrite,
+    set_picture,
+    tensor_over,
+)
 from torchdali._tracing.arrays.interception import records
 from torchdali._tracing.arrays.pointwise import pointwise
 from torchdali._tracing.arrays.recorders.arithmetic import astype, compute, store
+from torchdali._tracing.arrays.recorders.slices import paste, sliced
 from torchdali._tracing.arrays.stand_in import (
     DeferredArray,
     handles,
@@ -46,7 +54,11 @@ def _get(original: _Function, array: DeferredArray, key: object) -> object:
     ghost = array._ghost[key]  # type: ignore[call-overload]
     if ghost.size == 0:
         return ghost.copy()
-    return view_like(array, ghost)
+    view = view_like(array, ghost)
+    whole = known_picture(array)
+    if whole is not None and type(view) is DeferredArray and (part := sliced(whole, key)):
+        set_picture(view, part)
+    return view
 
 
 def _channels(array: DeferredArray, key: object) -> object:
@@ -87,13 +99,31 @@ def _set(original: _Function, array: DeferredArray, key: object, value: object) 
         )
         return None if done is array else NotImplemented
     if not _is_basic(key):
-        return NotImplemented
+        return _set_channels(array, key, value)
     ghost = array._ghost[key]  # type: ignore[call-overload]
     if ghost.size == 0:  # numpy checks the shapes, and writes nothing.
         ghost[...] = value._ghost if type(value) is DeferredArray else value
         return None
+    if (whole := known_picture(array)) is not None and paste(array, whole, key, value):
+        return None
     target = view_like(array, ghost)
     return None if type(target) is DeferredArray and assign(target, value) else NotImplemented
+
+
+def _set_channels(array: DeferredArray, key: object, value: object) -> object:
+    """For `array[..., [0, 2]] = 0`."""
+    if type(key) is not tuple or len(key) != 2 or key[0] is not ... or array.shape[2:] != (3,):
+        return NotImplemented
+    if type(key[1]) not in (list, tuple, np.ndarray) or np.ndim(key[1]) != 1:
+        return NotImplemented
+    if not isinstance(value, (int, float, np.number)):
+        return NotImplemented
+
+    def assigned(values: Array) -> Array:
+        values[key] = value
+        return values
+
+    return None if store(pointwise(assigned, [array]), array) is array else NotImplemented
 
 
 def _masked(values: Array, mask: NDArray[np.bool_], value: float) -> Array:

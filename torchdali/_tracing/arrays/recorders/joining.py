@@ -8,6 +8,7 @@ import torch
 
 from torchdali._program.types import PadMode
 from torchdali._tracing.arrays import ghosts
+from torchdali._tracing.arrays.ghosts import TORCH_TYPES
 from torchdali._tracing.arrays.images import (
     Axes,
     array_from,
@@ -19,7 +20,6 @@ from torchdali._tracing.arrays.images import (
 )
 from torchdali._tracing.arrays.recorders.canvases import canvas
 from torchdali._tracing.arrays.stand_in import (
-    TORCH_TYPES,
     DeferredArray,
     handles,
     is_deferred,

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from torchdali._tracing.arrays.images import array_of_picture, known_picture
 from torchdali._tracing.arrays.stand_in import (
     DeferredArray,
     handles,
@@ -78,8 +79,11 @@ def copied(array: DeferredArray, order: object, only_if_needed: bool = False) ->
     if only_if_needed:
         flags = array._ghost.flags
         is_c, is_f = flags.c_contiguous, flags.f_contiguous
-        if {"K": True, "C": is_c, "F": is_f, "A": is_c or is_f}.get(order):
+        if order == "K" or (is_c and order in ("C", "A")) or (is_f and order in ("F", "A")):
             return array
+    is_in_order = order == "C" or (order == "K" and array._ghost.flags.c_contiguous)
+    if is_in_order and (picture := known_picture(array)) is not None:
+        return array_of_picture(picture)
     if (window := layout_like(array, order)) is None:
         return NotImplemented
     return new_array(Cell(copy_of(part_of(array), window)), window)

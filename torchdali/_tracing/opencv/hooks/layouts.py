@@ -5,7 +5,7 @@ from typing import TypeGuard
 import numpy as np
 
 from torchdali._tracing.arrays.interception import records
-from torchdali._tracing.arrays.pixels import deliver, is_deferred
+from torchdali._tracing.arrays.pixels import copy_of_slice, deliver, is_deferred
 from torchdali._tracing.arrays.stand_in import DeferredArray
 from torchdali._tracing.opencv.arguments import integer, pair
 from torchdali._tracing.opencv.probing import Function
@@ -29,11 +29,17 @@ def copy_to(view: DeferredArray, dst: object) -> object:
     return deliver(result, dst) if dst is None or is_deferred(result) else NotImplemented
 
 
+def copy_slice_to(src: DeferredArray, key: object, dst: object) -> object:
+    result = copy_of_slice(src, key, dst)
+    return copy_to(src[key], dst) if result is NotImplemented else result
+
+
 @records("cv2", "flip")
 def _flip(original: Function, src: object, flipCode: object, dst: object = None) -> object:
     if not is_image(src) or (code := integer(flipCode)) is None:
         return NotImplemented
-    return copy_to(src[_BACKWARDS if code <= 0 else _ALL, _BACKWARDS if code else _ALL], dst)
+    key = _BACKWARDS if code <= 0 else _ALL, _BACKWARDS if code else _ALL
+    return copy_slice_to(src, key, dst)
 
 
 @records("cv2", "rotate")

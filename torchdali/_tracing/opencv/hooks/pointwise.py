@@ -11,7 +11,7 @@ from torchdali._tracing.arrays.stand_in import DeferredArray
 from torchdali._tracing.hooks.patching import Purpose, intercepts
 from torchdali._tracing.opencv import colours
 from torchdali._tracing.opencv.arguments import integer, real
-from torchdali._tracing.opencv.hooks.layouts import copy_to, is_image
+from torchdali._tracing.opencv.hooks.layouts import copy_slice_to, copy_to, is_image
 from torchdali._tracing.opencv.probing import Function
 from torchdali._tracing.proxies.media import Array
 from torchdali._tracing.proxies.pictures import shuffled
@@ -45,7 +45,7 @@ def _convert_colour(
             return NotImplemented
         return copy_to(np.stack([src if src.ndim == 2 else src[..., 0]] * 3, -1), dst)  # type: ignore[arg-type]
     if number == _BGR2RGB:
-        return copy_to(src[..., ::-1], dst)
+        return copy_slice_to(src, np.s_[..., ::-1], dst)
     if number not in _CONVERSIONS or (image := recording_of(src)) is None:
         return NotImplemented
     recorded, before, after = _CONVERSIONS[number]
