@@ -192,6 +192,7 @@ ARITHMETIC = {
     "one plane": lambda x: x[1:2] + 1,
     "joined": lambda x: torch.cat([x, x * 2], 2),
     "padded": lambda x: torch.nn.functional.pad(x, (1, 2), value=0.3),
+    "padded and resized": lambda x: v2.Resize(17)(v2.CenterCrop((25, 27))(x)),
 }
 
 

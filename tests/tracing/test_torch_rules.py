@@ -16,7 +16,6 @@ from torchdali._program import torch_operations as torch_ops
 from torchdali._program.programs import bytes_of, identity_table
 from torchdali._program.torch_operations import STEP, Api, Arithmetic, TorchFilter
 from torchdali._program.types import Axis, PadMode
-from torchdali._tracing.proxies.recording import File, Recording
 from torchdali._tracing.vision import colours, probe, resizing, warps
 from torchdali._tracing.vision.changes import Operand
 
@@ -122,14 +121,15 @@ def test_a_crop_of_a_resize_keeps_the_precision_of_the_whole_axis(mode, antialia
     """With sizes that are nearly equal, one weight of the axis may cost the others a bit."""
     file = noise((501, 2), quality=100)
     image = torch.from_numpy(np.array(decoded(file))).permute(2, 0, 1)
-    recording, widths = Recording(File(file, "file"), (501, 2), "RGB"), [499, 500, 502, 1003, 97]
-    resized = [resizing.resize_recording(recording, (w, 41), mode, antialias) for w in widths]
-    chains = [each.steps + ops.crop(40, 0, 50, 41) for each in resized]
+    operand, widths = Operand(interpolate, Api.V2, (501, 2), 3, False), [499, 500, 502, 1003, 97]
+    resized = [
+        resizing.interpolate(operand, (41, w), None, mode, antialias=antialias) for w in widths
+    ]
+    chains = [each.nodes + ops.crop(40, 0, 50, 41) for each in resized]
     results = run_programs([file], [0] * len(chains), chains, device)
-    for width, each, result in zip(widths, resized, results, strict=True):
+    for width, result in zip(widths, results, strict=True):
         expected = interpolate(image[None], (41, width), mode=mode, antialias=antialias)[0]
         assert np.array_equal(result, expected[..., 40:90].permute(1, 2, 0))
-        assert torch.equal(each.replay(), expected)
 
 
 def test_nearest_exact_follows_both_of_torchs_kernels():

@@ -62,7 +62,7 @@ _ADVICE = [
         "(?i)collat",
         "write slices into a new tensor from torch.zeros",
     ),
-    ("", "AugMix|Noise|Elastic", _ON_THE_BATCH),
+    ("", "Noise|Elastic", _ON_THE_BATCH),
     ("^torch's ", r"^torchvision\.", "move it before the conversion to a tensor"),
 ]
 

@@ -148,13 +148,15 @@ def gaussian_of(
     image_size: Size, size: object, sigma: object
 ) -> tuple[list[int], list[float]] | None:
     """The two sizes and the two sigmas that torchvision's blur makes of its arguments."""
-    sizes = list(size) if isinstance(size, (list, tuple)) else [size, size]
-    if len(sizes) != 2 or not all(type(s) is int and s > 0 and s % 2 for s in sizes):
+    given = size if isinstance(size, (list, tuple)) else [size, size]
+    sizes = [taps for taps in given if type(taps) is int and taps > 0 and taps % 2]
+    if len(sizes) != 2 or len(given) != 2:
         return None
     if sigma is None:
         sigma = [taps * 0.15 + 0.35 for taps in sizes]
-    sigmas = list(sigma) if isinstance(sigma, (list, tuple)) else [sigma]
-    if len(sigmas) > 2 or not all(isinstance(s, (int, float)) and 1e-9 < s < 1e9 for s in sigmas):
+    given = sigma if isinstance(sigma, (list, tuple)) else [sigma]
+    sigmas = [each for each in given if isinstance(each, (int, float)) and 1e-9 < each < 1e9]
+    if len(sigmas) > 2 or len(sigmas) != len(given):
         return None
     if not sigmas or sizes[0] // 2 >= image_size[0] or sizes[1] // 2 >= image_size[1]:
         return None

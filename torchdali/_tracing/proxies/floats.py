@@ -14,7 +14,7 @@ from torchdali._program import operations as ops
 from torchdali._program import torch_operations as torch_ops
 from torchdali._program.schema import Node
 from torchdali._program.torch_operations import STEP, FloatType
-from torchdali._program.types import Axis
+from torchdali._program.types import Axis, PadMode
 from torchdali._tracing.proxies.float_steps import DISCONTINUOUS, Steps, run_steps, steps_of
 from torchdali._tracing.proxies.media import OnTensor, as_tensor
 from torchdali._tracing.proxies.recording import Call, Recording
@@ -66,14 +66,14 @@ class FloatTable(Table):
         if key not in self._changes:
             if len(self._changes) > _MOST_REMEMBERED:  # The arguments may be random.
                 self._changes.clear()
-            self._changes[key] = self._work_out(operation)
+            self._changes[key] = self._find_change(operation)
         if (change := self._changes[key]) is None:
             return None
         node, call, table = change
         changed = recording.then(node, call) if node else recording
         return None if changed is None else (changed, table)
 
-    def _work_out(self, operation: Operation) -> tuple[Node, Call, Table] | None:
+    def _find_change(self, operation: Operation) -> tuple[Node, Call, Table] | None:
         if (found := steps_of(operation, self.channels, self.dtype)) is None:
             return None
         steps, dtype = found
@@ -109,6 +109,14 @@ def _crop(image: torch.Tensor, left: int, top: int, width: int, height: int) -> 
 
 def _shuffle(image: torch.Tensor, channels: list[int]) -> torch.Tensor:
     return image[channels]
+
+
+def padded(recording: Recording, sides: tuple[int, int, int, int], fill: float) -> Recording | None:
+    """The sides are left, top, right and bottom, and none is negative."""
+    (left, top, right, bottom), (width, height) = sides, recording.size
+    node = torch_ops.pad_floats(*sides, PadMode.CONSTANT, [fill] * 3)
+    call = OnTensor(torch.constant_pad_nd), (left, right, top, bottom), fill
+    return recording.then(node, call, (left + width + right, top + height + bottom))
 
 
 def cropped(recording: Recording, left: int, top: int, width: int, height: int) -> Recording | None:

@@ -11,16 +11,14 @@ from torchvision.transforms import InterpolationMode
 from torchdali._compat import vision_names
 from torchdali._program import torch_operations as torch_ops
 from torchdali._program.schema import Node
-from torchdali._program.torch_operations import STEP, Api, Arithmetic, TorchFilter
-from torchdali._tracing.proxies.recording import Recording, Size
-from torchdali._tracing.vision import probe
+from torchdali._program.torch_operations import STEP, Arithmetic, TorchFilter
+from torchdali._tracing.proxies.recording import Size
 from torchdali._tracing.vision.changes import (
     MOST_PIXELS,
     Change,
     Function,
     Operand,
     is_number,
-    recorded,
 )
 
 # By the mode, and whether it antialiases.
@@ -178,15 +176,3 @@ def _scaled(sides: Sequence[int], scale: object, recomputes: bool) -> list[int] 
     triples = zip(sides, sizes, scales, strict=True)
     is_same = all(size and side / size == 1 / each for side, size, each in triples)
     return sizes if recomputes or is_same else None
-
-
-def resize_recording(
-    recording: Recording, size: Size, mode: str, antialias: bool
-) -> Recording | None:
-    """As `interpolate` on bytes. The size is width and height."""
-    function = for_one_image(vision_names.interpolate())
-    image = Operand(function, Api.V2, recording.size, len(recording.mode), False)
-    change = interpolate(image, size[::-1], None, mode, None, None, antialias)
-    if change is None or not probe.is_trusted(interpolate, image, change):
-        return None
-    return recorded(recording, image, change)

@@ -46,12 +46,13 @@ def _numbers(values: object, count: int) -> list[float] | None:
 
 
 def _padding(
-    image: Operand, sides: Sequence[int], fill: object, mode_name: object
+    image: Operand, given: Sequence[object], fill: object, mode_name: object
 ) -> tuple[Node, Size] | None:
     """The sides are left, top, right and bottom. Negative ones are left to slicing."""
     mode = _PAD_MODES.get(mode_name) if type(mode_name) is str else None
     levels, (width, height) = _levels(image, fill), image.size
-    if mode is None or levels is None or not all(type(side) is int and side >= 0 for side in sides):
+    sides = [side for side in given if type(side) is int and side >= 0]
+    if mode is None or levels is None or len(sides) != 4:
         return None
     left, top, right, bottom = sides
     if mode in (PadMode.REFLECT, PadMode.SYMMETRIC):

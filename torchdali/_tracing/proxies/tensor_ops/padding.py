@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from torchdali._compat import torch_names
-from torchdali._tracing.proxies import pictures
+from torchdali._tracing.proxies import floats, pictures
 from torchdali._tracing.proxies.reading import arrange, laid_out
 from torchdali._tracing.proxies.tensor_ops.calls import (
     Unsupported,
@@ -138,10 +138,15 @@ def _padded_images(
         return None
     images: list[AnyImage] = []
     for image in run.images:
-        is_deferred = isinstance(image, Picture)
-        padded = (
-            pictures.pasted(canvas, image, starts[across], starts[down]) if is_deferred else None
-        )
+        if not isinstance(image, Picture):
+            return None
+        left, top = starts[across], starts[down]
+        if image.table.holds_floats and image.dtype == torch.float32 and not image.patches:
+            sides = left, top, shape[2] - image.shape[2] - left, shape[1] - image.shape[1] - top
+            recording = floats.padded(image.recording, sides, fill.item())
+            padded = recording and image._replace(recording=recording)
+        else:
+            padded = pictures.pasted(canvas, image, left, top)
         if padded is None:
             return None
         images.append(padded)
