@@ -27,7 +27,12 @@ TD_PORTABLE void make_values(const Node node, const EffectTask& task, int left, 
   const Rect made = task.effect.made;
   for (int y = top; y < bottom; ++y) {
     T* __restrict__ to = static_cast<T*>(task.output) + size_t(y) * made.width;
-    for (int x = left; x < right; ++x) to[x] = make_value<T>(node, task, made.x + x, made.y + y);
+    if constexpr (requires { recolour(node, task, T{}); }) {  // This loop becomes vector code.
+      const T* from = task.row<T>(made.y + y) + made.x;
+      for (int x = left; x < right; ++x) to[x] = recolour(node, task, from[x]);
+    } else {
+      for (int x = left; x < right; ++x) to[x] = make_value<T>(node, task, made.x + x, made.y + y);
+    }
   }
 }
 

@@ -88,20 +88,22 @@ TD_PORTABLE Pixel from_hsv(Pixel pixel, bool rounds) {
   const float sixths = channel_of(pixel, 0) * (6.f / 180);
   const float saturation = channel_of(pixel, 1) * (1.f / 255);
   const float value = channel_of(pixel, 2) * (1.f / 255);
-  const int whole = int(sixths), sector = whole < 6 ? whole : whole - 6;
-  const float within = sixths - whole;
+  const int sector = int(sixths);
+  const float within = sixths - sector;
   const float magic = 0x1.8p23f * rounds;  // Adding it and taking it away rounds.
-  const auto level = [&](float share) { return int((value * share * 255 + magic) - magic); };
-  const int most = level(1), least = level(1 - saturation);
-  const int falling = level(multiply_add<kFused>(-saturation, within, 1));
-  const int rising = level(multiply_add<kFused>(-saturation, 1 - within, 1));
-  // Red is at its full value in sectors 5 and 0; green and blue follow, two sectors apart.
-  const auto channel = [&](int lead) {
-    const int ahead = sector + lead, past = ahead < 6 ? ahead : ahead - 6;
-    const int moving = past == 2 ? falling : rising, still = past < 2 ? most : least;
-    return (past == 2) | (past == 5) ? moving : still;
+  const auto level = [&](float share) {
+    return uint32_t(int((value * share * 255 + magic) - magic));
   };
-  return channel(1) | channel(5) << 8 | channel(3) << 16;
+  // The highest, the lowest, the falling and the rising level.
+  const uint32_t levels = level(1) | level(1 - saturation) << 8 |
+                          level(multiply_add<kFused>(-saturation, within, 1)) << 16 |
+                          level(multiply_add<kFused>(-saturation, 1 - within, 1)) << 24;
+  // Two bits for each sector say which is red's. Blue is two sectors ahead of red, and green four.
+  constexpr uint32_t kTurn = 0b00'11'01'01'10'00, kTurns = kTurn | kTurn << 12;
+  const auto channel = [&](int lead) {
+    return levels >> 8 * (kTurns >> 2 * (sector + lead) & 3) & 255;
+  };
+  return channel(0) | channel(4) << 8 | channel(2) << 16;
 }
 
 template <int kColumns, int kRows>
