@@ -60,7 +60,7 @@ ON_IMAGES = {
     "convert": lambda image: image.convert("HSV").convert("RGB"),
     "pickle": lambda image: pickle.loads(pickle.dumps(image)),
     "comparing": lambda image: image if image == image.copy() else None,
-    "torch's": v1.AugMix(),
+    "torch's": lambda image: v1.ToPILImage()(v1.ToTensor()(image).sin()),
 }
 
 

@@ -79,6 +79,17 @@ def contrast(image: Recording, original: Function, factor: float) -> Recording |
     return image.then(ops.cv_contrast(factor), (OnArray(original), factor))
 
 
+def is_hsv(image: Recording) -> bool:
+    """Whether its last step is the conversion to that."""
+    return image.mode == "RGB" and image.steps.endswith(_CANDIDATES[RGB2HSV][0])
+
+
+def look_up(image: Recording, original: Function, table: Bytes) -> Recording | None:
+    """The table has 256 colours, and is nobody else's."""
+    node = operations.look_up(table.reshape(256, 3).T.tobytes())
+    return image.then(node, (OnArray(original), table))
+
+
 def _weighted(first: Bytes, second: Bytes, original: Function, weights: Sequence[float]) -> Bytes:
     return original(first, weights[0], second, weights[1], weights[2])
 

@@ -31,8 +31,12 @@ class Graph(Recording):
         super().__init__(parent.file if parent else File(b"", ""), size, mode, step, parent, call)
         self.second = second  # `call` gets its image after the parent's.
         self.in_place = False  # Whether `call` is Pillow's, and changes the parent's image.
-        self._files: frozenset[File] = frozenset()
-        self.joins: frozenset[object] = frozenset([object()] if second else ())
+        self._files: frozenset[File]
+        self.joins: frozenset[object]
+        if second is None and type(parent) is Graph:  # The usual case.
+            self._files, self.joins = parent._files, parent.joins
+            return
+        self._files, self.joins = frozenset(), frozenset([object()] if second else ())
         for each in filter(None, (parent, second)):
             self._files = self._files.union(each.files())
             if isinstance(each, Graph):

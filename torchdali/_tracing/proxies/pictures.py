@@ -11,11 +11,12 @@ from torchdali._compat.modes import default_modes
 from torchdali._compat.user_patches import Function, find_original, without_hooks
 from torchdali._program import operations as ops
 from torchdali._program.programs import bytes_of
+from torchdali._program.schema import Node
 from torchdali._tracing.hooks import combining, geometry
 from torchdali._tracing.proxies import floats
 from torchdali._tracing.proxies.carried import carried
 from torchdali._tracing.proxies.graphs import join
-from torchdali._tracing.proxies.recording import Recording
+from torchdali._tracing.proxies.recording import Call, Recording
 from torchdali._tracing.proxies.tables import Table, byte_table
 from torchdali._tracing.proxies.values import Patch, Picture, Rect
 from torchdali._tracing.proxies.windows import Shape
@@ -211,11 +212,20 @@ def before_shuffle(recording: Recording) -> tuple[Recording, Sequence[int]]:
 def shuffled(recording: Recording, channels: Sequence[int]) -> Recording | None:
     """One channel gives a grey image."""
     source, earlier = before_shuffle(recording)
+    shuffle = _shuffle_for(source.mode, earlier, tuple(channels))
+    return source if shuffle is None else source.then(*shuffle)
+
+
+@functools.cache
+def _shuffle_for(
+    mode: str, earlier: Sequence[int], channels: tuple[int, ...]
+) -> tuple[Node, Call, None, str] | None:
+    """The arguments of `then`, for two shuffles in one. None if they cancel."""
     chosen = tuple(earlier[channel] for channel in channels)
-    if chosen == (0, 1, 2)[: len(source.mode)]:
-        return source
-    step = b"" if source.mode == "L" else ops.shuffle_channels(*(chosen * 3)[:3])
-    return source.then(step, (_shuffle, chosen), mode=_MODES[len(chosen)])
+    if chosen == (0, 1, 2)[: len(mode)]:
+        return None
+    step = b"" if mode == "L" else ops.shuffle_channels(*(chosen * 3)[:3])
+    return step, (_shuffle, chosen), None, _MODES[len(chosen)]
 
 
 def select(picture: Picture, channels: Sequence[int]) -> Picture | None:
@@ -301,6 +311,10 @@ def pasted(canvas: Picture, piece: Picture | torch.Tensor, left: int, top: int) 
     recording = combining.paste(
         canvas.recording, piece.recording, _paste, (left, top, right, bottom)
     )
+    if recording is None:
+        return None
+    if not canvas.patches and not piece.patches:
+        return Picture(recording, canvas.table, (), canvas.is_interleaved)
     around = (
         (0, 0, full_width, top),
         (0, top, left, height),
@@ -309,8 +323,4 @@ def pasted(canvas: Picture, piece: Picture | torch.Tensor, left: int, top: int) 
     )
     kept = [patch for box in around for patch in _within(canvas.patches, box)]
     patches = *kept, *_moved(piece.patches, left, top)
-    return (
-        None
-        if recording is None
-        else Picture(recording, canvas.table, patches, canvas.is_interleaved)
-    )
+    return Picture(recording, canvas.table, patches, canvas.is_interleaved)

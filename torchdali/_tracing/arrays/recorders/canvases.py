@@ -10,7 +10,13 @@ from collections.abc import Callable
 import numpy as np
 
 from torchdali._tracing.arrays.ghosts import TORCH_TYPES
-from torchdali._tracing.arrays.images import Axes, array_from, images_of, tensor_over
+from torchdali._tracing.arrays.images import (
+    Axes,
+    array_from,
+    array_of_picture,
+    images_of,
+    tensor_over,
+)
 from torchdali._tracing.arrays.interception import records
 from torchdali._tracing.arrays.recorders.layouts import layout_like
 from torchdali._tracing.arrays.scopes import may_make_arrays
@@ -20,6 +26,7 @@ from torchdali._tracing.arrays.stand_in import (
     is_deferred,
     new_array,
 )
+from torchdali._tracing.hooks import combining
 from torchdali._tracing.proxies import pictures
 from torchdali._tracing.proxies.cells import Cell
 from torchdali._tracing.proxies.media import Array
@@ -46,6 +53,8 @@ def canvas(window: Window, colour: Array, axes: Axes | None) -> DeferredArray:
 def _image_axes(shape: object) -> Axes | None:
     """For a colour image, or a batch of them. A grey one is more often a mask."""
     if (type(shape) is not tuple and type(shape) is not list) or not 3 <= len(shape) <= 6:
+        return None
+    if 3 not in (shape[-1], shape[-3]):
         return None
     if not all(isinstance(size, (int, np.integer)) and size > 0 for size in shape):
         return None
@@ -75,7 +84,12 @@ def _new(shape: tuple[int, ...], axes: Axes, fill: object, dtype: object) -> obj
     colour = _colour(fill, dtype, axes[-3] == len(shape) - 1)
     if colour is None or colour.dtype not in _IMAGE_TYPES or math.prod(shape) > _MOST_ELEMENTS:
         return NotImplemented
-    return canvas(dense(tuple(map(operator.index, shape))), colour, axes)
+    shape = tuple(map(operator.index, shape))
+    if axes == (2, 0, 1) and colour.dtype == np.uint8:  # A mosaic's, which need not meet torch.
+        levels = tuple(colour.tolist() * (3 // len(colour)))
+        if (blank := combining.blank("RGB", (shape[1], shape[0]), levels)) is not None:
+            return array_of_picture(pictures.picture_of(blank, True))
+    return canvas(dense(shape), colour, axes)
 
 
 @records("numpy", "zeros", is_source=True)

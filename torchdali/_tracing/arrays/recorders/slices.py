@@ -65,6 +65,7 @@ def paste(array: DeferredArray, whole: Picture, key: object, value: object) -> b
         piece = known_picture(value)
         fits = value.ndim == array.ndim and value.dtype == array.dtype
         if piece is not None and fits and piece.recording.size == size:
+            piece.recording.file.is_piece = True
             after = pictures.pasted(whole, piece, left, top)
     elif size != whole.recording.size and (colour := _colour(value, array)) is not None:
         patches = *whole.patches, Patch((left, top, *size), colour)

@@ -29,6 +29,7 @@ _CONVERSIONS = {
     **{code - 1: (code, _BGR, _RGB) for code in _FROM_RGB},
     **{code - 1: (code, _RGB, _BGR) for code in _TO_RGB},
 }
+_COLOUR_TABLES = (1, 256, 3), (256, 1, 3)
 _PLAIN_THRESHOLDS = range(5)  # The others measure the image.
 _SCALAR_LENGTH = 4  # OpenCV may take an array for a scalar if no side is longer.
 
@@ -116,6 +117,11 @@ def _with_constants(
 def _look_up(original: Function, src: object, lut: object, dst: object = None) -> object:
     if type(lut) is not np.ndarray or lut.size > 3 * 256:
         return NotImplemented
+    # Such a table is random, and the way back from HSV would make a step of it anyway.
+    if lut.shape in _COLOUR_TABLES and lut.dtype == np.uint8:
+        image = recording_of(src)
+        if image is not None and colours.is_hsv(image):
+            return array_of(colours.look_up(image, original, lut.copy()), None, dst)
     key = original, lut.dtype, lut.shape, lut.tobytes()
     return _by_table(lambda values: original(values, lut), src, key, dst)
 
