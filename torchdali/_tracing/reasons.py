@@ -54,6 +54,8 @@ _ADVICE = [
     (f"^{READS_IMAGE}$", "", TRACE_ARRAYS),
     (f"^{READS_IMAGE_UNSEEN}$", "", "call it as numpy.asarray(image), in your own code"),
     ("^torch's (numpy|__array__)$", "", f"trace arrays with trace_arrays=True, or {_ON_THE_BATCH}"),
+    (r"^cv2\.(resize|warp|remap|\w*[bB]lur)", "", "call it on uint8, as docs/opencv.md lists"),
+    (r"^cv2\.cvtColor", "", f"convert to RGB, BGR, grey, HSV, YCrCb or YUV, or {_ON_THE_BATCH}"),
     (f"^{MADE_REAL}$", "", "use astype, cv2.LUT or numpy.take, if one of them fits"),
     ("^pickle$", "", "copy with copy() or clone(), or store the file's bytes"),
     ("^(repr|comparing images)$", "", "leave that call out"),

@@ -18,6 +18,9 @@ from torchdali._tracing.proxies.pictures import shuffled
 from torchdali._tracing.proxies.recording import Recording
 from torchdali._tracing.tracer import state
 
+# The recordings of two images, and the order that their channels have in common.
+_Both = tuple[Recording, Recording, tuple[int, ...]]
+
 _BGR2RGB, _GRAY2RGB = 4, 8
 _RGB, _BGR = (0, 1, 2), (2, 1, 0)
 _FROM_RGB = colours.RGB2GRAY, colours.RGB2HSV, colours.RGB2YCRCB, colours.RGB2YUV
@@ -91,7 +94,7 @@ def _by_table(
 def _key_of(constant: object) -> Hashable:
     """None for anything but a number, a few numbers, or None itself."""
     if constant is None or isinstance(constant, (int, float, np.number)):
-        return type(constant), repr(constant)
+        return type(constant).__name__, repr(constant)
     if type(constant) is np.ndarray and constant.size <= _SCALAR_LENGTH:
         return constant.dtype, constant.shape, constant.tobytes()
     if type(constant) is tuple and len(constant) <= _SCALAR_LENGTH:
@@ -126,15 +129,18 @@ def _look_up(original: Function, src: object, lut: object, dst: object = None) -
     return _by_table(lambda values: original(values, lut), src, key, dst)
 
 
-def _both(first: object, second: object) -> tuple[Recording, Recording, tuple[int, ...]] | None:
-    """The recordings of two images, and the order that their channels have in common."""
+def _both_in_order(first: object, second: object) -> _Both | None:
+    one, other = recording_of(first), recording_of(second)
+    return None if one is None or other is None else (one, other, _RGB)
+
+
+def _both(first: object, second: object) -> _Both | None:
     one, other = planes_of(first), planes_of(second)
     if one is None or other is None:
         return None
     if one.order == other.order:
         return one.recording, other.recording, tuple(one.order)
-    plain, other_plain = recording_of(first), recording_of(second)
-    return plain and other_plain and (plain, other_plain, _RGB)
+    return _both_in_order(first, second)
 
 
 def _records_sum(name: str, sign: int) -> None:
@@ -228,11 +234,8 @@ def _add_weighted(
         return NotImplemented
     if not is_image(src1) or min(src1.shape[:2]) <= _SCALAR_LENGTH:
         return NotImplemented
-    if offset == 0:
-        both = _both(src1, src2)
-    else:  # A replay's rounding then depends on a value's place.
-        one, other = recording_of(src1), recording_of(src2)
-        both = one and other and (one, other, _RGB)
+    # With an offset, a replay's rounding depends on a value's place.
+    both = (_both_in_order if offset else _both)(src1, src2)
     if both is None:
         return NotImplemented
     weighted = colours.add_weighted(both[0], both[1], original, (first, second, offset))

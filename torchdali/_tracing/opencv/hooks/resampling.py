@@ -128,7 +128,7 @@ def _maps_of(first: object, second: object) -> warps.Floats | None:
     if second is None:
         return across.transpose(2, 0, 1).copy() if across.shape[2:] == (2,) else None
     down = floats(second, warps.FARTHEST)
-    if down is None or (down.dtype, down.shape, 2) != (np.float32, across.shape, across.ndim):
+    if down is None or down.dtype != np.float32 or down.shape != across.shape or down.ndim != 2:
         return None
     return np.stack((across, down))
 
