@@ -147,7 +147,7 @@ class DeferredArray(metaclass=Disguise):
 
     def __buffer__(self, flags: int) -> memoryview:
         """Python 3.12 and later ask for this."""
-        return real_of(self, "reading an array's memory").data
+        return real_of(self, MADE_REAL).data
 
     def become_real(self) -> None:
         real_of(self)
