@@ -114,6 +114,7 @@ IDIOMS = {
     "tile": lambda x: np.tile(x[None, ..., 2], (3, 1, 1)),
     "normalize": lambda x: ((x / 255.0 - MEAN) / STD).astype(np.float32),
     "normalize planes": lambda x: (x.transpose(2, 0, 1) - MEAN[:, None, None]) * 2,
+    "types as functions": lambda x: np.uint8(np.float32(x[:, ::-1]).T / 2).astype(np.float32),
     "wrapping": lambda x: 200 - x * 3,
     "random factor": lambda x: np.clip(x * np.random.uniform(0.5, 2), 0, 255).astype("uint8"),
     "gamma": lambda x: (255 * (x / 255) ** 0.7).round().astype(np.uint8),

@@ -134,6 +134,7 @@ def test_hooked_functions_keep_their_names(photos):
     def load(path):
         functions = cv2.resize, np.array, torch.as_tensor
         assert all(pickle.loads(pickle.dumps(each)) == each for each in functions[1:])
+        assert type(np.uint8(3)) is np.uint8 is np.dtype(np.uint8).type
         with torch.device("meta"):
             assert torch.tensor([1]).is_meta
         return cv2.imread(path), [(each.__name__, each.__doc__) for each in functions]
