@@ -161,7 +161,7 @@ class _Call:
 
     def _planes_of(self, result: Array) -> Array:
         planes = planes_in(result, self._axes)
-        return planes[(0,) * (planes.ndim - 3)].copy()
+        return np.array(planes[(0,) * (planes.ndim - 3)], order="C")
 
 
 def _looked_up(table: ArrayTable, values: torch.Tensor) -> torch.Tensor:

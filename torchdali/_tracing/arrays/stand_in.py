@@ -266,7 +266,8 @@ def living() -> list[DeferredArray]:
         count = len(_made)
         new = [reference for reference in _made[:count] if reference() is not None]
         del _made[:count]
-        keeping.recent += new  # Few live long enough to be worth its while.
+        # Only those that are still alive may have been kept.
+        keeping.recent.extend(new)  # type: ignore[arg-type]
         arrays = [array for reference in (*_older, *new) if (array := reference()) is not None]
         _older[:] = map(weakref.ref, arrays)
     return arrays

@@ -41,7 +41,7 @@ class ArrayTable(Table):
 
     def of_bytes(self, levels: Array) -> Array:
         """Looks up the bytes of each channel, which are a row."""
-        return self.rows.take(levels + _ROW_STARTS[self.channels])
+        return self.rows.take(np.add(levels, _ROW_STARTS[self.channels]))
 
 
 def rows_of(table: Table) -> Array:

@@ -41,7 +41,7 @@ def _looked_up(original: _Function, image: DeferredArray, table: object) -> Defe
     if picture is None or picture.patches or picture.table.holds_floats:
         return pointwise(table.take, [image])
     recording, before, _, is_interleaved = picture
-    after = ArrayTable(table.take(rows_of(before)))
+    after = ArrayTable(table.take(rows_of(before).view(np.uint8)))
     return array_of_picture(Picture(recording, after, (), is_interleaved))
 
 
@@ -60,7 +60,13 @@ def _normalize(original: _Function, img: object, mean: object, denominator: obje
     if state.tracer is not None and type(img) is DeferredArray and img.shape[2:] == (3,):
         first, second = np.asarray(mean), np.asarray(denominator)
         if first.size <= 3 and second.size <= 3 and first.dtype.kind == second.dtype.kind == "f":
-            key = original, type(mean), type(denominator), first.tobytes(), second.tobytes()
+            kinds = (
+                isinstance(mean, float),
+                isinstance(denominator, float),
+                first.dtype,
+                second.dtype,
+            )
+            key = original, kinds, first.tobytes(), second.tobytes()
             result = pointwise(lambda ramp: original(ramp, mean, denominator), [img], key)
             if result is not None:
                 return result

@@ -37,7 +37,7 @@ def _methods(names: str, *forms: str) -> list[object]:
 
 def _constant(argument: object) -> tuple[object, Hashable]:
     """The argument for the ramp, and its key. A ramp has three values only along its channels."""
-    kind: Hashable = type(argument)
+    kind: object = type(argument)
     if kind in _PLAIN or isinstance(argument, np.dtype):
         return argument, (kind, argument)
     if kind is float or isinstance(argument, np.generic):

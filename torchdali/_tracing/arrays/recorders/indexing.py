@@ -150,7 +150,7 @@ def assign(target: DeferredArray, value: object) -> bool:
     elif not isinstance(value, (int, float, np.number)) and not _is_colour(value):
         return False
     cast = np.empty_like(value, target.dtype)
-    cast[...] = value
+    cast[...] = value  # type: ignore[assignment]
     return overwrite(target, tensor_over(cast))
 
 
