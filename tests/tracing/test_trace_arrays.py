@@ -21,7 +21,6 @@ from torch import from_numpy
 import torchdali
 from torchdali._program import operations as ops
 from torchdali._tracing.arrays.scopes import array_scope, confine
-from torchdali._tracing.proxies import pictures
 
 pytestmark = pytest.mark.filterwarnings("ignore:torchdali")
 
@@ -152,8 +151,8 @@ def test_a_dataset_may_import_opencv_late(photos):
                 return 2
             def __getitem__(self, index):
                 image = np.array(Image.open(sys.argv[1]).convert("RGB"))
-                from cv2 import imread, medianBlur
-                return medianBlur(image, 3), imread(sys.argv[1])
+                from cv2 import bilateralFilter, imread
+                return bilateralFilter(image, 3, 9, 9), imread(sys.argv[1])
 
         loader = torchdali.DataLoader(Late(), 2, device="cpu", trace_arrays=True)
         (ours,), (stock,) = list(loader), list(torch.utils.data.DataLoader(Late(), 2))
@@ -220,12 +219,16 @@ class Counting(Files):
 
 @pytest.mark.parametrize("workers", [0, 2])
 def test_a_difference_in_the_first_batch_turns_array_tracing_off(workers, photos, monkeypatch):
-    wrong = ops.shuffle_channels(0, 1, 1)
-    monkeypatch.setattr(pictures.ops, "shuffle_channels", lambda *channels: wrong)
+    crop = ops.crop
+    monkeypatch.setattr(ops, "crop", lambda left, top, *size: crop(left, 0, *size))
+
+    def load(path):
+        return cv2.imread(path)[5:]
+
     loader = torchdali.DataLoader(
-        Counting(photos, cv2.imread), 2, num_workers=workers, device="cpu", trace_arrays=True
+        Counting(photos, load), 2, num_workers=workers, device="cpu", trace_arrays=True
     )
-    stock = torch.utils.data.DataLoader(Counting(photos, cv2.imread), 2, num_workers=workers)
+    stock = torch.utils.data.DataLoader(Counting(photos, load), 2, num_workers=workers)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         report = assert_same_loaders(loader, stock, "cpu", may_force=True, epochs=2)
