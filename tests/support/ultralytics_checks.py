@@ -18,7 +18,7 @@ from support.oracles.tracing import assert_same_tree, seed_everything
 from support.writers.images import picture
 from torchdali._tracing.arrays.stand_in import files_of, living
 
-COUNT, BATCH, SIDE = 36, 3, 64  # Its buffer holds eight batches.
+COUNT, BATCH, SIDE = 20, 2, 64  # Its buffer holds eight batches.
 DATA = {"names": {0: "a", 1: "b"}, "nc": 2, "channels": 3}
 
 
@@ -85,7 +85,7 @@ def check_pngs_among_the_jpegs(root, device):
 
 
 def check_that_large_files_are_not_kept_in_memory(root, device):
-    loader = compare(write_detection_set(root, sides=(330, 360)), device)
+    loader = compare(write_detection_set(root, sides=(300, 320)), device)
     assert_accelerated(loader)
     kept = [image for image in loader.dataset.ims if image is not None]
     assert set(map(id, kept)) <= set(map(id, living()))

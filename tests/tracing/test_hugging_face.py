@@ -9,6 +9,7 @@ import pytest
 import torch
 from PIL import Image
 from support.oracles.tracing import Files, assert_traces_exactly, open_rgb
+from support.writers.images import write_folder
 from torchvision.io import decode_image
 from torchvision.transforms import v2
 
@@ -30,6 +31,11 @@ ARGUMENTS = {
     },
     "Detr": {"size": {"shortest_edge": 32, "longest_edge": 48}},
 }
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return write_folder(tmp_path_factory.mktemp("few"), count=10)
 
 
 @pytest.fixture(params=["", "Pil"], ids=["torchvision", "pillow"])
@@ -68,7 +74,7 @@ def test_in_getitem(folder, device, model, backend):
 @pytest.mark.parametrize("model", ARGUMENTS)
 def test_in_collate_fn(folder, device, model, backend):
     collate = functools.partial(build(model, backend), return_tensors="pt")
-    assert_accelerated(Files(folder, open_rgb), device, collate_fn=collate, num_workers=1)
+    assert_accelerated(Files(folder, open_rgb), device, collate_fn=collate)
 
 
 @pytest.mark.parametrize("model", ["CLIP", "Siglip2"])
@@ -103,7 +109,7 @@ def test_detr_with_annotations(folder, device, backend):
         images, annotations = map(list, zip(*samples, strict=True))
         return processor(images=images, annotations=annotations, return_tensors="pt")
 
-    assert_accelerated(Files(folder, load), device, collate_fn=collate)
+    assert_accelerated(Files(folder, load), device, collate_fn=collate, num_workers=1)
 
 
 @pytest.mark.parametrize(
@@ -139,6 +145,14 @@ def test_options_of_a_call(folder, device, backend, options):
 def test_kinds_of_input(folder, device, backend, read):
     collate = functools.partial(build("CLIP", backend), return_tensors="pt")
     assert_accelerated(Files(folder, read), device, collate_fn=collate)
+
+
+@pytest.mark.parametrize("model", ["ConvNext", "Gemma3", "Idefics3", "VideoMAE"])
+def test_other_processors(folder, device, model, backend):
+    small = {"Idefics3": {"max_image_size": {"longest_edge": 16}, "size": {"longest_edge": 32}}}
+    processor = build(model, backend, **small.get(model, {"size": 32, "crop_size": SQUARE}))
+    dataset = Files(folder, lambda path: processor([open_rgb(path)], return_tensors="pt"))
+    assert_accelerated(dataset, device, collate_fn=as_list)
 
 
 def test_a_png_among_the_jpegs(folder, tmp_path, device, backend):

@@ -56,7 +56,8 @@ def _as_one_call(original: _Function, kind: type) -> _Function | None:
 def _rescale_and_normalize(
     original: _Function, self: object, /, *args: object, **kwargs: object
 ) -> object:
-    if running.untouched is self and (function := _as_one_call(original, type(self))):
+    kind: type = type(self)
+    if running.untouched is self and (function := _as_one_call(original, kind)):
         with lock:
             if (result := on_tensor(function, args, kwargs)) is not NotImplemented:
                 return result

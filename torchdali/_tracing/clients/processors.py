@@ -5,7 +5,7 @@ The short cuts do without the library's code, so they are taken only where none 
 
 import functools
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -58,7 +58,7 @@ def _gives_tensors_of_arrays(processor: object, options: dict[str, object]) -> b
     return getattr(processor, "backend", None) == "pil" and wanted == "pt"
 
 
-_conversions: dict[Hashable, tuple[str, bool] | None] = {}
+_conversions: dict[tuple[type, str, bool], tuple[str, bool] | None] = {}
 
 
 def _converted(

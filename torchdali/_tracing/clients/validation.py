@@ -20,7 +20,7 @@ class MayChange(Exception):
 
 def frozen(value: object) -> Hashable:
     """With its types, since a check may tell 1 from True."""
-    kind = type(value)
+    kind: type = type(value)
     if kind is float:
         return kind, repr(value)  # The two zeros are equal, and NaN is not even itself.
     if kind in _PLAIN or isinstance(value, enum.Enum):
