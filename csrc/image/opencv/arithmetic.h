@@ -31,7 +31,7 @@ TD_PORTABLE float multiply_add(float a, float b, float c) {
 // The sums of one row of a block.
 template <class Sum, int kColumns>
 struct Line {
-  Sum channels[3][kColumns];
+  alignas(kColumns == 1 ? sizeof(Sum) : 32) Sum channels[3][kColumns];
 
   TD_PORTABLE void fill(Sum value, int count) {
     for (int c = 0; c < 3; ++c) {

@@ -98,30 +98,40 @@ TD_PORTABLE const uint8_t* bytes_at(const EffectTask& task, const Block& block, 
       run_at(task, block.x + across, block.y + down, block.width, Border::kClamp, room));
 }
 
-TD_PORTABLE uint8_t middle_of(uint8_t a, uint8_t b, uint8_t c) {
-  return greater(lesser(a, b), lesser(greater(a, b), c));
+TD_PORTABLE void put_in_order(uint8_t& low, uint8_t& high) {
+  const uint8_t least = lesser(low, high);
+  high = greater(low, high);
+  low = least;
 }
 
-// Of three rows, it is the middle of the highest low, the middle middle and the lowest high.
-template <int kColumns>
-TD_PORTABLE void median_of_nine(const EffectTask& task, const Block& block, int row,
-                                uint8_t (&medians)[4 * kColumns]) {
-  Pixel rooms[9][kColumns];
-  const uint8_t* taps[9];
-  TD_UNROLL
-  for (int tap = 0; tap < 9; ++tap) {
-    taps[tap] = bytes_at(task, block, tap % 3 - 1, row + tap / 3 - 1, rooms[tap]);
+// Among two more than half of the levels, neither the lowest nor the highest is needed for the
+// median. So both are dropped and the next level joins, until one is left.
+template <int kRadius, int kColumns>
+TD_PORTABLE void median_by_dropping(const EffectTask& task, const Block& block, int row,
+                                    uint8_t (&medians)[4 * kColumns]) {
+  constexpr int kSide = 2 * kRadius + 1, kTaps = kSide * kSide, kLast = kTaps / 2 + 1;
+  Pixel rooms[kTaps][kColumns];
+  const uint8_t* taps[kTaps];
+  TD_UNROLL_ON_GPU
+  for (int tap = 0; tap < kTaps; ++tap) {
+    taps[tap] =
+        bytes_at(task, block, tap % kSide - kRadius, row + tap / kSide - kRadius, rooms[tap]);
   }
   for (int i = 0; i < 4 * block.width; ++i) {
-    uint8_t low = 0, high = 255, middles[3];
+    uint8_t levels[kLast + 1];
     TD_UNROLL
-    for (int line = 0; line < 3; ++line) {
-      const uint8_t a = taps[3 * line][i], b = taps[3 * line + 1][i], c = taps[3 * line + 2][i];
-      low = greater(low, lesser(a, lesser(b, c)));
-      high = lesser(high, greater(a, greater(b, c)));
-      middles[line] = middle_of(a, b, c);
+    for (int tap = 0; tap < kLast; ++tap) levels[tap] = taps[tap][i];
+    TD_UNROLL
+    for (int first = 0; first < kLast - 1; ++first) {
+      levels[kLast] = taps[kLast + first][i];
+      TD_UNROLL
+      for (int other = first + 1; other <= kLast; ++other)
+        put_in_order(levels[first], levels[other]);
+      TD_UNROLL
+      for (int other = first + 1; other < kLast; ++other)
+        put_in_order(levels[other], levels[kLast]);
     }
-    medians[i] = middle_of(low, middle_of(middles[0], middles[1], middles[2]), high);
+    medians[i] = levels[kLast - 1];
   }
 }
 
@@ -152,7 +162,9 @@ TD_PORTABLE void make_block(const op::CvMedian& node, const EffectTask& task, co
   for (int row = 0; row < block.height; ++row) {
     uint8_t medians[4 * kColumns];
     if (node.radius == 1) {
-      median_of_nine<kColumns>(task, block, row, medians);
+      median_by_dropping<1, kColumns>(task, block, row, medians);
+    } else if (node.radius == 2) {
+      median_by_dropping<2, kColumns>(task, block, row, medians);
     } else {
       median_by_bits<kColumns>(task, block, row, node.radius, medians);
     }
