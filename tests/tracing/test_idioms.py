@@ -127,6 +127,16 @@ def test_cutout_with_opencv(folder, device):
     assert_accelerated(Files(folder, load), device, trace_arrays=True)
 
 
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_real_pixels_in_an_image_that_is_resized(folder, device, mode):
+    def load(path):
+        image = v2.functional.pil_to_tensor(fitted(path).convert(mode))
+        image[:, 3:9, 4:20] = torch.randint(256, (len(image), 6, 16), dtype=torch.uint8)
+        return v2.functional.resize(255 - image, [17, 19])
+
+    assert_accelerated(Files(folder, load), device)
+
+
 def test_detectron2(folder, device):
     def load(path):
         with open(path, "rb") as file:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from torchdali._tracing.arrays.images import array_of_picture, known_picture
+from torchdali._tracing.arrays.recorders.slices import as_planes
 from torchdali._tracing.arrays.stand_in import (
     DeferredArray,
     handles,
@@ -84,6 +85,8 @@ def copied(array: DeferredArray, order: object, only_if_needed: bool = False) ->
     is_in_order = order == "C" or (order == "K" and array._ghost.flags.c_contiguous)
     if is_in_order and (picture := known_picture(array)) is not None:
         return array_of_picture(picture)
+    if order == "C" and (planes := as_planes(array)) is not None:
+        return new_array(Cell(planes), planes.window)
     if (window := layout_like(array, order)) is None:
         return NotImplemented
     return new_array(Cell(copy_of(part_of(array), window)), window)

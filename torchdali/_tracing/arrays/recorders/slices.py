@@ -52,6 +52,22 @@ def sliced(whole: Picture, key: object) -> Picture | None:
     return pictures.select(picture, (2, 1, 0)) if channels == _BACKWARDS else None
 
 
+def as_planes(array: DeferredArray) -> Picture | None:
+    """For a whole [H, W, 3] array with its channels moved first, and any of its axes reversed."""
+    whole, size = array._cell.value, array.itemsize
+    if type(whole) is not Picture or not whole.is_interleaved or array.shape != whole.shape:
+        return None
+    channels, height, width = array.shape
+    planes, rows, columns = array.strides
+    if channels != 3 or min(height, width) < 2:
+        return None
+    if (abs(planes), abs(rows), abs(columns)) != (size, 3 * width * size, 3 * size):
+        return None
+    key = tuple(_BACKWARDS if stride < 0 else _ALL for stride in (rows, columns, planes))
+    picture = sliced(whole, key)
+    return None if picture is None else picture._replace(is_interleaved=False)
+
+
 def paste(array: DeferredArray, whole: Picture, key: object, value: object) -> bool:
     """For one colour, or an image of the slice's shape. False leaves the array as it was."""
     if array._cell.value is not whole or (found := _by_axis(whole, key)) is None:
