@@ -41,14 +41,16 @@ def with_torchvision(path):
     return v1.functional.to_pil_image(torchvision.io.decode_image(path, "RGB"))
 
 
-@pytest.mark.parametrize(
-    ("read", "name"), [(with_opencv, "OpenCV"), (with_torchvision, "torchvision")]
-)
-def test_another_librarys_images_are_counted_and_named(read, name, folder):
-    read(numbered(folder, None).samples[0][0])
-    report = report_after_an_epoch(ImageFolder(folder, SMALL, loader=read), 4)
+def test_opencvs_images_are_counted_and_named(folder):
+    with_opencv(numbered(folder, None).samples[0][0])
+    report = report_after_an_epoch(ImageFolder(folder, SMALL, loader=with_opencv), 4)
     assert (report.images, report.accelerated) == (23, 0)
-    assert name in report.reasons[0] and "PIL.Image.open" in report.reasons[0]
+    assert "OpenCV" in report.reasons[0] and "trace_arrays=True" in report.reasons[0]
+
+
+def test_torchvisions_images_are_counted(folder):
+    report = report_after_an_epoch(ImageFolder(folder, SMALL, loader=with_torchvision), 4)
+    assert (report.images, report.accelerated, report.reasons) == (23, 23, [])
 
 
 def test_a_reason_names_the_argument(folder):

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import functools
 import warnings
 
 import pytest
@@ -14,7 +13,7 @@ from support.oracles.tracing import assert_traces_exactly
 from support.writers.images import assert_identical, encode, picture, pillow_pixels
 from torch.utils.data import IterableDataset, TensorDataset, default_collate
 from torchvision.datasets import ImageFolder
-from torchvision.io import decode_image
+from torchvision.io import read_file
 from torchvision.transforms import v2
 
 from torchdali import DataLoader, decode_images
@@ -82,9 +81,7 @@ OBSTACLES = {
 }
 UNTRACEABLE = {
     "TensorDataset": lambda root: TensorDataset(torch.rand(9, 2), torch.arange(9)),
-    "decode_image": lambda root: ImageFolder(
-        root, v1.CenterCrop(16), loader=functools.partial(decode_image, mode="RGB")
-    ),
+    "bytes": lambda root: ImageFolder(root, loader=lambda path: read_file(path)[:16]),
 }
 
 

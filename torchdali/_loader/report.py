@@ -73,7 +73,7 @@ class LoaderStats:
     wait_seconds: float = 0.0
     skipped: dict[str, None] = field(default_factory=dict)  # An ordered set.
     # The traced route's findings.
-    uses_pillow: bool | None = None
+    opens_traceable_images: bool | None = None
     forced: Counter[str] = field(default_factory=Counter)
     causes: Counter[str] = field(default_factory=Counter)
     libraries: Counter[str] = field(default_factory=Counter)  # Opened images, by library.
@@ -102,14 +102,14 @@ class LoaderStats:
             return []
         return [f"{count:,} images were decoded with OpenCV; {TRACE_ARRAYS}"]
 
-    def why_no_pillow(self) -> str:
+    def why_untraceable(self) -> str:
         if self.libraries[OPENCV] and not self.traces_arrays:
             return f"the dataset opens its images with OpenCV; {TRACE_ARRAYS}"
         if self.libraries[OPENCV]:
             return "the dataset opens no image with cv2.imread or imdecode in its own thread"
-        others = " and ".join(sorted(self.libraries.keys() - {PILLOW}))
-        advice = f"; it uses {others}, so switch to PIL.Image.open" if others else ""
-        return f"the dataset opens no image with Pillow{advice}"
+        if others := " and ".join(sorted(self.libraries.keys() - {PILLOW})):
+            return f"the dataset calls {others} in a way that is not traced; use PIL.Image.open"
+        return "the dataset opens no image with Pillow, torchvision or OpenCV"
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "recent_batches": deque(maxlen=2)}

@@ -77,8 +77,8 @@ def write_report(
         ]
     elif route == "stock":
         reasons = [choice.obstacle]
-    elif stats.uses_pillow is False:
-        route, reasons = "stock", [stats.why_no_pillow()]
+    elif stats.opens_traceable_images is False:
+        route, reasons = "stock", [stats.why_untraceable()]
         notes = [f"not compiled: {choice.obstacle}"] if choice.obstacle else []
     else:
         reasons = [

@@ -209,7 +209,9 @@ class TracedEpoch(StockEpoch):
         stats.causes.update(tally.causes)
         stats.undeferred.update(tally.undeferred)
         stats.inexact.update(tally.inexact)
-        stats.uses_pillow = bool(stats.uses_pillow or tally.opened or tally.libraries[PILLOW])
+        stats.opens_traceable_images = bool(
+            stats.opens_traceable_images or tally.opened or tally.libraries[PILLOW]
+        )
         stats.has_checked_arrays |= tally.has_checked_arrays
         if tally.array_difference and not stats.array_difference:
             stats.array_difference, stats.has_warned = tally.array_difference, True
@@ -224,15 +226,15 @@ class TracedEpoch(StockEpoch):
                 f"torchdali has stopped deferring images, since {cause} needs the pixels of most. "
                 "See the loader's report()."
             )
-        if not stats.uses_pillow and self._required:
-            raise ValueError(f"route='traced' cannot serve this loader: {stats.why_no_pillow()}")
+        if not stats.opens_traceable_images and self._required:
+            raise ValueError(f"route='traced' cannot serve this loader: {stats.why_untraceable()}")
         if not (stats.has_warned or is_quiet) and (problem := self._slow_path(manifest)):
             stats.has_warned = True
             warn(f"torchdali {problem}. See the loader's report().")
 
     def _slow_path(self, manifest: Manifest) -> str | None:
-        if not self._stats.uses_pillow:
-            reason = self._stats.why_no_pillow()
+        if not self._stats.opens_traceable_images:
+            reason = self._stats.why_untraceable()
             return f"cannot accelerate this loader, and uses torch's: {reason}"
         if cause := next(iter(manifest.tally.causes), None):
             hint = f"; {TRACE_ARRAYS}" if advice(cause) == TRACE_ARRAYS else ""
