@@ -274,7 +274,7 @@ def _values_of(tensor: torch.Tensor, operation: str | None = None) -> torch.Tens
             with torch_names.without_subclass_functions(), torch_names.without_dispatch():
                 return tensor.detach()
         window, value = tensor._window, cell.value
-        if not window.numel:
+        if not window.numel and not cell.is_real():
             return torch.empty_strided(*window[:2], dtype=value.dtype, device="cpu")
         if operation is not None and not isinstance(value, torch.Tensor) and value.files():
             note_forcing(operation)

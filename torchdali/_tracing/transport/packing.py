@@ -44,7 +44,7 @@ class Packer:
     def slot_for(self, tensor: DeferredTensor) -> Slot | None:
         """None if it is real now."""
         view, is_tv_image = view_of(tensor), type(tensor) is DeferredTvImage
-        if view is None or not view[1].numel or not self._needs_engine(view[0]):
+        if view is None or not self._needs_engine(view[0]):
             realise(tensor)
             return None
         cell, window = view
@@ -68,7 +68,9 @@ class Packer:
     def _needs_engine(self, cell: Cell) -> bool:
         if cell not in self._has_files:
             value = cell.value
-            self._has_files[cell] = not isinstance(value, torch.Tensor) and bool(value.files())
+            self._has_files[cell] = (
+                not isinstance(value, torch.Tensor) and value.numel > 0 and bool(value.files())
+            )
         return self._has_files[cell]
 
     def _in_format(self, block: Block) -> Block:
