@@ -272,6 +272,16 @@ def test_arrays_become_batches(way, photos, device):
     compare(photos, TO_TENSORS[way], device, batch_size=3)
 
 
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_pillows_images_are_joined(mode, photos, device):
+    def load(path):
+        frames = [open_rgb(path).convert(mode), open_rgb(path).convert(mode).rotate(9)]
+        joined = np.stack(frames), np.concatenate(frames, axis=-1), np.hstack(frames)
+        return list(map(described, (*joined, np.vstack(tuple(frames)), np.dstack(frames))))
+
+    compare(photos, load, device)
+
+
 def test_a_batch_is_stacked_and_scaled_with_numpy(photos, device):
     def collate(images):
         padded = np.zeros((len(images), 44, 50, 3), np.uint8)

@@ -163,10 +163,24 @@ def test_calls_that_only_ask(folder, device):
         x = tv_tensors.Image(BYTES(open_rgb(path)))[:, 1:]
         facts = x.is_quantized, x.is_contiguous(), x.element_size(), x.storage_offset(), x.type()
         made = x.new_zeros(2), torch.zeros_like(x), x.new_tensor([1]), torch.ones(1).type_as(x)
+        made += x.new([1, 2]), x.float().new().resize_(3).normal_()
         noisy = x.float() + torch.randn_like(x, dtype=torch.float32)
         return str((facts, made[1].stride(), x.grad, x.is_pinned())), made, noisy, x.to(noisy)
 
     assert_traces_exactly(Files(folder, load), device)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_an_empty_view_shares_its_memory(workers, folder):
+    def collate(images):
+        batch = torch.stack(images)
+        return batch[:0], batch
+
+    dataset = Files(folder, lambda path: BYTES(open_rgb(path)))
+    loader = DataLoader(dataset, 2, num_workers=workers, collate_fn=collate, device="cpu")
+    empty, batch = next(iter(loader))
+    assert empty.shape == (0, 3, 8, 12)
+    assert empty.untyped_storage().data_ptr() == batch.untyped_storage().data_ptr()
 
 
 def like_detr(images):

@@ -130,6 +130,23 @@ def _in_fortran_order(original: _Function, a: object, dtype: object = None) -> o
     return _converted(a, dtype, "F", None) if _may_be_deferred(a) else NotImplemented
 
 
+@records("numpy", "stack", is_source=True)
+@records("numpy", "concatenate", is_source=True)
+@records("numpy", "hstack", is_source=True)
+@records("numpy", "vstack", is_source=True)
+@records("numpy", "dstack", is_source=True)
+def _join(original: _Function, items: object, /, *args: object, **kwargs: object) -> object:
+    """numpy would make real arrays of Pillow's images, such as a video's frames."""
+    if type(items) is list or type(items) is tuple:
+        items = [_array_of_image(each) for each in items]
+    return original(items, *args, **kwargs)
+
+
+def _array_of_image(item: object) -> object:
+    array = _array_over(item) if isinstance(item, images.DeferredImage) else None
+    return item if array is None else array
+
+
 @records("numpy", "require")
 def _require(
     original: _Function, a: object, dtype: object = None, requirements: object = None

@@ -39,7 +39,7 @@ def _type_as(function: Function, args: Args, kwargs: Kwargs) -> object:
 
 
 _FILLS = "zeros", "ones", "empty", "full"
-_OF_DTYPE = *(f"new_{fill}" for fill in _FILLS), "new_tensor", "new_empty_strided", "type"
+_OF_DTYPE = *(f"new_{fill}" for fill in _FILLS), "new", "new_tensor", "new_empty_strided", "type"
 _OF_SHAPE = *(f"{fill}_like" for fill in (*_FILLS, "rand", "randn", "randint")), "dim_order"
 _OF_EITHER = "result_type", "is_same_size"
 
