@@ -6,6 +6,7 @@ array: once it has its values, it passes every call on to one.
 """
 
 import operator
+import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -16,6 +17,7 @@ import torch
 from torchdali._compat import torch_names
 from torchdali._compat.modes import default_modes
 from torchdali._tracing.arrays import ghosts, lending
+from torchdali._tracing.arrays.callers import is_in_compiled_shuffle
 from torchdali._tracing.arrays.ghosts import NUMPY_TYPES
 from torchdali._tracing.proxies import keeping, pictures
 from torchdali._tracing.proxies.cells import Cell, lock
@@ -36,6 +38,7 @@ Recorder = Callable[..., object]
 _AnyRecorder = TypeVar("_AnyRecorder", bound=Recorder)
 
 _NUMBERS = frozenset([int, float])
+_GET = np.ndarray.__getitem__
 _recorders: dict[object, Recorder] = {}  # By numpy's function or method.
 _made: list["weakref.ref[DeferredArray]"] = []  # Since the last look.
 _older: list["weakref.ref[DeferredArray]"] = []
@@ -166,10 +169,18 @@ class DeferredArray(metaclass=Disguise):
                 file.hold()
             file.kept_images.append(weakref.ref(self))
 
+    def __getitem__(self, key: object) -> Any:
+        item = record(_recorders.get(_GET), _GET, (self, key), {})
+        if item is NotImplemented:
+            item = call_for_real(_GET, (self, key), {}, "numpy's __getitem__")
+        # numpy's shuffles swap the items of anything but a real array, so views would repeat rows.
+        if type(key) is int and isinstance(item, np.ndarray):
+            return item.copy() if is_in_compiled_shuffle(sys._getframe(1)) else item
+        return item
+
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...
-        def __getitem__(self, key: object) -> Any: ...
         def __setitem__(self, key: object, value: object) -> None: ...
 
 

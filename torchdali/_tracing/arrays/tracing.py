@@ -23,6 +23,7 @@ _HOOKS = albumentations, conversions, decoding, indexing
 
 _DUE, _PASSED, _FAILED = range(3)
 _REFUSAL = re.compile(r"ndarray|numpy array|buffer|pyobject", re.IGNORECASE)
+_REFUSING_ERRORS = TypeError, BufferError, NotImplementedError
 _NOTE = (
     "With trace_arrays=True, an image may be a stand-in for a numpy array, which some compiled "
     "code refuses. Give that code `image.__array__()`, or turn trace_arrays off."
@@ -99,5 +100,5 @@ def _fetch(original: Callable[..., object], *args: object, **kwargs: object) -> 
 
 def _is_refusal(error: Exception) -> bool:
     library = type(error).__module__.partition(".")[0]
-    is_about_types = isinstance(error, (TypeError, BufferError)) or library in ("cv2", "numba")
+    is_about_types = isinstance(error, _REFUSING_ERRORS) or library in ("cv2", "numba")
     return is_about_types and _REFUSAL.search(str(error)) is not None
