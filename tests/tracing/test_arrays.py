@@ -290,6 +290,19 @@ def test_shuffles_keep_every_row(has_pixels, photos):
     compare(photos, load, may_force=True)
 
 
+def test_bytes_are_the_arrays_memory(photos):
+    compare(photos, lambda path: bytes(cv2.imread(path)[3] / 2), may_force=True)
+
+
+def test_a_generators_refusal_names_the_option(photos):
+    def load(path):
+        return np.random.default_rng(0).random(out=cv2.imread(path) / 255)
+
+    with pytest.raises(ValueError, match="output array") as caught:
+        list(torchdali.DataLoader(Files(photos, load), device="cpu", trace_arrays=True))
+    assert "trace_arrays" in " ".join(caught.value.__notes__)
+
+
 @pytest.mark.parametrize("mode", ["RGB", "L"])
 def test_pillows_images_are_joined(mode, photos, device):
     def load(path):

@@ -152,6 +152,9 @@ class DeferredArray(metaclass=Disguise):
         """Python 3.12 and later ask for this."""
         return real_of(self, MADE_REAL).data
 
+    def __bytes__(self) -> bytes:
+        return bytes(real_of(self, "bytes"))
+
     def become_real(self) -> None:
         real_of(self)
 

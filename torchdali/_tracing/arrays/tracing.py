@@ -24,6 +24,7 @@ _HOOKS = albumentations, conversions, decoding, indexing
 _DUE, _PASSED, _FAILED = range(3)
 _REFUSAL = re.compile(r"ndarray|numpy array|buffer|pyobject", re.IGNORECASE)
 _REFUSING_ERRORS = TypeError, BufferError, NotImplementedError
+_REFUSED_OUTPUT = "Supplied output array must be"  # From numpy's generators.
 _NOTE = (
     "With trace_arrays=True, an image may be a stand-in for a numpy array, which some compiled "
     "code refuses. Give that code `image.__array__()`, or turn trace_arrays off."
@@ -99,6 +100,8 @@ def _fetch(original: Callable[..., object], *args: object, **kwargs: object) -> 
 
 
 def _is_refusal(error: Exception) -> bool:
+    if isinstance(error, ValueError) and str(error).startswith(_REFUSED_OUTPUT):
+        return True
     library = type(error).__module__.partition(".")[0]
     is_about_types = isinstance(error, _REFUSING_ERRORS) or library in ("cv2", "numba")
     return is_about_types and _REFUSAL.search(str(error)) is not None
