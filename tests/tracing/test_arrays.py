@@ -275,13 +275,16 @@ def test_arrays_become_batches(way, photos, device):
 @pytest.mark.filterwarnings("ignore:you are shuffling")
 @pytest.mark.parametrize("has_pixels", [False, True])
 def test_shuffles_keep_every_row(has_pixels, photos):
+    def mix(method, image):
+        method(image)
+
     def load(path):
         images = [cv2.imread(path) for _ in range(4)]
         if has_pixels:
             for image in images:
                 image.max()
         np.random.shuffle(images[0].transpose(2, 0, 1))
-        np.random.RandomState(1).shuffle(images[1][:6])
+        mix(np.random.RandomState(1).shuffle, images[1][:6])
         np.random.default_rng(2).shuffle(images[2][:6])
         random.shuffle(images[3][:6])  # This one repeats the rows of a real array too.
         images[0][3][:] = 0

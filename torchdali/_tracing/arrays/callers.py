@@ -58,17 +58,6 @@ def _span_of(instruction: dis.Instruction) -> tuple[int, ...] | None:
     return None if None in span else span  # type: ignore[return-value]
 
 
-def is_in_compiled_shuffle(frame: types.FrameType) -> bool:
-    """Whether the frame is calling compiled code, and names something like a shuffle.
-
-    numpy's generators cannot be hooked, and leave no other trace.
-    """
-    code = frame.f_code
-    if "CALL" not in dis.opname[code.co_code[frame.f_lasti]]:
-        return False
-    return any("shuffle" in name for name in (*code.co_names, *code.co_varnames, *code.co_freevars))
-
-
 def hooked_attribute(
     members: dict[str, object], name: str, function: object, hook: Callable[..., object]
 ) -> property:

@@ -9,6 +9,7 @@ import operator
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from types import CodeType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -17,7 +18,6 @@ import torch
 from torchdali._compat import torch_names
 from torchdali._compat.modes import default_modes
 from torchdali._tracing.arrays import ghosts, lending
-from torchdali._tracing.arrays.callers import is_in_compiled_shuffle
 from torchdali._tracing.arrays.ghosts import NUMPY_TYPES
 from torchdali._tracing.proxies import keeping, pictures
 from torchdali._tracing.proxies.cells import Cell, lock
@@ -54,10 +54,18 @@ def handles(*functions: object) -> Callable[[_AnyRecorder], _AnyRecorder]:
     return register
 
 
+def _callers_instruction() -> tuple[CodeType, int]:
+    frame = sys._getframe(2)
+    return frame.f_code, frame.f_lasti
+
+
 class DeferredArray(metaclass=Disguise):
     """The methods and attributes that are not here are added below, from ndarray's."""
 
-    __slots__ = ("__weakref__", "_base", "_cell", "_ghost", "_images", "_is_real", "_window")
+    __slots__ = (
+        *("__weakref__", "_base", "_cell", "_ghost", "_images", "_is_real"),
+        *("_measured_at", "_window"),
+    )
     _stands_in_for = np.ndarray
     __hash__ = None  # type: ignore[assignment]
     __array_priority__ = 0.0
@@ -66,6 +74,7 @@ class DeferredArray(metaclass=Disguise):
     _ghost: Array  # The real array, once there is one.
     _is_real: bool
     _base: object
+    _measured_at: tuple[CodeType, int]  # The last instruction that asked for its length.
     _window: Window | None  # Worked out on demand.
     _images: "Images | None"  # As last read.
 
@@ -104,6 +113,7 @@ class DeferredArray(metaclass=Disguise):
         self._ghost.setflags(*args, **kwargs)
 
     def __len__(self) -> int:
+        self._measured_at = _callers_instruction()
         return len(self._ghost)
 
     def __iter__(self) -> Iterator[object]:
@@ -177,8 +187,10 @@ class DeferredArray(metaclass=Disguise):
         if item is NotImplemented:
             item = call_for_real(_GET, (self, key), {}, "numpy's __getitem__")
         # numpy's shuffles swap the items of anything but a real array, so views would repeat rows.
+        # They cannot be hooked, but they show as one compiled call that measures and then indexes.
         if type(key) is int and isinstance(item, np.ndarray):
-            return item.copy() if is_in_compiled_shuffle(sys._getframe(1)) else item
+            is_shuffle = getattr(self, "_measured_at", None) == _callers_instruction()
+            return item.copy() if is_shuffle else item
         return item
 
     if TYPE_CHECKING:
