@@ -17,7 +17,7 @@ from torchdali._program.types import Arrangement, EventKind, PassOrder, RecordFo
 from torchdali._runtime import native
 from torchdali._runtime.memory import NOTHING
 from torchdali._runtime.tasks import MIX, REMAP
-from torchdali._tracing.proxies.tape import Tape
+from torchdali._tracing.proxies.memory.tape import Tape
 from torchdali._tracing.transport.batches import RenderRequest
 from torchdali._tracing.transport.slabs import SlabPool
 

@@ -15,8 +15,8 @@ from torch.utils.data import IterableDataset
 from torchvision import tv_tensors
 
 from torchdali import DataLoader
+from torchdali._tracing.proxies.memory.values import Picture, Stack, ancestry
 from torchdali._tracing.proxies.tensors import part_of
-from torchdali._tracing.proxies.values import Picture, Stack, ancestry
 
 pytestmark = pytest.mark.filterwarnings("ignore:torchdali leaves")
 

@@ -14,9 +14,9 @@ from torchdali._io.sources import InMemory
 from torchdali._program.programs import Program, Programs, identity_table
 from torchdali._tracing.proxies.files import File
 from torchdali._tracing.proxies.media import as_array
+from torchdali._tracing.proxies.memory.values import Picture, ancestry
 from torchdali._tracing.proxies.recording import Recording
 from torchdali._tracing.proxies.tensors import DeferredTensor, part_of
-from torchdali._tracing.proxies.values import Picture, ancestry
 from torchdali._tracing.transport.replacing import find
 
 _AT_ONCE = 8  # Images, which may be large.

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from torchdali._tracing.proxies.media import Array
-from torchdali._tracing.proxies.windows import Window
+from torchdali._tracing.proxies.memory.windows import Window
 
 NUMPY_TYPES: dict[torch.dtype, np.dtype[np.generic]] = {
     getattr(torch, name): np.dtype(name)

@@ -11,12 +11,12 @@ import torch
 from torchdali._compat import torch_names
 from torchdali._tracing.arrays import ghosts, lending
 from torchdali._tracing.arrays.stand_in import DeferredArray, new_array, stand_in, window_of
-from torchdali._tracing.proxies.cells import Cell, lock
 from torchdali._tracing.proxies.media import Array
-from torchdali._tracing.proxies.reading import laid_out, read
-from torchdali._tracing.proxies.values import AnyImage, Part, Picture, Stack, image_window
-from torchdali._tracing.proxies.windows import Shape, Window
-from torchdali._tracing.proxies.writing import copy_of, write
+from torchdali._tracing.proxies.memory.cells import Cell, lock
+from torchdali._tracing.proxies.memory.reading import laid_out, read
+from torchdali._tracing.proxies.memory.values import AnyImage, Part, Picture, Stack, image_window
+from torchdali._tracing.proxies.memory.windows import Shape, Window
+from torchdali._tracing.proxies.memory.writing import copy_of, write
 
 # The array's axes in the order [..., C, H, W]. A grey image may have none for its channel.
 Axes = tuple[int | None, ...]

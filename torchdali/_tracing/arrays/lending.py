@@ -7,7 +7,7 @@ from typing import NamedTuple
 from PIL import Image
 
 from torchdali._tracing.proxies import images
-from torchdali._tracing.proxies.cells import Cell
+from torchdali._tracing.proxies.memory.cells import Cell
 from torchdali._tracing.proxies.recording import Recording
 
 

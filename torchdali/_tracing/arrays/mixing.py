@@ -22,13 +22,13 @@ from torchdali._tracing.arrays.stand_in import (
     window_of,
 )
 from torchdali._tracing.arrays.tables import rows_of
-from torchdali._tracing.proxies import pictures
-from torchdali._tracing.proxies.cells import Cell
 from torchdali._tracing.proxies.graphs import join
 from torchdali._tracing.proxies.media import Array, OnArray
+from torchdali._tracing.proxies.memory import pictures
+from torchdali._tracing.proxies.memory.cells import Cell
+from torchdali._tracing.proxies.memory.values import Computed, Picture
+from torchdali._tracing.proxies.memory.windows import Window, dense
 from torchdali._tracing.proxies.recording import Recording
-from torchdali._tracing.proxies.values import Computed, Picture
-from torchdali._tracing.proxies.windows import Window, dense
 
 _ROUNDED_ALIKE_ON_DEVICES = {
     **dict.fromkeys((np.add, np.ndarray.__add__, np.ndarray.__iadd__), operator.add),

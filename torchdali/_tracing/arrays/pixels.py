@@ -9,8 +9,8 @@ from torchdali._tracing.arrays.recorders.arithmetic import store
 from torchdali._tracing.arrays.recorders.layouts import copied
 from torchdali._tracing.arrays.recorders.slices import sliced
 from torchdali._tracing.arrays.stand_in import DeferredArray, is_deferred
-from torchdali._tracing.proxies import pictures
 from torchdali._tracing.proxies.media import Array
+from torchdali._tracing.proxies.memory import pictures
 from torchdali._tracing.proxies.recording import Recording
 
 __all__ = [

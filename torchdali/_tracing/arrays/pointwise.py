@@ -21,9 +21,9 @@ from torchdali._tracing.arrays.images import (
 from torchdali._tracing.arrays.stand_in import DeferredArray
 from torchdali._tracing.arrays.tables import ArrayTable, rows_of
 from torchdali._tracing.proxies.media import Array
+from torchdali._tracing.proxies.memory.tables import Table, byte_table
+from torchdali._tracing.proxies.memory.values import AnyImage, Patch, Picture
 from torchdali._tracing.proxies.recording import Recording
-from torchdali._tracing.proxies.tables import Table, byte_table
-from torchdali._tracing.proxies.values import AnyImage, Patch, Picture
 
 # It gets a real array for each stand-in, and may change those.
 Function = Callable[..., object]

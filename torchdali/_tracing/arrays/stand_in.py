@@ -19,13 +19,14 @@ from torchdali._compat import torch_names
 from torchdali._compat.modes import default_modes
 from torchdali._tracing.arrays import ghosts, lending
 from torchdali._tracing.arrays.ghosts import NUMPY_TYPES
-from torchdali._tracing.proxies import keeping, pictures
-from torchdali._tracing.proxies.cells import Cell, lock
+from torchdali._tracing.proxies import keeping
 from torchdali._tracing.proxies.files import File, has_spare_descriptors
 from torchdali._tracing.proxies.media import Array
+from torchdali._tracing.proxies.memory import pictures
+from torchdali._tracing.proxies.memory.cells import Cell, lock
+from torchdali._tracing.proxies.memory.values import Part, Picture
+from torchdali._tracing.proxies.memory.windows import Window
 from torchdali._tracing.proxies.proxy_type import Disguise
-from torchdali._tracing.proxies.values import Part, Picture
-from torchdali._tracing.proxies.windows import Window
 from torchdali._tracing.reasons import KEPT_ARRAY, MADE_REAL
 from torchdali._tracing.tracer import note_cause, note_forcing, state
 

@@ -11,7 +11,7 @@ from torchdali._compat.modes import default_modes
 from torchdali._program.programs import pack_table_bytes
 from torchdali._tracing.arrays.ghosts import TORCH_TYPES
 from torchdali._tracing.proxies.media import Array
-from torchdali._tracing.proxies.tables import Table
+from torchdali._tracing.proxies.memory.tables import Table
 
 _ROW_STARTS = {channels: 256 * np.arange(channels)[:, None] for channels in (1, 3)}
 

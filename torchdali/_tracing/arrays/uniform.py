@@ -12,9 +12,9 @@ from torchdali._tracing.arrays import ghosts
 from torchdali._tracing.arrays.images import tensor_over
 from torchdali._tracing.arrays.pointwise import Function, pointwise, run_on_ramps
 from torchdali._tracing.arrays.stand_in import DeferredArray, new_array, part_of, window_of
-from torchdali._tracing.proxies.cells import Cell
-from torchdali._tracing.proxies.values import Assembly, Part, Picture, Piece, Stack, Value
-from torchdali._tracing.proxies.writing import copy_of
+from torchdali._tracing.proxies.memory.cells import Cell
+from torchdali._tracing.proxies.memory.values import Assembly, Part, Picture, Piece, Stack, Value
+from torchdali._tracing.proxies.memory.writing import copy_of
 
 
 class _Refused(Exception):

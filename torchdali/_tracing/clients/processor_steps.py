@@ -19,12 +19,12 @@ from torchdali._tracing.clients.processors import BACKENDS, running
 from torchdali._tracing.clients.validation import MayChange, frozen
 from torchdali._tracing.hooks import geometry, patching
 from torchdali._tracing.hooks.patching import intercepts
-from torchdali._tracing.proxies import pictures
-from torchdali._tracing.proxies.cells import Cell, lock
-from torchdali._tracing.proxies.reading import read_one
+from torchdali._tracing.proxies.memory import pictures
+from torchdali._tracing.proxies.memory.cells import Cell, lock
+from torchdali._tracing.proxies.memory.reading import read_one
+from torchdali._tracing.proxies.memory.values import Picture, Stack
 from torchdali._tracing.proxies.tensor_ops import pointwise as on_tensor
 from torchdali._tracing.proxies.tensors import DeferredTensor, part_of, stand_in
-from torchdali._tracing.proxies.values import Picture, Stack
 
 _Function = Callable[..., object]
 _CHANNELS_FIRST = "channels_first"

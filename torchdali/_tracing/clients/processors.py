@@ -16,11 +16,11 @@ from torchdali._compat.modes import default_device, has_custom_modes
 from torchdali._tracing.arrays.images import array_of_picture
 from torchdali._tracing.arrays.scopes import array_scope, confine, may_make_arrays
 from torchdali._tracing.hooks.patching import intercepts
-from torchdali._tracing.proxies import pictures
-from torchdali._tracing.proxies.cells import Cell
 from torchdali._tracing.proxies.images import DeferredImage, recording_of
+from torchdali._tracing.proxies.memory import pictures
+from torchdali._tracing.proxies.memory.cells import Cell
+from torchdali._tracing.proxies.memory.values import Picture
 from torchdali._tracing.proxies.tensors import stand_in
-from torchdali._tracing.proxies.values import Picture
 from torchdali._tracing.tracer import state
 
 _Function = Callable[..., object]

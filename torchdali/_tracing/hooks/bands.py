@@ -5,8 +5,8 @@ from collections.abc import Callable
 from PIL import Image
 
 from torchdali._tracing.hooks.patching import intercepts
-from torchdali._tracing.proxies import pictures
 from torchdali._tracing.proxies.images import derive, recording_of
+from torchdali._tracing.proxies.memory import pictures
 
 _Maker = Callable[..., Image.Image]
 

@@ -23,12 +23,12 @@ from torchdali._engine.probe import noise_jpeg
 from torchdali._runtime.native import screen_jpeg
 from torchdali._tracing.hooks import geometry, opening, patching
 from torchdali._tracing.hooks.patching import Purpose, intercepts
-from torchdali._tracing.proxies import pictures
-from torchdali._tracing.proxies.cells import Cell
 from torchdali._tracing.proxies.files import File
 from torchdali._tracing.proxies.media import as_tensor
+from torchdali._tracing.proxies.memory import pictures
+from torchdali._tracing.proxies.memory.cells import Cell
+from torchdali._tracing.proxies.memory.tables import is_constant
 from torchdali._tracing.proxies.recording import Recording
-from torchdali._tracing.proxies.tables import is_constant
 from torchdali._tracing.proxies.tensors import stand_in
 from torchdali._tracing.reasons import LARGE_JPEGS, ODD_JPEGS, OTHER_THREADS, PAUSED
 from torchdali._tracing.tracer import Tracer, current_tracer, state

@@ -13,15 +13,15 @@ import torch
 from torchdali._compat.modes import default_device, has_custom_modes
 from torchdali._program import operations as ops
 from torchdali._tracing.hooks.patching import intercepts
-from torchdali._tracing.proxies import pictures
-from torchdali._tracing.proxies.cells import Cell, lock
 from torchdali._tracing.proxies.graphs import join
 from torchdali._tracing.proxies.mapping import pictures_of, tensor_of
 from torchdali._tracing.proxies.media import OnTensor
-from torchdali._tracing.proxies.tables import is_constant
+from torchdali._tracing.proxies.memory import pictures
+from torchdali._tracing.proxies.memory.cells import Cell, lock
+from torchdali._tracing.proxies.memory.tables import is_constant
+from torchdali._tracing.proxies.memory.values import AnyImage, Picture, Rect
+from torchdali._tracing.proxies.memory.windows import dense
 from torchdali._tracing.proxies.tensors import cell_of, stand_in
-from torchdali._tracing.proxies.values import AnyImage, Picture, Rect
-from torchdali._tracing.proxies.windows import dense
 from torchdali._tracing.tracer import note_cause
 
 _Batch = Sequence[Sequence[object]]

@@ -12,12 +12,13 @@ from torchdali._compat import modules
 from torchdali._compat.modes import default_device, has_custom_modes
 from torchdali._tracing.hooks import patching
 from torchdali._tracing.hooks.patching import intercepts
-from torchdali._tracing.proxies.cells import Cell, lock
 from torchdali._tracing.proxies.images import DeferredImage, recording_of
 from torchdali._tracing.proxies.images import stand_in as image_stand_in
-from torchdali._tracing.proxies.pictures import as_recording
-from torchdali._tracing.proxies.reading import read_one
-from torchdali._tracing.proxies.tables import first_table
+from torchdali._tracing.proxies.memory.cells import Cell, lock
+from torchdali._tracing.proxies.memory.pictures import as_recording
+from torchdali._tracing.proxies.memory.reading import read_one
+from torchdali._tracing.proxies.memory.tables import first_table
+from torchdali._tracing.proxies.memory.values import Picture
 from torchdali._tracing.proxies.tensor_ops import pointwise, stack
 from torchdali._tracing.proxies.tensors import (
     DeferredTensor,
@@ -27,7 +28,6 @@ from torchdali._tracing.proxies.tensors import (
     stand_in,
     view_of,
 )
-from torchdali._tracing.proxies.values import Picture
 
 _V1 = "torchvision.transforms.functional"
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from torchdali._tracing.proxies.cells import Cell
-from torchdali._tracing.proxies.reading import read, value_of
+from torchdali._tracing.proxies.memory.cells import Cell
+from torchdali._tracing.proxies.memory.reading import read, value_of
+from torchdali._tracing.proxies.memory.values import AnyImage, Picture
+from torchdali._tracing.proxies.memory.windows import Shape, Window, dense
 from torchdali._tracing.proxies.tensors import part_of, stand_in
-from torchdali._tracing.proxies.values import AnyImage, Picture
-from torchdali._tracing.proxies.windows import Shape, Window, dense
 
 
 def pictures_of(tensor: object) -> Sequence[AnyImage] | None:

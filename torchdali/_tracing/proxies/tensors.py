@@ -13,10 +13,10 @@ from torchvision import tv_tensors
 
 from torchdali._compat import torch_names
 from torchdali._compat.modes import default_modes, has_custom_modes
-from torchdali._tracing.proxies.cells import Cell, lock
+from torchdali._tracing.proxies.memory.cells import Cell, lock
+from torchdali._tracing.proxies.memory.values import Assembly, Part
+from torchdali._tracing.proxies.memory.windows import Window, dense
 from torchdali._tracing.proxies.proxy_type import Disguise
-from torchdali._tracing.proxies.values import Assembly, Part
-from torchdali._tracing.proxies.windows import Window, dense
 from torchdali._tracing.tracer import note_forcing
 
 # Each returns NotImplemented for a call that needs real values. Filled by tensor_ops.

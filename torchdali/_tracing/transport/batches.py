@@ -15,7 +15,7 @@ from torchdali._engine.recipe import Recipe
 from torchdali._io.sources import Bundle
 from torchdali._program.programs import PackedPrograms
 from torchdali._program.types import PassOrder
-from torchdali._tracing.proxies.tape import Tape, play
+from torchdali._tracing.proxies.memory.tape import Tape, play
 from torchdali._tracing.tracer import Tally
 from torchdali._tracing.transport.waiting import Slot, WaitingBatch
 

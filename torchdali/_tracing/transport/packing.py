@@ -11,12 +11,12 @@ from torchdali._program import operations as ops
 from torchdali._program.columns import rows_in_turn
 from torchdali._program.programs import bytes_of
 from torchdali._program.types import Arrangement
-from torchdali._tracing.proxies import pictures, tape
-from torchdali._tracing.proxies.cells import Cell
 from torchdali._tracing.proxies.files import File
-from torchdali._tracing.proxies.floats import FloatTable
+from torchdali._tracing.proxies.memory import pictures, tape
+from torchdali._tracing.proxies.memory.cells import Cell
+from torchdali._tracing.proxies.memory.floats import FloatTable
+from torchdali._tracing.proxies.memory.values import Derived, Picture, Stack, Value
 from torchdali._tracing.proxies.tensors import DeferredTensor, DeferredTvImage, realise, view_of
-from torchdali._tracing.proxies.values import Derived, Picture, Stack, Value
 from torchdali._tracing.transport.batches import RealImages, RenderRequest
 from torchdali._tracing.transport.slabs import SlabPool
 from torchdali._tracing.transport.waiting import Slot

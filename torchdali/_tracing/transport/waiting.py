@@ -21,6 +21,7 @@ from torchdali._compat import torch_names
 from torchdali._tracing.arrays.stand_in import DeferredArray, living, real_of, shows_files
 from torchdali._tracing.proxies.canvases import Canvas, fill
 from torchdali._tracing.proxies.images import DeferredImage
+from torchdali._tracing.proxies.memory.windows import Window, dense
 from torchdali._tracing.proxies.tensors import (
     DeferredTensor,
     DeferredTvImage,
@@ -28,7 +29,6 @@ from torchdali._tracing.proxies.tensors import (
     cell_of,
     realise,
 )
-from torchdali._tracing.proxies.windows import Window, dense
 from torchdali._tracing.tracer import note_delivery_of
 from torchdali._tracing.transport.replacing import find, replace
 

@@ -7,16 +7,16 @@ import torch
 from torchdali._compat.modes import default_device, has_custom_modes
 from torchdali._program.torch_operations import Api
 from torchdali._tracing.hooks.colours import allows_inexact
-from torchdali._tracing.proxies import floats, pictures
-from torchdali._tracing.proxies.cells import Cell
-from torchdali._tracing.proxies.reading import laid_out
+from torchdali._tracing.proxies.memory import floats, pictures
+from torchdali._tracing.proxies.memory.cells import Cell
+from torchdali._tracing.proxies.memory.reading import laid_out
+from torchdali._tracing.proxies.memory.tables import byte_table
+from torchdali._tracing.proxies.memory.values import AnyImage, Picture
+from torchdali._tracing.proxies.memory.windows import Window
 from torchdali._tracing.proxies.recording import Recording
-from torchdali._tracing.proxies.tables import byte_table
 from torchdali._tracing.proxies.tensor_ops.calls import returns_tv_tensors
 from torchdali._tracing.proxies.tensor_ops.rehearsal import model_of
 from torchdali._tracing.proxies.tensors import stand_in
-from torchdali._tracing.proxies.values import AnyImage, Picture
-from torchdali._tracing.proxies.windows import Window
 from torchdali._tracing.vision import probe
 from torchdali._tracing.vision.changes import (
     Change,

@@ -12,15 +12,15 @@ import torch
 from torchdali._compat import modules
 from torchdali._program import operations as ops
 from torchdali._tracing.hooks.patching import Purpose, intercepts
-from torchdali._tracing.proxies import floats, pictures
 from torchdali._tracing.proxies.graphs import join
 from torchdali._tracing.proxies.media import OnTensor
-from torchdali._tracing.proxies.reading import read_one, value_of
-from torchdali._tracing.proxies.tables import is_constant
+from torchdali._tracing.proxies.memory import floats, pictures
+from torchdali._tracing.proxies.memory.reading import read_one, value_of
+from torchdali._tracing.proxies.memory.tables import is_constant
+from torchdali._tracing.proxies.memory.values import Picture
 from torchdali._tracing.proxies.tensor_ops.calls import Args, Function, Kwargs, new_tensor
 from torchdali._tracing.proxies.tensor_ops.rehearsal import rehearse
 from torchdali._tracing.proxies.tensors import handlers, part_of, view_of
-from torchdali._tracing.proxies.values import Picture
 
 
 class _State(threading.local):

@@ -13,12 +13,12 @@ from torchdali._compat import modules
 from torchdali._compat.user_patches import without_hooks
 from torchdali._program.torch_operations import Api
 from torchdali._tracing.hooks.patching import intercepts
-from torchdali._tracing.proxies import pictures
-from torchdali._tracing.proxies.cells import lock
-from torchdali._tracing.proxies.reading import read
+from torchdali._tracing.proxies.memory import pictures
+from torchdali._tracing.proxies.memory.cells import lock
+from torchdali._tracing.proxies.memory.reading import read
+from torchdali._tracing.proxies.memory.values import Picture
+from torchdali._tracing.proxies.memory.windows import Window
 from torchdali._tracing.proxies.tensors import DeferredTensor, DeferredTvImage, part_of
-from torchdali._tracing.proxies.values import Picture
-from torchdali._tracing.proxies.windows import Window
 from torchdali._tracing.vision import colours, resizing, warps
 from torchdali._tracing.vision.applying import apply, is_usual_setting
 from torchdali._tracing.vision.changes import (

@@ -13,8 +13,8 @@ import torch
 from torchvision import tv_tensors
 
 from torchdali._compat.modes import default_modes
+from torchdali._tracing.proxies.memory.windows import Shape, Window, channels_last
 from torchdali._tracing.proxies.tensor_ops.rehearsal import with_sizes
-from torchdali._tracing.proxies.windows import Shape, Window, channels_last
 from torchdali._tracing.vision.changes import Function
 
 _IMAGE_SIZES = 5, 7  # A rehearsal may give 11, 13, 41 or 89 instead.

@@ -14,7 +14,7 @@ from torchdali._tracing.arrays.stand_in import DeferredArray, call_for_real, is_
 from torchdali._tracing.arrays.tables import ArrayTable, rows_of
 from torchdali._tracing.hooks.patching import Purpose, intercepts
 from torchdali._tracing.proxies.media import Array
-from torchdali._tracing.proxies.values import Picture
+from torchdali._tracing.proxies.memory.values import Picture
 from torchdali._tracing.tracer import state
 
 _Function = Callable[..., object]

@@ -27,11 +27,11 @@ from torchdali._tracing.arrays.stand_in import (
     new_array,
 )
 from torchdali._tracing.hooks import combining
-from torchdali._tracing.proxies import pictures
-from torchdali._tracing.proxies.cells import Cell
 from torchdali._tracing.proxies.media import Array
-from torchdali._tracing.proxies.values import Assembly
-from torchdali._tracing.proxies.windows import Window, dense
+from torchdali._tracing.proxies.memory import pictures
+from torchdali._tracing.proxies.memory.cells import Cell
+from torchdali._tracing.proxies.memory.values import Assembly
+from torchdali._tracing.proxies.memory.windows import Window, dense
 
 _Function = Callable[..., Array]
 _LEAST_SIDE = 16

@@ -25,7 +25,8 @@ from torchdali._tracing.arrays.stand_in import (
 )
 from torchdali._tracing.hooks import patching
 from torchdali._tracing.hooks.patching import Purpose, intercepts
-from torchdali._tracing.proxies import images, pictures, tensors
+from torchdali._tracing.proxies import images, tensors
+from torchdali._tracing.proxies.memory import pictures
 from torchdali._tracing.tracer import state
 
 _Function = Callable[..., object]

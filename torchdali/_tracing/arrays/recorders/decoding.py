@@ -16,9 +16,9 @@ from torchdali._tracing.arrays import pixels
 from torchdali._tracing.arrays.interception import original_of, records
 from torchdali._tracing.arrays.stand_in import DeferredArray, call_for_real
 from torchdali._tracing.hooks import geometry, opening, patching
-from torchdali._tracing.proxies import pictures
 from torchdali._tracing.proxies.files import File
 from torchdali._tracing.proxies.media import Array
+from torchdali._tracing.proxies.memory import pictures
 from torchdali._tracing.proxies.recording import Recording
 from torchdali._tracing.reasons import LARGE_JPEGS, ODD_JPEGS, PAUSED
 from torchdali._tracing.tracer import Tracer, state

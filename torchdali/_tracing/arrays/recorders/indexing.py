@@ -28,9 +28,9 @@ from torchdali._tracing.arrays.stand_in import (
     view_like,
     window_of,
 )
-from torchdali._tracing.proxies import pictures
 from torchdali._tracing.proxies.media import Array
-from torchdali._tracing.proxies.values import Picture
+from torchdali._tracing.proxies.memory import pictures
+from torchdali._tracing.proxies.memory.values import Picture
 from torchdali._tracing.tracer import state
 
 _Function = Callable[..., object]

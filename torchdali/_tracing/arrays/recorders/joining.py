@@ -28,13 +28,13 @@ from torchdali._tracing.arrays.stand_in import (
     real_of,
 )
 from torchdali._tracing.hooks import geometry
-from torchdali._tracing.proxies import pictures
-from torchdali._tracing.proxies.cells import Cell
 from torchdali._tracing.proxies.media import Array, OnArray
-from torchdali._tracing.proxies.reading import read
-from torchdali._tracing.proxies.values import AnyImage, Part, Picture, Piece
-from torchdali._tracing.proxies.windows import Window, dense
-from torchdali._tracing.proxies.writing import assembled
+from torchdali._tracing.proxies.memory import pictures
+from torchdali._tracing.proxies.memory.cells import Cell
+from torchdali._tracing.proxies.memory.reading import read
+from torchdali._tracing.proxies.memory.values import AnyImage, Part, Picture, Piece
+from torchdali._tracing.proxies.memory.windows import Window, dense
+from torchdali._tracing.proxies.memory.writing import assembled
 
 _Member = DeferredArray | Array
 _Source = Part | torch.Tensor

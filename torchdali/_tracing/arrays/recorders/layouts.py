@@ -18,9 +18,9 @@ from torchdali._tracing.arrays.stand_in import (
     view_like,
     window_of,
 )
-from torchdali._tracing.proxies.cells import Cell
-from torchdali._tracing.proxies.windows import Window, dense
-from torchdali._tracing.proxies.writing import copy_of
+from torchdali._tracing.proxies.memory.cells import Cell
+from torchdali._tracing.proxies.memory.windows import Window, dense
+from torchdali._tracing.proxies.memory.writing import copy_of
 
 _Function = Callable[..., object]
 

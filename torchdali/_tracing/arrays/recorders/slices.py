@@ -9,8 +9,8 @@ from PIL import Image
 
 from torchdali._tracing.arrays.images import known_picture, repaint, tensor_over
 from torchdali._tracing.arrays.stand_in import DeferredArray
-from torchdali._tracing.proxies import pictures
-from torchdali._tracing.proxies.values import Patch, Picture
+from torchdali._tracing.proxies.memory import pictures
+from torchdali._tracing.proxies.memory.values import Patch, Picture
 
 _ALL, _BACKWARDS = slice(None), slice(None, None, -1)
 

@@ -14,7 +14,7 @@ from torchdali._tracing.opencv.arguments import integer, real
 from torchdali._tracing.opencv.hooks.layouts import copy_slice_to, copy_to, is_image
 from torchdali._tracing.opencv.probing import Function
 from torchdali._tracing.proxies.media import Array
-from torchdali._tracing.proxies.pictures import shuffled
+from torchdali._tracing.proxies.memory.pictures import shuffled
 from torchdali._tracing.proxies.recording import Recording
 from torchdali._tracing.tracer import state
 

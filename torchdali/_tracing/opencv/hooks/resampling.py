@@ -22,7 +22,7 @@ from torchdali._tracing.opencv.arguments import (
 )
 from torchdali._tracing.opencv.probing import Function
 from torchdali._tracing.opencv.warps import INTER_LINEAR
-from torchdali._tracing.proxies.windows import dense
+from torchdali._tracing.proxies.memory.windows import dense
 
 _CENTRE = -1, -1
 _INTER_CUBIC = 2

@@ -11,9 +11,12 @@ import numpy as np
 import torch
 
 from torchdali._compat.modes import default_modes
-from torchdali._tracing.proxies import pictures
-from torchdali._tracing.proxies.reading import arrange
-from torchdali._tracing.proxies.tables import is_constant
+from torchdali._tracing.proxies.memory import pictures
+from torchdali._tracing.proxies.memory.reading import arrange
+from torchdali._tracing.proxies.memory.tables import is_constant
+from torchdali._tracing.proxies.memory.values import Computed, Part
+from torchdali._tracing.proxies.memory.windows import Window
+from torchdali._tracing.proxies.memory.writing import write
 from torchdali._tracing.proxies.tensor_ops.assigning import (
     overlaps_partly,
     target_of,
@@ -30,9 +33,6 @@ from torchdali._tracing.proxies.tensor_ops.picking import operand_of
 from torchdali._tracing.proxies.tensor_ops.real_tensors import window_of
 from torchdali._tracing.proxies.tensor_ops.rehearsal import rehearse
 from torchdali._tracing.proxies.tensors import part_of, view_of
-from torchdali._tracing.proxies.values import Computed, Part
-from torchdali._tracing.proxies.windows import Window
-from torchdali._tracing.proxies.writing import write
 
 _Operator = Callable[..., torch.Tensor]
 

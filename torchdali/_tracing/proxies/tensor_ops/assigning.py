@@ -6,8 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from torchdali._tracing.proxies.cells import Cell
-from torchdali._tracing.proxies.tables import is_constant
+from torchdali._tracing.proxies.memory.cells import Cell
+from torchdali._tracing.proxies.memory.tables import is_constant
+from torchdali._tracing.proxies.memory.values import Part
+from torchdali._tracing.proxies.memory.windows import Window, dense
+from torchdali._tracing.proxies.memory.writing import write
 from torchdali._tracing.proxies.tensor_ops.calls import (
     Args,
     Function,
@@ -27,9 +30,6 @@ from torchdali._tracing.proxies.tensors import (
     view_of,
     with_output,
 )
-from torchdali._tracing.proxies.values import Part
-from torchdali._tracing.proxies.windows import Window, dense
-from torchdali._tracing.proxies.writing import write
 
 
 def target_of(tensor: object, source: object) -> tuple[Cell, Window]:

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torchvision import tv_tensors
 
-from torchdali._tracing.proxies.cells import Cell
+from torchdali._tracing.proxies.memory.cells import Cell
+from torchdali._tracing.proxies.memory.values import Value
+from torchdali._tracing.proxies.memory.windows import Window
 from torchdali._tracing.proxies.tensors import DeferredTvImage, Handler, handlers, stand_in, view_of
-from torchdali._tracing.proxies.values import Value
-from torchdali._tracing.proxies.windows import Window
 
 Function = Callable[..., object]
 Args = tuple[object, ...]

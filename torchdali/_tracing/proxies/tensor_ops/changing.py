@@ -5,10 +5,9 @@ from collections.abc import Hashable, Sequence
 
 import torch
 
-from torchdali._tracing.proxies.reading import Axes, arrange, laid_out
-from torchdali._tracing.proxies.tables import Operation
-from torchdali._tracing.proxies.tensor_ops.calls import Unsupported
-from torchdali._tracing.proxies.values import (
+from torchdali._tracing.proxies.memory.reading import Axes, arrange, laid_out
+from torchdali._tracing.proxies.memory.tables import Operation
+from torchdali._tracing.proxies.memory.values import (
     AnyImage,
     Assembly,
     Computed,
@@ -19,8 +18,9 @@ from torchdali._tracing.proxies.values import (
     Value,
     ancestry,
 )
-from torchdali._tracing.proxies.windows import Window, dense_like
-from torchdali._tracing.proxies.writing import copy_of
+from torchdali._tracing.proxies.memory.windows import Window, dense_like
+from torchdali._tracing.proxies.memory.writing import copy_of
+from torchdali._tracing.proxies.tensor_ops.calls import Unsupported
 
 _MOST_PIECES = 16
 

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 
 import torch
 
-from torchdali._tracing.proxies import pictures
-from torchdali._tracing.proxies.reading import Arranged, arrange, laid_out
-from torchdali._tracing.proxies.tables import is_constant
+from torchdali._tracing.proxies.memory import pictures
+from torchdali._tracing.proxies.memory.reading import Arranged, arrange, laid_out
+from torchdali._tracing.proxies.memory.tables import is_constant
+from torchdali._tracing.proxies.memory.values import Part, Picture, Piece, Stack, Value
+from torchdali._tracing.proxies.memory.windows import Shape, Window, dense
+from torchdali._tracing.proxies.memory.writing import assembled, copy_of
 from torchdali._tracing.proxies.tensor_ops.calls import (
     Unsupported,
     axis_of,
@@ -17,9 +20,6 @@ from torchdali._tracing.proxies.tensor_ops.calls import (
 from torchdali._tracing.proxies.tensor_ops.changing import converted
 from torchdali._tracing.proxies.tensor_ops.real_tensors import part_of_real
 from torchdali._tracing.proxies.tensors import part_of
-from torchdali._tracing.proxies.values import Part, Picture, Piece, Stack, Value
-from torchdali._tracing.proxies.windows import Shape, Window, dense
-from torchdali._tracing.proxies.writing import assembled, copy_of
 
 # Each paste is a pass over the whole result.
 _MOST_PASTES = 8

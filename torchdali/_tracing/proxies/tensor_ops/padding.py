@@ -6,8 +6,11 @@ import torch
 import torch.nn.functional as F
 
 from torchdali._compat import torch_names
-from torchdali._tracing.proxies import floats, pictures
-from torchdali._tracing.proxies.reading import arrange, laid_out
+from torchdali._tracing.proxies.memory import floats, pictures
+from torchdali._tracing.proxies.memory.reading import arrange, laid_out
+from torchdali._tracing.proxies.memory.values import AnyImage, Part, Picture, Piece, Stack, Value
+from torchdali._tracing.proxies.memory.windows import Window, dense
+from torchdali._tracing.proxies.memory.writing import assembled, copy_of
 from torchdali._tracing.proxies.tensor_ops.calls import (
     Unsupported,
     constant,
@@ -24,9 +27,6 @@ from torchdali._tracing.proxies.tensor_ops.joining import (
 )
 from torchdali._tracing.proxies.tensor_ops.rehearsal import rehearse
 from torchdali._tracing.proxies.tensors import part_of
-from torchdali._tracing.proxies.values import AnyImage, Part, Picture, Piece, Stack, Value
-from torchdali._tracing.proxies.windows import Window, dense
-from torchdali._tracing.proxies.writing import assembled, copy_of
 
 
 @handles("constant_pad_nd")

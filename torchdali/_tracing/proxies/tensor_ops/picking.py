@@ -7,8 +7,19 @@ import numpy as np
 import torch
 from PIL import Image
 
-from torchdali._tracing.proxies import pictures
-from torchdali._tracing.proxies.tables import is_constant
+from torchdali._tracing.proxies.memory import pictures
+from torchdali._tracing.proxies.memory.tables import is_constant
+from torchdali._tracing.proxies.memory.values import (
+    Assembly,
+    Computed,
+    Derived,
+    Part,
+    Picture,
+    Stack,
+    Value,
+)
+from torchdali._tracing.proxies.memory.windows import Window, dense
+from torchdali._tracing.proxies.memory.writing import copy_of
 from torchdali._tracing.proxies.tensor_ops.calls import (
     Unsupported,
     axes_of,
@@ -25,17 +36,6 @@ from torchdali._tracing.proxies.tensors import (
     part_of,
     view_of,
 )
-from torchdali._tracing.proxies.values import (
-    Assembly,
-    Computed,
-    Derived,
-    Part,
-    Picture,
-    Stack,
-    Value,
-)
-from torchdali._tracing.proxies.windows import Window, dense
-from torchdali._tracing.proxies.writing import copy_of
 
 
 def places_of(window: Window, key: object) -> tuple[Window, int | None, list[int]]:

@@ -8,8 +8,17 @@ import numpy as np
 import torch
 
 from torchdali._compat import torch_names
-from torchdali._tracing.proxies.cells import Cell
-from torchdali._tracing.proxies.tables import Table, VariesByPixel, key_of
+from torchdali._tracing.proxies.memory.cells import Cell
+from torchdali._tracing.proxies.memory.tables import Table, VariesByPixel, key_of
+from torchdali._tracing.proxies.memory.values import (
+    Computed,
+    Part,
+    Picture,
+    Value,
+    image_window,
+)
+from torchdali._tracing.proxies.memory.windows import Window
+from torchdali._tracing.proxies.memory.writing import copy_of, write
 from torchdali._tracing.proxies.tensor_ops.calls import (
     Args,
     Function,
@@ -21,15 +30,6 @@ from torchdali._tracing.proxies.tensor_ops.calls import (
 from torchdali._tracing.proxies.tensor_ops.changing import cast, changed_by, is_exact, packed
 from torchdali._tracing.proxies.tensor_ops.rehearsal import rehearse
 from torchdali._tracing.proxies.tensors import DeferredTvImage, stand_in, view_of
-from torchdali._tracing.proxies.values import (
-    Computed,
-    Part,
-    Picture,
-    Value,
-    image_window,
-)
-from torchdali._tracing.proxies.windows import Window
-from torchdali._tracing.proxies.writing import copy_of, write
 
 # Without a change of dtype, these leave the values as they are.
 _CASTS = functions_named(

@@ -9,12 +9,12 @@ import torch
 
 from torchdali._compat import torch_names
 from torchdali._compat.modes import default_modes
-from torchdali._tracing.proxies import pictures
-from torchdali._tracing.proxies.cells import Cell
-from torchdali._tracing.proxies.tables import is_constant
+from torchdali._tracing.proxies.memory import pictures
+from torchdali._tracing.proxies.memory.cells import Cell
+from torchdali._tracing.proxies.memory.tables import is_constant
+from torchdali._tracing.proxies.memory.values import Assembly, Part, Piece, Stack, Value
+from torchdali._tracing.proxies.memory.windows import Window, dense
 from torchdali._tracing.proxies.tensors import become_stand_in
-from torchdali._tracing.proxies.values import Assembly, Part, Piece, Stack, Value
-from torchdali._tracing.proxies.windows import Window, dense
 
 _MOST_IMAGES = 1024  # More are likely to be patches, which are too small for the engine.
 _GENERATIONS = range(3)

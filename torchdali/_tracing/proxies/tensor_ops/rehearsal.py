@@ -13,7 +13,7 @@ from torchvision import tv_tensors
 
 from torchdali._compat import torch_names
 from torchdali._compat.modes import default_modes
-from torchdali._tracing.proxies.windows import Shape, Window
+from torchdali._tracing.proxies.memory.windows import Shape, Window
 
 _MOST_REMEMBERED = 1024
 

@@ -6,6 +6,9 @@ import operator
 import torch
 import torch.nn.functional as F
 
+from torchdali._tracing.proxies.memory.values import Part
+from torchdali._tracing.proxies.memory.windows import Shape, Window, dense
+from torchdali._tracing.proxies.memory.writing import copy_of
 from torchdali._tracing.proxies.tensor_ops.calls import (
     Unsupported,
     axis_of,
@@ -17,9 +20,6 @@ from torchdali._tracing.proxies.tensor_ops.calls import (
 )
 from torchdali._tracing.proxies.tensor_ops.viewing import resolved, unfolded
 from torchdali._tracing.proxies.tensors import part_of, stand_in, view_of
-from torchdali._tracing.proxies.values import Part
-from torchdali._tracing.proxies.windows import Shape, Window, dense
-from torchdali._tracing.proxies.writing import copy_of
 
 
 def _copied(input: object, part: Part, shape: Shape) -> torch.Tensor:

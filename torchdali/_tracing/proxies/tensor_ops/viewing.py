@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import torch
 
+from torchdali._tracing.proxies.memory.windows import Shape, Window
 from torchdali._tracing.proxies.tensor_ops.calls import (
     Unsupported,
     as_returned,
@@ -18,7 +19,6 @@ from torchdali._tracing.proxies.tensor_ops.calls import (
     required,
 )
 from torchdali._tracing.proxies.tensors import part_of, show_through, stand_in, view_of
-from torchdali._tracing.proxies.windows import Shape, Window
 
 _Rule = TypeVar("_Rule", bound=Callable[..., Window | list[Window] | None])
 

@@ -15,10 +15,10 @@ from torchdali._program import torch_operations as torch_ops
 from torchdali._program.schema import Node
 from torchdali._program.torch_operations import STEP, FloatType
 from torchdali._program.types import Axis, PadMode
-from torchdali._tracing.proxies.float_steps import DISCONTINUOUS, Steps, run_steps, steps_of
 from torchdali._tracing.proxies.media import OnTensor, as_tensor
+from torchdali._tracing.proxies.memory.float_steps import DISCONTINUOUS, Steps, run_steps, steps_of
+from torchdali._tracing.proxies.memory.tables import Operation, Table, byte_table
 from torchdali._tracing.proxies.recording import Call, Recording
-from torchdali._tracing.proxies.tables import Operation, Table, byte_table
 
 _MOST_REMEMBERED = 64
 _TYPES = {

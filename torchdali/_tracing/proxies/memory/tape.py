@@ -10,7 +10,7 @@ import torch
 
 from torchdali._compat.modes import default_dtype
 from torchdali._program.programs import bytes_of
-from torchdali._tracing.proxies.values import (
+from torchdali._tracing.proxies.memory.values import (
     Assembly,
     Computed,
     Part,
@@ -19,7 +19,7 @@ from torchdali._tracing.proxies.values import (
     Value,
     ancestry,
 )
-from torchdali._tracing.proxies.windows import Shape, Window
+from torchdali._tracing.proxies.memory.windows import Shape, Window
 
 _MOST_INLINE_BYTES = 64 << 10
 

@@ -5,10 +5,16 @@ from collections.abc import Sequence
 import torch
 
 from torchdali._program.programs import bytes_of
-from torchdali._tracing.proxies import pictures
-from torchdali._tracing.proxies.cells import Cell
-from torchdali._tracing.proxies.reading import are_few_crops, arrange, laid_out, read, region_of
-from torchdali._tracing.proxies.values import (
+from torchdali._tracing.proxies.memory import pictures
+from torchdali._tracing.proxies.memory.cells import Cell
+from torchdali._tracing.proxies.memory.reading import (
+    are_few_crops,
+    arrange,
+    laid_out,
+    read,
+    region_of,
+)
+from torchdali._tracing.proxies.memory.values import (
     AnyImage,
     Assembly,
     Derived,
@@ -18,7 +24,7 @@ from torchdali._tracing.proxies.values import (
     Stack,
     Value,
 )
-from torchdali._tracing.proxies.windows import Window, through_copy
+from torchdali._tracing.proxies.memory.windows import Window, through_copy
 
 
 def copy_of(part: Part, window: Window) -> Value:

@@ -8,7 +8,7 @@ from torch.overrides import TorchFunctionMode
 from torchdali._compat import torch_names
 from torchdali._compat.modes import default_modes
 from torchdali._program.torch_operations import Arithmetic
-from torchdali._tracing.proxies.tables import Operation
+from torchdali._tracing.proxies.memory.tables import Operation
 
 # Each has one operand, or one for each channel.
 Steps = tuple[tuple[Arithmetic, tuple[float, ...]], ...]

@@ -6,9 +6,9 @@ import threading
 import torch
 
 from torchdali._compat.modes import default_modes
-from torchdali._tracing.proxies import tape
-from torchdali._tracing.proxies.values import Value
-from torchdali._tracing.proxies.windows import Window
+from torchdali._tracing.proxies.memory import tape
+from torchdali._tracing.proxies.memory.values import Value
+from torchdali._tracing.proxies.memory.windows import Window
 
 # Held to record an operation, and to change a stand-in. Pillow decodes without it.
 lock = threading.RLock()

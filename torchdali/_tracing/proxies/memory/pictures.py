@@ -13,13 +13,13 @@ from torchdali._program import operations as ops
 from torchdali._program.programs import bytes_of
 from torchdali._program.schema import Node
 from torchdali._tracing.hooks import combining, geometry
-from torchdali._tracing.proxies import floats
 from torchdali._tracing.proxies.carried import carried
 from torchdali._tracing.proxies.graphs import join
+from torchdali._tracing.proxies.memory import floats
+from torchdali._tracing.proxies.memory.tables import Table, byte_table
+from torchdali._tracing.proxies.memory.values import Patch, Picture, Rect
+from torchdali._tracing.proxies.memory.windows import Shape
 from torchdali._tracing.proxies.recording import Call, Recording
-from torchdali._tracing.proxies.tables import Table, byte_table
-from torchdali._tracing.proxies.values import Patch, Picture, Rect
-from torchdali._tracing.proxies.windows import Shape
 
 _MODES = {1: "L", 3: "RGB"}
 _AS_INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import torch
 from PIL import Image
 
-from torchdali._tracing.proxies import pictures
-from torchdali._tracing.proxies.values import AnyImage, Derived, Part, Picture, Stack, Value
-from torchdali._tracing.proxies.windows import Shape, Window
+from torchdali._tracing.proxies.memory import pictures
+from torchdali._tracing.proxies.memory.values import AnyImage, Derived, Part, Picture, Stack, Value
+from torchdali._tracing.proxies.memory.windows import Shape, Window
 
 # Each crop of an image repeats its steps, so many small ones are better left to one strided copy.
 _MOST_CROPS = 12

@@ -12,10 +12,10 @@ from typing import NamedTuple, TypeAlias
 import torch
 
 from torchdali._tracing.proxies.files import File
-from torchdali._tracing.proxies.floats import FloatTable
+from torchdali._tracing.proxies.memory.floats import FloatTable
+from torchdali._tracing.proxies.memory.tables import Operation, Table
+from torchdali._tracing.proxies.memory.windows import Shape, Window, channels_last, dense
 from torchdali._tracing.proxies.recording import Recording
-from torchdali._tracing.proxies.tables import Operation, Table
-from torchdali._tracing.proxies.windows import Shape, Window, channels_last, dense
 
 Rect = tuple[int, int, int, int]  # Left, top, width, height.
 

@@ -1,0 +1,1 @@
+"""What deferred tensors and arrays hold, and how a window reads and writes it."""
