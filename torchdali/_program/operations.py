@@ -351,7 +351,7 @@ def warp_by_index(width: Side, height: Side, fill: Colour, indices: Data, /) -> 
     )
 )
 def look_up(tables: Data, /) -> None:
-    """There are 256 bytes for each of three channels."""
+    """Maps each byte through a table. There are 256 entries for each of three channels."""
 
 
 @operation(

@@ -154,7 +154,7 @@ def _inputs(recording: Recording) -> Iterator[Recording]:
 
 
 def _shared(graph: Graph) -> set[Recording]:
-    """Those that are used more than once."""
+    """Returns the recordings that are used more than once."""
     met: set[Recording] = set()
     shared: set[Recording] = set()
     waiting: list[Recording] = [graph]

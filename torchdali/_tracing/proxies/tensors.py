@@ -239,7 +239,7 @@ def part_of(item: object) -> Part | None:
 
 
 def attributes_of(tensor: torch.Tensor) -> dict[str, object]:
-    """Those that the user has set."""
+    """Returns the attributes that the user has set."""
     return {name: value for name, value in vars(tensor).items() if name not in _OWN_ENTRIES}
 
 

@@ -21,7 +21,7 @@ from torchdali._tracing.transport.waiting import Slot, WaitingBatch
 
 
 class RealImages(NamedTuple):
-    """Those of a block that Pillow has made."""
+    """The images of a block that were made in the worker."""
 
     block: int
     places: list[int]
@@ -90,7 +90,7 @@ class RenderRequest:
 
 @dataclass(frozen=True)
 class Manifest:
-    """Of a class that torch's pinning thread does not look into."""
+    """What a batch needs from the engine. The class hides it from torch's pin-memory thread."""
 
     work: RenderRequest | None
     tally: Tally

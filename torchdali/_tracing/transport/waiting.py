@@ -51,7 +51,7 @@ TensorFor = Callable[[Slot], torch.Tensor]
 
 
 class WaitingBatch:
-    """Of a class that torch does not look into."""
+    """A batch that waits for the engine. The class hides its tensors from torch."""
 
     _pins = False
 
