@@ -1,4 +1,4 @@
-"""The docs' table of libraries. Its gains come from the `libraries` suite."""
+"""The docs' table of libraries. Its gains come from the suites `libraries` and `no-images`."""
 
 from benchmarks.results import Results
 from benchmarks.tables import cell, markdown
@@ -24,7 +24,8 @@ _ROWS = [
 
 
 def library_table(results: Results) -> str:
-    jobs = results["libraries"]["jobs"] if "libraries" in results else {}
+    suites = [results[name] for name in ("libraries", "no-images") if name in results]
+    jobs = {name: job for suite in suites for name, job in suite["jobs"].items()}
     lines = [["Code", "Accelerated", "Exact", "Against the stock loader"]]
     for *words, job in _ROWS:
         gain = jobs[job]["rows"][0]["times_stock"] if job in jobs else "Not measured"

@@ -1,3 +1,4 @@
+import gc
 import multiprocessing
 import os
 import socket
@@ -39,6 +40,12 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--large-first"):
         items.sort(key=lambda item: not item.get_closest_marker("large"))
+
+
+def pytest_collection_finish():
+    # Otherwise each garbage collection in a test would walk all the imported libraries.
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

@@ -48,7 +48,6 @@ CLIENTS = {
     "albumentations": Client("OpenCV and albumentations", clients.albumentations, True),
     "yolo": Client("ultralytics' detection set, with mosaic", clients.yolo, True, is_large=True),
     "pixels": Client("A dataset that needs its pixels", clients.needs_pixels, is_accelerated=False),
-    "tokens": Client("A dataset without images", clients.no_images, is_accelerated=False),
 }
 JOBS = {job: client.title for job, client in CLIENTS.items()}
 
@@ -84,10 +83,9 @@ def on_device(loader: Iterable[object], workload: Workload, num_workers: int) ->
     return (map_tensors(batch, move) for batch in loader)
 
 
-def compare(job: str, setup: clients.Setup, seconds: float, with_stock: bool) -> list[Row]:
+def compare(client: Client, setup: clients.Setup, seconds: float, with_stock: bool) -> list[Row]:
     """One process serves the check and both loaders, since the libraries are slow to import."""
     warnings.filterwarnings("ignore", "torchdali|This DataLoader will create")
-    client = CLIENTS[job]
     checked = check(client, setup)
     workload = Workload(Path(), device=setup.device, batch_size=setup.batch_size, seconds=seconds)
     rows: list[Row] = []
@@ -106,9 +104,13 @@ def compare(job: str, setup: clients.Setup, seconds: float, with_stock: bool) ->
     return rows
 
 
-def measure(run: Run, job: str) -> list[Row]:
+def measure_client(run: Run, client: Client, folder: Path) -> list[Row]:
     settings = run.settings
-    folder = run.folder(clients.write_detection_set, run.photos) if job == "yolo" else run.copies()
-    batch_size = max(settings.batch_size // 4, 1) if CLIENTS[job].is_large else settings.batch_size
+    batch_size = max(settings.batch_size // 4, 1) if client.is_large else settings.batch_size
     setup = clients.Setup(folder, batch_size, min(settings.workers, usable_cores()), run.device)
-    return in_new_process(compare, job, setup, settings.seconds, run.with_peers)
+    return in_new_process(compare, client, setup, settings.seconds, run.with_peers)
+
+
+def measure(run: Run, job: str) -> list[Row]:
+    folder = run.folder(clients.write_detection_set, run.photos) if job == "yolo" else run.copies()
+    return measure_client(run, CLIENTS[job], folder)

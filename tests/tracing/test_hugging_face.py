@@ -107,7 +107,8 @@ def test_detr_with_annotations(folder, device, backend):
 
     def collate(samples):
         images, annotations = map(list, zip(*samples, strict=True))
-        return processor(images=images, annotations=annotations, return_tensors="pt")
+        # A BatchFeature's own `to` would leave the labels inside it on the host.
+        return dict(processor(images=images, annotations=annotations, return_tensors="pt"))
 
     assert_accelerated(Files(folder, load), device, collate_fn=collate, num_workers=1)
 

@@ -101,10 +101,12 @@ class File:
         return JpegImagePlugin.jpeg_factory(io.BytesIO(self.hold()), "")
 
     def count_decode(self) -> None:
-        if not self._counted and (tracer := current_tracer()) is not None:
-            self._counted = True
-            tracer.tally.pillow_decoded += 1
-            tracer.tally.forced_files += 1
+        tracer = current_tracer()
+        with _reading:  # Threads may decode one file at once.
+            if not self._counted and tracer is not None:
+                self._counted = True
+                tracer.tally.pillow_decoded += 1
+                tracer.tally.forced_files += 1
 
     def decoded(self) -> Image.Image:
         """The caller must not change it."""
