@@ -1,5 +1,6 @@
 """Every image that a dataset opens is counted once, and each slow path has a cause and a cure."""
 
+import gc
 import pickle
 import threading
 from collections import Counter
@@ -24,6 +25,15 @@ from torchdali._tracing.reasons import advice
 from torchdali._tracing.tracer import Tally
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def searchable_objects():
+    """OpenCV's functions are not found in what conftest.py has frozen."""
+    gc.unfreeze()
+    yield
+    gc.collect()
+    gc.freeze()
 
 
 def tally_of(dataset, workers=0):
