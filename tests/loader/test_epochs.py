@@ -198,16 +198,16 @@ def our_threads():
     return [name for name in names if name.startswith("torchdali")]
 
 
-def wait_for_no_threads():
+def wait_for_no_threads(meanwhile=lambda: None):
     deadline = time.monotonic() + 30
     while our_threads() and time.monotonic() < deadline:
+        meanwhile()
         time.sleep(0.01)
     return our_threads()
 
 
 def test_threads_are_num_workers_and_end_with_the_iterator(dataset, device):
-    gc.collect()
-    assert wait_for_no_threads() == []
+    assert wait_for_no_threads(gc.collect) == []  # Earlier tests' loaders may be in cycles.
     dataset.samples[1] = dataset.samples[5] = ("missing.jpg", 0)
     gc.disable()  # Reference counts alone must do it.
     try:
