@@ -7,7 +7,7 @@ import pytest
 from support.programs.nodes import decoded, noise, run_programs
 
 from torchdali._program import operations as ops
-from torchdali._tracing.opencv import colours, filters, geometry, probing, warps
+from torchdali._tracing.opencv import colours, filters, geometry, warps
 from torchdali._tracing.proxies.files import File
 from torchdali._tracing.proxies.recording import Recording
 
@@ -215,7 +215,8 @@ def switches(request):
 def test_the_engine_gives_opencvs_pixels(name, switches, device, monkeypatch):
     """Each result is made whole, and again in part, which narrows all stages before it."""
     rng, asked, chains, checks = np.random.default_rng(0), [], [], []
-    monkeypatch.setattr(probing, "allows_inexact", lambda name: not asked.append(name))
+    for module in colours, filters, geometry, warps:
+        monkeypatch.setattr(module, "allows_inexact", lambda name: not asked.append(name))
     for draw in range(DRAWS):
         asked.clear()
         recording, expected = CASES[name](rng)

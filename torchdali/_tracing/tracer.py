@@ -85,12 +85,6 @@ class Tracer(OpenCounter):
             changed = patching.notice_replacements()
             self._close_looks = _CLOSE_LOOKS if changed else self._close_looks - 1
 
-    def allows_inexact(self, operation: str) -> bool:
-        """Ask last, just before recording an operation whose result may not be its library's."""
-        if not self.exact:
-            self.tally.inexact[operation] += 1
-        return not self.exact
-
     def begin_batch(self) -> None:
         """Call it when a batch is collated."""
         keeping.end_batch()
@@ -141,6 +135,14 @@ def current_tracer() -> Tracer | None:
     """Unlike `state.tracer`, this also answers in the threads that a dataset has started."""
     tracer = state.tracer or running_counter()
     return tracer if isinstance(tracer, Tracer) else None
+
+
+def allows_inexact(operation: str) -> bool:
+    """Counts an operation whose result may not be its library's, unless that is not allowed."""
+    if (tracer := current_tracer()) is None or tracer.exact:
+        return False
+    tracer.tally.inexact[operation] += 1
+    return True
 
 
 def note_forcing(operation: str | None = None) -> None:

@@ -15,7 +15,7 @@ from torchdali._program import operations as ops
 from torchdali._program.schema import Node
 from torchdali._tracing.proxies.recording import Recording, Size
 from torchdali._tracing.reasons import replaced, with_arguments
-from torchdali._tracing.tracer import current_tracer
+from torchdali._tracing.tracer import allows_inexact
 
 BLUR = "torchvision's gaussian_blur"
 _GREY = ops.grey()
@@ -170,9 +170,3 @@ def gaussian_blur(image: Recording, blur: Any, size: Any, sigma: Any) -> Recordi
     sizes, sigmas = gaussian
     node = ops.torch_gaussian_blur(sizes[0] // 2, sizes[1] // 2, sigmas[0], sigmas[1])
     return image.then(node, (blur, sizes, sigmas))
-
-
-def allows_inexact(operation: str) -> bool:
-    """Ask last. Without a tracer the answer is no."""
-    tracer = current_tracer()
-    return tracer is not None and tracer.allows_inexact(operation)

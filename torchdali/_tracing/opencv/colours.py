@@ -14,6 +14,7 @@ from torchdali._tracing.opencv.probing import Bytes, Function
 from torchdali._tracing.proxies.graphs import join
 from torchdali._tracing.proxies.media import OnArray
 from torchdali._tracing.proxies.recording import Recording
+from torchdali._tracing.tracer import allows_inexact
 
 RGB2GRAY, RGB2HSV, HSV2RGB = 7, 41, 55
 RGB2YCRCB, YCRCB2RGB, RGB2YUV, YUV2RGB = 37, 39, 83, 85
@@ -122,7 +123,7 @@ def add_weighted(
     if (found := _weighting(original, weights[2] != 0)) is None:
         return None
     is_fused, is_exact = found
-    if not (is_exact or probing.allows_inexact("cv2.addWeighted")):
+    if not (is_exact or allows_inexact("cv2.addWeighted")):
         return None
     node = ops.cv_add_weighted(*weights, is_fused)
     return join(first, second, node, (OnArray(_weighted), original, weights))

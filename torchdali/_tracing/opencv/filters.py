@@ -16,6 +16,7 @@ from torchdali._tracing.opencv.arguments import BORDERS, Pair
 from torchdali._tracing.opencv.probing import Bytes, Function
 from torchdali._tracing.proxies.media import OnArray
 from torchdali._tracing.proxies.recording import Recording
+from torchdali._tracing.tracer import allows_inexact
 
 Floats = NDArray[np.floating]
 
@@ -197,7 +198,7 @@ def convolve(
         return None
     if not _is_close(original, is_separable, border, len(image.mode)):
         return None
-    if not probing.allows_inexact("cv2.sepFilter2D" if is_separable else "cv2.filter2D"):
+    if not allows_inexact("cv2.sepFilter2D" if is_separable else "cv2.filter2D"):
         return None
     kernels = [kernel.copy() for kernel in kernels]
     call = OnArray(_filtered), original, kernels, anchor, offset, border

@@ -13,6 +13,7 @@ from torchdali._tracing.opencv.arguments import BORDERS, fits
 from torchdali._tracing.opencv.probing import Function
 from torchdali._tracing.proxies.media import OnArray
 from torchdali._tracing.proxies.recording import Recording, Size
+from torchdali._tracing.tracer import allows_inexact
 
 Zoom = tuple[float, float]
 
@@ -84,7 +85,7 @@ def resize(
     filter = _filter_for(original, interpolation, channels, size is None)
     if filter is None:
         return None
-    if filter is CvFilter.CUBIC_IN_FLOATS and not probing.allows_inexact("cv2.resize (cubic)"):
+    if filter is CvFilter.CUBIC_IN_FLOATS and not allows_inexact("cv2.resize (cubic)"):
         return None
     call = OnArray(original), size, None, *zoom, interpolation
     return image.then(_node(new, factors, filter, channels), call, new)

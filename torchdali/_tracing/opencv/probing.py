@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from torchdali._compat.modes import default_modes
 from torchdali._program.schema import Node
 from torchdali._runtime.native import run_program
-from torchdali._tracing.tracer import state
 
 Bytes = NDArray[np.uint8]
 Function = Callable[..., Bytes]  # One of OpenCV's own.
@@ -54,7 +53,3 @@ def difference(image: Bytes, nodes: Node, expected: Bytes) -> int:
     """The most by which our result is off."""
     ours = run_program(image, nodes, (expected.shape[1], expected.shape[0]))
     return int(np.abs(ours.astype(np.int16) - np.atleast_3d(expected)).max())
-
-
-def allows_inexact(name: str) -> bool:
-    return state.tracer is not None and state.tracer.allows_inexact(name)

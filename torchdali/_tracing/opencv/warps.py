@@ -15,6 +15,7 @@ from torchdali._tracing.opencv.arguments import BORDERS, fits
 from torchdali._tracing.opencv.probing import Function
 from torchdali._tracing.proxies.media import OnArray
 from torchdali._tracing.proxies.recording import Recording, Size
+from torchdali._tracing.tracer import allows_inexact
 
 Floats = NDArray[np.floating]
 
@@ -136,7 +137,7 @@ def warp(
     if arithmetic is None:
         return None
     name = "cv2.warpAffine" if rows == 2 else "cv2.warpPerspective"
-    if arithmetic is _LIKE_IPP and not probing.allows_inexact(name):
+    if arithmetic is _LIKE_IPP and not allows_inexact(name):
         return None
     call = OnArray(original), matrix, size, None, flags, border, fill
     return image.then(_node(size, entries, rows, flags, arithmetic, border, fill), call, size)

@@ -6,7 +6,6 @@ import torch
 
 from torchdali._compat.modes import default_device, has_custom_modes
 from torchdali._program.torch_operations import Api
-from torchdali._tracing.hooks.colours import allows_inexact
 from torchdali._tracing.proxies.memory import floats, pictures
 from torchdali._tracing.proxies.memory.cells import Cell
 from torchdali._tracing.proxies.memory.reading import laid_out
@@ -17,6 +16,7 @@ from torchdali._tracing.proxies.recording import Recording
 from torchdali._tracing.proxies.tensor_ops.calls import returns_tv_tensors
 from torchdali._tracing.proxies.tensor_ops.rehearsal import model_of
 from torchdali._tracing.proxies.tensors import stand_in
+from torchdali._tracing.tracer import allows_inexact
 from torchdali._tracing.vision import probe
 from torchdali._tracing.vision.changes import (
     Change,
