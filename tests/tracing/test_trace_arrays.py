@@ -263,3 +263,15 @@ def test_a_scope_lets_tensors_out_but_no_array_stand_in(photos, device):
         return array
 
     compare(Files(photos, escape), may_force=True, trace_arrays=False)
+
+
+def test_a_mosaic_on_the_cpu_warns_that_it_may_be_slower(folder):
+    def load(path):
+        canvas = np.zeros((16, 32, 3), np.uint8)
+        for left in 0, 16:
+            canvas[:, left : left + 16] = cv2.resize(cv2.imread(path), (16, 16))
+        return torch.from_numpy(canvas)
+
+    loader = torchdali.DataLoader(Files(folder, load), 4, device="cpu", trace_arrays=True)
+    with pytest.warns(UserWarning, match="mosaic anew.*trace_arrays=False"):
+        next(iter(loader))

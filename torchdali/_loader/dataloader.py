@@ -43,9 +43,9 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
 
     An ``ImageFolder`` with a standard torchvision transform takes the compiled route, with
     ``num_workers`` native threads (0: chosen from the usable cores) and no worker processes. Any
-    other dataset that opens its images with Pillow takes the traced route: its own code runs in
-    torch's workers, and torchdali's kernels make the pixels. The rest is left to torch, with a
-    warning. :meth:`report` tells which.
+    other dataset that opens its images with Pillow, torchvision or, given ``trace_arrays``, OpenCV
+    takes the traced route: its own code runs in torch's workers, and torchdali's kernels make the
+    pixels. The rest is left to torch, with a warning. :meth:`report` tells which.
 
     Args:
         device: Where batches go. By default: the current CUDA device if CUDA has started, else

@@ -241,6 +241,12 @@ class TracedEpoch(StockEpoch):
             return f"leaves images to Pillow where their pixels are needed, as by {cause}{hint}"
         if self._engine is None and (kind := next(iter(+manifest.tally.undeferred), None)):
             return f"leaves {kind} to Pillow, and the first batch has no others"
+        work, on_cpu = manifest.work, self._device.type == "cpu"
+        if on_cpu and self._stats.traces_arrays and work and len(work.names) > len(work.rows):
+            return (
+                "decodes each file of a mosaic anew, which on the CPU can be slower than the "
+                "stock loader; compare with trace_arrays=False"
+            )
         return None
 
 
