@@ -20,7 +20,7 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from torchdali import DataLoader
-from torchdali._tracing.hooks import opening
+from torchdali._tracing.hooks.pillow import opening
 
 pytestmark = pytest.mark.filterwarnings("ignore:torchdali leaves")
 

@@ -23,7 +23,7 @@ from support.oracles.tracing import Files, assert_traces_exactly, open_rgb
 from support.writers.images import encode, picture
 
 from torchdali import DataLoader
-from torchdali._tracing.hooks import opening
+from torchdali._tracing.hooks.pillow import opening
 
 pytestmark = pytest.mark.filterwarnings("ignore:torchdali leaves")
 

@@ -18,20 +18,10 @@ from torchdali._tracing.clients import (
     ultralytics,
     validation,
 )
-from torchdali._tracing.hooks import (
-    augmix,
-    bands,
-    combining_hooks,
-    decoders,
-    fast_params,
-    image_hooks,
-    mixup,
-    opening,
-    patching,
-    resized_crop,
-    tensor_hooks,
-    timm_params,
-)
+from torchdali._tracing.hooks import patching
+from torchdali._tracing.hooks.pillow import bands, combining_hooks, image_hooks, opening
+from torchdali._tracing.hooks.timm import augmix, mixup, timm_params
+from torchdali._tracing.hooks.torchvision import decoders, fast_params, resized_crop, tensor_hooks
 from torchdali._tracing.opencv import hooks as opencv_hooks
 from torchdali._tracing.probe import distrusted_steps
 from torchdali._tracing.proxies import carried, recording

@@ -16,7 +16,8 @@ from torchdali._io.pixel_limit import without_pixel_limit
 from torchdali._io.sources import InMemory
 from torchdali._program.programs import Program, Programs, identity_table
 from torchdali._program.schema import operation_of
-from torchdali._tracing.hooks import colours, geometry, patching
+from torchdali._tracing.hooks import patching
+from torchdali._tracing.hooks.pillow import colours, geometry
 from torchdali._tracing.proxies.recording import File, Recording
 
 _SIZE = (97, 61)

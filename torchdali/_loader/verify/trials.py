@@ -26,7 +26,7 @@ from torchdali._loader.verify.comparing import Difference, Part, first_differenc
 from torchdali._loader.verify.replaying import Positioned, Replay, Replayed
 from torchdali._loader.verify.snapshot import Snapshot, holds_running_iterator
 from torchdali._loader.wrapping import arguments_of
-from torchdali._tracing.hooks.colours import BLUR
+from torchdali._tracing.hooks.pillow.colours import BLUR
 
 _BATCHING = ("batch_size", "drop_last", "sampler", "batch_sampler", "shuffle")
 # An inexact step on bytes changes few values, which a later resize or warp spreads. One on floats

@@ -17,8 +17,9 @@ from torchdali._tracing.arrays.pointwise import pointwise as on_array
 from torchdali._tracing.arrays.stand_in import DeferredArray
 from torchdali._tracing.clients.processors import BACKENDS, running
 from torchdali._tracing.clients.validation import MayChange, frozen
-from torchdali._tracing.hooks import geometry, patching
+from torchdali._tracing.hooks import patching
 from torchdali._tracing.hooks.patching import intercepts
+from torchdali._tracing.hooks.pillow import geometry
 from torchdali._tracing.proxies.memory import pictures
 from torchdali._tracing.proxies.memory.cells import Cell, lock
 from torchdali._tracing.proxies.memory.reading import read_one

@@ -7,7 +7,7 @@ from torchdali._program import operations
 from torchdali._program.opencv_operations import CvFilter
 from torchdali._program.schema import Node
 from torchdali._program.types import Border, Filter, PadMode, Rule
-from torchdali._tracing.hooks.geometry import reframe
+from torchdali._tracing.hooks.pillow.geometry import reframe
 from torchdali._tracing.opencv import probing
 from torchdali._tracing.opencv.arguments import BORDERS, fits
 from torchdali._tracing.opencv.probing import Function

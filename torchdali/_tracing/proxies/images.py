@@ -15,7 +15,8 @@ from typing import Any, cast
 from PIL import Image
 from PIL.ImageFile import ImageFile
 
-from torchdali._tracing.hooks import colours, geometry, patching
+from torchdali._tracing.hooks import patching
+from torchdali._tracing.hooks.pillow import colours, geometry
 from torchdali._tracing.proxies import keeping
 from torchdali._tracing.proxies.graphs import Graph
 from torchdali._tracing.proxies.proxy_type import Disguise

@@ -12,7 +12,7 @@ from torchdali._program.programs import bytes_of
 from torchdali._program.schema import Node
 from torchdali._program.torch_operations import MOST_THREADS, STEP, Api, Arithmetic
 from torchdali._program.types import Arrangement
-from torchdali._tracing.hooks.colours import BLUR, gaussian_of
+from torchdali._tracing.hooks.pillow.colours import BLUR, gaussian_of
 from torchdali._tracing.vision.changes import Change, Function, Operand, is_number
 
 _TOO_SHORT_FOR_VECTORS = 7

@@ -26,7 +26,7 @@ from torchdali._tracing.arrays.stand_in import (
     is_deferred,
     new_array,
 )
-from torchdali._tracing.hooks import combining
+from torchdali._tracing.hooks.pillow import combining
 from torchdali._tracing.proxies.media import Array
 from torchdali._tracing.proxies.memory import pictures
 from torchdali._tracing.proxies.memory.cells import Cell

@@ -15,7 +15,8 @@ from torchdali._runtime.native import screen_jpeg
 from torchdali._tracing.arrays import pixels
 from torchdali._tracing.arrays.interception import original_of, records
 from torchdali._tracing.arrays.stand_in import DeferredArray, call_for_real
-from torchdali._tracing.hooks import geometry, opening, patching
+from torchdali._tracing.hooks import patching
+from torchdali._tracing.hooks.pillow import geometry, opening
 from torchdali._tracing.proxies.files import File
 from torchdali._tracing.proxies.media import Array
 from torchdali._tracing.proxies.memory import pictures

@@ -27,7 +27,7 @@ from torchdali._tracing.arrays.stand_in import (
     part_of,
     real_of,
 )
-from torchdali._tracing.hooks import geometry
+from torchdali._tracing.hooks.pillow import geometry
 from torchdali._tracing.proxies.media import Array, OnArray
 from torchdali._tracing.proxies.memory import pictures
 from torchdali._tracing.proxies.memory.cells import Cell

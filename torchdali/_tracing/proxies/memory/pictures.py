@@ -12,7 +12,7 @@ from torchdali._compat.user_patches import Function, find_original, without_hook
 from torchdali._program import operations as ops
 from torchdali._program.programs import bytes_of
 from torchdali._program.schema import Node
-from torchdali._tracing.hooks import combining, geometry
+from torchdali._tracing.hooks.pillow import combining, geometry
 from torchdali._tracing.proxies.carried import carried
 from torchdali._tracing.proxies.graphs import join
 from torchdali._tracing.proxies.memory import floats

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from PIL import Image
 
-from torchdali._tracing.hooks import colours, combining, patching
+from torchdali._tracing.hooks import patching
 from torchdali._tracing.hooks.patching import intercepts
+from torchdali._tracing.hooks.pillow import colours, combining
 from torchdali._tracing.proxies.canvases import blank_of, new_canvas, repaint
 from torchdali._tracing.proxies.graphs import MOST_JOINS, Graph
 from torchdali._tracing.proxies.images import DeferredImage, derive, overwrite, recording_of

@@ -9,8 +9,9 @@ from PIL import ExifTags, Image
 from torchdali._compat import modules
 from torchdali._engine.pillow import upright_turn
 from torchdali._program.types import PadMode
-from torchdali._tracing.hooks import colours, geometry, patching
+from torchdali._tracing.hooks import patching
 from torchdali._tracing.hooks.patching import intercepts
+from torchdali._tracing.hooks.pillow import colours, geometry
 from torchdali._tracing.proxies.images import DeferredImage, derive, overwrite, recording_of
 from torchdali._tracing.proxies.recording import Size
 from torchdali._tracing.reasons import because_of, with_arguments

@@ -18,8 +18,8 @@ from torchdali._compat.user_patches import is_original, open_is_replaced
 from torchdali._io.whole_files import read_whole
 from torchdali._runtime.native import screen_jpeg
 from torchdali._tracing.hooks import patching
-from torchdali._tracing.hooks.error_notes import name_the_file
 from torchdali._tracing.hooks.patching import Purpose, intercepts
+from torchdali._tracing.hooks.pillow.error_notes import name_the_file
 from torchdali._tracing.proxies.files import File, has_spare_descriptors
 from torchdali._tracing.proxies.opened_images import opened
 from torchdali._tracing.proxies.recording import Recording

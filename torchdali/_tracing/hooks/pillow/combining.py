@@ -8,7 +8,7 @@ from PIL import Image
 from torchdali._program import operations as ops
 from torchdali._program.schema import colour
 from torchdali._program.types import PadMode
-from torchdali._tracing.hooks import colours, geometry
+from torchdali._tracing.hooks.pillow import colours, geometry
 from torchdali._tracing.proxies.graphs import Graph, join
 from torchdali._tracing.proxies.recording import Recording, Size
 

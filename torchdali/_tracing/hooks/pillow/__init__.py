@@ -1,0 +1,1 @@
+"""The hooks on Pillow, and the steps that they record."""

@@ -1,0 +1,1 @@
+"""The hooks on timm's augmentations and mixing."""

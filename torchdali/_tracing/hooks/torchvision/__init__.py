@@ -1,0 +1,1 @@
+"""The hooks on torchvision's decoders, conversions and random draws."""
