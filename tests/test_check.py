@@ -42,6 +42,7 @@ def run(monkeypatch, capsys):
 
 def test_each_kind_of_file_gets_its_reason(run, tmp_path, device):
     progressive = encode(IMAGE, progressive=True)
+    animated = {"save_all": True, "append_images": [picture(120, 90, 1)]}
     files = {
         "good.jpg": (GOOD, None),
         "notes.txt": (b"text", None),
@@ -49,7 +50,9 @@ def test_each_kind_of_file_gets_its_reason(run, tmp_path, device):
         "b.jpg": (encode(IMAGE.convert("CMYK")), "slow CMYK JPEG"),
         "c.JPEG": (encode(IMAGE, "BMP"), "slow BMP file under a .JPEG name"),
         "d.bmp": (encode(IMAGE, "BMP"), "slow BMP file$"),
-        "d.png": (encode(IMAGE.convert("1"), "PNG"), "slow PNG that is .* not of 8 bits"),
+        "d.png": (encode(IMAGE.convert("I;16"), "PNG"), "slow PNG of 16-bit grey"),
+        "d.webp": (encode(IMAGE, "WEBP", **animated), "slow WebP that is animated"),
+        "good.webp": (encode(IMAGE, "WEBP"), None),
         "good.png": (encode(IMAGE, "PNG"), None),
         "e.jpg": (GOOD[:-40] + b"\xff\xd9", "slow damaged scan"),
         "f.jpg": (write_jpeg(9, 9, header=segment(0xE1, b"Exif\0\0?")), "slow .* EXIF data"),
@@ -73,8 +76,8 @@ def test_each_kind_of_file_gets_its_reason(run, tmp_path, device):
     assert findings.keys() == expected.keys()
     for name, pattern in expected.items():
         assert re.match(pattern, findings[name]), name
-    assert "Checked 15 images, and passed over 1 files" in summary
-    assert re.search(r"(?s) 2 take the fast path\s+8 take the slow.* 5 are broken.*15/15", summary)
+    assert "Checked 17 images, and passed over 1 files" in summary
+    assert re.search(r"(?s) 3 take the fast path\s+9 take the slow.* 5 are broken.*17/17", summary)
 
 
 def test_a_sound_progressive_file_takes_the_fast_path(run, tmp_path, device):

@@ -2,11 +2,14 @@
 
 #include "codecs/jpeg/codec.h"
 #include "codecs/png/codec.h"
+#include "codecs/raw/codec.h"
+#include "codecs/webp/codec.h"
 
 namespace torchdali {
 namespace {
 
-const Codec* const kCodecs[] = {&png::kCodec, &jpeg::kSequentialCodec, &jpeg::kProgressiveCodec};
+const Codec* const kCodecs[] = {&png::kCodec, &jpeg::kSequentialCodec, &jpeg::kProgressiveCodec,
+                                &webp::kCodec, &raw::kCodec};
 
 }  // namespace
 

@@ -162,9 +162,9 @@ def test_other_formats_join_the_batch_whatever_their_names(tmp_path, device, sen
     others = [
         encode(image, progressive=True),
         encode(image.convert("RGBA"), "PNG"),
+        encode(image, "WEBP"),
         encode(image.convert("CMYK")),
         encode(image.convert("P"), "GIF"),
-        encode(image, "WEBP"),
         encode(image, "BMP"),
     ]
     paths = []
@@ -173,7 +173,7 @@ def test_other_formats_join_the_batch_whatever_their_names(tmp_path, device, sen
         paths[-1].write_bytes(file)
     for path, decoded in zip(paths, decode_images(paths, device), strict=True):
         assert_identical(decoded, pillow_pixels(path), path.name)
-    assert sorted(sent_to_pillow) == sorted(map(str, paths[4::2]))
+    assert sorted(sent_to_pillow) == sorted(map(str, paths[6::2]))
 
 
 def test_every_kind_of_source(tmp_path, device):

@@ -1,15 +1,18 @@
 """Our decoder for PNG files, against Pillow."""
 
+import os
 import random
 import zlib
 
+import numpy as np
 import pytest
 from PIL import Image
 from support.oracles.decoding import check, check_crops, check_mutant, random_boxes
 from support.writers.images import encode, picture
 from support.writers.png_writer import (
-    CHANNELS,
+    GREY,
     INDEXED,
+    LAYOUTS,
     RGB,
     join_chunks,
     make_png_mutant,
@@ -17,23 +20,52 @@ from support.writers.png_writer import (
     sound_pngs,
 )
 
+from torchdali._runtime.native import functions
+
 pytestmark = pytest.mark.filterwarnings("ignore:Palette images with Transparency")
 
 
 def test_pillows_own_files(device, sent_to_pillow):
-    images = [picture(143, 111).convert(mode) for mode in ("L", "LA", "P", "RGB", "RGBA")]
+    images = [picture(143, 111).convert(mode) for mode in ("1", "L", "LA", "P", "RGB", "RGBA")]
     options = [{}, {"compress_level": 0}, {"optimize": True, "icc_profile": b"a", "dpi": (9, 9)}]
     check(device, [encode(image, "PNG", **own) for image in images for own in options])
+    assert sent_to_pillow == []
     check(device, sound_pngs())
+    assert len(sent_to_pillow) == 1  # Grey of 16 bits.
+
+
+@pytest.mark.parametrize(("kind", "depth"), [each for each in LAYOUTS if each != (GREY, 16)])
+def test_every_filter_at_awkward_sizes_and_in_crops(device, kind, depth, sent_to_pillow):
+    def written(*size, filters=range(5), **options):
+        return join_chunks(png_chunks(*size, kind, filters, depth=depth, **options))
+
+    sizes, filters = [(1, 1), (1, 9), (9, 1), (33, 17)], [[0], [1], [2], [3], [4], range(5)]
+    check(device, [written(*size, filters=own) for size in sizes for own in filters])
+    check(device, [written(*size, interlaced=True) for size in [*sizes, (2, 3), (5, 4)]])
+    for file in written(75, 83, parts=7), written(75, 83, interlaced=True):
+        check_crops(device, file, random_boxes(75, 83, 30, random.Random(0)))
     assert sent_to_pillow == []
 
 
-@pytest.mark.parametrize("kind", CHANNELS)
-def test_every_filter_at_awkward_sizes_and_in_crops(device, kind, sent_to_pillow):
-    sizes, filters = [(1, 1), (1, 9), (9, 1), (33, 17)], [[0], [1], [2], [3], [4], range(5)]
-    check(device, [join_chunks(png_chunks(*size, kind, own)) for size in sizes for own in filters])
-    file = join_chunks(png_chunks(75, 83, kind, parts=7))
-    check_crops(device, file, random_boxes(75, 83, 100, random.Random(0)))
+def test_paeths_filter_on_all_neighbours(sent_to_pillow):
+    """Each second row has one pixel for each corner and upper neighbour, and a random left one."""
+    pairs = np.indices((256, 256), np.uint8).transpose(1, 2, 0).reshape(-1)
+    lines = np.random.default_rng(0).integers(0, 256, (32, 1 + len(pairs)), np.uint8)
+    lines[::2, 1:], lines[::2, 0], lines[1::2, 0] = pairs, 0, 4
+    header, _, end = png_chunks(len(pairs), 1, GREY)
+    layout = b"IHDR", header[1][:7] + b"\x20" + header[1][8:]
+    check("cpu", [join_chunks([layout, (b"IDAT", zlib.compress(lines.data, 0)), end])])
+    assert sent_to_pillow == []
+
+
+def test_zlib_stands_in_for_libdeflate(sent_to_pillow):
+    files = [join_chunks(png_chunks(40, 30, RGB, parts=3))]
+    use = functions().torchdali_use_libdeflate
+    try:
+        assert not use(b"")
+        check("cpu", files)
+    finally:
+        assert use(os.fsencode(pytest.importorskip("deflate._deflate").__file__))
     assert sent_to_pillow == []
 
 
@@ -47,14 +79,14 @@ def test_real_photos(device, sample_data, sent_to_pillow):
 def test_unusual_files_get_pillows_pixels(device, sent_to_pillow):
     image, short_palette = picture(20, 15), png_chunks(9, 9, INDEXED)
     short_palette[1] = b"PLTE", bytes(range(30))
+    sound = join_chunks(png_chunks(9, 9, RGB))
     files = [
-        encode(image.convert("1"), "PNG"),
-        encode(image.quantize(4), "PNG"),
         encode(image.convert("I;16"), "PNG"),
         encode(image, "PNG", save_all=True, append_images=[picture(20, 15, 1)]),
         join_chunks(short_palette),
         join_chunks(png_chunks(9, 9, RGB, before=[(b"eXIf", b"")])),
         join_chunks(png_chunks(9, 9, RGB)[:-1]),
+        sound[:-13] + bytes([sound[-13] ^ 1]) + sound[-12:],  # The image data's checksum.
     ]
     check(device, files)
     assert len(sent_to_pillow) == len(files)

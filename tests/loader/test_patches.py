@@ -11,7 +11,7 @@ import pytest
 import torch
 import torchvision
 import torchvision.transforms as v1
-from PIL import Image, ImageFile, ImageOps, JpegImagePlugin, PngImagePlugin
+from PIL import Image, ImageFile, ImageOps, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 from support.oracles.loading import assert_compiles_exactly, assert_same_batches, run_script
 from torch.utils.data import ConcatDataset, Subset
 from torch.utils.data._utils import collate, fetch
@@ -140,6 +140,7 @@ WRAPPED = [
     (JpegImagePlugin, "_getmp"),
     (JpegImagePlugin.JpegImageFile, "load_read"),
     (PngImagePlugin.PngStream, "chunk_IHDR"),
+    (WebPImagePlugin.WebPImageFile, "load"),
 ]
 PATCHES = {
     **{

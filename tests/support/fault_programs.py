@@ -19,7 +19,7 @@ from support.cases.ways import BATCH, COUNT, PIPELINES, STEPS, WAYS, build, chec
 from support.writers.images import encode, picture
 from torchdali._engine import job
 from torchdali._engine.context import Context
-from torchdali._runtime import native, processes, threads
+from torchdali._runtime import codecs, processes, threads
 
 _NOBODY = 65534
 
@@ -157,7 +157,7 @@ def unreadable_file(root, device):
     crops, path = crops_of(root), ways.paths_in(root)[9]
     for way in WAYS:  # Imports what each needs, while that is readable.
         next(iter(build(way, root, device)))
-    native.screen_jpeg(Path(path).read_bytes())  # Else each new worker looks for the library.
+    codecs.screen_jpeg(Path(path).read_bytes())  # Else each new worker looks for the library.
     os.chmod(path, 0)
     if os.geteuid() == 0:
         os.chmod(root, 0o755)

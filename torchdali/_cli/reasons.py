@@ -25,8 +25,10 @@ class Reasons:
         self._pool = BlockingPool(1)
 
     def explain(self, image: Any, contents: bytes) -> str:
-        if image.format == "PNG":
-            return "PNG that is interlaced, animated, unusual or not of 8 bits"
+        if image.format == "PNG" and image.mode.startswith("I"):
+            return "PNG of 16-bit grey"
+        if name := {"PNG": "PNG", "WEBP": "WebP"}.get(image.format):
+            return f"{name} that is animated, damaged or unusual"
         if image.format not in ("JPEG", "MPO"):
             return f"{image.format} file"
         if image.mode == "CMYK":

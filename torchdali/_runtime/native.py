@@ -1,8 +1,10 @@
 """Loads the native library."""
 
+import contextlib
 import ctypes
 import functools
 import importlib.metadata
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,7 +17,7 @@ from torchdali._program.columns import Words
 from torchdali._program.header import schema_hash
 from torchdali._program.operations import convert
 from torchdali._program.schema import Node
-from torchdali._program.types import Event, ImageHeader
+from torchdali._program.types import Event
 
 _Record = TypeVar("_Record")
 _LIBRARY = "torchdali/_runtime/libtorchdali.so"
@@ -46,25 +48,25 @@ def ops() -> Any:
             f"torchdali's native library {library} was built from another version of the package. "
             "Build it again with `pip install .` or `make build` in the checkout."
         )
+    _lend_libraries(ctypes.CDLL(str(library)))
     return torch.ops.torchdali
 
 
-class _Screened(ctypes.Structure):
-    _fields_ = tuple((name, ctypes.c_int64) for name in ImageHeader._fields)
-
-
 @functools.cache
-def _screen() -> Callable[[bytes, int], _Screened]:
+def functions() -> ctypes.CDLL:
+    """The plain C functions of csrc/bindings/codecs.cpp. They release the GIL."""
     ops()
-    function = ctypes.CDLL(str(_find_library())).torchdali_screen
-    function.argtypes, function.restype = [ctypes.c_char_p, ctypes.c_size_t], _Screened
-    return function
+    return ctypes.CDLL(str(_find_library()))
 
 
-def screen_jpeg(file: bytes) -> tuple[int, int, int] | None:
-    """The width, height and channels of a file that our decoder takes, and Pillow would accept."""
-    header = _screen()(file, len(file))
-    return (header.width, header.height, header.channels) if header.width else None
+def _lend_libraries(library: ctypes.CDLL) -> None:
+    """Our codecs call libdeflate and libwebp inside the extension modules that have them."""
+    for use, module in (
+        (library.torchdali_use_libdeflate, "deflate._deflate"),
+        (library.torchdali_use_libwebp, "PIL._webp"),
+    ):
+        with contextlib.suppress(ImportError):
+            use(os.fsencode(importlib.import_module(module).__file__ or ""))
 
 
 def evaluate(sizes: ArrayLike, *columns: Words, numbers: int = 0) -> NDArray[np.float64]:

@@ -1,3 +1,5 @@
+// Both functions inflate all rows, as Pillow fails wherever the damage is. They return false if the
+// file is damaged.
 #pragma once
 
 #include "codecs/png/header.h"
@@ -6,8 +8,10 @@
 
 namespace torchdali::png {
 
-// For a file that parse_header takes. Writes the region to `pixels`, without alpha, or returns
-// false if the file is damaged. It inflates all rows, as Pillow fails wherever the damage is.
-bool decode(Bytes file, Rect region, Scratch& scratch, Pixel* pixels);
+// Writes the region in RGB. A sample of 16 bits gives its high byte.
+bool decode(const Header& header, Rect region, Scratch& scratch, Pixel* pixels);
+
+// Writes the rows of a file that is not interlaced end to end, with their samples as stored.
+bool read_rows(const Header& header, Scratch& scratch, uint8_t* rows);
 
 }  // namespace torchdali::png

@@ -10,6 +10,11 @@ from support.writers.mutations import mutate
 
 GREY, RGB, INDEXED, GREY_ALPHA, RGBA = 0, 2, 3, 4, 6
 CHANNELS = {GREY: 1, RGB: 3, INDEXED: 1, GREY_ALPHA: 2, RGBA: 4}
+DEPTHS = {GREY: (1, 2, 4, 8, 16), INDEXED: (1, 2, 4, 8)}
+LAYOUTS = [(kind, depth) for kind in CHANNELS for depth in DEPTHS.get(kind, (8, 16))]
+ADAM7 = [(0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4)]
+ADAM7 += [(0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2)]
+TURNED = b"II*\0" + struct.pack("<IHHHIII", 8, 1, 0x0112, 3, 1, 6, 0)
 HARMLESS = [
     (b"gAMA", bytes(4)),
     (b"cHRM", bytes(32)),
@@ -21,19 +26,37 @@ HARMLESS = [
     (b"tEXt", b"comment\0\xff"),
     (b"zTXt", b"Software\0\0" + zlib.compress(b"words")),
     (b"iTXt", b"XML:com.adobe.xmp\0\0\0\0\0<x/>"),
+    (b"eXIf", TURNED),
+    (b"prVt", b"unknown"),
 ]
 
 
-def png_chunks(width, height, kind, filters=range(5), seed=0, *, before=(), after=(), parts=1):
+def png_chunks(
+    width,
+    height,
+    kind,
+    filters=range(5),
+    seed=0,
+    *,
+    depth=8,
+    interlaced=False,
+    before=(),
+    after=(),
+    parts=1,
+):
     """Random bytes are as good as filtered ones, and reach every case of each filter."""
-    random = np.random.default_rng(seed)
-    lines = random.integers(0, 256, (height, 1 + width * CHANNELS[kind]), np.uint8)
-    lines[:, 1:] *= random.random(lines[:, 1:].shape) < 0.5  # Zeros make ties for Paeth's filter.
-    lines[:, 0] = random.choice(filters, height)
-    stream = np.frombuffer(zlib.compress(lines.tobytes()), np.uint8)
+    random, data = np.random.default_rng(seed), b""
+    for left, top, x_step, y_step in ADAM7 if interlaced else [(0, 0, 1, 1)]:
+        columns, rows = len(range(left, width, x_step)), len(range(top, height, y_step))
+        size = -(-columns * CHANNELS[kind] * depth // 8)
+        lines = random.integers(0, 256, (rows if columns else 0, 1 + size), np.uint8)
+        lines[:, 1:] *= random.random(lines[:, 1:].shape) < 0.5  # Zeros make ties for Paeth.
+        lines[:, 0] = random.choice(filters, len(lines))
+        data += lines.tobytes()
+    stream = np.frombuffer(zlib.compress(data), np.uint8)
     return [
-        (b"IHDR", struct.pack(">IIBBxxx", width, height, 8, kind)),
-        *([(b"PLTE", random.bytes(768))] if kind == INDEXED else []),
+        (b"IHDR", struct.pack(">IIBBxxB", width, height, depth, kind, interlaced)),
+        *([(b"PLTE", random.bytes(3 << depth))] if kind == INDEXED else []),
         *before,
         *((b"IDAT", part.tobytes()) for part in np.array_split(stream, parts)),
         *after,
@@ -52,7 +75,9 @@ def join_chunks(chunks):
 def sound_chunks():
     clear = {GREY: bytes(2), RGB: bytes(6), INDEXED: b"\xff\0\x80"}
     return [
-        *(png_chunks(13, 9, kind, parts=2) for kind in CHANNELS),
+        *(png_chunks(13, 19, kind, depth=depth, parts=2) for kind, depth in LAYOUTS),
+        png_chunks(11, 10, RGB, interlaced=True),
+        png_chunks(5, 3, INDEXED, depth=2, interlaced=True),
         *(png_chunks(5, 7, kind, before=[(b"tRNS", data)]) for kind, data in clear.items()),
         png_chunks(6, 5, RGB, before=HARMLESS),
         png_chunks(6, 5, INDEXED, after=HARMLESS),

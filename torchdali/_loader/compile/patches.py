@@ -9,6 +9,7 @@ import contextlib
 import dataclasses
 import enum
 import functools
+import importlib
 import io
 import operator
 import sys
@@ -51,7 +52,11 @@ _DELIVERY = {
         "_MultiProcessingDataLoaderIter._process_data",
     ],
 }
-_NATIVE_FORMATS = {"JPEG": "jpeg_factory", "PNG": "PngImageFile"}
+_NATIVE_FORMATS = {
+    "JPEG": ("JpegImagePlugin", "jpeg_factory"),
+    "PNG": ("PngImagePlugin", "PngImageFile"),
+    "WEBP": ("WebPImagePlugin", "WebPImageFile"),
+}
 _NATIVE_DECODERS = "jpeg", "zip"
 _MOST_PNG_METADATA = 1 << 20  # A file with more goes to Pillow; see csrc/codecs/png/header.cpp.
 
@@ -76,6 +81,8 @@ class Patched(Exception):
 def check_patches(roots: Roots) -> None:
     """Raises Patched. While nothing has changed, it only compares what it looked at before."""
     Image.preinit()  # As the first Image.open would.
+    if "WEBP" not in Image.OPEN:  # Otherwise the import would replace a user's plugin.
+        importlib.import_module("PIL.WebPImagePlugin")
     if any(issubclass(kind, torch.nn.Module) for kind in roots.on_images + roots.on_tensors):
         for name in "forward_hook", "forward_pre_hook":
             if getattr(torch.nn.modules.module, f"_global_{name}s", None):
@@ -112,8 +119,11 @@ def _walk_plugins(walk: "_Walk") -> None:
         walk.member(vars(Image)["core"], f"{name}_decoder")
         if name in Image.DECODERS:
             raise Patched(f"another {name!r} decoder is registered with Pillow")
-    for format, name in _NATIVE_FORMATS.items():
-        plugin = JpegImagePlugin if format == "JPEG" else PngImagePlugin
+    for format, (module, name) in _NATIVE_FORMATS.items():
+        if (plugin := sys.modules.get(f"PIL.{module}")) is None:
+            raise Patched(f"Pillow's opener of {format} files is replaced")
+        if not getattr(plugin, "SUPPORTED", True):
+            continue
         own = walk.member(plugin, name), walk.member(plugin, "_accept")
         if Image.OPEN.get(format) != own or format not in Image.ID:
             raise Patched(f"Pillow's opener of {format} files is replaced")

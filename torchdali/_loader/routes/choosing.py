@@ -69,7 +69,7 @@ def write_report(
     if route == "compiled":
         if stats.pillow_decoded > stats.accelerated:  # A few show in the count alone.
             slow = f"Pillow decoded {stats.pillow_decoded:,} files that torchdali's decoders lack"
-            notes.append(f"{slow}; save them as JPEG or PNG")
+            notes.append(f"{slow}; save them as JPEG, PNG or WebP")
         notes += [
             f"{name} is not used, as the compiled route has no worker processes"
             for name in ("worker_init_fn", "multiprocessing_context")

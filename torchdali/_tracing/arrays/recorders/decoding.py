@@ -11,7 +11,7 @@ from PIL import Image
 
 from torchdali._compat.modes import has_custom_modes
 from torchdali._engine.probe import noise_jpeg
-from torchdali._runtime.native import screen_jpeg
+from torchdali._runtime.codecs import screen_jpeg
 from torchdali._tracing.arrays import pixels
 from torchdali._tracing.arrays.interception import original_of, records
 from torchdali._tracing.arrays.stand_in import DeferredArray, call_for_real

@@ -16,7 +16,7 @@ from PIL import Image
 from torchdali._compat.pillow_names import check_pixel_limit
 from torchdali._compat.user_patches import is_original, open_is_replaced
 from torchdali._io.whole_files import read_whole
-from torchdali._runtime.native import screen_jpeg
+from torchdali._runtime.codecs import screen_jpeg
 from torchdali._tracing.hooks import patching
 from torchdali._tracing.hooks.patching import Purpose, intercepts
 from torchdali._tracing.hooks.pillow.error_notes import name_the_file

@@ -20,7 +20,7 @@ from torchdali._compat import modules
 from torchdali._compat.modes import default_device, has_custom_modes
 from torchdali._compat.user_patches import is_original
 from torchdali._engine.probe import noise_jpeg
-from torchdali._runtime.native import screen_jpeg
+from torchdali._runtime.codecs import screen_jpeg
 from torchdali._tracing.hooks import patching
 from torchdali._tracing.hooks.patching import Purpose, intercepts
 from torchdali._tracing.hooks.pillow import geometry, opening

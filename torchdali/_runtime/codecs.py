@@ -1,0 +1,63 @@
+"""Our codecs on one file, in the caller's thread. None means that a file is not one for them."""
+
+import ctypes
+import functools
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from torchdali._program.types import ImageHeader
+from torchdali._runtime.native import functions
+
+PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+PNG_CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # As stored, by colour type.
+_FILE = ctypes.c_char_p, ctypes.c_size_t
+
+
+class _Header(ctypes.Structure):
+    _fields_ = tuple((name, ctypes.c_int64) for name in ImageHeader._fields)
+
+
+@functools.cache
+def _reader(name: str) -> Callable[[bytes, int], _Header]:
+    function = functions()[f"torchdali_{name}"]
+    function.argtypes, function.restype = _FILE, _Header
+    return function
+
+
+@functools.cache
+def _decoder(name: str) -> Callable[[bytes, int, int, int], bool]:
+    function = functions()[f"torchdali_{name}"]
+    function.argtypes, function.restype = [*_FILE, ctypes.c_void_p, ctypes.c_size_t], ctypes.c_bool
+    return function
+
+
+def screen_jpeg(file: bytes) -> tuple[int, int, int] | None:
+    """The width, height and channels of a file that our decoder takes, and Pillow would accept."""
+    header = _reader("screen")(file, len(file))
+    return (header.width, header.height, header.channels) if header.width else None
+
+
+def peek(file: bytes) -> tuple[int, int, int] | None:
+    """The width, height and channels, from the header alone."""
+    header = _reader("peek")(file, len(file))
+    return (header.width, header.height, header.channels) if header.width else None
+
+
+def _filled(name: str, file: bytes, *shape: int) -> NDArray[np.uint8] | None:
+    array = np.empty(shape, np.uint8)
+    return array if _decoder(name)(file, len(file), array.ctypes.data, array.size) else None
+
+
+def decode(file: bytes, size: tuple[int, int]) -> NDArray[np.uint8] | None:
+    """RGB pixels of shape [H, W, 4]. The fourth byte means nothing but for a WebP's alpha."""
+    return _filled("decode", file, size[1], size[0], 4)
+
+
+def read_png(file: bytes, size: tuple[int, int]) -> NDArray[np.uint8] | None:
+    """The bytes of each row, with the samples as they are stored."""
+    if len(file) < 26 or not file.startswith(PNG_SIGNATURE):
+        return None
+    bits = file[24] * PNG_CHANNELS.get(file[25], 0)
+    return _filled("read_png", file, size[1], (size[0] * bits + 7) // 8)
