@@ -73,9 +73,9 @@ def sent_to_pillow(monkeypatch):
     """The names of the sources that took the slow path."""
     names, decode = [], job.decode_with_pillow
 
-    def spy(source, *how):
+    def spy(source, *how, **options):
         names.append(str(source))
-        return decode(source, *how)
+        return decode(source, *how, **options)
 
     monkeypatch.setattr(job, "decode_with_pillow", spy)
     return names

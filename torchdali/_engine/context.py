@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from torchdali._engine.lanes import Lanes, ScratchSizes
+from torchdali._engine.pillow_processes import PillowProcesses
 from torchdali._runtime.memory import StagingBuffers
 from torchdali._runtime.native import ops, require_kernels
 from torchdali._runtime.streams import streams_on
@@ -41,6 +42,7 @@ class Context:
         self.lanes = Lanes(lanes, sizes)
         self.staging = StagingBuffers(device)
         self.pillow = Threads(threads, "torchdali-pillow")
+        self.pillow_processes = PillowProcesses(threads)
         self.jobs: set[Any] = set()  # Those that the native engine knows.
         index = device.index if on_gpu else -1
         self.engine: int = ops().create_engine(threads, index, len(lanes), self.decode_like_gpu)
@@ -58,7 +60,7 @@ class Context:
                 return
             _undestroyed.remove(self)
             # An error's traceback may outlive this, and must not hold the memory or the threads.
-            del self.pillow, self.jobs, self.staging, self.lanes
+            del self.pillow, self.pillow_processes, self.jobs, self.staging, self.lanes
 
 
 def _retry_stuck() -> None:

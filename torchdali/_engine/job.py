@@ -123,8 +123,10 @@ class Job:
 
     def advance(self, place: int, context: Context) -> None:
         """Starts what can start. `place` is the number of jobs and results ahead of this one."""
-        if self.decodes and all(decode.done() for decode in self.decodes.values()):
-            self._supply(context)
+        if self.decodes:
+            context.pillow_processes.start_if_needed()
+            if all(decode.done() for decode in self.decodes.values()):
+                self._supply(context)
         if self.planned is None:
             return
         if context.streams is None:
@@ -159,7 +161,8 @@ class Job:
         """Starts as many decodes as fit in memory. The native job then asks for the rest."""
         self._supplied.clear()
         recipe, room = self._recipe, PixelAllowance()
-        decode: Callable[..., torch.Tensor] = decode_with_pillow
+        decode: Callable[..., torch.Tensor]
+        decode = functools.partial(decode_with_pillow, processes=context.pillow_processes)
         if recipe.cache:
             decode = functools.partial(recipe.cache.decode, decode)
         admitted = set()  # The groups that have room. Each needs all its sources at once.

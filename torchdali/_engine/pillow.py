@@ -1,11 +1,13 @@
 """The slow path: Pillow decodes what our decoder does not, and is the judge of damaged files."""
 
+import contextlib
 import functools
 import io
 import os
 import stat
 import struct
 from collections.abc import Callable
+from types import FunctionType
 from typing import TypeVar
 
 import numpy as np
@@ -13,6 +15,8 @@ import torch
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from torchdali._compat.user_patches import find_original
+from torchdali._engine.pillow_codecs import supplying_png
+from torchdali._engine.pillow_processes import HasRoom, PillowProcesses, Pixels
 from torchdali._io.sources import Source
 from torchdali._io.whole_files import read_whole
 
@@ -87,27 +91,38 @@ def decode_with_pillow(
     source: Source,
     to_rgb: _Conversion = as_rgb,
     upright: bool = False,
-    has_room: Callable[[int], bool] = lambda _: True,
+    has_room: HasRoom = lambda _: True,
+    processes: PillowProcesses | None = None,
 ) -> torch.Tensor:
     """Returns RGBX pixels of shape [H, W, 4] or, if there is no room for that many, [H, W, 0]."""
+    if processes is None or type(to_rgb) is not FunctionType:  # A method's object stays here.
+        return torch.from_numpy(_decode(source, to_rgb, upright, has_room))
+    return torch.from_numpy(processes.run(_decode, source, to_rgb, upright, has_room=has_room))
 
-    def decode(image: Image.Image) -> torch.Tensor:
+
+def _decode(source: Source, to_rgb: _Conversion, upright: bool, has_room: HasRoom) -> Pixels:
+    def decode(image: Image.Image) -> Pixels:
         orientation = orientation_of(image) if upright else 1
         if image.width * image.height >= 2**31:
             raise ValueError("it has 2^31 pixels or more")
         if not has_room(image.width * image.height):
             sizes = image.size if orientation >= 5 else image.size[::-1]
-            return torch.from_numpy(np.empty((*sizes, 0), np.uint8))
-        image = to_rgb(image)
+            return np.empty((*sizes, 0), np.uint8)
+        with supplying_png(image) if image.mode.startswith("I") else contextlib.nullcontext():
+            image = to_rgb(image)
         if (turn := upright_turn(orientation)) is not None:
             image = image.transpose(turn)
-        # One copy, without the GIL, where tobytes would make three.
         pixels = np.empty((image.height, image.width, 4), np.uint8)
-        window = Image.frombuffer("RGBX", image.size, pixels, "raw", "RGBX", 0, 1)
-        window.im.paste(image.im, (0, 0, *image.size))
-        return torch.from_numpy(pixels)
+        copy_pixels(image, pixels)
+        return pixels
 
     return with_pillow(source, decode)
+
+
+def copy_pixels(image: Image.Image, pixels: Pixels) -> None:
+    """Of a loaded RGB image. One copy, without the GIL, where tobytes would make three."""
+    window = Image.frombuffer("RGBX", image.size, pixels, "raw", "RGBX", 0, 1)
+    window.im.paste(image.im, (0, 0, *image.size))
 
 
 def read_file(path: str) -> bytes:

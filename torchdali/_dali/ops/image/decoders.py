@@ -22,6 +22,7 @@ from torchdali._dali.ops.image.colour import convert_colours
 from torchdali._dali.ops.image.cropping import Bounds, crop_fits, spatial_window, with_size
 from torchdali._dali.ops.image.windows import Crop, RandomArea, Slice
 from torchdali._engine.pillow import orientation_of, upright_turn, with_pillow
+from torchdali._engine.pillow_codecs import supplying_png
 from torchdali._io.sources import Bundle
 from torchdali._program import operations as ops
 from torchdali._program.chains import BOX
@@ -36,9 +37,10 @@ _HINTS = (
     *("split_stages", "use_chunk_allocator", "use_fast_idct"),
 )
 _DIFFERENCES = (
-    "Pixels are Pillow's on both devices. GRAY is computed from RGB. Formats other than sequential "
-    "JPEG are decoded by Pillow, which keeps 16 bits only for grey images."
+    "Pixels are Pillow's on both devices. GRAY is computed from RGB. As in Pillow, only grey "
+    "images keep 16 bits."
 )
+_AS_STORED = {torch.uint8: np.uint8, torch.uint16: np.uint16}
 
 
 def _decoder(name: str, old_name: str, **traits: Any) -> Declarer:
@@ -146,16 +148,20 @@ class Decoding:
         return images
 
     def _pixels(self, channels: int, orientation: int, image: Image.Image) -> torch.Tensor:
+        with supplying_png(image):
+            image.load()
         if (turn := upright_turn(orientation)) is not None:
             image = image.transpose(turn)
         dtype = self.dtype or torch.uint8
         if image.mode.startswith("I"):
-            shares = np.repeat(np.asarray(image)[..., None] / 65535, channels, 2)
+            levels, brightest = np.repeat(np.asarray(image)[..., None], channels, 2), 65535
         else:
             mode = ("L", "LA", "RGB", "RGBA")[channels - 1]
             opaque = image if "A" in mode else eight_bit_rgb(image)
-            shares = np.atleast_3d(np.asarray(opaque.convert(mode))) / 255
-        return saturate(torch.from_numpy(shares * positive_range(dtype)), dtype)
+            levels, brightest = np.atleast_3d(np.array(opaque.convert(mode))), 255
+        if levels.dtype == _AS_STORED.get(dtype, object):
+            return torch.from_numpy(levels)
+        return saturate(torch.from_numpy(levels / brightest * positive_range(dtype)), dtype)
 
 
 @_decoder("image", "image_decoder", fusion=_decoding_fits)

@@ -1,0 +1,86 @@
+"""Our codecs at work inside Pillow's own images, in the place of its decoders.
+
+Pillow still reads the header and the metadata, and unpacks the samples. So an image keeps its mode,
+palette and depth. Whatever our codecs refuse or find damaged, Pillow decodes as it would have.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from PIL import Image, PngImagePlugin
+
+from torchdali._compat import pillow_names
+from torchdali._compat.user_patches import is_original
+from torchdali._runtime import codecs
+
+
+def _contents(image: Any) -> bytes:
+    """Empty if the file cannot be read. Pillow will say why."""
+    try:
+        position = image.fp.tell()
+        image.fp.seek(0)
+        data = bytes(image.fp.read())
+        image.fp.seek(position)
+    except (AttributeError, OSError, ValueError):
+        return b""
+    return data
+
+
+def _png_rows(image: Any) -> memoryview | None:
+    if type(image) is not PngImagePlugin.PngImageFile or len(image.tile) != 1:
+        return None
+    decoder, box, offset, _ = image.tile[0]
+    is_replaced = "zip" in Image.DECODERS or not is_original(image.load_read, "load_read")
+    if is_replaced or (decoder, box) != ("zip", (0, 0, *image.size)):
+        return None
+    data = _contents(image)
+    rows = codecs.read_png(data, image.size) if data[offset - 4 : offset] == b"IDAT" else None
+    return None if rows is None else rows.reshape(-1).data
+
+
+@contextlib.contextmanager
+def supplying_png(image: Any) -> Iterator[bool]:
+    """Inside, loading a PNG takes its rows from our codec. It yields whether that is so."""
+    if (rows := _png_rows(image)) is None:
+        yield False
+        return
+    tile, pieces = image.tile[0], iter([rows])
+    image.tile = [pillow_names.tile_like(tile, "raw", *tile[1:3], (tile[3], 0, 1))]
+    image.load_read = lambda size: next(pieces, b"")
+    try:
+        yield True
+    finally:
+        del image.load_read
+        image.tile = [tile] if image.tile else []
+
+
+class _WebpDecoder:
+    """Stands in front of Pillow's, which fills and copies a canvas for each frame."""
+
+    def __init__(
+        self, theirs: Any, data: bytes, size: tuple[int, int], on_decode: Callable[[], None]
+    ) -> None:
+        self._theirs = theirs
+        self._data = data
+        self._size = size
+        self._on_decode = on_decode
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_theirs"), name)
+
+    def get_next(self) -> Any:
+        if (pixels := codecs.decode(self._data, self._size)) is None:
+            return self._theirs.get_next()
+        self._on_decode()
+        return pixels.data, 0  # And its time.
+
+
+def supply_webp(image: Image.Image, on_decode: Callable[[], None]) -> None:
+    """For an image that has just been opened. Our codec will decode it, if it can."""
+    theirs = vars(image).get(pillow_names.WEBP_DECODER)
+    if image.format != "WEBP" or type(theirs).__name__ != "WebPAnimDecoder":
+        return
+    data = _contents(image)
+    if codecs.peek(data) == (*image.size, len(image.mode)):
+        vars(image)[pillow_names.WEBP_DECODER] = _WebpDecoder(theirs, data, image.size, on_decode)

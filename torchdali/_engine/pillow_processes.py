@@ -1,0 +1,166 @@
+"""Processes for Pillow, once it has so much to decode that threads would wait for the GIL.
+
+Some of its decoders hold the GIL throughout, and it parses every header in Python. The processes
+are forked, so they have the user's plugins and patches, as the stock loader's workers do.
+"""
+
+import contextlib
+import gc
+import os
+import pickle
+import queue
+import signal
+import socket
+import struct
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from typing import NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageFile
+
+from torchdali._io.sources import Source
+
+HasRoom = Callable[[int], bool]
+Pixels = NDArray[np.uint8]
+
+# Forking stalls the caller, so it waits until Pillow has used this much CPU time, at this rate.
+_LEAST_SECONDS = 0.5
+_LEAST_CORES = 0.25
+_ASKS_FOR_ROOM, _DONE, _FAILED = range(3)
+_REPLY = struct.Struct("4q")  # One of those, and a number of pixels or a shape.
+
+
+class PillowProcesses:
+    """One for each of Pillow's threads, which waits for it. They end when this is dropped."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._created = time.monotonic()
+        self._seconds = 0.0
+        self._children: list[tuple[int, socket.socket]] = []
+        self._idle: queue.SimpleQueue[socket.socket] = queue.SimpleQueue()
+        self._has_started = False
+        weakref.finalize(self, _end, self._children, os.getpid())
+
+    def start_if_needed(self) -> None:
+        """In the user's thread: a fork can hang a BLAS call that another thread is making."""
+        least = max(_LEAST_SECONDS, _LEAST_CORES * (time.monotonic() - self._created))
+        if self._has_started or self._count == 1 or self._seconds < least:
+            return
+        self._has_started = True
+        with contextlib.suppress(OSError):  # Threads that get no process go on as before.
+            for _ in range(self._count):
+                self._fork()
+
+    def _fork(self) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            for end in ours, theirs:
+                end.setblocking(True)  # Whatever the default timeout.
+            if (pid := os.fork()) == 0:
+                _run_child(theirs)
+        self._children.append((pid, ours))
+        self._idle.put(ours)
+
+    def run(
+        self, decode: Callable[..., Pixels], source: Source, *how: object, has_room: HasRoom
+    ) -> Pixels:
+        """Gives `decode(source, *how, has_room)`.
+
+        A file that fails in a process is decoded again here, for the very error.
+        """
+        try:
+            channel = self._idle.get_nowait()
+        except queue.Empty:
+            return self._run_here(decode, source, *how, has_room)
+        answers: list[bool] = []
+
+        def claim_once(pixels: int) -> bool:
+            answers[:] = answers or [has_room(pixels)]
+            return answers[0]
+
+        settings = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
+        try:
+            pixels = _ask(channel, pickle.dumps((settings, decode, (source, *how))), claim_once)
+        except (EOFError, ConnectionError):
+            raise OSError(f"cannot decode {source}: the process that decoded it died") from None
+        self._idle.put(channel)
+        return decode(source, *how, claim_once) if pixels is None else pixels
+
+    def _run_here(self, decode: Callable[..., Pixels], *arguments: object) -> Pixels:
+        start = time.thread_time()
+        pixels = decode(*arguments)
+        self._seconds += time.thread_time() - start
+        return pixels
+
+
+def _ask(channel: socket.socket, request: bytes, has_room: HasRoom) -> Pixels | None:
+    reply = bytearray(_REPLY.size)
+    while True:
+        channel.sendall(request, socket.MSG_NOSIGNAL)
+        _receive(channel, memoryview(reply))
+        kind, *numbers = _REPLY.unpack(reply)
+        if kind != _ASKS_FOR_ROOM:
+            break
+        request = pickle.dumps(has_room(numbers[0]))
+    if kind == _FAILED:
+        return None
+    pixels = np.empty(numbers, np.uint8)
+    _receive(channel, pixels.reshape(-1).data)
+    return pixels
+
+
+def _receive(channel: socket.socket, room: memoryview) -> None:
+    while room:
+        if not (count := channel.recv_into(room, 0, socket.MSG_WAITALL)):
+            raise EOFError
+        room = room[count:]
+
+
+def _run_child(channel: socket.socket) -> NoReturn:
+    try:
+        gc.freeze()  # The parent's garbage may hold tensors on the GPU, and descriptors.
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # They are the parent's.
+        # With no copy of the parent's end, this one closes when the parent dies.
+        os.closerange(3, channel.fileno())
+        os.closerange(channel.fileno() + 1, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+        # A new thread has none of the caller's modes.
+        thread = threading.Thread(target=_serve, args=(channel,))
+        thread.start()
+        thread.join()
+    finally:
+        os._exit(0)
+
+
+def _serve(channel: socket.socket) -> None:
+    def has_room(pixels: int) -> bool:
+        channel.sendall(_REPLY.pack(_ASKS_FOR_ROOM, pixels, 0, 0))
+        return bool(pickle.load(requests))
+
+    with contextlib.suppress(EOFError, ConnectionError), channel.makefile("rb") as requests:
+        while True:
+            settings, decode, arguments = pickle.load(requests)
+            Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = settings
+            try:
+                pixels = decode(*arguments, has_room)
+            except Exception:
+                channel.sendall(_REPLY.pack(_FAILED, 0, 0, 0))
+            else:
+                channel.sendall(_REPLY.pack(_DONE, *pixels.shape))
+                channel.sendall(pixels.reshape(-1).data)
+
+
+def _end(children: list[tuple[int, socket.socket]], owner: int) -> None:
+    if os.getpid() != owner:
+        return
+    for pid, _ in children:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    for pid, channel in children:
+        with contextlib.suppress(ChildProcessError):  # The program may ignore SIGCHLD.
+            os.waitpid(pid, 0)
+        channel.close()
