@@ -12,7 +12,7 @@ from support.writers.images import write_folder
 from torchdali._engine import job
 from torchdali._engine.context import Context
 
-pytest_plugins = ["support.libraries"]
+pytest_plugins = ["support.libraries", "support.servers.fixtures"]
 
 GPU = pytest.param("cuda", marks=pytest.mark.gpu)
 

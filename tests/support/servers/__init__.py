@@ -1,0 +1,1 @@
+"""Servers that tests start on the loopback address."""
