@@ -18,11 +18,15 @@ def raise_read_error(path: str, status: int, error_number: int) -> NoReturn:
         error = OSError(error_number, os.strerror(error_number), path)  # It picks the subclass.
     else:
         error = OSError(f"cannot decode {path}: not a regular file")
-    setattr(error, _ATTRIBUTE, ReadStatus(status))
     try:
-        raise error
+        raise with_status(error, ReadStatus(status))
     finally:
         del error  # Its traceback holds this frame.
+
+
+def with_status(error: OSError, status: ReadStatus) -> OSError:
+    setattr(error, _ATTRIBUTE, status)
+    return error
 
 
 def status_of(error: BaseException) -> ReadStatus | None:

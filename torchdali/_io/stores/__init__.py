@@ -1,0 +1,1 @@
+"""Object stores. Their client runs in a process of its own, the fetcher, as it cannot be forked."""
