@@ -180,6 +180,31 @@ def test_a_state_that_does_not_fit_starts_a_new_epoch(change, dataset, tmp_path)
     assert (ours.seen, ours.validated) == (stock.seen, stock.validated)
 
 
+@pytest.mark.parametrize("workers", [0, 2])
+def test_an_iterable_dataset_resumes_though_the_trainer_fetches_ahead(workers, tmp_path):
+    class Stream(torch.utils.data.IterableDataset):
+        place = 0
+
+        def __iter__(self):
+            worker = getattr(torch.utils.data.get_worker_info(), "id", 0)
+            while self.place < 7:
+                self.place += 1
+                yield torch.zeros(1), 10 * worker + self.place
+            self.place = 0
+
+        def state_dict(self):
+            return {"place": self.place}
+
+        def load_state_dict(self, state):
+            self.place = state["place"]
+
+    def make():
+        return torchdali.DataLoader(Stream(), 2, num_workers=workers, route="stock", device="cpu")
+
+    unbroken = fit(make, callbacks=[Saver(tmp_path / "saved.ckpt", 2)], max_epochs=2)
+    assert fit(make, 1, tmp_path / "saved.ckpt", max_epochs=2).seen == unbroken.seen[2:]
+
+
 class Forgetful(torch.utils.data.DataLoader):
     def state_dict(self):
         return {}

@@ -1,6 +1,5 @@
 """state_dict and load_state_dict."""
 
-import io
 import itertools
 import random
 
@@ -8,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 import torchvision.transforms as v1
-from support.oracles.loading import labels_of, numbered
+from support.oracles.loading import labels_of, numbered, through_a_file
 from support.writers.images import assert_identical
 from torch.utils.data import DistributedSampler, IterableDataset, WeightedRandomSampler
 
@@ -55,12 +54,6 @@ def seed_everything(seed):
     random.seed(seed)
     np.random.seed(seed)
     torch.manual_seed(seed)
-
-
-def through_a_file(state):
-    file = io.BytesIO()
-    torch.save(state, file)
-    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
 
 
 def epochs(loader, first, last):
@@ -162,13 +155,13 @@ def test_what_cannot_resume_within_an_epoch_says_so(dataset):
 
 
 def test_states_that_do_not_fit_are_refused_and_change_nothing(dataset):
-    loader, other = DataLoader(dataset, 4), DataLoader(dataset, 5)
+    loader, other = DataLoader(dataset, 4), DataLoader(dataset, 4, shard="equal")
     next(iter(loader))
     state = loader.state_dict()
-    assert state["version"] == 2
+    assert state["version"] == 3
     for wrong, message in [
-        (state, "the state's batch_size is 4, and this loader's is 5"),
-        ({**state, "version": 3}, "format version 3"),
+        (state, "the state's shard is None, and this loader's is 'equal'"),
+        ({**state, "version": 4}, "format version 4"),
         ({**state, "epoch": {"number": 1}}, "incomplete"),
         ({"epoch": 3}, "not the state of"),
     ]:

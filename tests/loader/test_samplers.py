@@ -1,7 +1,6 @@
 """The user's own samplers: their order is the stock loader's, and it survives a resume."""
 
 import collections
-import io
 import itertools
 import random
 import time
@@ -10,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 import torchvision.transforms as v1
-from support.oracles.loading import labels_of, numbered
+from support.oracles.loading import labels_of, numbered, through_a_file
 from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler
 from torch.utils.data.datapipes.iter import IterableWrapper
 
@@ -190,12 +189,6 @@ SAMPLERS = {
 
 def seed_everything(seed):
     random.seed(seed), np.random.seed(seed), torch.manual_seed(seed)
-
-
-def through_a_file(state):
-    file = io.BytesIO()
-    torch.save(state, file)
-    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
 
 
 def train(loader, count):

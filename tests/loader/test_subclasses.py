@@ -136,7 +136,7 @@ def test_an_unedited_script_is_not_failed_by_a_state(dataset):
     loader = injected.DataLoader(dataset, 4)
     next(iter(loader))
     for state in loader.state_dict(), {"other": 1}, {**loader.state_dict(), "version": 99}:
-        changed = injected.DataLoader(dataset, 5)
+        changed = injected.DataLoader(torch.utils.data.Subset(dataset, range(20)), 4)
         with pytest.warns(UserWarning, match="a new epoch will start"):
             changed.load_state_dict(state)
-        assert labels_of(changed) == list(range(23))
+        assert labels_of(changed) == list(range(20))

@@ -76,9 +76,13 @@ def default_store() -> "Store":
     return dist.distributed_c10d._get_default_store()
 
 
-def collectives_so_far() -> int:
-    """Counts the default process group's collectives. It is zero if the back end does not."""
-    group = dist.group.WORLD
-    if group is None or dist.get_backend() not in ("gloo", "nccl"):
+def collectives_so_far(group: "dist.ProcessGroup | None") -> int:
+    """Counts a process group's collectives, or the default one's. Zero if the back end does not."""
+    group = group or dist.group.WORLD
+    if (
+        group is None
+        or not dist.is_initialized()
+        or dist.get_backend(group) not in ("gloo", "nccl")
+    ):
         return 0
     return int(group._get_sequence_number_for_group())  # type: ignore[attr-defined]

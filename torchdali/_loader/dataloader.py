@@ -30,12 +30,14 @@ from torchdali._loader.routes.relay import Relay
 from torchdali._loader.routes.stock import StockEpoch
 from torchdali._loader.routes.traced import TracedEpoch
 from torchdali._loader.state import storing
+from torchdali._loader.state.groups import ShardLike
 from torchdali._loader.state.samplers import Samplers
 from torchdali._loader.state.sampling import Sampling
-from torchdali._loader.state.sharding import Shard, ShardMode, check_sharding, watch_set_epoch
+from torchdali._loader.state.sharding import Shard, check_sharding, watch_set_epoch
 from torchdali._loader.warning import warn
 
 _Sample = TypeVar("_Sample", covariant=True)
+_Attributes = Mapping[str, object]
 
 
 class DataLoader(torch.utils.data.DataLoader[_Sample]):
@@ -57,7 +59,8 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
             augmentation included. ``"stock"`` leaves all to torch's workers, without a warning.
         shard: Splits each epoch between the ranks of ``torch.distributed``, and reshuffles with no
             ``set_epoch``. ``"equal"`` pads, so that all take the same number of steps; ``"exact"``
-            gives every sample once.
+            gives every sample once. A process group or a dimension of a ``DeviceMesh`` splits
+            equally between its ranks, and ``("exact", group)`` exactly.
         on_error: For a file that cannot be read: ``"raise"``, ``"skip"`` it, or ``"replace"`` it
             with another sample. :meth:`report` names such files.
         cache: ``"ram"`` keeps the compressed files in memory, so that later epochs touch no disk.
@@ -80,7 +83,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         dtype: torch.dtype | None
         memory_format: torch.memory_format | None
         route: RouteName
-        shard: ShardMode | None
+        shard: ShardLike | None
         on_error: OnError
         cache: CacheMode | None
         cache_bytes: float | None
@@ -99,7 +102,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
     _file_cache: FileCache | None = None
     _relay: Relay | None = None  # That of persistent workers.
     _is_in_iter = False
-    _on_use: ClassVar[list[Callable[[], None]]] = []  # Called as a loader is built or iterated.
+    _on_use: ClassVar[list[Callable[[], None]]] = []  # As a loader is built, unpickled or iterated.
 
     def __init__(
         self,
@@ -125,7 +128,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         dtype: torch.dtype | None = None,
         memory_format: torch.memory_format | None = None,
         route: RouteName = "auto",
-        shard: ShardMode | None = None,
+        shard: "ShardLike | None" = None,
         on_error: OnError = "raise",
         cache: CacheMode | None = None,
         cache_bytes: float | None = None,
@@ -187,6 +190,14 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
                     del vars(self)[name]
             self._adopt(options)
 
+    def __setstate__(self, state: _Attributes | tuple[_Attributes, _Attributes]) -> None:
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
+        vars(self).update(attributes)
+        for name, value in slots.items():
+            setattr(self, name, value)
+        for callback in self._on_use:
+            callback()
+
     def __init_subclass__(cls, **keywords: object) -> None:
         super().__init_subclass__(**keywords)
         if subclasses.is_stateful(cls):
@@ -221,7 +232,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         return self._choice is not None and self._choice.own_draws
 
     def __len__(self) -> int:
-        shard = self._options.shard
+        shard = self._options.sharding
         return super().__len__() if shard is None else len(Shard(self, shard))
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
@@ -250,10 +261,12 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
 
     def state_dict(self) -> dict[str, Any]:
         """The progress of the latest epoch, as data that loads with ``weights_only=True``."""
-        return storing.save(self, self._options.shard, self._sampling)
+        return storing.save(self, self._options.sharding, self._sampling)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Makes the next ``iter()`` give the rest of the stored epoch, or else the next epoch.
+
+        The world size and the batch size may differ from the stored ones.
 
         This also sets torch's CPU generator, Python's and numpy's to their stored states, since the
         order of later epochs is drawn from them.
@@ -263,7 +276,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         strict = self._strict_state and trainer is None
         rank_check = self._sampling.rank_check
         try:
-            self._sampling = storing.load(self, self._options.shard, state_dict, strict, trainer)
+            self._sampling = storing.load(self, self._options.sharding, state_dict, strict, trainer)
         except storing.StateDoesNotFit as error:
             if strict:
                 raise
@@ -278,7 +291,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
     def _check_arguments(self, options: Options) -> None:
         for callback in self._on_use:
             callback()
-        check_sharding(self, options.shard)
+        check_sharding(self, options.sharding)
         if options.shard is not None and subclasses.is_stateful(type(self)):
             raise ValueError("a StatefulDataLoader cannot take shard; give it a DistributedSampler")
         is_iterable = isinstance(self.dataset, torch.utils.data.IterableDataset)
@@ -319,7 +332,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
             cache=self._file_cache,
         )
         keeps_workers = self.persistent_workers and (origin.by_iter or previous is not None)
-        order = self._sampling.begin(self, options.shard, True, keeps_workers)
+        order = self._sampling.begin(self, options.sharding, True, keeps_workers)
         writer = RecipeWriter(compiled, delivery, order)
         run = CompiledEpoch(self, order, writer, device, self._stats)
         if self.persistent_workers and origin.by_iter:
@@ -337,12 +350,18 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         own_iterator = origin.build is not None and not origin.keeps_state
         # A subclass's own iterator may look into batches, so by default it gets them as they are.
         counts = traces or not own_iterator or options.on_error != "raise"
-        if relay is None or not relay.serves(traces, counts, options):
+        if (
+            relay is None
+            or not relay.serves(traces, counts, options)
+            or self._sampling.loads_streams
+        ):
             relay, kept = Relay(self, traces, counts, options), None
         if origin.keeps_state or isinstance(self.dataset, torch.utils.data.IterDataPipe):
             order = self._sampling.begin_without_draws(self)
         else:
-            order = self._sampling.begin(self, options.shard, self.num_workers > 0, keeps_workers)
+            order = self._sampling.begin(
+                self, options.sharding, self.num_workers > 0, keeps_workers
+            )
         order.progress.in_order = self.in_order or self.num_workers == 0
         start = functools.partial(relay.start, self, order, kept, origin.build, keeps_workers)
         shared = self, relay, start, order, options.format, device, self._stats

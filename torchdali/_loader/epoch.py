@@ -114,6 +114,7 @@ class Epoch:
             try:
                 turn = self._run.take()
             except StopIteration:
+                self._sampling.has_stopped |= self._sampling.latest is order.progress
                 if check is not None:
                     check.end()
                 self._losses.end()

@@ -13,7 +13,7 @@ from torchdali._engine.devices import DeviceLike, parse_device
 from torchdali._loader.errors.bad_samples import OnError
 from torchdali._loader.routes.caching import CacheMode, check_caching
 from torchdali._loader.routes.formats import ImageFormat
-from torchdali._loader.state.sharding import ShardMode
+from torchdali._loader.state.groups import Sharding, ShardLike
 from torchdali._loader.subclasses import codes_of, users_classes
 
 RouteName = Literal["auto", "compiled", "traced", "stock"]
@@ -30,7 +30,7 @@ class Options:
     dtype: torch.dtype | None = None
     memory_format: torch.memory_format | None = None
     route: RouteName = "auto"
-    shard: ShardMode | None = None
+    shard: "ShardLike | None" = None
     on_error: OnError = "raise"
     cache: CacheMode | None = None
     cache_bytes: float | None = None
@@ -42,7 +42,7 @@ class Options:
         parse_device(self.device)
         ImageFormat(self.dtype, self.memory_format)
         _check_choice("route", self.route, get_args(RouteName))
-        _check_choice("shard", self.shard, (None, *get_args(ShardMode)))
+        Sharding.parse(self.shard)
         _check_choice("on_error", self.on_error, get_args(OnError))
         check_caching(self.cache, self.cache_bytes)
         for name in "trace_arrays", "exact":
@@ -57,6 +57,10 @@ class Options:
     @property
     def format(self) -> ImageFormat:
         return ImageFormat(self.dtype, self.memory_format)
+
+    @property
+    def sharding(self) -> Sharding | None:
+        return Sharding.parse(self.shard)
 
     def as_dict(self) -> dict[str, object]:
         return dict(vars(self))

@@ -1,5 +1,6 @@
 """Loaders to compare."""
 
+import io
 import os
 import subprocess
 import sys
@@ -71,6 +72,12 @@ def numbered(root, transform):
 
 def labels_of(batches):
     return [label for _, labels in batches for label in labels.tolist()]
+
+
+def through_a_file(state):
+    file = io.BytesIO()
+    torch.save(state, file)
+    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
 
 
 def environment_for(device):

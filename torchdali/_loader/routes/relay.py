@@ -23,6 +23,7 @@ from torchdali._loader.errors.bad_samples import (
 from torchdali._loader.options import Options
 from torchdali._loader.routes.sample_count import samples_in
 from torchdali._loader.state.sampling import Order
+from torchdali._loader.state.streams import Filler, Place, ResumableDataset
 from torchdali._tracing.collating import TracingCollate
 from torchdali._tracing.hooks.counting import OpenCounter
 
@@ -40,9 +41,12 @@ class Counted:
     samples: int
     lost: tuple[BadSample, ...] = ()
     opened: Counter[str] | None = None  # Images by library. A traced batch has its own count.
+    place: Place | None = None  # That of an iterable dataset, after this batch.
+    is_filler: bool = False
 
     def __reduce__(self) -> tuple[type["Counted"], tuple[object, ...]]:
-        return Counted, (self.batch, self.samples, self.lost, self.opened or None)
+        opened = self.opened or None
+        return Counted, (self.batch, self.samples, self.lost, opened, self.place, self.is_filler)
 
     def pin_memory(self) -> "Counted":
         """Keeps torch's pinning thread out of the other fields."""
@@ -56,8 +60,11 @@ class _CountingCollate:
     collate: Callable[[Any], object]
     batched: bool
     counter: OpenCounter | None
+    stream: ResumableDataset | None
 
     def __call__(self, samples: Any) -> Counted:
+        if self.stream is not None and type(samples[0] if self.batched else samples) is Filler:
+            return Counted(None, 0, is_filler=True)
         lost: tuple[BadSample, ...] = ()
         if isinstance(samples, Fetched):
             samples, count, lost = samples.samples, samples.size, tuple(samples.lost)
@@ -67,7 +74,8 @@ class _CountingCollate:
         else:
             count = len(samples) if self.batched and type(samples) is list else samples_in(samples)
         batch = self.collate(samples)
-        return Counted(batch, count, lost, self.counter.take() if self.counter else None)
+        place = None if self.stream is None else self.stream.place()
+        return Counted(batch, count, lost, self.counter.take() if self.counter else None, place)
 
 
 @dataclass(frozen=True)
@@ -127,24 +135,32 @@ class Relay:
         inner = copy.copy(loader) if build else _plain_copy(loader)
         changes = {"_iterator": kept, "generator": order.worker_generator}
         # The loader refuses plain assignments to some of these.
-        vars(inner).update(self._changes(loader, order), **changes)
-        if keeps_workers and kept is None and order.indices is None and build is None:
+        vars(inner).update(self._changes(loader, order, build is None), **changes)
+        draws_itself = order.indices is None and order.loaded_streams is None
+        if keeps_workers and kept is None and draws_itself and build is None:
             # New workers would draw more seeds than those of the unbroken run do in this epoch.
             inner.generator = torch.Generator()
             start_iterator(inner)
             inner.generator = order.worker_generator
         return start_iterator(inner, build)
 
-    def _changes(self, loader: DataLoader[object], order: Order) -> dict[str, object]:
+    def _changes(
+        self, loader: DataLoader[object], order: Order, is_torchs: bool
+    ) -> dict[str, object]:
         batched, start_worker = loader._auto_collation, loader.worker_init_fn
         changes: dict[str, object] = {}
+        stream = None
+        if order.progress.streams is not None and self.counts and is_torchs:
+            stream = changes["dataset"] = ResumableDataset(loader, order.loaded_streams)
         if self.counts:
             collate = self.tracing or loader.collate_fn
-            changes["collate_fn"] = _CountingCollate(collate, batched, self._counter)
+            changes["collate_fn"] = _CountingCollate(collate, batched, self._counter, stream)
         if self.tracing is not None:
             start_worker = self.tracing.start_worker
         elif self._counter is not None:
             start_worker = _CountingInit(start_worker, self._counter)
+        if stream is not None:
+            start_worker = ShowUsersDataset(start_worker)
         indices = None if isinstance(loader.dataset, IterableDataset) else order.indices
         if self._on_error != "raise":
             drawable = bad_samples.drawable_samples(loader) if self._on_error == "replace" else 0

@@ -13,6 +13,7 @@ from torchdali._loader.report import LoaderStats
 from torchdali._loader.routes.formats import ImageFormat, looks_like_images
 from torchdali._loader.routes.relay import Counted, Relay
 from torchdali._loader.routes.sample_count import samples_in
+from torchdali._loader.state import randomness
 from torchdali._loader.state.sampling import Order
 from torchdali._loader.warning import warn
 from torchdali._runtime.nested import map_tensors
@@ -79,7 +80,8 @@ class StockEpoch:
 
     def _take_turn(self) -> Counted:
         try:
-            counted = self._next_counted()
+            while (counted := self._next_counted()).is_filler:
+                pass
         except StopIteration:
             self.order.progress.finished = True
             raise
@@ -87,16 +89,26 @@ class StockEpoch:
             if not is_timeout(error):  # That batch is still to come.
                 self.order.progress.delivered += 1
             raise
-        self.order.progress.delivered += 1
+        progress = self.order.progress
+        progress.delivered += 1
+        if counted.place is not None and progress.streams is not None:
+            progress.streams = progress.streams.after(counted.place)
         return counted
 
     def _next_counted(self) -> Counted:
         if self._has_workers:
             batch = next_batch(self.iterator)
         else:
-            with self.relay.hooked():
+            with self._draws(), self.relay.hooked():
                 batch = next_batch(self.iterator)
         return batch if self.relay.counts else Counted(batch, samples_in(batch))
+
+    def _draws(self) -> contextlib.AbstractContextManager[None]:
+        """Without workers the dataset would use this process's generators, unlike its peers'."""
+        progress = self.order.progress
+        if progress.group_rank is None:
+            return contextlib.nullcontext()
+        return randomness.seeded(randomness.mix(progress.seed_for_this_rank(), progress.delivered))
 
     def _bring(self, batch: Any) -> Any:
         if self._copy_stream is None:

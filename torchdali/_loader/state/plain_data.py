@@ -33,6 +33,8 @@ def to_plain(value: object) -> object:
         return {_TAG: "array", "dtype": value.dtype.str, "shape": value.shape, "data": data}
     if isinstance(value, Mapping):
         return _mapping_to_plain(value)
+    if type(value) is set:
+        return {_TAG: "set", "data": to_plain(list(value))}
     if type(value) is deque:
         return {_TAG: "deque", "data": to_plain(list(value)), "maxlen": value.maxlen}
     if isinstance(value, list | tuple) and type(value) in (list, tuple):
@@ -68,6 +70,8 @@ def from_plain(value: object) -> object:
         return value
     if _TAG not in value:
         return {key: from_plain(item) for key, item in value.items()}
+    if value[_TAG] == "set":
+        return set(from_plain(value["data"]))  # type: ignore[call-overload]
     if value[_TAG] == "deque":
         return deque(from_plain(value["data"]), value["maxlen"])  # type: ignore[call-overload]
     if value[_TAG] in ("Counter", "OrderedDict", "defaultdict"):

@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from torchdali._loader.state import randomness, ranks, sampler_state
+from torchdali._loader.state.dealing import Stretch
 from torchdali._loader.state.draw_watch import DrawWatch
 from torchdali._loader.state.plain_data import NotPlain, to_plain
 from torchdali._loader.state.randomness import States
 from torchdali._loader.state.sampler_state import SamplerState
 from torchdali._loader.state.samplers import Samplers, attributes_of
+from torchdali._loader.state.streams import Streams
 
 MOST_NOTED_DRAWS = 8192  # Each takes about 5 KB of the stored state.
 
@@ -38,9 +40,15 @@ class Progress:
     delivered: int = 0
     in_order: bool = True  # Otherwise the delivered batches are not simply the first ones.
     finished: bool = False
+    # The parts that ran with another world size or batch size. `delivered` counts their batches.
+    earlier: tuple[Stretch, ...] = ()
+    dealt_checksum: int | None = None  # Of the order that `shard` deals, on any rank.
+    group_rank: int | None = None  # With a group as `shard`.
+    streams: Streams | None = None  # With an iterable dataset.
 
     def seed_for_this_rank(self) -> int:
-        return randomness.mix(self.base_seed, self.epochs_kept, ranks.rank())
+        rank = ranks.rank() if self.group_rank is None else self.group_rank
+        return randomness.mix(self.base_seed, self.epochs_kept, rank)
 
 
 @contextlib.contextmanager

@@ -28,13 +28,13 @@ def mix(*numbers: int) -> int:
     return int(np.random.SeedSequence(numbers).generate_state(1, np.uint64)[0]) >> 1
 
 
+def _global_generators() -> dict[str, Generator]:
+    return {"python": random, "numpy": np.random, "torch": torch.default_generator}
+
+
 def common_generators(samplers: Samplers) -> dict[str, Generator]:
     """The global generators, and the `generator` of the loader and of each sampler."""
-    found: dict[str, Generator] = {
-        "python": random,
-        "numpy": np.random,
-        "torch": torch.default_generator,
-    }
+    found = _global_generators()
     owners = {f"sampler {depth}": sampler for depth, sampler in enumerate(samplers.chain)}
     for name, owner in {"loader": samplers, **owners}.items():
         if isinstance(generator := getattr(owner, "generator", None), torch.Generator):
@@ -171,11 +171,24 @@ def _bit_generator(state: Mapping[str, object]) -> np.random.BitGenerator:
 
 
 def seed_common(samplers: Samplers, seed: int) -> None:
+    _seed(common_generators(samplers), seed)
+
+
+def _seed(generators: Generators, seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed % 2**32)
-    for generator in common_generators(samplers).values():
+    for generator in generators.values():
         if isinstance(generator, torch.Generator):
             generator.manual_seed(seed)
+
+
+@contextlib.contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seeds the global generators for a while."""
+    generators = _global_generators()
+    with preserved(generators):
+        _seed(generators, seed)
+        yield
 
 
 @contextlib.contextmanager

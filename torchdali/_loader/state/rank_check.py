@@ -1,15 +1,15 @@
 """Finds ranks whose shards come from different orders or epochs.
 
-Each rank leaves a note for every epoch in the process group's store, and compares it with its two
-neighbours'. A collective call would hang, or pair up with one of the training step's, in the very
-case that this is to report.
+Each rank leaves a note for every epoch in the process group's store, and compares it with those of
+its two neighbours in the group. A collective call would hang, or pair up with one of the training
+step's, in the very case that this is to report.
 """
 
 import contextlib
-import itertools
 import json
-import os
 import time
+import zlib
+from collections import Counter
 from typing import NamedTuple
 
 import torch.distributed as dist
@@ -21,8 +21,11 @@ _WAIT_SECONDS = 3.0  # A rank that comes later is compared during the epoch.
 _POLL_SECONDS = 0.002
 _SECONDS_BETWEEN_LOOKS = 0.5
 _ADVICE = "All ranks must call iter(), set_epoch and load_state_dict alike."
-# By whether they reshuffle. One rank alone may look into a loader that does not, at any time.
-_loader_numbers = {True: itertools.count(), False: itertools.count()}
+# By group, and by whether they reshuffle. One rank alone may look into a loader that does not.
+_loaders = Counter[str]()
+# torchrun's store outlives a restart, with the notes of the processes before. Its count of restarts
+# cannot tell those apart, as each node keeps its own.
+_OLDEST_NOTE = time.time()
 
 
 class _Start(NamedTuple):
@@ -37,12 +40,15 @@ class RankCheck:
     If all epochs have one order, their count does not matter, and only the first is compared.
     """
 
-    def __init__(self, reshuffles: bool) -> None:
-        self._reshuffles = reshuffles
-        restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")  # The store may outlive one.
-        self._prefix = f"torchdali/{restarts}/{reshuffles}/{next(_loader_numbers[reshuffles])}"
-        self._rank, size = dist.get_rank(), dist.get_world_size()
-        self._neighbours = {(self._rank - 1) % size, (self._rank + 1) % size}
+    def __init__(self, reshuffles: bool, group: "dist.ProcessGroup | None") -> None:
+        self._reshuffles, self._group = reshuffles, group
+        members = dist.get_process_group_ranks(group or dist.group.WORLD)
+        kind = f"{zlib.crc32(repr(members).encode())}/{reshuffles}"
+        _loaders[kind] += 1
+        self._prefix = f"torchdali/{kind}/{_loaders[kind]}"
+        self._rank = dist.get_rank()
+        place = members.index(self._rank)
+        self._neighbours = {members[place - 1], members[(place + 1) % len(members)]}
         self._count = 0
         self._start = _Start(0, None, 0)
         self._unseen: set[int] = set()
@@ -50,17 +56,19 @@ class RankCheck:
         self._next_look = 0.0
 
     @classmethod
-    def for_new_loader(cls, reshuffles: bool) -> "RankCheck | None":
-        return cls(reshuffles) if ranks.has_group() and dist.get_world_size() > 1 else None
+    def for_new_loader(
+        cls, reshuffles: bool, group: "dist.ProcessGroup | None"
+    ) -> "RankCheck | None":
+        is_needed = ranks.has_group() and dist.get_world_size(group) > 1
+        return cls(reshuffles, group) if is_needed else None
 
     def begin(self, epoch: int, checksum: int | None) -> None:
         if self._count and not self._reshuffles:
             return
         self._left_last_early = self._count > 0 and not self._ended
         self._count, self._ended = self._count + 1, False
-        self._start = _Start(
-            epoch if self._reshuffles else 0, checksum, torch_names.collectives_so_far()
-        )
+        collectives = torch_names.collectives_so_far(self._group)
+        self._start = _Start(epoch if self._reshuffles else 0, checksum, collectives)
         self._unseen = set(self._neighbours)
         self._write("start", json.dumps(self._start))
         self._compare(_WAIT_SECONDS)
@@ -93,7 +101,7 @@ class RankCheck:
             # In a loop that counts steps, a rank with a shorter share rightly goes on sooner.
             shared_epoch = later > self._start.collectives and self._has_ended(rank, self._count)
             # This rank has joined a step that the other took in its next epoch.
-            if later < torch_names.collectives_so_far() and not shared_epoch:
+            if later < torch_names.collectives_so_far(self._group) and not shared_epoch:
                 raise self._out_of_step(ahead=rank, behind=self._rank)
 
     def _compare(self, patience: float) -> None:
@@ -133,7 +141,7 @@ class RankCheck:
         with contextlib.suppress(dist.DistError):
             if ranks.has_group():
                 torch_names.default_store().set(
-                    f"{self._prefix}/{kind}/{self._count}/{self._rank}", note
+                    f"{self._prefix}/{kind}/{self._count}/{self._rank}", f"{time.time()} {note}"
                 )
 
     def _read(self, kind: str, count: int, rank: int) -> bytes | None:
@@ -141,5 +149,6 @@ class RankCheck:
         # The store ends with rank 0, which may have finished its share. Nothing is left to check.
         with contextlib.suppress(dist.DistError):
             if ranks.has_group() and torch_names.default_store().check([key]):
-                return bytes(torch_names.default_store().get(key))
+                written, _, note = bytes(torch_names.default_store().get(key)).partition(b" ")
+                return note if float(written) >= _OLDEST_NOTE else None
         return None

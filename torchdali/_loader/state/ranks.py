@@ -13,6 +13,10 @@ def rank() -> int:
     return dist.get_rank() if has_group() else int(os.environ.get("RANK", 0))
 
 
+def job_size() -> int:
+    return dist.get_world_size() if has_group() else int(os.environ.get("WORLD_SIZE", 1))
+
+
 def world_size() -> int:
     if has_group():
         return dist.get_world_size()

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import dataclass, field
 
 from torchdali._loader.state import randomness, sampler_state
+from torchdali._loader.state.dealing import Share, batches_in
 from torchdali._loader.state.progress import Progress, checksum_of, copy_of
 from torchdali._loader.state.samplers import Samplers
 
@@ -58,8 +59,10 @@ def _run(
     find_generators: Callable[[], randomness.Generators],
 ) -> None:
     checksum: int | None = None
-    count = 0
-    for call in range(progress.sampled):
+    left_out = result.source.left_out if isinstance(result.source, Share) else ()
+    count = batches_in(left_out)
+    result.position = sum(stretch.batch_size * stretch.batches for stretch in left_out)
+    for call in range(count, progress.sampled):
         if call in progress.states_at_call:
             randomness.restore(find_generators(), progress.states_at_call[call])
         try:

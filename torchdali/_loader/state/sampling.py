@@ -6,18 +6,25 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, IterableDataset
 
-from torchdali._loader.state import randomness, ranks, sampler_state, sharding
+from torchdali._loader.state import dealing, randomness, sampler_state, sharding
+from torchdali._loader.state.groups import Sharding
 from torchdali._loader.state.progress import NotedSampler, Progress, noting_changes
 from torchdali._loader.state.rank_check import RankCheck
 from torchdali._loader.state.resuming import replay
 from torchdali._loader.state.samplers import Samplers, length_of
-from torchdali._loader.state.sharding import Shard, ShardMode
+from torchdali._loader.state.sharding import Shard
+from torchdali._loader.state.streams import Streams
 from torchdali._loader.state.undo import Undo
 from torchdali._loader.warning import warn
 
 _END = object()
+_OTHER_ORDER = (
+    "the resumed epoch has another order than the stored one, so it may repeat and miss samples: "
+    "the sampler was changed, or has state that could not be restored. Give it state_dict and "
+    "load_state_dict methods."
+)
 
 
 @dataclass
@@ -32,6 +39,7 @@ class Order:
     first_position: int = 0  # The samples before it.
     behind: Sequence[object] = ()  # The last batches before it.
     rank_check: RankCheck | None = None
+    loaded_streams: Streams | None = None  # Where an iterable dataset's workers are to start.
 
     def __len__(self) -> int:
         return len(self.source)  # type: ignore[arg-type]
@@ -48,9 +56,11 @@ class Sampling:
     runs_to_the_end: bool = True
     is_loaded: bool = False  # From load_state_dict until the next batch.
     loaded_by_same_rank: bool = True
+    has_stopped: bool = False  # Whether the latest epoch has raised StopIteration.
     rank_check: RankCheck | None = None
     _length: int | None = None  # Of the latest epoch.
     _undo: Undo | None = None
+    _resumed_streams: Streams | None = None
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "rank_check": None, "_undo": None}
@@ -58,20 +68,32 @@ class Sampling:
     def begin(
         self,
         loader: DataLoader[object],
-        shard: ShardMode | None,
+        shard: Sharding | None,
         workers: bool,
         keeps_workers: bool,
     ) -> Order:
         """`workers` and `keeps_workers` say which of the stock loader's ways to imitate."""
         last = self._prepare(loader)
         if last is not None and self.is_loaded and not last.finished:
-            if (order := self._resume(loader, shard, last)) is not None:
+            if last.streams is not None:
+                order = self._resume_streams(loader, last, last.streams)
+            else:
+                order = self._resume(loader, shard, last)
+            if order is not None:
                 return order
         elif last is not None and not self.is_loaded and last.delivered == self._length:
             self.runs_to_the_end = last.finished
         order = self._start(loader, shard, workers, keeps_workers)
         self._length = length_of(order)
+        if isinstance(loader.dataset, IterableDataset):
+            self._start_streams(loader, order, last, keeps_workers or not workers)
         return order
+
+    @property
+    def loads_streams(self) -> bool:
+        """Whether the next epoch needs new workers, which take their places as they start."""
+        streams = self.latest.streams if self.is_loaded and self.latest is not None else None
+        return streams is not None and bool(streams.places)
 
     def begin_without_draws(self, loader: DataLoader[object]) -> Order:
         """For an epoch whose iterator runs the sampler and draws its seeds by itself."""
@@ -84,7 +106,7 @@ class Sampling:
         if self.is_loaded:
             # An iterator that was never used, as Lightning's may be, does not use up the state.
             self.rewind(samplers)
-        self._undo = Undo(self.latest, samplers)
+        self._undo, self.has_stopped = Undo(self.latest, samplers), False
         return self.latest
 
     def started(self, samplers: Samplers) -> None:
@@ -110,7 +132,7 @@ class Sampling:
     def _start(
         self,
         loader: DataLoader[object],
-        shard: ShardMode | None,
+        shard: Sharding | None,
         workers: bool,
         keeps_workers: bool,
     ) -> Order:
@@ -138,7 +160,7 @@ class Sampling:
         if shard is not None:
             note_start()
             with noting_changes(samplers, self.changing, whole_epoch=True):
-                source = self._deal(loader, shard, number)
+                source = self._deal(loader, shard, progress)
         indices, generator = start(), torch.Generator()
         if last is not None and keeps_workers:
             progress.base_seed, progress.epochs_kept = last.base_seed, last.epochs_kept + 1
@@ -148,25 +170,69 @@ class Sampling:
             progress.base_seed = _draw_seed(loader)
             if workers:
                 indices = start()  # The stock loader discards its first iterator.
+        if self._share_draws(progress, shard):
+            generator.manual_seed(progress.seed_for_this_rank())
         noted = NotedSampler(indices, progress, samplers, self.changing)
         noted.watch_iterators(held)
         return Order(noted, progress, source, generator, rank_check=self.rank_check)
 
-    def _agree_on_seed(self, loader: DataLoader[object], mode: ShardMode) -> None:
-        if self.shard_seed is None and Shard(loader, mode).needs_seed:
+    def _agree_on_seed(self, loader: DataLoader[object], shard: Sharding) -> None:
+        if self.shard_seed is None and (shard.group is not None or Shard(loader, shard).needs_seed):
             # Once, so that later epochs need no collective call.
-            self.shard_seed = ranks.from_first_rank(_draw_seed(loader))
+            self.shard_seed = shard.agree_on_seed(_draw_seed(loader), length_of(loader.dataset))
 
-    def _deal(self, loader: DataLoader[object], mode: ShardMode, epoch: int) -> Iterable[object]:
-        shard = Shard(loader, mode)
-        share = shard.deal(epoch, self.shard_seed or 0)
-        self.rank_check = self.rank_check or RankCheck.for_new_loader(shard.reshuffles)
+    def _share_draws(self, progress: Progress, shard: Sharding | None) -> bool:
+        """Gives ranks with the same place in their groups the same seed, whatever their own."""
+        progress.group_rank = None if shard is None or shard.group is None else shard.rank
+        if progress.group_rank is not None:
+            progress.base_seed = randomness.mix(self.shard_seed or 0, progress.number, 1)
+            progress.epochs_kept = 0
+        return progress.group_rank is not None
+
+    def _deal(
+        self, loader: DataLoader[object], split: Sharding, progress: Progress
+    ) -> Iterable[object]:
+        shard = Shard(loader, split)
+        share = shard.deal(progress.number, self.shard_seed or 0, progress.earlier)
+        progress.dealt_checksum = share.checksum
+        self.rank_check = self.rank_check or RankCheck.for_new_loader(shard.reshuffles, split.group)
         if self.rank_check is not None:
-            self.rank_check.begin(epoch, share.checksum)
+            self.rank_check.begin(progress.number, share.checksum)
         return share
 
+    def _start_streams(
+        self, loader: DataLoader[object], order: Order, last: Progress | None, same_copies: bool
+    ) -> None:
+        """With `same_copies`, the datasets that ran the last epoch run this one too."""
+        assert order.worker_generator is not None
+        streams = Streams(loader.num_workers, order.worker_generator.get_state())
+        if same_copies and last is not None and (old := last.streams) is not None:
+            if last.finished and not old.is_behind(loader.dataset):
+                streams = old.carried_over()
+            elif loader.num_workers:
+                streams = Streams(old.workers, old.generator_state)
+            # A dataset that had ended was not loaded for the empty rest of its epoch.
+            is_owed = old is self._resumed_streams and not old.workers and old.places[0].has_ended
+            if (self.is_loaded or is_owed) and streams.places:
+                order.worker_generator.set_state(streams.generator_state)
+                order.loaded_streams = streams
+        order.progress.streams = streams
+
+    def _resume_streams(
+        self, loader: DataLoader[object], stored: Progress, streams: Streams
+    ) -> Order | None:
+        if streams.is_behind(loader.dataset):
+            return None
+        streams.set_epoch_of(loader.dataset)
+        self._resumed_streams = streams
+        progress = self.latest = dataclasses.replace(stored)
+        generator = torch.Generator()
+        generator.set_state(streams.generator_state)
+        source = loader._index_sampler
+        return Order(None, progress, source, generator, loaded_streams=streams)
+
     def _resume(
-        self, loader: DataLoader[object], shard: ShardMode | None, stored: Progress
+        self, loader: DataLoader[object], shard: Sharding | None, stored: Progress
     ) -> Order | None:
         """Returns the epoch's order, or None if the epoch turns out to be over."""
         samplers = Samplers.of(loader)
@@ -175,25 +241,29 @@ class Sampling:
             changing = sorted(self.changing.union(progress.samplers_at_iter["changing"]))
             progress.samplers_at_iter = {**progress.samplers_at_iter, "changing": changing}
 
+        if shard is not None:
+            self._agree_on_seed(loader, shard)
+        self._share_draws(progress, shard)
+
         def make_source() -> Iterable[object]:
-            return (
-                loader._index_sampler if shard is None else self._deal(loader, shard, stored.number)
-            )
+            if shard is None:
+                return dealing.without_shard(loader, progress.earlier)
+            return self._deal(loader, shard, progress)
 
         # Under `shard`, the samplers of all ranks are in one state.
         is_ours = self.loaded_by_same_rank or shard is not None
         past = replay(samplers, make_source, progress, max(loader.num_workers, 1), is_ours)
-        if self.loaded_by_same_rank and not past.same_order:
-            warn(
-                "the resumed epoch has another order than the stored one, so it may repeat and "
-                "miss samples: the sampler was changed, or has state that could not be restored. "
-                "Give it state_dict and load_state_dict methods."
-            )
+        same_deal = stored.dealt_checksum in (None, progress.dealt_checksum)
+        if not same_deal or (self.loaded_by_same_rank and not past.same_order):
+            if progress.earlier:
+                raise ValueError(f"cannot resume with other sizes: {_OTHER_ORDER}")
+            warn(_OTHER_ORDER)
         rest = NotedSampler(past.indices, progress, samplers, self.changing)
         if not past.ahead:
-            if (upcoming := next(rest, _END)) is _END:
+            if (upcoming := next(rest, _END)) is not _END:
+                past.ahead.append(upcoming)
+            elif not _is_unfinished(loader, shard, progress):
                 return None
-            past.ahead.append(upcoming)
         self.latest = progress
         # New workers must not repeat the draws that the epoch's first batches had.
         generator = torch.Generator().manual_seed(
@@ -203,6 +273,14 @@ class Sampling:
         return Order(
             indices, progress, past.source, generator, past.position, past.behind, self.rank_check
         )
+
+
+def _is_unfinished(loader: DataLoader[object], shard: Sharding | None, progress: Progress) -> bool:
+    """Whether the job is still within the epoch, though this rank has no batch left in it."""
+    earlier = progress.earlier
+    if earlier and progress.delivered == dealing.batches_in(earlier):
+        return sharding.epoch_length(loader, shard, earlier) is not None
+    return sharding.others_have_more(loader, shard, earlier, progress.delivered)
 
 
 def _draw_seed(loader: DataLoader[object]) -> int:

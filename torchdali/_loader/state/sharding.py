@@ -1,12 +1,11 @@
 """The loader's `shard`: this rank's part of what the sampler gives."""
 
+import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator, Sized
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from typing import Any
 
 from torch.utils.data import (
-    BatchSampler,
     DataLoader,
     DistributedSampler,
     IterableDataset,
@@ -14,11 +13,12 @@ from torch.utils.data import (
     SequentialSampler,
 )
 
-from torchdali._loader.state import randomness, ranks, sampler_state
+from torchdali._loader.state import dealing, randomness, sampler_state
+from torchdali._loader.state.dealing import Batching, Dealer, SelfDealing, Share, Stretch
+from torchdali._loader.state.groups import Sharding
 from torchdali._loader.state.progress import checksum_of, copy_of
 from torchdali._loader.state.samplers import Samplers, length_of, samplers_of
 
-ShardMode = Literal["equal", "exact"]
 _MOST_COMPARED = 256
 _LEAST_DRAWN_AT_ONCE = 16384  # A sampler may never end, so it is drawn in parts.
 
@@ -43,48 +43,59 @@ def epoch_set_by_user(samplers: Samplers, otherwise: int) -> int:
     return otherwise
 
 
-def check_sharding(loader: DataLoader[Any], mode: ShardMode | None) -> None:
-    if mode is None:
+def check_sharding(loader: DataLoader[Any], sharding: Sharding | None) -> None:
+    if sharding is None:
         return
+    mode = sharding.mode
     if isinstance(loader.dataset, IterableDataset):
         raise ValueError(f"shard={mode!r} needs a map-style dataset; an iterable one shards itself")
     for sampler in samplers_of(loader):
         if mode == "exact" and getattr(sampler, "drop_last", False):
             raise ValueError("shard='exact' gives every sample once, which drop_last would not")
-        if not isinstance(sampler, DistributedSampler) and hasattr(sampler, "num_replicas"):
-            raise ValueError(f"shard={mode!r} would shard {type(sampler).__name__} a second time")
+        if not isinstance(sampler, DistributedSampler):
+            if hasattr(sampler, "num_replicas"):
+                name = type(sampler).__name__
+                raise ValueError(f"shard={mode!r} would shard {name} a second time")
+        elif sharding.group is not None and (
+            (sampler.rank, sampler.num_replicas) != (sharding.rank, sharding.world_size)
+        ):
+            raise ValueError(
+                f"shard's group makes this rank {sharding.rank} of {sharding.world_size}, but its "
+                f"{type(sampler).__name__} makes it {sampler.rank} of {sampler.num_replicas}. "
+                "Leave the sampler out; under Lightning, pass use_distributed_sampler=False."
+            )
 
 
-@dataclass(frozen=True)
-class Share:
-    """What one rank iterates in an epoch."""
+def epoch_length(
+    loader: DataLoader[Any], sharding: Sharding | None, earlier: Sequence[Stretch]
+) -> int | None:
+    if sharding is None:
+        return dealing.length_without_shard(loader, earlier)
+    shard = Shard(loader, sharding)
+    return shard.batches(earlier) if earlier else length_of(shard)
 
-    items: Iterable[object]
-    checksum: int | None  # The same on all ranks whose samplers agree.
-    length: int | None
 
-    def __iter__(self) -> Iterator[object]:
-        return iter(self.items)
-
-    def __len__(self) -> int:
-        if self.length is None:
-            raise TypeError("the sampler has no length")
-        return self.length
+def others_have_more(
+    loader: DataLoader[Any], sharding: Sharding | None, earlier: Sequence[Stretch], batches: int
+) -> bool:
+    """Whether a rank takes more batches than that. Rank 0 is never among the shorter ones."""
+    if sharding is None or sharding.mode != "exact":
+        return False
+    return batches < (Shard(loader, sharding).batches(earlier, rank=0) or 0)
 
 
 class Shard:
     """Samples are dealt in turn, as DistributedSampler deals them; a custom batch sampler's
     batches are dealt whole."""
 
-    def __init__(self, loader: DataLoader[Any], mode: ShardMode) -> None:
-        check_sharding(loader, mode)
-        self._mode = mode
+    def __init__(self, loader: DataLoader[Any], sharding: Sharding) -> None:
+        check_sharding(loader, sharding)
+        self._sharding, self._mode = sharding, sharding.mode
         self._samplers = Samplers.of(loader)
         samplers = self._samplers.chain
-        outer: Any = samplers[0]
-        self._outer = outer
-        self._rebatches = type(loader.batch_sampler) is BatchSampler
-        self._dealt: Any = outer.sampler if self._rebatches else outer
+        self._outer: Any = samplers[0]
+        self._batching = Batching(loader)
+        self._dealt = self._batching.sampler
         # Lightning puts one in when it rebuilds a loader, and then the dealing is done.
         self._distributed = next((s for s in samplers if isinstance(s, DistributedSampler)), None)
 
@@ -100,29 +111,65 @@ class Shard:
             return self._dealt.shuffle
         return self.needs_seed or self._distributed is not None
 
-    def __len__(self) -> int:
+    @property
+    def _dealer(self) -> Dealer | None:
+        """None if the dealing is done by a sampler whose way we do not know."""
         if self._distributed is None:
-            share = self._share(len(self._dealt), ranks.rank(), ranks.world_size())
-        elif self._mode == "exact":
-            return self._exact_length(self._distributed)
-        else:
-            return len(self._outer)
-        return len(self._batched(range(share)))
+            sharding = self._sharding
+            return Dealer(self._batching, sharding.rank, sharding.world_size, self._mode)
+        if dealing.deals_like_torch(self._dealt):
+            return dealing.dealer_of(self._batching, exact=self._mode == "exact")
+        return None
 
-    def deal(self, epoch: int, seed: int) -> Share:
+    def __len__(self) -> int:
+        if (sampler := self._distributed) is None:
+            assert self._dealer is not None
+            return self._dealer.batches(len(self._dealt), ())
+        if self._mode == "equal":
+            return len(self._outer)
+        if self._dealt is sampler:
+            return self._batching.count(len(sampler) - self._is_padded(sampler))
+        return sum(1 for _ in self.deal(epoch=0, seed=0))
+
+    def batches(self, earlier: Sequence[Stretch], rank: int | None = None) -> int | None:
+        """The length of this or another rank's epoch, if it can be told without running it."""
+        dealer, count = self._dealer, dealing.samples_in_epoch(self._batching)
+        if dealer is None or count is None:
+            return None
+        dealer = dealer if rank is None else dataclasses.replace(dealer, rank=rank)
+        return dealer.batches(count, earlier)
+
+    def deal(self, epoch: int, seed: int, earlier: Sequence[Stretch] = ()) -> Share:
         """All ranks must give the same arguments."""
-        parts = self._parts(epoch, randomness.mix(seed, epoch))
-        first, is_whole = next(parts)
-        if self._distributed is None:
-            checksum = checksum_of(first[:: len(first) // _MOST_COMPARED + 1], len(first))
-            items = self._take_turns(first, is_whole, parts)
+        seed, dealer = randomness.mix(seed, epoch), self._dealer
+        if (sampler := self._distributed) is not None:
+            if earlier and dealer is not None:
+                share = dealer.deal_list(self._whole_order(sampler, epoch), earlier)
+            else:
+                share = self._without_padding(self._parts(epoch, seed), sampler)
+            count = length_of(getattr(sampler, "dataset", sampler)) or 0
+            checksum = checksum_of([count, sampler.shuffle, sampler.seed % 2**62])
+            return dataclasses.replace(share, checksum=checksum)
+        assert dealer is not None
+        if isinstance(self._dealt, SelfDealing):
+            checksum = checksum_of([seed, *self._dealt.fingerprint])
+            share = dealer.deal_by(self._dealt, seed, earlier)
         else:
-            sampler = self._distributed
-            checksum = checksum_of([len(sampler), sampler.shuffle, sampler.seed % 2**62])
-            items = self._without_padding(first, is_whole, parts, sampler)
-        rebatches = self._distributed is None or self._dealt is self._distributed
-        dealt = self._batched(items) if rebatches else items
-        return Share(dealt, checksum, len(dealt) if is_whole else None)  # type: ignore[arg-type]
+            parts = self._parts(epoch, seed)
+            first, is_whole = next(parts)
+            checksum = checksum_of(first[:: len(first) // _MOST_COMPARED + 1], len(first))
+            if is_whole:
+                share = dealer.deal_list(first, earlier)
+            else:
+                share = dealer.deal_parts(first, (part for part, _ in parts), earlier)
+        return dataclasses.replace(share, checksum=checksum)
+
+    def _whole_order(self, sampler: DistributedSampler[Any], epoch: int) -> list[Any]:
+        epochs = dict.fromkeys(sampler_state.epochs(self._samplers), epoch)
+        with sampler_state.at_epochs(self._samplers, epochs):
+            order = dealing.whole_order(sampler)
+        watch_set_epoch(self._samplers)
+        return order
 
     def _parts(self, epoch: int, seed: int) -> Iterator[tuple[list[Any], bool]]:
         """The whole order in parts, each with whether it is the last. Most orders have one."""
@@ -141,7 +188,7 @@ class Shard:
                     randomness.seed_common(samplers, seed)
                 randomness.restore(generators, states)
                 if items is None:
-                    items = iter(drawn) if self._rebatches else map(copy_of, drawn)
+                    items = iter(drawn) if self._batching.is_torchs else map(copy_of, drawn)
                 part = list(itertools.islice(items, size))
                 is_last = exact is not None or len(part) < size
                 states = {} if is_last else randomness.capture(generators)
@@ -150,56 +197,23 @@ class Shard:
             if is_last:
                 return
 
-    def _take_turns(
-        self, first: list[Any], is_whole: bool, later: Iterator[tuple[list[Any], bool]]
-    ) -> Iterable[Any]:
-        rank, world_size = ranks.rank(), ranks.world_size()
-        padding = first[:world_size] * world_size if self._mode == "equal" else []
-        if is_whole:
-            first += padding[: -len(first) % world_size]
-            return first if world_size == 1 else first[rank::world_size]
-
-        def whole_order() -> Iterator[Any]:
-            count = 0
-            for part, _ in itertools.chain([(first, False)], later):
-                count += len(part)
-                yield from part
-            yield from padding[: -count % world_size]
-
-        return itertools.islice(whole_order(), rank, None, world_size)
-
-    def _exact_length(self, sampler: DistributedSampler[Any]) -> int:
-        if self._dealt is sampler:
-            return len(self._batched(range(len(sampler) - self._is_padded(sampler))))
-        return sum(1 for _ in self.deal(epoch=0, seed=0))
-
     def _is_padded(self, sampler: DistributedSampler[Any]) -> bool:
         """A DistributedSampler pads a rank's share by one sample at most, the last."""
         assert isinstance(sampler.dataset, Sized)
-        return self._share(len(sampler.dataset), sampler.rank, sampler.num_replicas) < len(sampler)
-
-    def _share(self, count: int, rank: int, world_size: int) -> int:
-        return len(range(0 if self._mode == "equal" else rank, count, world_size))
-
-    def _batched(self, items: Iterable[Any]) -> Any:
-        """Batches are cut as they are needed."""
-        if not self._rebatches:
-            return items
-        return BatchSampler(items, self._outer.batch_size, self._outer.drop_last)
+        unpadded = range(sampler.rank, len(sampler.dataset), sampler.num_replicas)
+        return self._mode == "exact" and len(unpadded) < len(sampler)
 
     def _without_padding(
-        self,
-        items: list[Any],
-        is_whole: bool,
-        later: Iterator[tuple[list[Any], bool]],
-        sampler: DistributedSampler[Any],
-    ) -> Iterable[Any]:
+        self, parts: Iterator[tuple[list[Any], bool]], sampler: DistributedSampler[Any]
+    ) -> Share:
+        first, is_whole = next(parts)
+        items: Iterable[Any] = first
         if not is_whole:
             if self._mode == "exact":
                 raise ValueError("shard='exact' cannot remove the padding of an endless sampler")
-            return itertools.chain(items, itertools.chain.from_iterable(p for p, _ in later))
-        if not self._is_padded(sampler):
-            return items
-        if self._dealt is sampler or not self._samplers.is_batched or len(items[-1]) == 1:
-            return items[:-1]
-        return [*items[:-1], items[-1][:-1]]
+            items = itertools.chain(first, itertools.chain.from_iterable(p for p, _ in parts))
+        elif self._is_padded(sampler):
+            is_one = self._dealt is sampler or not self._samplers.is_batched or len(first[-1]) == 1
+            items = first[:-1] if is_one else [*first[:-1], first[-1][:-1]]
+        dealt = self._batching.cut(items) if self._dealt is sampler else items
+        return Share(dealt, len(dealt) if is_whole else None)  # type: ignore[arg-type]

@@ -1,31 +1,34 @@
 """The stored form of a loader's progress.
 
-Version 2 is the dictionary that `save` builds, with the fields of Progress and SamplerState. A
-change to any of them needs a new version, and a migration from every released one.
+Version 3 is the dictionary that `save` builds, with the fields of Progress, SamplerState, Stretch,
+Streams and Place. A change to any of them needs a new version, and a migration from every released
+one.
 """
 
 import copy
 import dataclasses
 import operator
+import re
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any
 
 import torch
 from torch.utils.data import DataLoader, IterableDataset
 
 from torchdali._compat.lightning import TrainerPlace
-from torchdali._loader.state import randomness, ranks, sampler_state, sharding
+from torchdali._loader.state import dealing, randomness, ranks, resizing, sampler_state, sharding
+from torchdali._loader.state.dealing import Stretch
+from torchdali._loader.state.groups import Sharding
 from torchdali._loader.state.plain_data import from_plain, to_plain
 from torchdali._loader.state.progress import Progress
 from torchdali._loader.state.sampler_state import SamplerState
-from torchdali._loader.state.samplers import Samplers, length_of
+from torchdali._loader.state.samplers import Samplers
 from torchdali._loader.state.sampling import Sampling
-from torchdali._loader.state.sharding import ShardMode
+from torchdali._loader.state.streams import Streams
 from torchdali._loader.warning import warn
 
 _FORMAT = "torchdali.DataLoader"
-_VERSION = 2
+_VERSION = 3
 _DAMAGE = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RuntimeError)
 
 
@@ -33,29 +36,19 @@ class StateDoesNotFit(ValueError):
     """The state is another class's, a later version's, or damaged."""
 
 
-def _shape(loader: DataLoader[object], shard: ShardMode | None) -> dict[str, object]:
-    """What must stay the same for a place within an epoch to keep its meaning."""
-
-    def first(name: str) -> int | None:
-        values = (getattr(sampler, name, None) for sampler in Samplers.of(loader).chain)
-        return next((int(value) for value in values if isinstance(value, Integral) and value), None)
-
-    return {
-        "dataset length": length_of(loader.dataset),
-        "batch_size": first("batch_size"),
-        "shard": shard,
-        "world size": ranks.world_size() if shard else first("num_replicas"),
-    }
-
-
-def save(loader: DataLoader[object], shard: ShardMode | None, sampling: Sampling) -> dict[str, Any]:
+def save(loader: DataLoader[object], shard: Sharding | None, sampling: Sampling) -> dict[str, Any]:
     latest, samplers = sampling.latest, Samplers.of(loader)
     iterable = isinstance(loader.dataset, IterableDataset)
     all_delivered = False
     if latest is not None:
         latest = dataclasses.replace(latest, states_at_call=dict(latest.states_at_call))
-        source = loader._index_sampler if shard is None else sharding.Shard(loader, shard)
-        all_delivered = not iterable and latest.delivered == length_of(source)
+        length = None if iterable else sharding.epoch_length(loader, shard, latest.earlier)
+        all_delivered = latest.delivered == length
+        may_be_within = all_delivered and sampling.runs_to_the_end and not sampling.has_stopped
+        if may_be_within and sharding.others_have_more(
+            loader, shard, latest.earlier, latest.delivered
+        ):
+            all_delivered = latest.finished = False
         # A trainer that counts its steps never asks for the batch after the last.
         latest.finished |= all_delivered and (latest.exhausted or not sampling.runs_to_the_end)
     is_over = latest is None or latest.finished or all_delivered
@@ -63,19 +56,33 @@ def save(loader: DataLoader[object], shard: ShardMode | None, sampling: Sampling
         "format": _FORMAT,
         "version": _VERSION,
         "rank": ranks.rank(),
-        "shape": {} if iterable else _shape(loader, shard),
+        "job size": ranks.job_size(),
+        "shape": {} if iterable else resizing.shape_of(loader, shard),
         "shard_seed": sampling.shard_seed,
         "random_states": randomness.capture(randomness.all_generators(samplers)),
         "samplers": sampler_state.capture(samplers, sampling.changing, with_containers=is_over),
         "all_delivered": all_delivered,
-        # The states inside are never changed, so a shallow copy is a snapshot.
-        "epoch": None if latest is None else vars(latest),
+        "epoch": None if latest is None else _epoch_to_stored(latest),
     }
+
+
+def _epoch_to_stored(latest: Progress) -> dict[str, object]:
+    # The states inside are never changed, so a shallow copy is a snapshot.
+    streams = latest.streams.to_stored() if latest.streams and latest.streams.places else None
+    return {**vars(latest), "earlier": list(map(list, latest.earlier)), "streams": streams}
+
+
+def _epoch_from_stored(stored: Mapping[str, Any]) -> Progress:
+    latest = Progress(**copy.deepcopy({**stored, "streams": None}))
+    latest.earlier = tuple(Stretch(*stretch) for stretch in latest.earlier)
+    if stored.get("streams") is not None:
+        latest.streams = Streams.from_stored(stored["streams"])
+    return latest
 
 
 def load(
     loader: DataLoader[object],
-    shard: ShardMode | None,
+    shard: Sharding | None,
     state: Mapping[str, Any],
     strict: bool,
     trainer: TrainerPlace | None,
@@ -92,7 +99,8 @@ def load(
     samplers = Samplers.of(loader)
     try:
         state = _from_version_1(state) if version == 1 else state
-        latest = None if state["epoch"] is None else Progress(**copy.deepcopy(state["epoch"]))
+        state = _from_version_2(state) if version <= 2 else state
+        latest = None if state["epoch"] is None else _epoch_from_stored(state["epoch"])
         same_rank = operator.index(state["rank"]) == ranks.rank()
         _check_values(samplers, latest, state)
     except _DAMAGE as error:
@@ -102,7 +110,11 @@ def load(
         if trainer is not None:
             _follow_trainer(latest, trainer)
         if not latest.finished:
-            _check_resumable(loader, shard, latest, state, strict)
+            _check_resumable(loader, shard, latest, state, strict, trainer)
+    elif latest and latest.streams and _misfit_of_streams(loader, latest.streams, state, strict):
+        latest.streams = None
+    if latest is not None and not same_rank:
+        latest.first_checksum = latest.checksum = None  # They are of the other rank's batches.
     is_over = latest is None or latest.finished
     # Often only the first rank's state is stored, and its generators are not the other ranks'.
     if same_rank or shard is not None:
@@ -124,18 +136,19 @@ def load(
         changing=set(state["samplers"]["changing"]),
         is_loaded=True,
         loaded_by_same_rank=same_rank,
+        has_stopped=is_over,
     )
 
 
 def _restore_samplers(
-    loader: DataLoader[object], shard: ShardMode | None, state: Mapping[str, Any], is_over: bool
+    loader: DataLoader[object], shard: Sharding | None, state: Mapping[str, Any], is_over: bool
 ) -> list[str]:
     """Returns what could not be restored. Within an epoch, its replay does most of this."""
     samplers = Samplers.of(loader)
     own: SamplerState = state["samplers"]
     lost = list(own["lost"]) if is_over else []
     if is_over:
-        if own["containers"] and state["shape"] not in ({}, _shape(loader, shard)):
+        if own["containers"] and state["shape"] not in ({}, resizing.shape_of(loader, shard)):
             # A list of the old indices would leave the new samples out.
             lost += [f"{key} for this loader's sizes" for key in own["containers"]]
             own = {**own, "containers": {}}
@@ -187,21 +200,36 @@ def _from_version_1(state: Mapping[str, Any]) -> dict[str, Any]:
     return {**state, **added, "random_states": flatten(state["random_states"]), "epoch": epoch}
 
 
+def _from_version_2(state: Mapping[str, Any]) -> dict[str, Any]:
+    """Migrates version 2, whose world size under `shard` ignored a DistributedSampler's."""
+    shape = {**state["shape"], "block order": None} if state["shape"] else {}
+    for key, value in state["samplers"]["scalars"].items():
+        if shape.get("shard") and re.fullmatch(r"sampler \d+\.num_replicas", key):
+            shape["world size"] = value
+    return {**state, "shape": shape, "job size": 1}
+
+
 def _check_values(samplers: Samplers, latest: Progress | None, state: Mapping[str, Any]) -> None:
     """Now, so that damage does not show in the middle of an epoch."""
     counts = [0 if state["shard_seed"] is None else state["shard_seed"]]
-    plain = [*state["shape"].values(), state["all_delivered"]]
+    plain = [*state["shape"].values(), state["all_delivered"], state["job size"]]
+    sizes = [state["shape"].get(name) for name in ("batch_size", "world size")]
+    sizes = [size for size in sizes if size is not None]
     all_states, sampler_states = [state["random_states"]], [state["samplers"]]
     if latest is not None:
         counts += latest.number, latest.base_seed, latest.epochs_kept
         counts += latest.sampled, latest.delivered, *latest.states_at_call
-        plain += latest.first_checksum, latest.checksum
+        sizes += [size for stretch in latest.earlier for size in stretch]
+        counts += latest.delivered - dealing.batches_in(latest.earlier), latest.group_rank or 0
+        counts += [dealing.samples_in(latest.earlier)]
+        plain += latest.first_checksum, latest.checksum, latest.dealt_checksum
         plain += latest.in_order, latest.finished, latest.exhausted
         plain += map(operator.index, latest.sampler_epochs.values())
         all_states += [found for found in (latest.states_at_iter, latest.states_at_first) if found]
         all_states += latest.states_at_call.values()
         sampler_states += [] if latest.samplers_at_iter is None else [latest.samplers_at_iter]
     wrong = [value for value in counts if not (isinstance(value, int) and 0 <= value < 2**63)]
+    wrong += [value for value in sizes if not (isinstance(value, int) and 0 < value < 2**63)]
     wrong += [value for value in plain if not isinstance(value, int | str | None)]
     for found in sampler_states:
         keys = [*found["scalars"].keys(), *found["containers"].keys(), *found["changing"]]
@@ -219,34 +247,66 @@ def _check_values(samplers: Samplers, latest: Progress | None, state: Mapping[st
 def _follow_trainer(latest: Progress, trainer: TrainerPlace) -> None:
     """The trainer may have ended the epoch early, or have fetched a batch that it never used."""
     if trainer.epoch_is_over:
-        latest.finished = True
+        latest.finished, latest.streams = True, None
     elif trainer.batches_done == latest.delivered - 1:
         latest.delivered -= 1
+        latest.streams = latest.streams and latest.streams.before
 
 
 def _check_resumable(
     loader: DataLoader[object],
-    shard: ShardMode | None,
+    shard: Sharding | None,
     latest: Progress,
     state: Mapping[str, Any],
     strict: bool,
+    trainer: TrainerPlace | None,
 ) -> None:
-    """Marks the epoch as finished if it cannot go on."""
+    """Fits the epoch to this loader's sizes, or marks it as finished if it cannot go on."""
+    streams, is_error = latest.streams, strict
+    cause: str | None
     if isinstance(loader.dataset, IterableDataset):
-        cause = "an iterable dataset cannot resume within one"
-    elif not latest.in_order:
-        cause = "in_order=False cannot resume within one"
-    else:
-        stored, shape = state["shape"], _shape(loader, shard)
-        name = next((name for name, value in shape.items() if stored.get(name) != value), None)
-        if name is None:
-            return
-        cause = f"the state's {name} is {stored.get(name)!r}, and this loader's is {shape[name]!r}"
-        if strict and not state["all_delivered"]:
-            raise ValueError(
-                f"cannot resume within an epoch: {cause}. Use the same, or a state from between "
-                "two epochs."
+        if streams is None or not streams.places:
+            cause, is_error = (
+                "an iterable dataset without state_dict cannot resume within one",
+                False,
             )
+        elif streams.problem is not None:
+            cause, is_error = streams.problem, False
+        else:
+            cause = _misfit_of_streams(loader, streams, state, strict)
+    elif streams is not None:
+        cause = "the state is that of an iterable dataset"
+    elif not latest.in_order:
+        cause, is_error = "in_order=False cannot resume within one", False
+    elif (cause := resizing.difference(state["shape"], resizing.shape_of(loader, shard))) is None:
+        cause = resizing.changed_sampler(loader, state, ("world_size", "num_processes"))
+    elif trainer is None and not state["all_delivered"]:  # A trainer counts the batches itself.
+        cause = resizing.obstacle(loader, shard, latest, state)
+        if cause is None:
+            resizing.end_stretch(loader, shard, latest, state["shape"])
+    if cause is None:
+        return
+    if is_error and not state["all_delivered"]:
+        raise ValueError(
+            f"cannot resume within an epoch: {cause}. Use the same, or a state from between two "
+            "epochs."
+        )
     if not state["all_delivered"]:
         warn(f"a new epoch will start: {cause}")
-    latest.finished = True
+    latest.finished, latest.streams = True, None
+
+
+def _misfit_of_streams(
+    loader: DataLoader[object], streams: Streams, state: Mapping[str, Any], strict: bool
+) -> str | None:
+    """An iterable dataset shards itself, so each worker of each rank has a place of its own."""
+    for name, stored, now in (
+        ("world size", state["job size"], ranks.job_size()),
+        ("rank", state["rank"], ranks.rank()),
+        ("num_workers", streams.workers, loader.num_workers),
+    ):
+        if stored != now:
+            return f"the dataset is iterable, and {resizing.describe(name, stored, now)}"
+    if not strict and ranks.job_size() > 1:
+        return "the dataset is iterable, and a trainer stores only the first rank's state"
+    return None

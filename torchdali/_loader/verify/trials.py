@@ -261,9 +261,9 @@ class _Trials:
 
     def _take_share(self) -> None:
         """The trials are not sharded loaders, which would wait for the other ranks."""
-        if (mode := self._options.shard) is not None:
+        if (sharding := self._options.sharding) is not None:
             with self._snapshot.restoring():
-                share = Shard(self._loader, mode).deal(epoch=0, seed=0)
+                share = Shard(self._loader, sharding).deal(epoch=0, seed=0)
             self._arguments = self._with_order(share)
             self._notes.append("both loaders were given this rank's share of one epoch")
 
