@@ -2,13 +2,13 @@
 
 import functools
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from torch.utils.data import BatchSampler, IterableDataset, SequentialSampler
 from torch.utils.data import DataLoader as StockDataLoader
 
-from torchdali._compat import accelerate, torch_names
+from torchdali._compat import rebuilders, torch_names
 from torchdali._loader import subclasses
 from torchdali._loader.compile.transforms import class_name
 from torchdali._loader.dataloader import DataLoader
@@ -29,7 +29,8 @@ def wrap(loader: Any, **options: Any) -> Any:
     Args:
         loader: A ``torch.utils.data.DataLoader``, an instance of a subclass such as torchdata's
             ``StatefulDataLoader``, or an object around one, such as a ``WebLoader`` and the
-            results of accelerate's ``prepare`` and timm's ``create_loader``. It is left unchanged.
+            results of accelerate's ``prepare``, Ray's ``prepare_data_loader`` and timm's
+            ``create_loader``. It is left unchanged.
         **options: The extra keywords of :class:`DataLoader`.
 
     Returns:
@@ -37,6 +38,8 @@ def wrap(loader: Any, **options: Any) -> Any:
     """
     if unknown := options.keys() - set(NAMES):
         raise TypeError(f"wrap() got an unexpected keyword argument {min(unknown)!r}")
+    if (inside := rebuilders.inside_rays(loader)) is not None:
+        return wrap(inside[0], **{"device": inside[1], **options})
     attributes = getattr(loader, "__dict__", {})
     for name in _INNER_LOADER:
         if name in attributes and not _is_a_loader_with_a_field(loader, attributes[name]):
@@ -169,9 +172,36 @@ def _warn_of_lost_options(old: object, new: object) -> object:
     return new
 
 
-def _hook_accelerate() -> None:
-    accelerate.after_rebuilding("skip_first_batches", _keep_ours)
-    accelerate.after_rebuilding("prepare_data_loader", _warn_of_lost_options)
+def _prepare_for_ray(
+    prepare: Callable[..., Any],
+    data_loader: object,
+    add_dist_sampler: bool = True,
+    move_to_device: bool = True,
+    *args: object,
+    **kwargs: object,
+) -> object:
+    """Takes Ray's sampler and device, but not its wrapper, which hides our methods.
+
+    That also fetches a batch ahead, which a state would count as delivered.
+    """
+    ours = data_loader
+    if not isinstance(ours, DataLoader) or not ours._attributes_are_options:
+        return prepare(ours, add_dist_sampler, move_to_device, *args, **kwargs)
+    options = ours._options
+    new = prepare(ours, add_dist_sampler and options.shard is None, False, *args, **kwargs)
+    if new is not ours:
+        ours = DataLoader(**arguments_of(ours) | {"sampler": new.sampler}, **options.given())
+    if move_to_device and options.device is None:
+        ours._keywords = ours._keywords.replace(device=rebuilders.ray_device())
+        if "device" in ours._shown and ours.device is None:
+            ours.device = ours._keywords.device
+    return ours
 
 
-DataLoader._on_use.append(_hook_accelerate)
+def _hook_rebuilders() -> None:
+    rebuilders.after_accelerate("skip_first_batches", _keep_ours)
+    rebuilders.after_accelerate("prepare_data_loader", _warn_of_lost_options)
+    rebuilders.around_ray(_prepare_for_ray)
+
+
+DataLoader._on_use.append(_hook_rebuilders)
