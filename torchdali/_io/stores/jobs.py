@@ -69,7 +69,6 @@ class _Fetcher:
             )
         self.control.settimeout(self.settings.longest_request)
         self.end = weakref.finalize(self, _end, self._pid, self.control, os.getpid())
-        self.end.atexit = False
 
     @property
     def is_alive(self) -> bool:
@@ -142,30 +141,39 @@ class Job:
         return self._reply is not None and self._reply.failure is not None
 
     def done(self) -> bool:
+        """It turns true in the end, even if the fetcher has died or is stuck."""
         while self._reply is None and self._receive(0):
             pass
+        if self._reply is None:
+            self._watch()
         return self._reply is not None
 
     def result(self, deadline: float | None = None) -> list[object]:
         """The deadline is in `time.monotonic`. After that TimeoutError, the job goes on."""
-        silence = 0.0  # Counted in steps, as the clock also runs while a job is suspended.
         while not self.done():
             note_caller()
             if deadline is not None and time.monotonic() >= deadline:
                 late = Failure(errno.ETIMEDOUT, "timed out waiting for a read", self._urls()[0])
                 raise error_of(late)
-            silence = 0.0 if self._receive(_WATCH_SECONDS) else silence + _WATCH_SECONDS
-            if silence and not self._fetcher.is_alive:
-                self._restart()
-            elif silence > self._fetcher.settings.longest_request * 1.1:
-                self._fetcher.end()
-                self._fail(errno.ETIMEDOUT, f"no read has ended for {silence:.0f} seconds")
+            self._receive(_WATCH_SECONDS)
         assert self._reply is not None
         while self._reply.warnings:
             warnings.warn(self._reply.warnings.pop(), stacklevel=1)
         if self._reply.failure is not None:
             raise error_of(self._reply.failure)
         return self._reply.results
+
+    def _watch(self) -> None:
+        if (now := time.monotonic()) < self._watched_at + _WATCH_SECONDS:
+            return
+        # In steps, since the clock also runs while both processes are suspended.
+        self._silence += min(now - self._watched_at, 4 * _WATCH_SECONDS)
+        self._watched_at = now
+        if not self._fetcher.is_alive:
+            self._restart()
+        elif self._silence > self._fetcher.settings.longest_request * 1.1:
+            self._fetcher.end()
+            self._fail(errno.ETIMEDOUT, f"no read has ended for {self._silence:.0f} seconds")
 
     def _urls(self) -> list[str]:
         request = self._request
@@ -176,9 +184,9 @@ class Job:
     def _send(self) -> None:
         self._fetcher = _fetcher(self._ahead_in or 0)
         self._received = bytearray()
+        self._silence, self._watched_at = 0.0, time.monotonic()
         self._connection, theirs = socket.socketpair()
         self._hang_up = weakref.finalize(self, _hang_up, self._connection, self._owner)
-        self._hang_up.atexit = False
         self._connection.settimeout(self._fetcher.settings.longest_request)
         descriptors = [theirs.fileno()] + ([self._memory.descriptor] if self._memory else [])
         with contextlib.suppress(ConnectionError):  # Receiving shows that it has died.
@@ -198,6 +206,7 @@ class Job:
             data = self._connection.recv(1 << 16)
         except ConnectionError:
             data = b""
+        self._silence = 0.0
         self._received += data if self._received else data.lstrip(HEARTBEAT)
         if not data:
             try:

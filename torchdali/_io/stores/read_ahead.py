@@ -126,20 +126,19 @@ class ReadAhead:
     def _is_done(self, ticket: Ticket) -> bool:
         with self._lock:
             self._demand(ticket)
+            self._advance()
             return all(load.job is None or load.job.done() for load in ticket.loads)
 
     def _wait(self, ticket: Ticket, deadline: float | None) -> Pool:
         with self._lock:
             pool = self._demand(ticket)
             self._taken = max(self._taken, ticket.end)
+            self._advance()
             for load in ticket.loads:
                 if load.job is None:
                     assert load.error is not None
                     raise load.error
-                if not load.job.done():
-                    self._advance()
                 load.job.result(deadline)
-            self._advance()
         return pool
 
     def _demand(self, ticket: Ticket) -> Pool:

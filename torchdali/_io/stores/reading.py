@@ -1,10 +1,11 @@
 """Reads that wait for their bytes. Any thread and any forked process may call them."""
 
+import contextlib
 import contextvars
 import errno
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import BinaryIO, cast
 
 import numpy as np
@@ -31,6 +32,15 @@ from torchdali._program.types import ReadStatus
 current_cache = contextvars.ContextVar[DiskCache | None]("current_cache", default=None)
 _LEAST_AHEAD_BYTES = 256 << 10
 _MOST_AHEAD_BYTES = 8 * READ_BYTES
+
+
+@contextlib.contextmanager
+def using_cache(cache: DiskCache | None) -> Iterator[None]:
+    token = current_cache.set(cache)
+    try:
+        yield
+    finally:
+        current_cache.reset(token)
 
 
 def read_bytes(path: str) -> bytes:
@@ -140,6 +150,11 @@ def _is_direct(path: str) -> bool:
 
 def _joined(pieces: list[bytes]) -> NDArray[np.uint8]:
     return np.frombuffer(bytearray().join(pieces), np.uint8)
+
+
+def open_path(path: str) -> BinaryIO:
+    """For a file that is read whole."""
+    return io.BytesIO(read_bytes(path)) if is_url(path) else open(path, "rb")
 
 
 def open_object(found: Object) -> BinaryIO:

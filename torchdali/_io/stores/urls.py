@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 _SCHEME = re.compile(r"(s3|gs|az|https?)://", re.IGNORECASE)
@@ -34,6 +35,11 @@ class Url(NamedTuple):
 
 def is_url(path: str) -> bool:
     return _SCHEME.match(path) is not None
+
+
+def has_urls(paths: Sequence[str]) -> bool:
+    """Quick for many local paths."""
+    return "://" in "".join(paths) and any(map(is_url, paths))
 
 
 def split(url: str) -> Url:
