@@ -1,9 +1,14 @@
 """Lists the files under a reader's `file_root`."""
 
+import collections
 import fnmatch
+import functools
 import os
 import re
 from collections.abc import Callable, Sequence
+
+from torchdali._io.stores.objects import list_folder
+from torchdali._io.stores.urls import is_url, redact
 
 _EXTENSIONS = "jpg jpeg png bmp tif tiff pnm ppm pgm pbm jp2 webp flac ogg wav"
 DEFAULT_FILTERS = tuple(f"*.{extension}" for extension in _EXTENSIONS.split())
@@ -20,31 +25,46 @@ def list_classes(
     """Names relative to the root. A file's label is its folder's place among the sorted folders."""
     wants_file = _matcher(file_filters, case_sensitive)
     wants_folder = _matcher(dir_filters or ["*"], case_sensitive)
-    with os.scandir(root) as entries:
-        folders = sorted(e.name for e in entries if e.is_dir() and wants_folder(e.name))
+    files_of = _files_by_folder(root)
+    folders = sorted(name for name in files_of if name and wants_folder(name))
     names: list[str] = []
     labels: list[int] = []
     for label, folder in enumerate(folders):
-        with os.scandir(os.path.join(root, folder)) as entries:
-            found = sorted(e.name for e in entries if wants_file(e.name) and not e.is_dir())
+        found = sorted(filter(wants_file, files_of[folder]()))
         names += [f"{folder}/{name}" for name in found]
         labels += [label] * len(found)
     if not names:
-        raise FileNotFoundError(f"no folder in {root} has a file that matches {list(file_filters)}")
+        raise FileNotFoundError(
+            f"no folder in {redact(root)} has a file that matches {list(file_filters)}"
+        )
     return names, labels
 
 
 def list_arrays(root: str, pattern: str) -> list[str]:
     """Names relative to the root: its own files, and then those of its folders."""
-    folders = [
-        "",
-        *sorted(name for name in os.listdir(root) if os.path.isdir(os.path.join(root, name))),
-    ]
     names = [
         os.path.join(folder, name)
-        for folder in folders
-        for name in sorted(fnmatch.filter(os.listdir(os.path.join(root, folder)), pattern))
+        for folder, files in sorted(_files_by_folder(root).items())
+        for name in sorted(fnmatch.filter(files(), pattern))
     ]
     if not names:
-        raise FileNotFoundError(f"no file in {root} or its folders matches {pattern!r}")
+        raise FileNotFoundError(f"no file in {redact(root)} or its folders matches {pattern!r}")
     return names
+
+
+def _files_by_folder(root: str) -> dict[str, Callable[[], list[str]]]:
+    """For the root, whose name is empty, and for each of its folders, a call that lists it."""
+    if not is_url(root):
+        with os.scandir(root) as entries:
+            folders = ["", *(entry.name for entry in entries if entry.is_dir())]
+        return {name: functools.partial(_files_in, os.path.join(root, name)) for name in folders}
+    files = collections.defaultdict[str, list[str]](list)
+    for path in list_folder(root, recursive=True):
+        folder, _, name = path.partition("/") if "/" in path else ("", "", path)
+        files[folder] += [name] if "/" not in name else []
+    return {folder: names.copy for folder, names in files.items()}
+
+
+def _files_in(folder: str) -> list[str]:
+    with os.scandir(folder) as entries:
+        return [entry.name for entry in entries if not entry.is_dir()]

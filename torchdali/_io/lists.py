@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from torchdali._io.stores.urls import redact
 from torchdali._io.text import read_as_utf8
 
 _BLOCK_BYTES = 1 << 19  # The arrays for a block stay in the processor's cache.
@@ -34,7 +35,7 @@ class ListedNames:
 
 def read_list(path: str) -> tuple[ListedNames, NDArray[np.int32]]:
     """Each line that is not blank has a name, white space and a label."""
-    text = read_as_utf8(path)
+    text, path = read_as_utf8(path), redact(path)
     offset_type = np.min_scalar_type(len(text))
     all_spans, all_labels, start = [], [], 0
     while start < len(text):
@@ -86,6 +87,7 @@ def _line_end(text: bytes, at: int) -> int:
 def _bad_line(path: str, text: bytes, at: int) -> ValueError:
     feeds, returns, pairs = (text.count(ending, 0, at) for ending in (b"\n", b"\r", b"\r\n"))
     line = text[at : min(_line_end(text, at), at + 200)].decode(errors="replace").rstrip()
+    line = redact(line)
     return ValueError(
         f"{path}, line {1 + feeds + returns - pairs}: expected a name and a label, got {line!r}"
     )

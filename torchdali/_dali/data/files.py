@@ -10,6 +10,8 @@ from torchdali._dali.data.op_context import CPU, op_context
 from torchdali._engine.pillow import read_file
 from torchdali._io.formats.record_files import gather
 from torchdali._io.sources import Bundle
+from torchdali._io.stores import reading
+from torchdali._io.stores.urls import has_urls, redact
 
 
 class Files(Batch):
@@ -35,6 +37,9 @@ class UnreadFiles(Batch):
 
 
 def read_files(paths: Sequence[str]) -> Batch:
+    if has_urls(paths):
+        with op_context().waiting():
+            return fetched_files(paths, reading.read_files(paths))
     if op_context().only_plans:
         return UnreadFiles(list(paths))
     with op_context().waiting():
@@ -47,6 +52,12 @@ def read_files(paths: Sequence[str]) -> Batch:
     for row in unread:  # Empty or huge; otherwise this raises the error.
         samples[row] = torch.from_numpy(np.frombuffer(read_file(paths[row]), np.uint8).copy())
     return files.passing_info_to(Batch.of_samples(samples))
+
+
+def fetched_files(paths: Sequence[str], fetched: reading.Fetched) -> Files:
+    for error in fetched.errors.values():
+        raise error
+    return Files(Bundle(fetched.memory, fetched.extents, list(map(redact, paths))))
 
 
 def bundle_of(batch: Batch) -> Bundle:

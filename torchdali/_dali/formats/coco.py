@@ -4,6 +4,7 @@ Version 1 of the stored form is what `save` writes. A change needs a new version
 """
 
 import dataclasses
+import io
 import json
 import os
 import re
@@ -17,6 +18,8 @@ import numpy as np
 from torchdali._dali.data.algorithms.rows import ranges
 from torchdali._dali.formats import masks
 from torchdali._io.pixel_limit import most_pixels_allowed
+from torchdali._io.stores.reading import open_path
+from torchdali._io.stores.urls import is_url, join, redact
 from torchdali._io.writing import replacing
 
 _STORED_NAME, _FORMAT, _VERSION = "annotations.npz", "torchdali.coco", 1
@@ -96,7 +99,7 @@ def _load_json(path: str, choices: Choices) -> Any:
             entry["segmentation"] = [np.array(item, np.float32) for item in entry["segmentation"]]
         return entry
 
-    with open(path, encoding="utf-8-sig") as file:
+    with io.TextIOWrapper(open_path(path), encoding="utf-8-sig") as file:
         text = file.read()
     if not has_masks:  # Polygons are most of the file. Blanks keep the offsets that errors name.
         text = _POLYGONS.sub(lambda found: '"segmentation":0'.ljust(len(found[0])), text)
@@ -205,9 +208,10 @@ class _Collector:
 
 def parse(path: str, choices: Choices, wanted: Sequence[str] | None) -> Annotations:
     """The images are in the order of their ids, or as `wanted` names them."""
+    source, path = path, redact(path)
     where = path
     try:
-        content = _load_json(path, choices)
+        content = _load_json(source, choices)
         collector = _Collector(content, choices)
         for image in _select(content["images"], wanted):
             where = f"{path}, image {image['id']!r}"
@@ -243,14 +247,15 @@ def save(annotations: Annotations, folder: str) -> None:
 
 def load(folder: str, choices: Choices) -> Annotations:
     """The choices were made on saving, so any that is not the default must agree with them."""
-    path = os.path.join(folder, _STORED_NAME)
-    if not os.path.exists(path):
+    source = join(folder, _STORED_NAME)
+    path = redact(source)
+    if not is_url(path) and not os.path.exists(path):
         raise FileNotFoundError(
             f"{path} does not exist. DALI's preprocessed annotations cannot be read; write them "
             "anew with save_preprocessed_annotations"
         )
     try:
-        with open(path, "rb") as file, np.load(file) as stored:
+        with open_path(source) as file, np.load(file) as stored:
             header = json.loads(stored["header"].tobytes())
             if (header["format"], header["version"]) != (_FORMAT, _VERSION):
                 raise ValueError(

@@ -1,6 +1,5 @@
 """The reader of COCO data sets."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,12 +8,12 @@ import torch
 
 from torchdali._dali.data.algorithms.rows import batch_of_rows
 from torchdali._dali.data.batch import Batch
-from torchdali._dali.data.files import read_files
 from torchdali._dali.data.op_context import CPU
 from torchdali._dali.formats.coco import Annotations, Choices, load, parse, save
 from torchdali._dali.ops.arguments import Bool, Float, Text, Texts, require
 from torchdali._dali.ops.declaring import exclusive, operator
-from torchdali._dali.ops.readers.reading import READER_HINTS, Reader, Sharding
+from torchdali._dali.ops.readers.reading import READER_HINTS, FileReader, Reader, Sharding
+from torchdali._io.stores import urls
 
 
 def _output_count(given: Mapping[str, Any]) -> int:
@@ -27,6 +26,8 @@ def _check(given: Mapping[str, Any]) -> None:
     exclusive("annotations_file", "preprocessed_annotations", needed=True)(used)
     exclusive("images", "preprocessed_annotations")(used)
     exclusive("polygon_masks", "pixelwise_masks", "masks")(used)
+    if urls.is_url(str(used.get("save_preprocessed_annotations_dir"))):
+        raise ValueError("save_preprocessed_annotations_dir must be a local folder")
     if "save_preprocessed_annotations" in used and "save_preprocessed_annotations_dir" not in used:
         raise ValueError("save_preprocessed_annotations needs save_preprocessed_annotations_dir")
 
@@ -105,10 +106,12 @@ def coco(
     if masks:
         annotations.tables["polygons"].rows[:, 1:] *= 2
     names = ["boxes", "labels", *["polygons", "vertices"] * choices.polygon_masks]
-    paths = [os.path.join(file_root, name) for name in annotations.names]
+    paths = [urls.join(file_root, name) for name in annotations.names]
 
-    def read(indices: Any) -> tuple[Batch, ...]:
-        files = read_files(list(map(paths.__getitem__, indices.tolist())))
+    def paths_of(indices: Any) -> list[str]:
+        return list(map(paths.__getitem__, indices.tolist()))
+
+    def outputs_of(files: Batch, indices: Any) -> tuple[Batch, ...]:
         outputs = [batch_of_rows(*annotations.tables[name].take(indices)) for name in names]
         if pixelwise_masks:
             outputs.append(_pixel_masks(annotations, indices))
@@ -116,4 +119,4 @@ def coco(
             outputs.append(Batch.of_dense(ids[indices, None]))
         return files, *map(files.passing_info_to, outputs)
 
-    return Reader(len(paths), sharding, read)
+    return FileReader(len(paths), sharding, paths_of, outputs_of, urls.has_urls(paths))

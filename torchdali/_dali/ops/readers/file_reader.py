@@ -10,8 +10,9 @@ from torchdali._dali.data.batch import Batch
 from torchdali._dali.data.files import bundle_of, read_files
 from torchdali._dali.ops.arguments import Bool, Ints, Text, Texts
 from torchdali._dali.ops.declaring import exclusive, operator
-from torchdali._dali.ops.readers.reading import READER_HINTS, Reader, Sharding
+from torchdali._dali.ops.readers.reading import READER_HINTS, FileReader, Reader, Sharding
 from torchdali._io import folders, lists
+from torchdali._io.stores import urls
 
 
 def _check_file_reader(given: Mapping[str, Any]) -> None:
@@ -50,24 +51,26 @@ def file(
     """Gives the bytes and the label of each file, from class folders, a list file or `files`."""
     if file_list is not None:
         files, labels = lists.read_list(file_list)
-        file_root = os.path.dirname(file_list) if file_root is None else file_root
+        file_root = urls.folder_of(file_list) if file_root is None else file_root
     elif files is None:
         files, labels = folders.list_classes(
             file_root, file_filters, dir_filters, case_sensitive_filter
         )
     numbers = np.array(np.arange(len(files)) if labels is None else labels, np.int32)
-    prefix = os.path.join(file_root or "", "")
+    root, is_listed = file_root or "", isinstance(files, lists.ListedNames)
+    is_remote = urls.is_url(root) or (b"://" in files.text if is_listed else urls.has_urls(files))
+    prefix = os.path.join(root, "")
 
-    def load(indices: Any) -> tuple[Batch, Batch]:
-        if isinstance(files, lists.ListedNames):
-            names = files.take(indices)
-        else:
-            names = list(map(files.__getitem__, indices.tolist()))
-        if prefix:
-            names = [name if name[:1] == "/" else prefix + name for name in names]
-        return read_files(names), Batch.of_dense(numbers[indices, None])
+    def paths_of(indices: Any) -> list[str]:
+        names = files.take(indices) if is_listed else list(map(files.__getitem__, indices.tolist()))
+        if is_remote:
+            return [urls.join(root, name) for name in names]
+        return [name if name[:1] == "/" else prefix + name for name in names] if prefix else names
 
-    return Reader(len(files), sharding, load)
+    def outputs(contents: Batch, indices: Any) -> tuple[Batch, Batch]:
+        return contents, Batch.of_dense(numbers[indices, None])
+
+    return FileReader(len(files), sharding, paths_of, outputs, is_remote)
 
 
 @operator("io.file.read", ("dont_use_mmap", "use_o_direct"), devices=("cpu",), gives_files=True)

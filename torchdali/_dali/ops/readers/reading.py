@@ -1,13 +1,19 @@
 """What all readers share: the arguments that set their order, and the producer that follows it."""
 
 import functools
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from torchdali._dali.data.batch import Batch
+from torchdali._dali.data.files import fetched_files, read_files
+from torchdali._dali.data.op_context import op_context
 from torchdali._dali.ops.arguments import Bool, Int
 from torchdali._dali.ops.producers import Drawn, Producer, Setup
 from torchdali._io.order import Order, Settings
+from torchdali._io.stores.merging import Column
+from torchdali._io.stores.reading import FilesRead
 
 READER_HINTS = (
     *("dont_use_mmap", "initial_fill", "lazy_init", "prefetch_queue_depth", "read_ahead"),
@@ -56,3 +62,40 @@ class Reader(Producer):
 
     def restore(self, state: list[int]) -> None:
         self.order.restore(state)
+
+
+class FileReader(Reader):
+    """Reads a whole file for each sample. `outputs` is given the files and the indices.
+
+    Remote files are asked for as they are drawn, so that several batches are under way.
+    """
+
+    def __init__(
+        self,
+        size: int,
+        sharding: Sharding,
+        paths_of: Callable[[Column], list[str]],
+        outputs: Callable[[Batch, Column], object],
+        is_remote: bool,
+    ) -> None:
+        super().__init__(size, sharding, lambda rows: outputs(read_files(paths_of(rows)), rows))
+        self._paths_of, self._outputs, self._is_remote = paths_of, outputs, is_remote
+
+    def draw(self) -> Drawn:
+        if not self._is_remote:
+            return super().draw()
+        indices, outputs = self.order.next_batch(), self._outputs
+        paths = self._paths_of(indices)
+        fetch = functools.cache(FilesRead(paths, cache=None, ahead_in=0).result)
+        lock = threading.Lock()  # After Ctrl-C, two threads may wait for one batch.
+
+        def wait() -> None:
+            with lock:
+                fetch()
+
+        def finish() -> object:
+            with op_context().waiting():
+                wait()
+            return outputs(fetched_files(paths, fetch()), indices)
+
+        return Drawn(len(indices), finish, lambda: (wait, finish))
