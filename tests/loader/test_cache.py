@@ -258,7 +258,9 @@ def test_an_unedited_script_may_use_the_name_for_its_own(folder):
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"cache": True}, ValueError, "cache must be None, 'ram' or 'gpu', got True"),
+        ({"cache": True}, ValueError, "cache must be None, 'ram', 'gpu' or 'disk', got True"),
+        ({"cache_dir": "a"}, ValueError, "cache_dir='a' needs cache='disk'"),
+        ({"cache": "disk", "cache_dir": "s3://a/b"}, ValueError, "must be a local folder"),
         ({"cache": "gpu"}, ValueError, "cache='gpu' needs a GPU"),
         ({"cache_bytes": 5}, ValueError, "cache_bytes=5 needs cache="),
         *[

@@ -10,6 +10,7 @@ import torch.utils.data
 from torchdali._compat import lightning
 from torchdali._engine.devices import DeviceLike, choose_device
 from torchdali._io.caching import FileCache
+from torchdali._io.stores.messages import DiskCache
 from torchdali._loader import stateful, subclasses
 from torchdali._loader.compile.compiling import Compiled
 from torchdali._loader.epoch import Epoch, NoWorkers, Origin, Run
@@ -22,7 +23,12 @@ from torchdali._loader.options import (
     with_subclass_attributes,
 )
 from torchdali._loader.report import LoaderStats, Report
-from torchdali._loader.routes.caching import CacheMode, cache_for_epoch
+from torchdali._loader.routes.caching import (
+    CacheFolder,
+    CacheMode,
+    cache_for_epoch,
+    disk_cache_for_epoch,
+)
 from torchdali._loader.routes.choosing import Choice, check_choice, choose_route, write_report
 from torchdali._loader.routes.compiled import CompiledEpoch
 from torchdali._loader.routes.recipes import Delivery, RecipeWriter
@@ -65,9 +71,12 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
             with another sample. :meth:`report` names such files.
         cache: ``"ram"`` keeps the compressed files in memory, so that later epochs touch no disk.
             ``"gpu"`` keeps them on the GPU, which spares the host's cores too. Both need the
-            compiled route.
+            compiled route. ``"disk"`` keeps what comes from URLs or slow mounts on a local disk,
+            for all of a node's ranks and for later runs.
         cache_bytes: The most that the cache may hold. By default: a quarter of the GPU's memory,
-            or of this rank's share of the host's.
+            or of this rank's share of the host's, or half of the disk's free space.
+        cache_dir: The folder of ``cache="disk"``. By default: ``$TORCHDALI_CACHE``, or else
+            ``~/.cache/torchdali``.
         max_consecutive_errors: With ``on_error``, more bad files in a row than this are an error.
             ``None`` allows any number.
         trace_arrays: Also accelerates images that the dataset's own code holds as numpy arrays,
@@ -87,6 +96,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         on_error: OnError
         cache: CacheMode | None
         cache_bytes: float | None
+        cache_dir: CacheFolder | None
         max_consecutive_errors: int | None
         trace_arrays: bool
         exact: bool
@@ -100,6 +110,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
     _shown: frozenset[str] = frozenset()
     _choice: Choice | None = None  # That of the latest epoch.
     _file_cache: FileCache | None = None
+    _disk_cache: DiskCache | None = None
     _relay: Relay | None = None  # That of persistent workers.
     _is_in_iter = False
     _on_use: ClassVar[list[Callable[[], None]]] = []  # As a loader is built, unpickled or iterated.
@@ -132,6 +143,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         on_error: OnError = "raise",
         cache: CacheMode | None = None,
         cache_bytes: float | None = None,
+        cache_dir: CacheFolder | None = None,
         max_consecutive_errors: int | None = DEFAULT_ERROR_RUN,
         trace_arrays: bool = False,
         exact: bool = False,
@@ -165,6 +177,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
                 on_error=on_error,
                 cache=cache,
                 cache_bytes=cache_bytes,
+                cache_dir=cache_dir,
                 max_consecutive_errors=max_consecutive_errors,
                 trace_arrays=trace_arrays,
                 exact=exact,
@@ -216,7 +229,8 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         """The keywords as they stand now: they may be assigned between epochs."""
         options = self._keywords
         if type(self) is DataLoader:
-            return options.replace(**{name: getattr(self, name) for name in NAMES})
+            # A loader that an earlier release has pickled lacks the later names.
+            return options.replace(**{n: getattr(self, n) for n in NAMES if hasattr(self, n)})
         if self._attributes_are_options:
             options = with_subclass_attributes(options, self, self._shown)
         return options.replace(**{**self._default_options(), **options.given()})
@@ -257,7 +271,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
     def report(self) -> Report:
         """The route, what prevented acceleration, and counts of what was delivered."""
         choice = self._choice or choose_route(self, self._options)
-        return write_report(self, choice, self._stats, self._file_cache)
+        return write_report(self, choice, self._stats, self._file_cache or self._disk_cache)
 
     def state_dict(self) -> dict[str, Any]:
         """The progress of the latest epoch, as data that loads with ``weights_only=True``."""
@@ -284,7 +298,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         self._sampling.rank_check = rank_check
 
     def _forget_epochs(self) -> None:
-        for name in "_stats", "_sampling", "_choice", "_file_cache", "_relay":
+        for name in "_stats", "_sampling", "_choice", "_file_cache", "_disk_cache", "_relay":
             vars(self).pop(name, None)
         self._iterator = None
 
@@ -311,6 +325,9 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
             self._stats.has_warned = True
             warn(f"torchdali cannot accelerate this loader, and uses torch's: {choice.obstacle}")
         self._choice = choice._replace(compiled=None)
+        self._disk_cache = disk_cache_for_epoch(
+            options.cache, options.cache_bytes, options.cache_dir, self._disk_cache
+        )
         if choice.compiled is not None:
             return self._compiled_run(choice.compiled, options, origin, previous)
         self._file_cache = None
@@ -330,6 +347,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
             on_error=options.on_error,
             drawable_samples=drawable_samples(self) if options.on_error == "replace" else 0,
             cache=self._file_cache,
+            disk_cache=self._disk_cache,
         )
         keeps_workers = self.persistent_workers and (origin.by_iter or previous is not None)
         order = self._sampling.begin(self, options.sharding, True, keeps_workers)
@@ -352,10 +370,10 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         counts = traces or not own_iterator or options.on_error != "raise"
         if (
             relay is None
-            or not relay.serves(traces, counts, options)
+            or not relay.serves(traces, counts, options, self._disk_cache)
             or self._sampling.loads_streams
         ):
-            relay, kept = Relay(self, traces, counts, options), None
+            relay, kept = Relay(self, traces, counts, options, self._disk_cache), None
         if origin.keeps_state or isinstance(self.dataset, torch.utils.data.IterDataPipe):
             order = self._sampling.begin_without_draws(self)
         else:

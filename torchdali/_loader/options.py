@@ -11,7 +11,7 @@ import torch
 
 from torchdali._engine.devices import DeviceLike, parse_device
 from torchdali._loader.errors.bad_samples import OnError
-from torchdali._loader.routes.caching import CacheMode, check_caching
+from torchdali._loader.routes.caching import CacheFolder, CacheMode, check_caching
 from torchdali._loader.routes.formats import ImageFormat
 from torchdali._loader.state.groups import Sharding, ShardLike
 from torchdali._loader.subclasses import codes_of, users_classes
@@ -19,7 +19,7 @@ from torchdali._loader.subclasses import codes_of, users_classes
 RouteName = Literal["auto", "compiled", "traced", "stock"]
 DEFAULT_ERROR_RUN = 200
 # Their valid values are common in any code, so a value does not show that it is meant for us.
-_EVERYDAY_NAMES = "device", "dtype", "memory_format", "exact"
+_EVERYDAY_NAMES = "device", "dtype", "memory_format", "exact", "cache_dir"
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Options:
     on_error: OnError = "raise"
     cache: CacheMode | None = None
     cache_bytes: float | None = None
+    cache_dir: CacheFolder | None = None
     max_consecutive_errors: int | None = DEFAULT_ERROR_RUN
     trace_arrays: bool = False
     exact: bool = False
@@ -44,7 +45,7 @@ class Options:
         _check_choice("route", self.route, get_args(RouteName))
         Sharding.parse(self.shard)
         _check_choice("on_error", self.on_error, get_args(OnError))
-        check_caching(self.cache, self.cache_bytes)
+        check_caching(self.cache, self.cache_bytes, self.cache_dir)
         for name in "trace_arrays", "exact":
             if type(value := getattr(self, name)) is not bool:
                 raise ValueError(f"{name} must be True or False, got {value!r}")
@@ -97,7 +98,7 @@ def with_subclass_attributes(options: Options, loader: object, shown: frozenset[
         if attributes[name] is not getattr(options, name):
             changes = {name: attributes[name]}
             if name == "cache" and attributes[name] is None:
-                changes["cache_bytes"] = None
+                changes["cache_bytes"] = changes["cache_dir"] = None
             with contextlib.suppress(ValueError):
                 options = options.replace(**changes)
     return options

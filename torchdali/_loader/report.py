@@ -36,7 +36,7 @@ class Report:
     inexact: dict[str, int] = field(default_factory=dict)
     #: The files that ``on_error`` left out or replaced, each once.
     skipped: list[str]
-    #: The files that ``cache`` holds now.
+    #: The files that ``cache`` holds now. On disk, each block of a shard counts as one.
     cached_files: int
     #: How much of ``cache_bytes`` is used.
     cached_bytes: int

@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 from torch.utils.data import DataLoader
 
 from torchdali._engine.probe import describe_mismatch, pillow_pass_order
-from torchdali._io.caching import CacheUse, FileCache
+from torchdali._io.caching import FileCache
+from torchdali._io.stores.messages import DiskCache
 from torchdali._loader import subclasses
 from torchdali._loader.compile.compiling import Compiled, compile_loader
 from torchdali._loader.compile.transforms import NotCompilable
 from torchdali._loader.options import Options
 from torchdali._loader.report import LoaderStats, Report, Route
+from torchdali._loader.routes.caching import use_of
 from torchdali._tracing.reasons import advice
 
 _UNUSED_IMAGES = "the dataset opens images, but no batch holds a tensor that was made from one"
@@ -61,7 +63,7 @@ def check_choice(options: Options, choice: Choice) -> None:
 
 
 def write_report(
-    loader: DataLoader[Any], choice: Choice, stats: LoaderStats, cache: FileCache | None
+    loader: DataLoader[Any], choice: Choice, stats: LoaderStats, cache: FileCache | DiskCache | None
 ) -> Report:
     route = choice.route
     reasons: list[str] = []
@@ -94,11 +96,8 @@ def write_report(
         if stats.images and not stats.accelerated and not reasons:
             reasons = [note for note in notes if "left to Pillow" in note]
             notes += [] if reasons else [_UNUSED_IMAGES]
-    use = cache.use() if cache else CacheUse()
-    if cache and use.was_full:
-        notes.append(
-            f"the cache is full at cache_bytes={cache.budget:_}, so some files are read anew"
-        )
+    use, on_the_cache = use_of(cache)
+    notes += on_the_cache
     return Report(
         route=route,
         reasons=reasons,

@@ -14,6 +14,7 @@ from torch.utils.data import default_collate
 from torchdali._engine.outputs import Stacked
 from torchdali._engine.recipe import Recipe
 from torchdali._io.caching import FileCache
+from torchdali._io.stores.messages import DiskCache
 from torchdali._loader.compile.compiling import Compiled
 from torchdali._loader.errors.bad_samples import MOST_REPLACEMENTS, BadSample, OnError, replacements
 from torchdali._loader.errors.failures import is_outage
@@ -34,6 +35,7 @@ class Delivery:
     on_error: OnError
     drawable_samples: int
     cache: FileCache | None
+    disk_cache: DiskCache | None
 
 
 class RecipeWriter:

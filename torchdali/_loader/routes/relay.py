@@ -13,6 +13,8 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from torchdali._compat import torch_names
 from torchdali._compat.torch_workers import start_iterator
+from torchdali._io.stores.messages import DiskCache
+from torchdali._io.stores.reading import current_cache, using_cache
 from torchdali._loader.errors import bad_samples
 from torchdali._loader.errors.bad_samples import (
     BadSample,
@@ -89,11 +91,27 @@ class _CountingInit:
         self.counter.start_worker()
 
 
+@dataclass(frozen=True)
+class _CachingInit:
+    worker_init_fn: Callable[[int], None] | None
+    cache: DiskCache
+
+    def __call__(self, worker: int) -> None:
+        current_cache.set(self.cache)
+        if self.worker_init_fn is not None:
+            self.worker_init_fn(worker)
+
+
 class Relay:
     """The sampler that torch's iterator sees. Persistent workers keep it from epoch to epoch."""
 
     def __init__(
-        self, loader: DataLoader[object], traces: bool, counts: bool, options: Options
+        self,
+        loader: DataLoader[object],
+        traces: bool,
+        counts: bool,
+        options: Options,
+        disk_cache: DiskCache | None,
     ) -> None:
         """Unless it `counts`, the workers are given the user's own functions."""
         self.counts = counts
@@ -104,15 +122,27 @@ class Relay:
             )
         self._counter = OpenCounter() if counts and not traces else None
         self._on_error = options.on_error
+        self._disk_cache = disk_cache
         self._settings = _settings_of(traces, counts, options)
         self._order: Order | None = None
         self._indices: Iterator[object] = iter(())
 
-    def serves(self, traces: bool, counts: bool, options: Options) -> bool:
-        return self._settings == _settings_of(traces, counts, options)
+    def serves(
+        self, traces: bool, counts: bool, options: Options, disk_cache: DiskCache | None
+    ) -> bool:
+        has_same_cache = disk_cache == self._disk_cache
+        return has_same_cache and self._settings == _settings_of(traces, counts, options)
 
     def hooked(self) -> contextlib.AbstractContextManager[None]:
         """For a loader without workers, whose dataset runs in the caller."""
+        return self._watching() if self._disk_cache is None else self._watching_with_cache()
+
+    @contextlib.contextmanager
+    def _watching_with_cache(self) -> Iterator[None]:
+        with using_cache(self._disk_cache), self._watching():
+            yield
+
+    def _watching(self) -> contextlib.AbstractContextManager[None]:
         if self.tracing is not None:
             return self.tracing.tracing()
         return self._counter.counting() if self._counter else contextlib.nullcontext()
@@ -159,6 +189,8 @@ class Relay:
             start_worker = self.tracing.start_worker
         elif self._counter is not None:
             start_worker = _CountingInit(start_worker, self._counter)
+        if self._disk_cache is not None:
+            start_worker = _CachingInit(start_worker, self._disk_cache)
         if stream is not None:
             start_worker = ShowUsersDataset(start_worker)
         indices = None if isinstance(loader.dataset, IterableDataset) else order.indices
