@@ -1,7 +1,7 @@
 # Included by the Makefile. docs/limits.md says what these need.
 CLANG ?= clang++
 FUZZ_SECONDS ?= 600
-FUZZ_TARGETS ?= jpeg png records python
+FUZZ_TARGETS ?= jpeg png webp records python
 TSAN_ROUNDS ?= 500
 
 OUT = build/fuzz
@@ -30,15 +30,18 @@ $(OUT)/python: build
 $(OUT)/jpeg: $(call objects,asan,jpeg,codecs/jpeg) $(OUT)/asan/csrc/io/staging.o
 	$(CLANG) $(ASAN) $^ -o $@
 
-$(OUT)/png: $(call objects,asan,png,codecs/png)
+$(OUT)/png: $(call objects,asan,png,codecs/png) $(OUT)/asan/csrc/codecs/jpeg/metadata.o
+	$(CLANG) $(ASAN) $^ -ldl -o $@
+
+$(OUT)/webp: $(call objects,asan,webp,codecs/webp) $(OUT)/asan/csrc/codecs/jpeg/metadata.o
 	$(CLANG) $(ASAN) $^ -ldl -o $@
 
 $(OUT)/records: $(call objects,asan,records,records) $(OUT)/asan/csrc/io/staging.o \
 		$(OUT)/asan/csrc/io/file_set.o
 	$(CLANG) $(ASAN) $^ -o $@
 
-$(OUT)/threads: $(call objects,tsan,threads,array codecs codecs/jpeg codecs/png engine image io \
-		program records)
+$(OUT)/threads: $(call objects,tsan,threads,array codecs codecs/jpeg codecs/png codecs/raw \
+		codecs/webp engine image io program records)
 	$(CXX) -fsanitize=thread $^ -ldl -o $@
 
 # The build writes the header of declarations.

@@ -13,6 +13,7 @@ from support.writers.png_writer import sound_pngs
 from support.writers.progressive_writer import SCRIPTS, write_progressive
 from support.writers.records import FORMATS
 from support.writers.seed_files import first_example, record_files
+from support.writers.webp_writer import sound_webps
 
 
 def _jpeg_files() -> Iterator[bytes]:
@@ -52,6 +53,11 @@ def jpeg() -> Iterator[bytes]:
 def png() -> Iterator[bytes]:
     choose = random.Random(0).randbytes
     return (choose(4) + file for file in sound_pngs())
+
+
+def webp() -> Iterator[bytes]:
+    choose = random.Random(0).randbytes
+    return (choose(4) + file for file in sound_webps())
 
 
 def records() -> Iterator[bytes]:

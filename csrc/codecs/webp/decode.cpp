@@ -16,23 +16,26 @@ class SoundImages {
     return std::max<uint64_t>(std::hash<std::string_view>()(text_of(image)), 1);
   }
 
-  bool contains(uint64_t key) const {
-    return std::ranges::any_of(buckets_[key % kBuckets], [&](auto& slot) { return slot == key; });
+  bool contains(uint64_t key) {
+    return std::ranges::any_of(buckets_[key % kBuckets],
+                               [&](auto& slot) { return shared(slot) == key; });
   }
 
   void add(uint64_t key) {
     auto& bucket = buckets_[key % kBuckets];
-    auto* free = std::ranges::find_if(bucket, [](auto& slot) { return slot == 0; });
-    (free != std::end(bucket) ? *free : bucket[key / kBuckets % kSlots]) = key;
+    auto* free = std::ranges::find_if(bucket, [](auto& slot) { return shared(slot) == 0; });
+    shared(free != std::end(bucket) ? *free : bucket[key / kBuckets % kSlots]) = key;
   }
 
  private:
   static constexpr size_t kBuckets = 1 << 18, kSlots = 8;
 
-  std::atomic<uint64_t> buckets_[kBuckets][kSlots];
+  static std::atomic_ref<uint64_t> shared(uint64_t& slot) { return std::atomic_ref(slot); }
+
+  uint64_t buckets_[kBuckets][kSlots];
 };
 
-constinit SoundImages sound_images{};  // Its pages cost nothing until they are written.
+SoundImages sound_images;  // Its pages cost nothing until they are written.
 
 // libwebp interpolates chroma as if the window were the whole image, so this adds a margin.
 Rect window_around(Rect region, const Header& header, bool to_last_row) {
