@@ -11,6 +11,7 @@ from support.writers.images import write_folder
 
 from torchdali._engine import job
 from torchdali._engine.context import Context
+from torchdali._tracing.proxies import carried
 
 pytest_plugins = ["support.libraries", "support.servers.fixtures"]
 
@@ -79,6 +80,12 @@ def sent_to_pillow(monkeypatch):
 
     monkeypatch.setattr(job, "decode_with_pillow", spy)
     return names
+
+
+@pytest.fixture
+def only_jpegs_deferred(monkeypatch):
+    """Images of other formats stay real, as they do once a worker holds too many pixels."""
+    monkeypatch.setattr(carried, "MOST_BYTES", 0)
 
 
 @pytest.fixture(scope="session")

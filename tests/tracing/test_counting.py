@@ -180,9 +180,9 @@ def test_a_cause_names_the_argument_and_the_transform(transform, cause, cure, fo
 
 def test_each_kind_of_file_has_advice(tmp_path):
     image = picture(20, 20)
-    files = encode(image, progressive=True), encode(image, "PNG"), encode(image.convert("P"), "GIF")
+    files = encode(image.convert("CMYK")), encode(image, "BMP"), encode(image.convert("P"), "GIF")
     for number, file in enumerate(files):
         (tmp_path / f"{number}.jpg").write_bytes(file)
     cures = {kind: advice(kind) for kind in tally_of(Files(tmp_path, Image.open)).undeferred}
     assert len(set(cures.values())) == 3
-    assert "baseline JPEG" in cures["PNG files"]
+    assert "baseline JPEG" in cures["BMP files"]

@@ -100,7 +100,7 @@ def test_other_files_modes_and_errors_are_the_librarys(mode, tmp_path):
     dataset = Files(tmp_path, load)
     dataset.paths.append(str(tmp_path / "missing.jpg"))
     report = assert_traces_exactly(dataset, "cpu", may_force=True, collate_fn=list)
-    assert report.accelerated == (mode == "UNCHANGED")
+    assert report.accelerated == 2 * (mode == "UNCHANGED")
     assert "PNG" in str(report)
 
 

@@ -191,13 +191,13 @@ def test_draft_decodes_at_a_smaller_scale(folder):
 
 def test_other_formats_join_the_batch(tmp_path, device):
     image = picture(50, 40)
-    files = [encode(image), encode(image, progressive=True), encode(image.convert("CMYK"))]
+    files = [encode(image), encode(image, "BMP"), encode(image.convert("CMYK"))]
     files += [encode(image, "PNG"), encode(image.convert("L"), "PNG"), encode(image, "WEBP")]
     for number, file in enumerate(files):
         (tmp_path / f"{number}.jpg").write_bytes(file)
     report = assert_traces_exactly(Transformed(tmp_path, FINISH), device, may_force=True)
-    assert (report.pillow_decoded, report.reasons) == (5, [])
-    assert "2 PNG files were left to Pillow" in str(report)
+    assert (report.accelerated, report.pillow_decoded, report.reasons) == (4, 2, [])
+    assert "1 BMP files were left to Pillow" in str(report)
 
 
 def damaged_files():

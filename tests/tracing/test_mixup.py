@@ -34,7 +34,9 @@ def test_with_rand_augment(mode, folder, device):
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_with_other_formats_and_what_it_does_to_its_inputs(mode, tmp_path, device):
+def test_with_other_formats_and_what_it_does_to_its_inputs(
+    mode, tmp_path, device, only_jpegs_deferred
+):
     for number in range(12):
         options = {"format": "PNG"} if number in (0, 1, 10) else {}
         (tmp_path / f"{number:02}.jpg").write_bytes(encode(picture(30, 20, number), **options))

@@ -139,8 +139,8 @@ COLLATIONS = {
 
 
 @pytest.mark.parametrize("name", COLLATIONS)
-def test_batches_that_mix_formats(name, tmp_path, device):
-    options = [{"format": "PNG"}, {}, {"progressive": True}, {}, {}, {"format": "PNG"}]
+def test_batches_that_mix_formats(name, tmp_path, device, only_jpegs_deferred):
+    options = [{"format": "BMP"}, {}, {"format": "TIFF"}, {}, {}, {"format": "BMP"}]
     for number, option in enumerate(options):
         (tmp_path / f"{number}.jpg").write_bytes(encode(picture(30, 20, number), **option))
     dataset = Files(tmp_path, lambda path: FINISH(open_rgb(path)))

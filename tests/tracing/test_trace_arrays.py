@@ -74,7 +74,7 @@ def test_opencv_decodes_with_its_flags_and_its_turns(flags, turned, device):
 
 def test_odd_files_and_flags_are_left_to_opencv(tmp_path):
     image = picture(40, 30)
-    files = encode(image, progressive=True), encode(image, "PNG"), encode(image)[:-300], b"text"
+    files = encode(image, "TIFF"), encode(image, "BMP"), encode(image)[:-300], b"text"
     for number, file in enumerate((*files, encode(image.convert("CMYK")), encode(image))):
         (tmp_path / f"{number}.jpg").write_bytes(file)
 

@@ -229,7 +229,7 @@ def mixed_formats(tmp_path_factory):
 
 @pytest.mark.parametrize("collate", [like_detr, added, into_empty_memory, padded_patches])
 @pytest.mark.parametrize("workers", [0, 1])
-def test_preallocated_batches(collate, workers, mixed_formats, device):
+def test_preallocated_batches(collate, workers, mixed_formats, device, only_jpegs_deferred):
     dataset = Files(mixed_formats, lambda path: v1.ToTensor()(open_rgb(path)) - 0.3)
     report = assert_traces_exactly(dataset, device, True, collate_fn=collate, num_workers=workers)
     assert (report.reasons, report.accelerated) == ([], 6)

@@ -5,8 +5,8 @@ palette and depth. Whatever our codecs refuse or find damaged, Pillow decodes as
 """
 
 import contextlib
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Protocol
 
 from PIL import Image, PngImagePlugin
 
@@ -55,32 +55,41 @@ def supplying_png(image: Any) -> Iterator[bool]:
         image.tile = [tile] if image.tile else []
 
 
+class Listener(Protocol):
+    def note_native(self) -> None:
+        """Our codec has decoded the image."""
+
+    def note_error(self, error: Exception) -> None:
+        """Pillow's decoder is raising this."""
+
+
 class _WebpDecoder:
     """Stands in front of Pillow's, which fills and copies a canvas for each frame."""
 
-    def __init__(
-        self, theirs: Any, data: bytes, size: tuple[int, int], on_decode: Callable[[], None]
-    ) -> None:
+    def __init__(self, theirs: Any, data: bytes, size: tuple[int, int], listener: Listener) -> None:
         self._theirs = theirs
         self._data = data
         self._size = size
-        self._on_decode = on_decode
+        self._listener = listener
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_theirs"), name)
 
     def get_next(self) -> Any:
-        if (pixels := codecs.decode(self._data, self._size)) is None:
+        if self._data and (pixels := codecs.decode(self._data, self._size)) is not None:
+            self._listener.note_native()
+            return pixels.data, 0  # And its time.
+        try:
             return self._theirs.get_next()
-        self._on_decode()
-        return pixels.data, 0  # And its time.
+        except Exception as error:
+            self._listener.note_error(error)
+            raise
 
 
-def supply_webp(image: Image.Image, on_decode: Callable[[], None]) -> None:
+def supply_webp(image: Image.Image, listener: Listener) -> None:
     """For an image that has just been opened. Our codec will decode it, if it can."""
-    theirs = vars(image).get(pillow_names.WEBP_DECODER)
-    if image.format != "WEBP" or type(theirs).__name__ != "WebPAnimDecoder":
-        return
-    data = _contents(image)
-    if codecs.peek(data) == (*image.size, len(image.mode)):
-        vars(image)[pillow_names.WEBP_DECODER] = _WebpDecoder(theirs, data, image.size, on_decode)
+    own = vars(image)
+    if type(theirs := own.get(pillow_names.WEBP_DECODER)).__name__ == "WebPAnimDecoder":
+        data = _contents(image)
+        data = data if codecs.peek(data) == (*image.size, len(image.mode)) else b""
+        own[pillow_names.WEBP_DECODER] = _WebpDecoder(theirs, data, image.size, listener)

@@ -12,6 +12,7 @@ from torchdali._runtime.native import functions
 
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 PNG_CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # As stored, by colour type.
+_Bytes = NDArray[np.uint8]
 _FILE = ctypes.c_char_p, ctypes.c_size_t
 
 
@@ -45,19 +46,19 @@ def peek(file: bytes) -> tuple[int, int, int] | None:
     return (header.width, header.height, header.channels) if header.width else None
 
 
-def _filled(name: str, file: bytes, *shape: int) -> NDArray[np.uint8] | None:
-    array = np.empty(shape, np.uint8)
+def _filled(name: str, file: bytes, array: _Bytes) -> _Bytes | None:
     return array if _decoder(name)(file, len(file), array.ctypes.data, array.size) else None
 
 
-def decode(file: bytes, size: tuple[int, int]) -> NDArray[np.uint8] | None:
+def decode(file: bytes, size: tuple[int, int], pixels: _Bytes | None = None) -> _Bytes | None:
     """RGB pixels of shape [H, W, 4]. The fourth byte means nothing but for a WebP's alpha."""
-    return _filled("decode", file, size[1], size[0], 4)
+    room = np.empty((size[1], size[0], 4), np.uint8) if pixels is None else pixels
+    return _filled("decode", file, room)
 
 
-def read_png(file: bytes, size: tuple[int, int]) -> NDArray[np.uint8] | None:
+def read_png(file: bytes, size: tuple[int, int]) -> _Bytes | None:
     """The bytes of each row, with the samples as they are stored."""
     if len(file) < 26 or not file.startswith(PNG_SIGNATURE):
         return None
     bits = file[24] * PNG_CHANNELS.get(file[25], 0)
-    return _filled("read_png", file, size[1], (size[0] * bits + 7) // 8)
+    return _filled("read_png", file, np.empty((size[1], (size[0] * bits + 7) // 8), np.uint8))

@@ -10,7 +10,8 @@ KEPT = "keeping an image that is smaller than its file"
 KEPT_COMBINED = "keeping an image that is pasted or blended"
 KEPT_ARRAY = "keeping an image's array that is smaller than its files"
 MADE_REAL = "numpy's conversion to a real array"
-ODD_JPEGS = "progressive, CMYK or damaged JPEG files"
+ODD_JPEGS = "CMYK, unusual or damaged JPEG files"
+MANY_PIXELS = "decoded files beyond the pixels that a worker may hold"
 OTHER_THREADS = "files that other threads opened"
 PAUSED = "files that were opened while tracing was paused"
 FIRST_IMAGES = "files that followed several batches without any"
@@ -29,14 +30,20 @@ _ADVICE = [
     ("was paused", "", "it pauses while most images need their pixels, for the reasons given"),
     ("without any", "", "later ones are accelerated, so nothing needs to change"),
     ("other threads", "", "open them in the thread that calls the dataset"),
-    ("^progressive, ", "", "save them again as baseline RGB JPEGs; `torchdali check` lists them"),
+    ("^CMYK, ", "", "save them again as baseline RGB JPEGs; `torchdali check` lists them"),
     (r"^\w+ masks$", "", "masks are quick to decode, so nothing needs to change"),
+    ("^(PNG|WEBP) files$", "", "have them decoded or converted to RGB, as their first step"),
+    (f"^{MANY_PIXELS}$", "", "use smaller batches, or crop before resizing"),
     (r"^\w+ files$", "", "save them as baseline JPEGs"),
     ("^keeping an image", "", "drop the cache, or keep the whole image or the file's bytes"),
     ("earlier batch", "", "keep the opened image, and convert it for each batch"),
     ("resample=", "", "use LANCZOS, BICUBIC, BILINEAR, HAMMING, BOX or NEAREST"),
     ("draft|thumbnail", "", "call resize or ImageOps.contain, or thumbnail with reducing_gap=None"),
-    ("has pixels", "", "combine only JPEGs and images from Image.new, and draw on them last"),
+    (
+        "has pixels",
+        "",
+        "combine only RGB files and images from Image.new, and draw on them last",
+    ),
     ("times for one image", "", f"combine fewer pieces, or {_ON_THE_BATCH}"),
     (r"^Image\.convert ", "", 'convert only to "RGB" or "L", with no other argument'),
     (r"^Image\.filter ", "", f"use GaussianBlur, BoxBlur or a 3x3 kernel, or {_ON_THE_BATCH}"),

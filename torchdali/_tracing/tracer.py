@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 from types import FrameType
+from typing import TYPE_CHECKING
 
 import torch
 from PIL import Image
@@ -17,6 +18,9 @@ from torchdali._tracing.hooks.counting import OpenCounter, running_counter
 from torchdali._tracing.pausing import Pause
 from torchdali._tracing.proxies import keeping
 from torchdali._tracing.reasons import READS_IMAGE, READS_IMAGE_UNSEEN, blame, name_of, transform_at
+
+if TYPE_CHECKING:
+    from torchdali._tracing.hooks.pillow.other_files import OpenedFile
 
 _OUR_FOLDER = os.path.dirname(__file__)
 # Modules that only pass a call on.
@@ -74,7 +78,7 @@ class Tracer(OpenCounter):
         super().start()
 
     def notice_replacements(self) -> None:
-        """Called for each JPEG. A look costs half as much as deferring it, so not all get one.
+        """Called for each file. A look costs half as much as deferring it, so not all get one.
 
         A dataset that replaces functions does so at its start, in an import, or again and again.
         """
@@ -108,7 +112,7 @@ class Tracer(OpenCounter):
         self.tally = Tally(libraries=self._counts, was_paused=self.is_paused)
         self._has_looked = False
         self.held_bytes = 0
-        self.masks: dict[int, str] = {}  # The formats of opened images that look like masks, by id.
+        self.other_files: dict[int, OpenedFile] = {}  # By the ids of their images.
         self.last_decoded = (None, None)
         self.last_replayed = None
 

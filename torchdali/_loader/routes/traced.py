@@ -239,7 +239,8 @@ class TracedEpoch(StockEpoch):
         if cause := next(iter(manifest.tally.causes), None):
             hint = f"; {TRACE_ARRAYS}" if advice(cause) == TRACE_ARRAYS else ""
             return f"leaves images to Pillow where their pixels are needed, as by {cause}{hint}"
-        if self._engine is None and (kind := next(iter(+manifest.tally.undeferred), None)):
+        has_others = self._engine is not None and self._stats.accelerated
+        if not has_others and (kind := next(iter(+manifest.tally.undeferred), None)):
             return f"leaves {kind} to Pillow, and the first batch has no others"
         work, on_cpu = manifest.work, self._device.type == "cpu"
         if on_cpu and self._stats.traces_arrays and work and len(work.names) > len(work.rows):

@@ -17,12 +17,12 @@ from PIL.ImageFile import ImageFile
 
 from torchdali._tracing.hooks import patching
 from torchdali._tracing.hooks.pillow import colours, geometry
-from torchdali._tracing.proxies import keeping
+from torchdali._tracing.proxies import carried, keeping
 from torchdali._tracing.proxies.graphs import Graph
 from torchdali._tracing.proxies.proxy_type import Disguise
 from torchdali._tracing.proxies.recording import Recording
 from torchdali._tracing.reasons import KEPT, KEPT_COMBINED, because_of, replaced, with_arguments
-from torchdali._tracing.tracer import note_cause, note_forcing
+from torchdali._tracing.tracer import note_cause, note_forcing, state
 
 _Plain: Any = Image.Image
 set_class = vars(object)["__class__"].__set__
@@ -50,8 +50,12 @@ STRUCTURE = {"im", "_im", "_size", "_mode", "palette", "tile", "decoderconfig", 
 
 def recording_of(image: object, method: str | None = None) -> Recording | None:
     """For a use that loads the image, as by this method of Pillow's. None leaves it to Pillow."""
-    if not isinstance(image, DeferredImage) or not patching.may_record(method):
+    if not patching.may_record(method):
         return None
+    if not isinstance(image, DeferredImage):
+        tracer = state.tracer
+        file = tracer and tracer.other_files.get(id(image))
+        return file.recording_of(image, tracer) if tracer and file else None
     own = image.__dict__
     if "_ending" in own:
         return None
@@ -316,7 +320,9 @@ class DeferredImage(Image.Image, metaclass=ImageDisguise):
 
     def crop(self, box: Any = None) -> Any:
         recording = recording_of(self, "crop")
-        image = recording and derive(self, geometry.crop(recording, box))
+        image = recording and derive(
+            self, carried.cropped(recording, box) or geometry.crop(recording, box)
+        )
         return image or _by_pillow(self, "crop", "Image.crop with an empty or huge box", box)
 
     def resize(

@@ -15,7 +15,7 @@ from torchdali._runtime.codecs import screen_jpeg
 from torchdali._tracing.arrays import pixels
 from torchdali._tracing.arrays.interception import original_of, records
 from torchdali._tracing.arrays.stand_in import DeferredArray, call_for_real
-from torchdali._tracing.hooks import patching
+from torchdali._tracing.hooks import other_decoders, patching
 from torchdali._tracing.hooks.pillow import geometry, opening
 from torchdali._tracing.proxies.files import File
 from torchdali._tracing.proxies.media import Array
@@ -28,6 +28,7 @@ _Function = Callable[..., object]
 
 _UNCHANGED, _GREY, _BGR, _ANY_DEPTH, _ANY_COLOUR, _NOT_TURNED, _RGB = -1, 0, 1, 2, 4, 128, 256
 _JPEG = b"\xff\xd8\xff"
+_OURS = _JPEG, *other_decoders.SIGNATURES
 # The top corners of a turned image, of which 0 and 1 were on top and 0 and 2 on the left.
 _TURNS = {
     (1, 0): Image.Transpose.FLIP_LEFT_RIGHT,
@@ -67,7 +68,12 @@ def _decodes_as_we_do() -> bool:
         data = noise_jpeg((43, 29), sampling)
         if _OpenCvFile(data, "").open().tobytes() != File(data, "").open().tobytes():
             return False
-    return not any(name.startswith("OPENCV_IO_MAX_IMAGE") for name in os.environ)
+    return not _has_own_limits()
+
+
+@functools.cache
+def _has_own_limits() -> bool:
+    return any(name.startswith("OPENCV_IO_MAX_IMAGE") for name in os.environ)
 
 
 @functools.cache
@@ -133,6 +139,21 @@ def _deferred(
     return array
 
 
+def _by_our_codecs(data: bytes, flags: object, tracer: Tracer) -> object:
+    """A PNG or a WebP. None leaves it to OpenCV."""
+
+    def decode(tiny: bytes) -> Array | None:
+        try:
+            return _decode(tiny, flags)  # type: ignore[arg-type]
+        except Exception:  # The real call will raise it.
+            return None
+
+    if type(flags) is not int or _has_own_limits():
+        return None
+    ours = other_decoders.decoded_like(decode, ("cv2", flags), data, tracer)
+    return pixels.array_of(ours) if isinstance(ours, Recording) else ours
+
+
 def _open(
     decode: Callable[[], object],
     data: bytes,
@@ -141,7 +162,7 @@ def _open(
     flags: object,
     tracer: Tracer,
 ) -> object:
-    """`data` has the whole of a JPEG, or else the start of the file."""
+    """`data` has the whole of a file that our codecs may take, or else its start."""
     is_jpeg = data.startswith(_JPEG)
     kind = PAUSED if tracer.is_paused else None
     if is_jpeg and kind is None:
@@ -152,7 +173,10 @@ def _open(
         else:
             tracer.tally.opened += 1
             return array
-    if (decoded := decode()) is not None:
+    decoded = _by_our_codecs(data, flags, tracer) if kind is None else None
+    if type(decoded) is DeferredArray:
+        tracer.tally.opened += 1
+    elif (decoded := decode() if decoded is None else decoded) is not None:
         tracer.tally.opened += 1
         format = _SIGNATURES.get(data[:3], "other")
         is_mask = not is_jpeg and kind is None and getattr(decoded, "ndim", 0) == 2
@@ -176,7 +200,7 @@ def _imread(original: _Function, *args: object, **kwargs: object) -> object:
         path = os.fspath(path)
     if type(path) is not str or (tracer := _tracer()) is None:
         return decode()
-    data, status = (b"", None) if tracer.is_paused else opening.read_jpeg(path)
+    data, status = (b"", None) if tracer.is_paused else opening.read_file(path, _OURS)
     return _open(decode, data, path, status, flags, tracer)
 
 
@@ -192,7 +216,7 @@ def _imdecode(original: _Function, *args: object, **kwargs: object) -> object:
     if not is_flat or buffer.dtype != np.uint8 or (tracer := _tracer()) is None:
         return decode()
     start = buffer[:3].tobytes()
-    data = buffer.tobytes() if start == _JPEG and not tracer.is_paused else start
+    data = buffer.tobytes() if start in _OURS and not tracer.is_paused else start
     return _open(decode, data, "an image in memory", None, flags, tracer)
 
 

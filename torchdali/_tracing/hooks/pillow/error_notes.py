@@ -3,9 +3,6 @@
 import os
 from typing import Any
 
-from torchdali._tracing.hooks.patching import Purpose, intercepts
-from torchdali._tracing.tracer import state
-
 
 def add_note(error: Exception, note: str) -> None:
     """Python 3.10 has no method for it."""
@@ -18,14 +15,3 @@ def name_the_file(error: Exception, file: Any) -> None:
     path = file if isinstance(file, paths) else getattr(file, "name", None)
     if isinstance(path, paths) and (name := os.fsdecode(path)) not in str(error):
         add_note(error, f"The file is {name}")
-
-
-@intercepts("PIL.ImageFile", "ImageFile.load", Purpose.WATCHING)
-def _load(original: Any, self: Any) -> Any:
-    file = getattr(self, "fp", None)  # A load that fails lets go of it.
-    try:
-        return original(self)
-    except Exception as error:
-        if state.tracer is not None:
-            name_the_file(error, file)
-        raise

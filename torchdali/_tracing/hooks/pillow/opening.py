@@ -1,8 +1,8 @@
-"""Image.open, which gives a deferred image for a file that the engine can take.
+"""Image.open, which gives a deferred image for a JPEG that the engine can take.
 
 The file is read at once, since its handle may close, and a scratch file may be gone, before the
 engine's turn. Every other file is Pillow's from the start, so its errors arise where the dataset
-expects them.
+expects them; other_files.py takes those further.
 """
 
 import io
@@ -20,10 +20,11 @@ from torchdali._runtime.codecs import screen_jpeg
 from torchdali._tracing.hooks import patching
 from torchdali._tracing.hooks.patching import Purpose, intercepts
 from torchdali._tracing.hooks.pillow.error_notes import name_the_file
+from torchdali._tracing.hooks.pillow.other_files import OpenedFile, note_opened
 from torchdali._tracing.proxies.files import File, has_spare_descriptors
 from torchdali._tracing.proxies.opened_images import opened
 from torchdali._tracing.proxies.recording import Recording
-from torchdali._tracing.reasons import LARGE_JPEGS, ODD_JPEGS, OTHER_THREADS, PAUSED
+from torchdali._tracing.reasons import LARGE_JPEGS, OTHER_THREADS, PAUSED
 from torchdali._tracing.tracer import Tracer, current_tracer, state
 
 _SIGNATURE = b"\xff\xd8\xff"
@@ -76,7 +77,7 @@ def _open(original: Any, fp: Any, mode: Any = "r", formats: Any = None) -> Any:
     if tracer is None:
         image = original(fp, mode, formats)
         if (tracer := current_tracer()) is not None:
-            _count_undeferred(image, OTHER_THREADS, tracer)
+            OpenedFile(image, OTHER_THREADS, tracer)
             tracer.tally.opened += 1
         return image
     try:
@@ -105,13 +106,15 @@ def _open_traced(original: Any, fp: Any, mode: Any, formats: Any, tracer: Tracer
             kind = str(reason)
     if image is None:
         image = original(fp, mode, formats)
-        _count_undeferred(image, kind, tracer)
+        note_opened(image, kind, tracer)
     tracer.tally.opened += 1
     return image
 
 
-def read_jpeg(path: str | bytes) -> tuple[bytes, os.stat_result | None]:
-    """Of another file it may give only the start, and nothing of one that cannot be read."""
+def read_file(
+    path: str | bytes, signatures: tuple[bytes, ...] = (_SIGNATURE,)
+) -> tuple[bytes, os.stat_result | None]:
+    """Of a file with other first bytes it may give only the start, and of a bad one nothing."""
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     except (OSError, ValueError):
@@ -121,7 +124,7 @@ def read_jpeg(path: str | bytes) -> tuple[bytes, os.stat_result | None]:
         size = status.st_size
         if not stat.S_ISREG(status.st_mode):
             return b"", None
-        if size > _READ_UNSEEN_BYTES and (start := os.pread(descriptor, 3, 0)) != _SIGNATURE:
+        if size > _READ_UNSEEN_BYTES and (start := os.pread(descriptor, 3, 0)) not in signatures:
             return start, None
         return os.read(descriptor, size), status
     except OSError:
@@ -144,7 +147,7 @@ def metadata_of(data: bytes) -> bytes | None:
 
 
 def _open_path(path: str | bytes, formats: Sequence[str], tracer: Tracer) -> Any:
-    data, status = read_jpeg(path)
+    data, status = read_file(path)
     if status is None:
         return None
     if open_is_replaced() and data.startswith(_SIGNATURE):
@@ -213,30 +216,6 @@ def _left_because_of(replaced: str) -> _LeftToPillow:
 def _engine_would_object(pixels: int, limit: float) -> bool:
     """Above the main process's limit, it may refuse the image, or warn where Pillow would not."""
     return pixels > 2 * limit or pixels <= (Image.MAX_IMAGE_PIXELS or pixels)
-
-
-def _count_undeferred(image: Image.Image, kind: str | None, tracer: Tracer) -> None:
-    is_jpeg = image.format in ("JPEG", "MPO")
-    if kind in (None, PAUSED) and not is_jpeg and len(image.getbands()) == 1:
-        tracer.masks[id(image)] = str(image.format)
-        tracer.tally.undeferred[f"{image.format} masks"] += 1
-        return
-    tracer.masks.pop(id(image), None)
-    tracer.tally.undeferred[kind or (ODD_JPEGS if is_jpeg else f"{image.format} files")] += 1
-    tracer.tally.pillow_decoded += 1
-
-
-@intercepts("PIL.Image", "Image.convert", Purpose.WATCHING)
-def _convert(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
-    """A one-channel file that is made RGB was a picture, and no mask."""
-    tracer = state.tracer
-    if tracer and id(self) in tracer.masks and self.format:
-        mode = args[0] if args else kwargs.get("mode")
-        if mode == "RGB" and (format := tracer.masks.pop(id(self), None)):
-            tracer.tally.undeferred[f"{format} masks"] -= 1
-            tracer.tally.undeferred[f"{format} files"] += 1
-            tracer.tally.pillow_decoded += 1
-    return original(self, *args, **kwargs)
 
 
 @intercepts("PIL.Image", "Image.save", Purpose.WATCHING)

@@ -1,4 +1,4 @@
-"""torchvision's and torchcodec's decoders, which give a deferred tensor for a JPEG.
+"""torchvision's and torchcodec's decoders, which give a deferred tensor for a colour image.
 
 What the arguments and the file's EXIF data ask for is learned from the library itself: it decodes a
 tiny image with the same metadata.
@@ -21,11 +21,11 @@ from torchdali._compat.modes import default_device, has_custom_modes
 from torchdali._compat.user_patches import is_original
 from torchdali._engine.probe import noise_jpeg
 from torchdali._runtime.codecs import screen_jpeg
-from torchdali._tracing.hooks import patching
+from torchdali._tracing.hooks import other_decoders, patching
 from torchdali._tracing.hooks.patching import Purpose, intercepts
 from torchdali._tracing.hooks.pillow import geometry, opening
 from torchdali._tracing.proxies.files import File
-from torchdali._tracing.proxies.media import as_tensor
+from torchdali._tracing.proxies.media import Array, as_tensor
 from torchdali._tracing.proxies.memory import pictures
 from torchdali._tracing.proxies.memory.cells import Cell
 from torchdali._tracing.proxies.memory.tables import is_constant
@@ -39,6 +39,7 @@ _Decode = Callable[[object], torch.Tensor]  # With the caller's other arguments.
 
 _TORCHVISION = "torchvision.io.image"
 _JPEG = b"\xff\xd8\xff"
+_SIGNATURES = _JPEG, *other_decoders.SIGNATURES
 _FORMATS = {b"\x89PN": "PNG", b"RIF": "WEBP", b"GIF": "GIF"}
 _TINY_WIDTH, _TINY_HEIGHT = 32, 16
 # By the corner of the tiny image that comes first in memory.
@@ -154,15 +155,39 @@ def _is_flat_bytes(tensor: torch.Tensor) -> bool:
 
 
 def _contents(source: object) -> tuple[bytes, str, os.stat_result | None]:
-    """The whole of a JPEG, or else the start of the file."""
+    """The whole of a file that our codecs may take, or else its start."""
     if isinstance(source, (str, pathlib.Path)):
-        data, status = opening.read_jpeg(str(source))
+        data, status = opening.read_file(str(source), _SIGNATURES)
         return data, str(source), status
     data = source if type(source) is bytes else b""
     if type(source) is torch.Tensor and _is_flat_bytes(source):
         data = ctypes.string_at(source.data_ptr(), len(_JPEG))
-        data = ctypes.string_at(source.data_ptr(), source.numel()) if data == _JPEG else data
+        data = ctypes.string_at(source.data_ptr(), source.numel()) if data in _SIGNATURES else data
     return data, "an image in memory", None
+
+
+def _array_for(decode: _Decode, tiny: bytes) -> Array | None:
+    try:
+        image = decode(_tensor_of(tiny))
+        channels, _, width = image.shape
+        array = image.permute(1, 2, 0).numpy()
+    except Exception:  # The real call will raise it, or gives several images.
+        return None
+    if image.stride() != (1, width * channels, channels):
+        return None
+    return array[..., 0] if channels == 1 else array
+
+
+def _decode_other(
+    decode: _Decode, key: Hashable, source: object, data: bytes, tracer: Tracer
+) -> torch.Tensor:
+    ours = other_decoders.decoded_like(functools.partial(_array_for, decode), key, data, tracer)
+    if isinstance(ours, Recording):
+        tracer.tally.opened += 1
+        picture = pictures.picture_of(ours, is_interleaved=True)
+        return stand_in(Cell(picture), False, picture.window)
+    decoded = decode(source) if ours is None else as_tensor(ours.reshape(*ours.shape, 1))
+    return _counted(decoded, _FORMATS.get(data[:3], "other"), tracer, is_format=True)
 
 
 def _decode_one(decode: _Decode, key: Hashable, source: object, tracer: Tracer) -> torch.Tensor:
@@ -170,7 +195,7 @@ def _decode_one(decode: _Decode, key: Hashable, source: object, tracer: Tracer) 
         return _counted(decode(source), PAUSED, tracer)
     data, name, status = _contents(source)
     if not data.startswith(_JPEG):
-        return _counted(decode(source), _FORMATS.get(data[:3], "other"), tracer, is_format=True)
+        return _decode_other(decode, key, source, data, tracer)
     try:
         tensor = _deferred(decode, key, file := File(data, name, status), data, tracer)
     except _LeftToLibrary as reason:
@@ -254,6 +279,9 @@ for _module, _takes in (
     (modules.TORCHCODEC_IMAGES, (torch.Tensor, bytes, str, pathlib.Path, list, tuple)),
 ):
     intercepts(_module, "decode_jpeg", Purpose.WATCHING)(functools.partial(_decode, _takes))
-    for _format in ("png", "gif", "webp", "avif", "heic"):
+    for _format in ("png", "webp"):
+        _hook = functools.partial(_decode, tuple(set(_takes) - {list, tuple}))
+        intercepts(_module, f"decode_{_format}", Purpose.WATCHING)(_hook)
+    for _format in ("gif", "avif", "heic"):
         _hook = functools.partial(_count_only, _format.upper())
         intercepts(_module, f"decode_{_format}", Purpose.WATCHING)(_hook)
