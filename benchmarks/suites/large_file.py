@@ -67,7 +67,7 @@ def measure(run: Run, job: str) -> list[Row]:
         if is_photo:
             mosaic(photos, side, side).save(file, quality=90, progressive=job == "progressive")
         else:
-            writer = import_test_support("jpeg_writer")
+            writer = import_test_support("writers.jpeg_writer")
             file.write_bytes(writer.never_in_step(side, side, job == "dense"))
         row = {"megapixels": side * side / 1e6, **in_new_process(delay_of, file, usual, run.device)}
         is_short = row["delay_ms"] <= 2 * row["pillow_ms"] + 20

@@ -1,4 +1,4 @@
-"""Mutated JPEGs among sound ones, through the compiled route, the traced route and a pipeline.
+"""Mutated files among sound ones, through the compiled route, the traced route and a pipeline.
 
 Each of {count:,} mutants must give Pillow's pixels where Pillow decodes it, and an error that
 names it where Pillow raises. Only some of them take the traced route and the pipeline.
@@ -31,7 +31,7 @@ SETTINGS = {
     "most_errors": 0,  # Failing batches for each trial and image size, or 0 for all.
     "keep": "mismatches",  # The folder for the files that fail.
 }
-JOBS = {"mutants": "Mutated JPEGs"}
+JOBS = {"mutants": "Mutated JPEGs", "png": "Mutated PNGs", "webp": "Mutated WebPs"}
 MUTANTS_PER_TRIAL = 500
 SETTINGS_IN_TURN = ["usual", "truncated", "usual", "low limit"]
 MOST_SHOWN = 30
@@ -39,15 +39,17 @@ MOST_SHOWN = 30
 Findings = tuple[Counter[tuple[str, str]], list[str]]
 
 
-def trial(run: Run, number: int) -> Findings:
+def trial(run: Run, format: str, number: int) -> Findings:
     options, mismatches = run.settings, []
     faulthandler.dump_traceback_later(1200 if options.sanitizer else 120, exit=True)
     count = min(MUTANTS_PER_TRIAL, options.count - number * MUTANTS_PER_TRIAL)
     settings = SETTINGS_IN_TURN[number % len(SETTINGS_IN_TURN)]
     seed, most_errors = f"{options.seed}-{number}", 3 if options.sanitizer else options.most_errors
-    run_trial = import_test_support("trials").run_trial
+    run_trial = import_test_support("cases.trials").run_trial
     with tempfile.TemporaryDirectory() as folder:
-        findings = run_trial(Path(folder), seed, count, settings, run.device, most_errors or None)
+        findings = run_trial(
+            Path(folder), seed, count, settings, run.device, most_errors or None, format
+        )
         for path, text in findings.mismatches:
             os.makedirs(options.keep, exist_ok=True)
             kept = shutil.copy(path, Path(options.keep, f"{seed}-{Path(path).name}"))
@@ -56,16 +58,16 @@ def trial(run: Run, number: int) -> Findings:
     return findings.counts, mismatches
 
 
-def run_trials(run: Run) -> list[Findings]:
+def run_trials(run: Run, format: str) -> list[Findings]:
     Context.decode_like_gpu = run.settings.like_gpu
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")  # A pipeline may still be running ahead after its trial.
     numbers = range(-(-run.settings.count // MUTANTS_PER_TRIAL))
-    work = functools.partial(trial, run)
+    work = functools.partial(trial, run, format)
     if run.settings.sanitizer:
         return list(map(work, numbers))
     # Most of the time is Pillow's, under the GIL, so each process has loaders of its own.
-    import_test_support("mutations").seed_files()
+    import_test_support("writers.mutations").seed_files()
     processes = min(usable_cores(), len(numbers))
     os.environ["LOCAL_WORLD_SIZE"] = str(max(processes // 2, 1))  # Loaders share out the cores.
     with ProcessPoolExecutor(processes, multiprocessing.get_context("fork")) as pool:
@@ -73,7 +75,8 @@ def run_trials(run: Run) -> list[Findings]:
 
 
 def measure(run: Run, job: str) -> list[Row]:
-    trials = run_trials(run) if run.settings.sanitizer else in_new_process(run_trials, run)
+    given = run, "jpeg" if job == "mutants" else job
+    trials = run_trials(*given) if run.settings.sanitizer else in_new_process(run_trials, *given)
     counts = sum((counts for counts, _ in trials), Counter())
     mismatches = [text for _, texts in trials for text in texts]
     run.failures += mismatches[:MOST_SHOWN]

@@ -37,6 +37,13 @@ def test_mutants_among_sound_files(settings, decoder, tmp_path):
     assert findings.counts["traced, whole", "raised by name"]
 
 
+@pytest.mark.parametrize("format", ["png", "webp"])
+def test_mutants_of_other_formats(format, device, tmp_path):
+    findings = run_trial(tmp_path, 0, 60, "usual", device, most_errors=2, format=format)
+    assert findings.mismatches == []
+    assert findings.counts["traced, whole", "raised by name"]
+
+
 @pytest.mark.parametrize("route", ["stock", "traced"])
 def test_a_file_that_fails_as_it_loads_is_skipped_by_name(route, tmp_path):
     paths = [tmp_path / "single.jpg", tmp_path / "multiple.jpg"]

@@ -1,4 +1,4 @@
-"""Puts mutated JPEGs and sound ones through each way of loading, and compares with Pillow."""
+"""Puts mutated files and sound ones through each way of loading, and compares with Pillow."""
 
 import functools
 import io
@@ -6,7 +6,7 @@ import itertools
 import random
 import warnings
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from unittest import mock
 
 import numpy as np
@@ -15,12 +15,21 @@ from torchvision import transforms
 
 import torchdali
 from support.writers.mutations import draw_seed, make_mutant
+from support.writers.png_writer import make_png_mutant, sound_pngs
+from support.writers.webp_writer import make_webp_mutant, sound_webps
 from torchdali import fn
 from torchdali._cli.bench.workload import dataset_of
+from torchdali._dali.data.images import eight_bit_rgb
 
 # LOAD_TRUNCATED_IMAGES and MAX_IMAGE_PIXELS. The usual limit bounds what a mutated size can cost.
 # The low one lets some seeds pass, warns of some, and refuses the rest.
 SETTINGS = {"usual": (False, 10**6), "truncated": (True, 10**6), "low limit": (False, 4000)}
+# How to draw a sound file, and how to make a mutant.
+FORMATS = {
+    "jpeg": (draw_seed, make_mutant),
+    "png": (lambda rng: rng.choice(sound_pngs()), lambda _, rng: make_png_mutant(rng)),
+    "webp": (lambda rng: rng.choice(sound_webps()), lambda _, rng: make_webp_mutant(rng)),
+}
 BATCH_SIZE = 64
 SIDE_SHARE = 0.1  # Of the files, for the traced route and the pipeline.
 
@@ -31,6 +40,7 @@ class Sample:
     size: tuple  # As far as Pillow can tell; otherwise the seed's.
     image: Image.Image | None = None
     error: Exception | None = None
+    for_pipelines: Image.Image | None = None  # They scale 16 bits, and turn the image upright.
 
 
 @dataclass
@@ -39,7 +49,7 @@ class Findings:
     mismatches: list = field(default_factory=list)  # A path and a description each.
 
 
-def run_trial(folder, seed, mutants, settings, device, most_errors=None):
+def run_trial(folder, seed, mutants, settings, device, most_errors=None, format="jpeg"):
     """`most_errors` limits the batches that are made to fail; skipping still covers every file."""
     truncated, limit = SETTINGS[settings]
     with (
@@ -50,7 +60,7 @@ def run_trial(folder, seed, mutants, settings, device, most_errors=None):
         warnings.simplefilter("ignore")
         rng = random.Random(seed)
         trial = _Trial(device, most_errors)
-        samples = trial.write_samples(folder, rng, mutants)
+        samples = trial.write_samples(folder, rng, mutants, format)
         side = samples[: max(int(len(samples) * SIDE_SHARE), BATCH_SIZE)]
         left, top, width, height = (rng.randrange(1, 48) for _ in range(4))
         box = left, top, left + width, top + height
@@ -70,7 +80,10 @@ def _by_pillow(path, file, seed):
     try:
         image = Image.open(io.BytesIO(file))
         sample.size = image.size
+        exif = image.info.get("exif")  # Loading may find more, behind a PNG's pixels.
         sample.image = image.convert("RGB")
+        scaled = eight_bit_rgb(image) if image.mode.startswith("I") else sample.image
+        sample.for_pipelines = scaled if exif is None else _upright(scaled, exif)
     except Exception as error:
         sample.error = error.with_traceback(None)
     return sample
@@ -82,10 +95,10 @@ def _size_of(seed):
         return Image.open(io.BytesIO(seed)).size
 
 
-def _upright(image):
+def _upright(image, exif):
     """By the EXIF data alone, and as it is if that cannot be read."""
     bare = image.copy()
-    bare.info = {"exif": image.info.get("exif", b"")}
+    bare.info = {"exif": exif}
     try:
         orientation = bare.getexif().get(0x0112, 1)
         bare = Image.frombytes("RGB", image.size, image.tobytes())
@@ -106,12 +119,12 @@ class _Trial:
         self._device = device
         self._most_errors = most_errors
 
-    def write_samples(self, folder, rng, mutants):
+    def write_samples(self, folder, rng, mutants, format):
         """A third of them are sound."""
-        samples, sound = [], {}
+        samples, sound, (draw, damage) = [], {}, FORMATS[format]
         for number in range(mutants):
-            seed = draw_seed(rng)
-            samples.append(_by_pillow(folder / f"{number}.jpg", make_mutant(seed, rng), seed))
+            seed = draw(rng)
+            samples.append(_by_pillow(folder / f"{number}.jpg", damage(seed, rng), seed))
             error = samples[-1].error
             self.findings.counts["Pillow", type(error).__name__ if error else "decodes"] += 1
             if number % 2:
@@ -173,14 +186,14 @@ class _Trial:
             pipeline.set_outputs(images)
 
         def transform(image):
-            image = _upright(image) if "exif" in image.info else image
             return image.crop(box) if box else image
 
         def compare(batch):
             (output,) = pipeline.run()
             output = output.as_cpu() if on_gpu else output
             for sample, row in {sample: row for row, sample in enumerate(batch)}.items():
-                self._compare(way, sample, output.at(row), transform)
+                upright = replace(sample, image=sample.for_pipelines)
+                self._compare(way, upright, output.at(row), transform)
 
         for batch in batches:
             self._expect(way, batch, functools.partial(compare, batch))

@@ -84,6 +84,7 @@ def sound_chunks():
     ]
 
 
+@functools.cache
 def sound_pngs():
     return list(map(join_chunks, sound_chunks()))
 
