@@ -1,7 +1,7 @@
 """Times a contender, and finds its best settings."""
 
+import contextlib
 import dataclasses
-import multiprocessing
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -103,8 +103,11 @@ def _consume(batches: Iterator[Any], burst: int, seconds: float, device: str) ->
 
 
 def _cpu_seconds() -> float:
+    """Of this process and its children."""
     ticks = 0
-    for process in (multiprocessing.current_process(), *multiprocessing.active_children()):
-        fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-        ticks += int(fields[11]) + int(fields[12])  # In user and in kernel mode.
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):  # The process has ended.
+            fields = path.read_text().rpartition(")")[2].split()
+            if os.getpid() in (int(path.parent.name), int(fields[1])):
+                ticks += int(fields[11]) + int(fields[12])  # In user and in kernel mode.
     return ticks / os.sysconf("SC_CLK_TCK")

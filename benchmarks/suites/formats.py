@@ -1,0 +1,83 @@
+"""The training job on other formats than sequential JPEG, beside DALI and the stock loader.
+
+The photos are saved again in each format, and a run lasts {seconds:g} seconds. The batch is
+{batch_size}, and an eighth of that for the two jobs with large images. Every loader has 16 threads
+or workers. "Own dataset" is a hand-written one, on the traced route. WebP is lossy, of quality 90.
+Its files repeat, as in a later epoch, except in the job that says otherwise. The pairs are mosaics
+of photos with palette masks, cropped to 768 pixels and flipped alike.
+"""
+
+import dataclasses
+import functools
+from pathlib import Path
+
+from benchmarks import datasets_by_hand as by_hand
+from benchmarks import format_sets
+from benchmarks.contenders import TRACED, trying
+from benchmarks.photo_sets import web_mix
+from benchmarks.results import Row
+from benchmarks.run import ON_PHOTOS, Run
+from torchdali._cli.bench.contenders import DALI, STOCK, TORCHDALI, Contender
+from torchdali._cli.bench.pixels import check_first_batch
+
+SETTINGS = ON_PHOTOS | {"seconds": 2.0, "copies": 8}
+JOBS = {
+    "progressive": "Progressive JPEG",
+    "web-mix": "Web mix: 20% progressive, 5% PNG",
+    "png": "PNG",
+    "webp": "WebP",
+    "webp-once": "WebP, each file seen once",
+    "avif": "AVIF",
+    "tiff": "TIFF with LZW",
+    "bmp": "BMP",
+    "cmyk": "CMYK JPEG",
+    "png-1024": "PNG of 1024x1024",
+    "pairs": "PNG images and masks of 2048x1024",
+}
+COMPILED = trying(TORCHDALI, num_workers=[16])
+OWN_DATASET = dataclasses.replace(TRACED, name="torchdali, own dataset")
+STOCK_LOADER = trying(STOCK, num_workers=[16])
+DALI_ON_HOST = trying(DALI, num_threads=[16], hw_decoder_load=[0.75])
+DALI_ON_BOTH = trying(DALI, num_threads=[16], hw_decoder_load=(0.65, 0.9))
+WITH_DALI = {"web-mix": DALI_ON_BOTH} | dict.fromkeys(
+    ("progressive", "png", "webp", "tiff", "bmp", "png-1024"), DALI_ON_HOST
+)
+MOST_ONCE_RATE = 6000  # Images a second, on 16 cores.
+
+
+def own_dataset(files: list[str]) -> object:
+    return by_hand.Photos(files, by_hand.standard(by_hand.VERSIONS["v1"]))
+
+
+def files_of(run: Run, job: str) -> Path:
+    if job == "web-mix":
+        return run.copies(web_mix)
+    copies = run.settings.copies
+    if job == "webp-once":
+        count = MOST_ONCE_RATE * (run.settings.seconds + 1) + 16 * run.settings.batch_size
+        return run.folder(format_sets.distinct_webps, files_of(run, "webp") / "0", int(count))
+    return run.folder(format_sets.saved_again, run.photos, job, copies)
+
+
+def measure(run: Run, job: str) -> list[Row]:
+    is_large = job in ("png-1024", "pairs")
+    batch_size = max(run.settings.batch_size // (8 if is_large else 1), 1)
+    workload = functools.partial(run.workload, batch_size=batch_size, beyond_any_rate=100_000)
+    if job == "pairs":
+        pairs = workload(run.folder(format_sets.pairs, run.photos), dataset=format_sets.Pairs)
+        run.check(check_first_batch, pairs, "traced")
+        return run.compare(pairs, [OWN_DATASET], [STOCK_LOADER])
+    folder = files_of(run, job)
+    run.check_pixels(folder / "0")
+    if job == "webp-once":
+        return run.compare(workload(folder, one_epoch=False), [COMPILED], [])
+    peers: list[Contender] = [WITH_DALI[job]] if job in WITH_DALI else []
+    rows = run.compare(workload(folder), [COMPILED], [*peers, STOCK_LOADER])
+    if job in ("progressive", "png", "webp", "png-1024"):
+        traced = workload(folder, dataset=own_dataset)
+        run.check(check_first_batch, traced, "traced")
+        [own] = run.compare(traced, [OWN_DATASET], [])
+        for peer in rows[1:]:
+            own[f"times_{peer['loader'].lower()}"] = round(own["rate"] / peer["rate"], 3)
+        rows.insert(1, own)
+    return rows
