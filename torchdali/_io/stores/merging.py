@@ -24,12 +24,13 @@ class Ranges(NamedTuple):
 
 def merge(ranges: Ranges, read_bytes: int = READ_BYTES) -> tuple[Ranges, Column]:
     """Returns reads of about that size, and for each range the number of the read that holds it."""
-    order = np.lexsort((ranges.offsets, ranges.numbers))
+    # The objects are laid end to end, which takes one sort and one running maximum for all.
+    stride = int((ranges.offsets + ranges.sizes).max()) + 1
+    order = np.argsort(ranges.numbers * stride + ranges.offsets)
     numbers, offsets, sizes = ranges.take(order)
     ends = offsets + sizes
     opens_object = np.diff(numbers, prepend=-1) != 0
-    # Ranges may overlap. The shift keeps the running maximum within each object.
-    shift = opens_object.cumsum() * (int(ends.max()) + 1)
+    shift = numbers * stride
     gaps = offsets - np.roll(np.maximum.accumulate(ends + shift) - shift, 1)
     opens_run = opens_object | (gaps > np.minimum(sizes + _HEADER_BYTES, _LARGEST_GAP))
     firsts, runs = np.flatnonzero(opens_run), opens_run.cumsum() - 1

@@ -9,7 +9,7 @@ _TIMEOUTS_IN_A_REQUEST = 60
 class Settings(NamedTuple):
     timeout: float = 30.0  # For the next byte.
     retries: int = 10
-    connections: int = 128
+    connections: int = 256
 
     @property
     def longest_request(self) -> float:
