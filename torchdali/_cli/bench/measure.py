@@ -66,9 +66,7 @@ def _measure_each(
     contender: Contender, workload: Workload, choices: list[Settings]
 ) -> list[Measurement]:
     if contender.cores:
-        cores = sorted(os.sched_getaffinity(0))[: contender.cores]
-        for thread in os.listdir("/proc/self/task"):
-            os.sched_setaffinity(int(thread), cores)
+        hold_to_cores(contender.cores)
     in_processes = contender.name == "stock" or workload.dataset is not None
     return [measure_once(contender, workload, settings, in_processes) for settings in choices]
 
@@ -81,9 +79,9 @@ def measure_once(
     burst = settings.get("num_workers", 1) if bursts else 1
     _consume(batches, 2 * burst, 0, workload.device)
     _consume(batches, burst, min(_WARM_UP_SECONDS, workload.seconds), workload.device)
-    started, cpu_started = time.perf_counter(), _cpu_seconds()
+    cpu_started, started = cpu_seconds(), time.perf_counter()
     count = _consume(batches, burst, workload.seconds, workload.device)
-    elapsed, cpu = time.perf_counter() - started, _cpu_seconds() - cpu_started
+    elapsed, cpu = time.perf_counter() - started, cpu_seconds() - cpu_started
     gpu_bytes = None
     if workload.device == "cuda":
         free, total = torch.cuda.mem_get_info()
@@ -102,7 +100,13 @@ def _consume(batches: Iterator[Any], burst: int, seconds: float, device: str) ->
     raise RuntimeError("the epoch ended before the measurement did")
 
 
-def _cpu_seconds() -> float:
+def hold_to_cores(count: int) -> None:
+    cores = sorted(os.sched_getaffinity(0))[:count]
+    for thread in os.listdir("/proc/self/task"):
+        os.sched_setaffinity(int(thread), cores)
+
+
+def cpu_seconds() -> float:
     """Of this process and its children."""
     ticks = 0
     for path in Path("/proc").glob("[0-9]*/stat"):
