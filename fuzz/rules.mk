@@ -10,7 +10,7 @@ FUZZ_PYTHON = PYTHONPATH=.:tests $(PYTHON)
 FLAGS = -std=c++20 -O2 -g -ffp-contract=off -fwrapv -Wall -Wextra -Wno-psabi -Icsrc -DTD_WITH_CUDA=0
 ASAN = -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 	-D_GLIBCXX_ASSERTIONS -DTD_GUARD_ARENAS
-HEADERS = $(wildcard csrc/*/*.h csrc/*/*/*.h fuzz/*.h)
+HEADERS = $(wildcard csrc/*/*.h csrc/*/*/*.h csrc/*/*/*/*.h fuzz/*.h)
 
 # $(call objects,sanitizer,program,folders of csrc)
 objects = $(patsubst %.cpp,$(OUT)/$1/%.o,fuzz/$2.cpp \
@@ -27,7 +27,8 @@ tsan: $(OUT)/threads
 
 $(OUT)/python: build
 
-$(OUT)/jpeg: $(call objects,asan,jpeg,codecs/jpeg) $(OUT)/asan/csrc/io/staging.o
+$(OUT)/jpeg: $(call objects,asan,jpeg,codecs/jpeg codecs/jpeg/progressive) \
+		$(OUT)/asan/csrc/io/staging.o
 	$(CLANG) $(ASAN) $^ -o $@
 
 $(OUT)/png: $(call objects,asan,png,codecs/png) $(OUT)/asan/csrc/codecs/jpeg/metadata.o
@@ -40,8 +41,8 @@ $(OUT)/records: $(call objects,asan,records,records) $(OUT)/asan/csrc/io/staging
 		$(OUT)/asan/csrc/io/file_set.o
 	$(CLANG) $(ASAN) $^ -o $@
 
-$(OUT)/threads: $(call objects,tsan,threads,array codecs codecs/jpeg codecs/png codecs/raw \
-		codecs/webp engine image io program records)
+$(OUT)/threads: $(call objects,tsan,threads,array codecs codecs/jpeg codecs/jpeg/progressive \
+		codecs/png codecs/raw codecs/webp engine image io program records)
 	$(CXX) -fsanitize=thread $^ -ldl -o $@
 
 # The build writes the header of declarations.

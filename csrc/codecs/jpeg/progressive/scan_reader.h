@@ -8,7 +8,7 @@
 #include <bit>
 
 #include "codecs/jpeg/bit_reader.h"
-#include "codecs/jpeg/progression.h"
+#include "codecs/jpeg/progressive/progression.h"
 
 namespace torchdali::jpeg {
 

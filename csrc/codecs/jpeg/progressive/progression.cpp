@@ -1,4 +1,4 @@
-#include "codecs/jpeg/progression.h"
+#include "codecs/jpeg/progressive/progression.h"
 
 #include <algorithm>
 

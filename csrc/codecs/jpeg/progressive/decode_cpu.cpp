@@ -1,7 +1,7 @@
 #include "codecs/jpeg/block_queue.h"
 #include "codecs/jpeg/color_cpu.h"
 #include "codecs/jpeg/decode_cpu.h"
-#include "codecs/jpeg/scan_reader.h"
+#include "codecs/jpeg/progressive/scan_reader.h"
 #include "codecs/jpeg/unstuff.h"
 #include "codecs/jpeg/unstuff_cpu.h"
 
