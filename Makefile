@@ -54,7 +54,7 @@ memcheck:
 # It looks at shared memory alone, which only these kernels have.
 racecheck:
 	$(SANITIZER) --tool racecheck \
-		$(foreach name,unstuff index reconstruct measure weights,--kernel-name kns=$(name)_kernel) \
+		$(foreach name,unstuff index chain reconstruct measure weights,--kernel-name kns=$(name)_kernel) \
 		$(SANITIZED_TESTS) --one-batch-at-a-time $(TESTS)
 
 lint:

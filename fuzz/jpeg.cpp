@@ -6,6 +6,7 @@
 #include "codecs/jpeg/decode_cpu.h"
 #include "codecs/jpeg/header.h"
 #include "codecs/jpeg/orientation.h"
+#include "codecs/jpeg/progressive/scans.h"
 #include "codecs/jpeg/screen.h"
 #include "io/staging.h"
 #include "regions.h"
@@ -50,6 +51,10 @@ void check(Choices choices, Bytes file) {
   if (parse_progressive_header(file, kMostPixels, frame, tables)) {
     const Rect region = choices.margins.region(frame.width, frame.height);
     const Image part = decoded(decode_progressive, file.data(), frame, region);
+    const Image indexed = decoded(decode_progressive_like_gpu, file.data(), frame, region);
+    expect(part.has_value() == indexed.has_value(), "the decoders agree on damage");
+    expect(part == indexed, "the decoders agree on pixels");
+    expect(screen_progressive(file, frame) || !part, "a small file that decodes passes the screen");
     return compare_with_whole(decode_progressive, file, frame, region, part);
   }
   if (!parse_header(file, kMostPixels, frame, tables)) return;

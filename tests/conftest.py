@@ -11,6 +11,7 @@ from support.writers.images import write_folder
 
 from torchdali._engine import job
 from torchdali._engine.context import Context
+from torchdali._engine.sharing import Sharing
 from torchdali._tracing.proxies import carried
 
 pytest_plugins = ["support.libraries", "support.servers.fixtures"]
@@ -66,6 +67,8 @@ def decoder(request, monkeypatch):
     if request.param == "gpu algorithm on the host":
         monkeypatch.setattr(Context, "decode_like_gpu", True)
         return "cpu"
+    if request.param == "cuda":
+        monkeypatch.setattr(Context, "sharing", Sharing("gpu", most_cost=1 << 30))
     return request.param
 
 

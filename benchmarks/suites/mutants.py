@@ -22,6 +22,7 @@ from benchmarks.run import Run, import_test_support
 from torchdali._cli.bench.isolation import in_new_process
 from torchdali._engine.context import Context
 from torchdali._engine.devices import usable_cores
+from torchdali._engine.sharing import Sharing
 
 SETTINGS = {
     "count": 100_000,
@@ -31,7 +32,12 @@ SETTINGS = {
     "most_errors": 0,  # Failing batches for each trial and image size, or 0 for all.
     "keep": "mismatches",  # The folder for the files that fail.
 }
-JOBS = {"mutants": "Mutated JPEGs", "png": "Mutated PNGs", "webp": "Mutated WebPs"}
+JOBS = {
+    "mutants": "Mutated JPEGs",
+    "progressive": "Mutated progressive JPEGs",
+    "png": "Mutated PNGs",
+    "webp": "Mutated WebPs",
+}
 MUTANTS_PER_TRIAL = 500
 SETTINGS_IN_TURN = ["usual", "truncated", "usual", "low limit"]
 MOST_SHOWN = 30
@@ -60,6 +66,7 @@ def trial(run: Run, format: str, number: int) -> Findings:
 
 def run_trials(run: Run, format: str) -> list[Findings]:
     Context.decode_like_gpu = run.settings.like_gpu
+    Context.sharing = Sharing("gpu" if format == "progressive" else "host", most_cost=1 << 30)
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")  # A pipeline may still be running ahead after its trial.
     numbers = range(-(-run.settings.count // MUTANTS_PER_TRIAL))
@@ -67,7 +74,7 @@ def run_trials(run: Run, format: str) -> list[Findings]:
     if run.settings.sanitizer:
         return list(map(work, numbers))
     # Most of the time is Pillow's, under the GIL, so each process has loaders of its own.
-    import_test_support("writers.mutations").seed_files()
+    import_test_support("writers.mutations").seed_files(format == "progressive")
     processes = min(usable_cores(), len(numbers))
     os.environ["LOCAL_WORLD_SIZE"] = str(max(processes // 2, 1))  # Loaders share out the cores.
     with ProcessPoolExecutor(processes, multiprocessing.get_context("fork")) as pool:

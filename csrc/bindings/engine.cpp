@@ -14,11 +14,15 @@ using std::chrono::milliseconds;
 
 constexpr size_t kWord = sizeof(uint64_t);
 
-int64_t create_engine(int64_t threads, int64_t device, int64_t lanes, bool decode_like_gpu) {
+int64_t create_engine(int64_t threads, int64_t device, int64_t lanes, bool decode_like_gpu,
+                      int64_t most_indexing_cost, int64_t patience) {
   expect_within(threads, 1, INT_MAX, "threads");
   expect_within(device, kHost, kHasCuda ? INT_MAX : kHost, "device");
   expect_within(lanes, device >= 0, INT_MAX, "lanes");
-  return create<Engine>(threads, device, lanes, decode_like_gpu);
+  expect_within(most_indexing_cost, 0, INT64_MAX, "most_indexing_cost");
+  expect_within(patience, 0, INT_MAX, "patience");
+  return create<Engine>(threads, device, lanes, decode_like_gpu,
+                        Sharing{size_t(most_indexing_cost), patience});
 }
 
 // Returns false, and leaves the engine in being, if one of its threads is stuck.
@@ -99,6 +103,25 @@ void supply(int64_t engine, int64_t ticket, int64_t source, Tensor pixels) {
 
 void resume(int64_t engine, int64_t ticket) { object_at<Engine>(engine)->resume(ticket); }
 
+GpuResources resources_of(const Engine& engine, const Tensor& scratch, const Tensor& pinned,
+                          int64_t stream, int64_t allocation_stream) {
+  return {reinterpret_cast<void*>(stream), reinterpret_cast<void*>(allocation_stream),
+          span_of<uint8_t>(scratch, "scratch", engine.device(), Arena::kAlignment),
+          span_of<uint8_t>(pinned, "pinned", kHost, alignof(std::max_align_t))};
+}
+
+// The bytes of scratch and of pinned memory.
+std::tuple<int64_t, int64_t> needs_of_index(int64_t engine, int64_t ticket) {
+  const IndexNeeds needs = object_at<Engine>(engine)->needs_of_index(ticket);
+  return {needs.scratch, needs.pinned};
+}
+
+void start_index(int64_t handle, int64_t ticket, Tensor scratch, Tensor pinned, int64_t stream,
+                 int64_t allocation_stream) {
+  const auto engine = object_at<Engine>(handle);
+  engine->index(ticket, resources_of(*engine, scratch, pinned, stream, allocation_stream));
+}
+
 // The destinations point into `outputs`. The CPU back end ignores the last four arguments.
 void start(int64_t handle, int64_t ticket, Tensor destinations, std::vector<Tensor> outputs,
            Tensor scratch, Tensor pinned, int64_t stream, int64_t allocation_stream) {
@@ -108,9 +131,7 @@ void start(int64_t handle, int64_t ticket, Tensor destinations, std::vector<Tens
     memories.push_back(memory_of(output, "outputs", engine->device()));
   }
   engine->start(ticket, span_of<const Destination>(destinations, "destinations"), memories,
-                {reinterpret_cast<void*>(stream), reinterpret_cast<void*>(allocation_stream),
-                 span_of<uint8_t>(scratch, "scratch", engine->device(), Arena::kAlignment),
-                 span_of<uint8_t>(pinned, "pinned", kHost, alignof(std::max_align_t))});
+                resources_of(*engine, scratch, pinned, stream, allocation_stream));
 }
 
 std::string discard(int64_t engine, int64_t ticket) {
@@ -162,7 +183,9 @@ std::tuple<int64_t, int64_t, bool> cache_use(int64_t cache) {
 }  // namespace
 
 STABLE_TORCH_LIBRARY_FRAGMENT(torchdali, library) {
-  library.def("create_engine(int threads, int device, int lanes, bool decode_like_gpu) -> int");
+  library.def(
+      "create_engine(int threads, int device, int lanes, bool decode_like_gpu,"
+      " int most_indexing_cost=0, int patience=0) -> int");
   library.def("destroy_engine(int engine, int patience) -> bool");
   library.def(
       "submit(int engine, Tensor paths, Tensor extents, Tensor? memory, Tensor rows, Tensor nodes,"
@@ -172,6 +195,10 @@ STABLE_TORCH_LIBRARY_FRAGMENT(torchdali, library) {
   library.def("sources_for_pillow(int engine, int ticket) -> int[]");
   library.def("supply(int engine, int ticket, int source, Tensor pixels) -> ()");
   library.def("resume(int engine, int ticket) -> ()");
+  library.def("needs_of_index(int engine, int ticket) -> (int, int)");
+  library.def(
+      "start_index(int engine, int ticket, Tensor(a!) scratch, Tensor(b!) pinned, int stream,"
+      " int allocation_stream) -> ()");
   library.def(
       "start(int engine, int ticket, Tensor destinations, Tensor[] outputs, Tensor(a!) scratch,"
       " Tensor(b!) pinned, int stream, int allocation_stream) -> ()");
@@ -194,6 +221,8 @@ STABLE_TORCH_LIBRARY_IMPL(torchdali, CompositeExplicitAutograd, library) {
   library.impl("sources_for_pillow", TORCH_BOX(&sources_for_pillow));
   library.impl("supply", TORCH_BOX(&supply));
   library.impl("resume", TORCH_BOX(&resume));
+  library.impl("needs_of_index", TORCH_BOX(&needs_of_index));
+  library.impl("start_index", TORCH_BOX(&start_index));
   library.impl("start", TORCH_BOX(&start));
   library.impl("discard", TORCH_BOX(&discard));
   library.impl("poll", TORCH_BOX(&poll));

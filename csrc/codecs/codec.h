@@ -13,6 +13,15 @@ namespace torchdali {
 class Codec;
 class Mirror;
 
+// Where a region's blocks start in its file. A codec whose parsing is serial needs this on the GPU,
+// and it takes too long to be made in the batch's own run.
+struct RegionIndex {
+  virtual ~RegionIndex() = default;
+
+  // On the device: what is uploaded, and what is made of that.
+  size_t input_bytes = 0, scratch_bytes = 0;
+};
+
 // A file, and what its codec's probe has found.
 struct EncodedImage {
   Bytes file;
@@ -24,6 +33,7 @@ struct EncodedImage {
   // A JPEG's header is parsed once, and kept without an allocation. Other codecs parse theirs anew.
   jpeg::Frame frame{};
   std::unique_ptr<jpeg::Tables> own_tables;
+  std::unique_ptr<RegionIndex> index;  // With one, the GPU does not need the file.
 };
 
 // What a caller wants of a codec.
@@ -72,6 +82,19 @@ class GpuDecoding {
   virtual DecodeStatus status(size_t region) const = 0;
 };
 
+// Indexes that are ready to be launched, once their inputs are uploaded.
+class GpuIndexing {
+ public:
+  virtual ~GpuIndexing() = default;
+
+  virtual void launch() const = 0;
+  // Once the stream has finished.
+  virtual DecodeStatus status(size_t region) const = 0;
+};
+
+// So many arrays may be taken from the inputs for all indexes together. Each is aligned.
+constexpr size_t kIndexingArrays = 2;
+
 // It has no state, and serves all threads.
 class Codec {
  public:
@@ -90,6 +113,17 @@ class Codec {
   virtual std::unique_ptr<GpuDecoding> queue(std::span<const GpuRegion>, const GpuMemory&,
                                              void* /*stream*/) const {
     throw std::logic_error("torchdali bug: this codec does not run on the GPU");
+  }
+
+  // One that runs there only with an index overrides the last two of those, and these three.
+  // The cost is about the bytes that one GPU thread must parse.
+  virtual size_t indexing_cost(const EncodedImage&, Rect) const { return SIZE_MAX; }
+  // The host's part of the work. Null if the host should decode the file after all.
+  virtual std::unique_ptr<RegionIndex> prepare_index(const EncodedImage&, Rect) const { return {}; }
+  virtual std::unique_ptr<GpuIndexing> queue_indexes(std::span<RegionIndex* const>,
+                                                     Arena& /*scratch*/, Mirror& /*inputs*/,
+                                                     void* /*stream*/) const {
+    throw std::logic_error("torchdali bug: this codec has no index");
   }
 
  protected:

@@ -33,6 +33,8 @@ bool needs_pillow(const Source& source) { return source.state == Source::State::
 
 bool needs_host(const Source& source) { return source.state == Source::State::kNeedsHost; }
 
+bool needs_index(const Source& source) { return source.state == Source::State::kNeedsIndex; }
+
 // As many as fit a bounded amount of memory, and at least one if there is any.
 std::vector<Source*> next_for_host(Batch& batch) {
   constexpr size_t kMostPixels = 1 << 27;
@@ -50,6 +52,7 @@ std::vector<Source*> next_for_host(Batch& batch) {
 
 struct Engine::Job {
   Request request;
+  GpuShare gpu_share;
   Event status{};
   // The event that awaits its answer. Only the caller's thread uses it.
   std::optional<EventKind> stop{};
@@ -68,9 +71,10 @@ struct Engine::Job {
   }
 };
 
-Engine::Engine(int threads, int device, int lanes, bool decode_like_gpu)
+Engine::Engine(int threads, int device, int lanes, bool decode_like_gpu, Sharing sharing)
     : device_(device),
       decode_like_gpu_(decode_like_gpu),
+      sharing_(sharing),
       stores_(&workers_),
       workers_("torchdali", threads, thread_start(device)),
       lanes_("torchdali-lane", device >= 0 ? lanes : 0, thread_start(device)) {}
@@ -93,7 +97,8 @@ Engine::Job& Engine::job_at(int64_t ticket, EventKind expected) {
 int64_t Engine::submit(Request request, std::span<uint8_t> staging) {
   expect(!is_cancelled_, "the engine is closed");
   const int64_t ticket = next_ticket_++;
-  Job& job = *(jobs_[ticket] = std::unique_ptr<Job>(new Job{std::move(request)}));
+  Job& job =
+      *(jobs_[ticket] = std::unique_ptr<Job>(new Job{std::move(request), GpuShare(sharing_)}));
   job.status.ticket = ticket;
   job.status.failed_row = -1;
   job.staging.emplace(staging);
@@ -196,10 +201,34 @@ void Engine::plan(Job& job) {
 // The CPU back end decodes every kind of file as it runs.
 void Engine::prepare(Job& job) {
   if (device_ < 0 || std::ranges::none_of(job.batch.sources, needs_host)) return offer(job);
-  const std::vector<Source*> chosen = next_for_host(job.batch);
+  std::vector<Source*> chosen = next_for_host(job.batch);
+  job.gpu_share.sort(chosen);
   workers_.submit(
-      chosen.size(), [chosen](int index) { chosen[index]->decode_for_gpu(); },
+      chosen.size(),
+      [this, &job, chosen](int index) {
+        const int64_t later_batches = next_ticket_ - 1 - job.status.ticket;
+        if (!job.gpu_share.take(*chosen[index], later_batches)) chosen[index]->decode_for_gpu();
+      },
       then(job, &Engine::offer));
+}
+
+IndexNeeds Engine::needs_of_index(int64_t ticket) {
+  const Batch& batch = job_at(ticket, EventKind::kPlanned).batch;
+  if constexpr (kHasCuda) {
+    if (std::ranges::any_of(batch.sources, needs_index)) return index_needs(batch);
+  }
+  return {};
+}
+
+void Engine::index(int64_t ticket, GpuResources resources) {
+  Job& job = job_at(ticket, EventKind::kPlanned);
+  expect(std::ranges::any_of(job.batch.sources, needs_index), "the job needs no index");
+  job.stop.reset();
+  job.resources = resources;
+  if constexpr (kHasCuda) {
+    lanes_.submit(
+        1, [&job](int) { index_on_gpu(job.batch, job.resources); }, then(job, &Engine::offer));
+  }
 }
 
 void Engine::offer(Job& job) {
@@ -233,6 +262,7 @@ void Engine::place_in_cache(int64_t ticket, Bytes copies) {
 void Engine::start(int64_t ticket, std::span<const Destination> destinations,
                    std::span<const Bytes> memories, GpuResources resources) {
   Job& job = job_at(ticket, EventKind::kPlanned);
+  expect(std::ranges::none_of(job.batch.sources, needs_index), "the job needs its index first");
   job.batch.check(destinations, memories);
   job.stop.reset();
   job.outputs = {destinations, job.request.programs.tables};

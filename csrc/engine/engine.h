@@ -4,8 +4,9 @@
 //
 //   submit -> kNeedsStaging -> read_again
 //          -> kNeedsPillow  -> supply each, resume; or discard, if the read of one has failed
+//          -> kPlanned      -> index, if `needs_of_index` has any -> kPlanned
 //          -> kPlanned      -> start -> kNeedsPillow (as above: files damaged, or put off)
-//                                    -> kPlanned (for files that a host thread has decoded since)
+//                                    -> kPlanned (for files that waited for the host)
 //                                    -> kDone
 //   any of these -> kFailed -> discard
 //
@@ -17,7 +18,8 @@
 
 #include "engine/batch.h"
 #include "engine/caching.h"
-#include "engine/run_gpu.h"
+#include "engine/index_gpu.h"
+#include "engine/sharing.h"
 #include "io/stores.h"
 
 namespace torchdali {
@@ -41,7 +43,7 @@ struct Request {
 class Engine {
  public:
   // A negative device is the CPU.
-  Engine(int threads, int device, int lanes, bool decode_like_gpu);
+  Engine(int threads, int device, int lanes, bool decode_like_gpu, Sharing sharing = {});
   ~Engine();
 
   int device() const { return device_; }
@@ -53,6 +55,10 @@ class Engine {
   std::vector<PillowSource> sources_for_pillow(int64_t ticket);
   void supply(int64_t ticket, int64_t source, const Pixel* pixels, int width, int height);
   void resume(int64_t ticket);
+  // Zeros unless the GPU has taken some progressive JPEGs, and has yet to index them.
+  IndexNeeds needs_of_index(int64_t ticket);
+  // The scratch memory must last until the job is done or discarded.
+  void index(int64_t ticket, GpuResources resources);
   // Before the start of a job whose cache uses the device: see Intake.
   std::vector<Range> admit_to_cache(int64_t ticket);
   void place_in_cache(int64_t ticket, Bytes copies);
@@ -85,8 +91,9 @@ class Engine {
 
   const int device_;
   const bool decode_like_gpu_;
+  const Sharing sharing_;
   bool is_cancelled_ = false;
-  int64_t next_ticket_ = 0;
+  std::atomic<int64_t> next_ticket_ = 0;
   std::map<int64_t, std::unique_ptr<Job>> jobs_;
 
   std::mutex mutex_;

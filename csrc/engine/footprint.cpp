@@ -11,7 +11,7 @@ size_t aligned(size_t bytes) { return round_up(bytes, Arena::kAlignment); }
 size_t pixel_bytes(Rect image) { return aligned(area_of(image) * sizeof(Pixel)); }
 
 void add_decoding(const Source& source, Footprint& footprint) {
-  if (!source.file_on_device) {
+  if (!source.file_on_device && !source.index) {
     footprint.files += kWidestGap + aligned(source.file.size()) + Arena::kAlignment;
   }
   const GpuScratch scratch = source.codec->gpu_scratch(source, source.region);
@@ -64,8 +64,8 @@ Rect held_on_device(const Source& source) {
 
 Footprint Footprint::without_sources(size_t table_bytes) {
   Footprint footprint;
-  // Each array is aligned: six of the stages, and four of the one codec that runs on the GPU.
-  footprint.descriptors = table_bytes + 12 * Arena::kAlignment;
+  // Each array is aligned: six of the stages, four of sequential JPEG and five of progressive.
+  footprint.descriptors = table_bytes + 17 * Arena::kAlignment;
   return footprint;
 }
 

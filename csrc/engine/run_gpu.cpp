@@ -5,15 +5,10 @@
 
 #include "engine/footprint.h"
 #include "engine/stages_gpu.h"
+#include "engine/streams_gpu.h"
 
 namespace torchdali {
 namespace {
-
-struct Copy {
-  uint8_t* to;
-  const uint8_t* from;
-  size_t size;
-};
 
 // One codec's share of a part.
 struct Decoding {
@@ -45,10 +40,10 @@ class Part {
     place_pixels();
     describe_decoding();
     const GpuStages stages(batch_, rows_, source_images(), outputs, areas_, lasting_, mirror_);
-    upload({mirror_.base().device, mirror_.base().host, mirror_.used()});
+    upload({mirror_.base().device, mirror_.base().host, mirror_.used()}, stream_);
     launch_decoding();
     // Only now: until the planes are made, the streams lie where these go.
-    for (const Copy& copy : supplied_copies_) upload(copy);
+    for (const Copy& copy : supplied_copies_) upload(copy, stream_);
     stages.launch(stream_);
     for (const Decoding& decoding : decodings_) decoding.work->download_statuses();
   }
@@ -71,12 +66,6 @@ class Part {
   }
 
  private:
-  void upload(const Copy& copy) const {
-    if (copy.size == 0) return;
-    check_cuda(cudaMemcpyAsync(copy.to, copy.from, copy.size, cudaMemcpyHostToDevice, stream_),
-               "copy to the GPU");
-  }
-
   // Files that lie close in the staging buffer travel in one copy, with what is between them.
   void upload_files() {
     Copy run{areas_[0].data(), nullptr, 0};
@@ -85,6 +74,7 @@ class Part {
       const Source& source = *sources_[index];
       if (source.state != Source::State::kEncoded) continue;
       encoded_.push_back(index);
+      if (source.index) continue;
       if (source.file_on_device) {
         files_[index] = source.file.data();
         continue;
@@ -92,7 +82,7 @@ class Part {
       const size_t skew = reinterpret_cast<uintptr_t>(source.file.data()) % Arena::kAlignment;
       const uint8_t* start = source.file.data() - skew;
       if (!run.from || start > run.from + run.size + kWidestGap) {
-        upload(run);
+        upload(run, stream_);
         run = {run.to + run.size, start, 0};
       }
       files_[index] = run.to + (source.file.data() - run.from);
@@ -102,7 +92,7 @@ class Part {
         throw std::length_error("torchdali bug: the files do not fit their area");
       }
     }
-    upload(run);
+    upload(run, stream_);
   }
 
   void place_pixels() {
@@ -176,33 +166,6 @@ class Part {
   std::vector<Decoding> decodings_;
 };
 
-// The present end of a stream. Waiting for it sleeps, where cudaStreamSynchronize would spin and
-// take a core from the readers.
-struct Marker {
-  explicit Marker(cudaStream_t stream) {
-    check_cuda(cudaEventCreateWithFlags(&event, cudaEventBlockingSync | cudaEventDisableTiming),
-               "create an event");
-    const cudaError_t status = cudaEventRecord(event, stream);
-    if (status != cudaSuccess) cudaEventDestroy(event);
-    check_cuda(status, "record an event");
-  }
-  Marker(const Marker&) = delete;
-  ~Marker() { cudaEventDestroy(event); }
-
-  cudaEvent_t event;
-};
-
-void run_part(Part& part, const Outputs& outputs, cudaStream_t stream) {
-  try {
-    part.enqueue(outputs);
-  } catch (...) {
-    cudaStreamSynchronize(stream);  // The caller is about to free what queued work uses.
-    throw;
-  }
-  check_cuda(cudaEventSynchronize(Marker(stream).event), "run the batch");
-  part.read_statuses();
-}
-
 }  // namespace
 
 GpuNeeds gpu_needs(const Batch& batch, size_t table_bytes) {
@@ -220,8 +183,7 @@ GpuNeeds gpu_needs(const Batch& batch, size_t table_bytes) {
 
 void run_on_gpu(Batch& batch, const Outputs& outputs, const GpuResources& resources) {
   const auto stream = static_cast<cudaStream_t>(resources.stream);
-  const Marker allocated(static_cast<cudaStream_t>(resources.allocation_stream));
-  check_cuda(cudaStreamWaitEvent(stream, allocated.event), "order two streams");
+  wait_for_allocations(resources);
 
   std::vector<Group*> ready;
   for (Group& group : batch.groups) {
@@ -242,7 +204,8 @@ void run_on_gpu(Batch& batch, const Outputs& outputs, const GpuResources& resour
       throw std::logic_error("torchdali bug: a run was given less memory than it asked for");
     }
     Part part(batch, std::span(ready).subspan(first, end - first), footprint, resources);
-    run_part(part, outputs, stream);
+    run_to_the_end(stream, [&] { part.enqueue(outputs); });
+    part.read_statuses();
   }
 }
 

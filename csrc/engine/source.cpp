@@ -43,6 +43,7 @@ void Source::decode_for_gpu() {
 void Source::finish() {
   state = State::kDone;
   own_pixels.reset();
+  index.reset();
 }
 
 }  // namespace torchdali

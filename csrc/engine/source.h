@@ -12,6 +12,7 @@ struct Source : EncodedImage {
   enum class State {
     kEncoded,      // Either back end decodes it.
     kNeedsHost,    // Only the host does: for its codec, or as the GPU gave up.
+    kNeedsIndex,   // The GPU takes it from the host, and indexes it first.
     kNeedsPillow,  // Our codecs refused it, or found it damaged; or its read failed.
     kSupplied,     // Pillow, or a host thread, has decoded it.
     kResident,     // Its pixels are on the device already.

@@ -12,13 +12,16 @@ from torchdali._runtime import native
 
 def run_one_batch_at_a_time():
     held_events = defaultdict(list)  # By native engine.
-    start, close, start_iteration = Job._start, Context.close, Workers.start
+    close, start_iteration = Context.close, Workers.start
 
-    def start_and_wait(job, context, *resources):
-        start(job, context, *resources)
-        events = held_events[context.engine]
-        while all(event.ticket != job.ticket for event in events):
-            events += native.poll(context.engine, 50)
+    def waiting(start):
+        def start_and_wait(job, context, *resources):
+            start(job, context, *resources)
+            events = held_events[context.engine]
+            while all(event.ticket != job.ticket for event in events):
+                events += native.poll(context.engine, 50)
+
+        return start_and_wait
 
     def close_and_forget(context, *patience, **named):
         held_events.pop(context.engine, None)
@@ -29,6 +32,7 @@ def run_one_batch_at_a_time():
         task.wait()
         return task
 
-    Job._start, Context.close = start_and_wait, close_and_forget
+    Job._start, Job._start_index = waiting(Job._start), waiting(Job._start_index)
+    Context.close = close_and_forget
     Workers.start = start_iteration_and_wait
     engine.poll = lambda handle, wait: held_events.pop(handle, None) or native.poll(handle, wait)

@@ -8,6 +8,7 @@ import torch
 
 from torchdali._engine.lanes import Lanes, ScratchSizes
 from torchdali._engine.pillow_processes import PillowProcesses
+from torchdali._engine.sharing import Sharing
 from torchdali._runtime.memory import StagingBuffers
 from torchdali._runtime.native import ops, require_kernels
 from torchdali._runtime.streams import streams_on
@@ -21,6 +22,8 @@ _undestroyed: set["Context"] = set()
 class Context:
     # Tests set this to run the GPU's decoding algorithm on the host.
     decode_like_gpu = False
+    # Tests and benchmarks set this to have the GPU decode progressive JPEGs.
+    sharing = Sharing()
 
     def __init__(
         self,
@@ -40,12 +43,16 @@ class Context:
         self.streams = streams_on(device) if on_gpu else None
         lanes = [lane] if lane else self.streams.lanes if self.streams else []
         self.lanes = Lanes(lanes, sizes)
+        self.shares = on_gpu and self.sharing.mode != "host"
+        self.depth_for_indexes = 0  # How many batches to queue, once the GPU indexes some.
         self.staging = StagingBuffers(device)
         self.pillow = Threads(threads, "torchdali-pillow")
         self.pillow_processes = PillowProcesses(threads)
         self.jobs: set[Any] = set()  # Those that the native engine knows.
         index = device.index if on_gpu else -1
-        self.engine: int = ops().create_engine(threads, index, len(lanes), self.decode_like_gpu)
+        self.engine: int = ops().create_engine(
+            threads, index, len(lanes), self.decode_like_gpu, *self.sharing.native_arguments
+        )
         _undestroyed.add(self)
 
     def close(self, patience: int = _PATIENCE_MILLISECONDS) -> None:

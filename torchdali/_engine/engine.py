@@ -61,7 +61,8 @@ class Engine:
     @property
     def depth(self) -> int:
         """How many recipes like the latest it takes to keep the GPU busy."""
-        return 0 if self._context.is_closed else 2 * self._context.lanes.width
+        context = self._context
+        return 0 if context.is_closed else max(2 * context.lanes.width, context.depth_for_indexes)
 
     def widen(self) -> None:
         """From now on, more batches run at once, in more GPU memory."""

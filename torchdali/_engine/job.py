@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from torchdali._engine.context import Context
-from torchdali._engine.lanes import LEAST_RUNNING, Lane
+from torchdali._engine.lanes import LEAST_RUNNING, IndexNeeds, Lane
 from torchdali._engine.outputs import UnequalSizes
 from torchdali._engine.pillow import decode_with_pillow
 from torchdali._engine.recipe import Recipe
@@ -23,6 +23,7 @@ from torchdali._runtime.nested import map_tensors
 from torchdali._runtime.streams import on_stream
 from torchdali._runtime.threads import Task
 
+_Resources = tuple[torch.Tensor, torch.Tensor, int, int]  # Scratch, pinned memory and two streams.
 _NO_RESOURCES = NOTHING, NOTHING, 0, 0  # What the CPU back end takes in place of a lane's.
 
 
@@ -58,7 +59,9 @@ class Job:
         self._supplied: list[torch.Tensor] = []
         self._pillow_decoded: set[int] = set()
         self._pillow_sizes: dict[int, tuple[int, int]] = {}  # Of the sources that it has opened.
-        self.planned: Event | None = None  # While it waits for its start.
+        self.planned: Event | None = None  # While it waits for its start, or for that of its index.
+        self._index_needs = IndexNeeds()
+        self._indexes: list[torch.Tensor] = []
         self._outputs: tuple[Any, Any] | None = None  # Images and labels.
         self._destinations = NOTHING
         self._lane: Lane | None = None
@@ -102,7 +105,11 @@ class Job:
             self._release(context)
         elif event.kind == EventKind.PLANNED:
             context.staging.note_use(len(sources), event.staging_bytes)
-            if self._outputs is None:
+            if context.shares:
+                self._index_needs = IndexNeeds(*ops().needs_of_index(context.engine, self.ticket))
+            if self._index_needs.scratch:
+                context.depth_for_indexes = context.sharing.depth(len(sources))
+            elif self._outputs is None:
                 sizes = self._sizes[: len(sources)]
                 warn_of_large_images(sources, sizes, event.largest_source_pixels)
             self.planned = event
@@ -132,13 +139,18 @@ class Job:
         if context.streams is None:
             if place < LEAST_RUNNING:
                 self._start(context)
+            return
+        allocation = context.streams.allocation
+        if self._index_needs.scratch:
+            held = sum(index.numel() for job in context.jobs for index in job._indexes)
+            if lane := context.lanes.idle_lane_for_index(self._index_needs, place, held):
+                with on_stream(allocation):
+                    self._indexes.append(lane.memory_for_index(self._index_needs))
+                self._start_index(context, self._occupy(lane, self._indexes[-1], allocation))
         elif lane := context.lanes.idle_lane(self.planned, place):
-            allocation = context.streams.allocation
             with on_stream(allocation):
                 lane.make_room(self.planned)
-                self._lane, lane.is_busy = lane, True
-                streams = lane.stream.cuda_stream, allocation.cuda_stream
-                self._start(context, (lane.scratch, lane.pinned, *streams))
+                self._start(context, self._occupy(lane, lane.scratch, allocation))
 
     def discard(self, context: Context) -> str:
         """Returns the native job's error message."""
@@ -149,9 +161,16 @@ class Job:
 
     def _release(self, context: Context) -> None:
         context.jobs.remove(self)
+        self._indexes.clear()
         if self._staging is not self._lent:
             context.staging.give_back(self._staging)
         self._leave_lane()
+
+    def _occupy(
+        self, lane: Lane, scratch: torch.Tensor, allocation: torch.cuda.Stream
+    ) -> _Resources:
+        self._lane, lane.is_busy = lane, True
+        return scratch, lane.pinned, lane.stream.cuda_stream, allocation.cuda_stream
 
     def _leave_lane(self) -> None:
         if self._lane is not None:
@@ -209,7 +228,11 @@ class Job:
             ops().supply(context.engine, self.ticket, index, pixels)
         ops().resume(context.engine, self.ticket)
 
-    def _start(self, context: Context, resources: tuple[Any, ...] = _NO_RESOURCES) -> None:
+    def _start_index(self, context: Context, resources: _Resources) -> None:
+        self.planned = None
+        ops().start_index(context.engine, self.ticket, *resources)
+
+    def _start(self, context: Context, resources: _Resources = _NO_RESOURCES) -> None:
         assert self.planned is not None
         staged, self.planned = self.planned.staging_bytes, None
         if self._outputs is None:  # A job that runs again fills the same tensors.

@@ -2,11 +2,12 @@
 
 from collections import deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 
 from torchdali._program.types import Event
-from torchdali._runtime.memory import NOTHING, is_oversized
+from torchdali._runtime.memory import NOTHING, is_oversized, power_of_two
 
 # One uploads while the other computes.
 LEAST_RUNNING = 2
@@ -21,6 +22,15 @@ _REMEMBERED_BATCHES = 3
 # A batch that wants more scratch memory than this is run in parts.
 _MOST_SCRATCH_BYTES = 1200 << 20
 _PATIENCE_IN_BATCHES = 8
+# For the indexes of batches whose turn is still far off.
+_INDEX_BYTES = 600 << 20
+
+
+class IndexNeeds(NamedTuple):
+    """The bytes that it takes to index a batch's progressive JPEGs on the GPU."""
+
+    scratch: int = 0
+    pinned: int = 0
 
 
 class ScratchSizes:
@@ -64,8 +74,15 @@ class Lane:
             size = self._sizes.choose(needed, wanted)
             self.scratch = torch.empty(size, dtype=torch.uint8, device=self.stream.device)
         if self.pinned.numel() < planned.pinned:
-            size = 2 * planned.pinned
-            self.pinned = torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=True)
+            self.pinned = _pinned(2 * planned.pinned)
+
+    def memory_for_index(self, needs: IndexNeeds) -> torch.Tensor:
+        """It outlasts the batch's use of this lane, so the batch keeps it."""
+        if self.pinned.numel() < needs.pinned:
+            self.pinned = _pinned(power_of_two(needs.pinned))
+        # In few sizes, so that torch's cache has a block to reuse.
+        size = power_of_two(needs.scratch)
+        return torch.empty(size, dtype=torch.uint8, device=self.stream.device)
 
 
 class Lanes:
@@ -92,3 +109,15 @@ class Lanes:
         if idle:
             self._recent_sizes.append(size)
         return idle
+
+    def idle_lane_for_index(self, needs: IndexNeeds, place: int, held: int) -> Lane | None:
+        """Likewise. `held` is the bytes of all other batches' indexes."""
+        if place >= LEAST_RUNNING and held + needs.scratch > _INDEX_BYTES:
+            return None
+        # Indexing takes long, so it leaves the first lanes to the batches whose turn is next.
+        lanes = self._lanes[LEAST_RUNNING:] or self._lanes
+        return next((lane for lane in reversed(lanes) if not lane.is_busy), None)
+
+
+def _pinned(size: int) -> torch.Tensor:
+    return torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=True)

@@ -21,11 +21,14 @@ _ALWAYS_KEPT_BYTES = 512 << 20
 NOTHING = torch.empty(0, dtype=torch.uint8, device="cpu")
 
 
+def power_of_two(at_least: int) -> int:
+    return 1 << (at_least - 1).bit_length()
+
+
 def host_buffer(size: int, pinned: bool) -> torch.Tensor:
     if size > _MOST_PINNED_BYTES:
         return torch.empty(size, dtype=torch.uint8, device="cpu")
-    size = 1 << (size - 1).bit_length()
-    return torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=pinned)
+    return torch.empty(power_of_two(size), dtype=torch.uint8, device="cpu", pin_memory=pinned)
 
 
 def large_pinned_buffer(size: int, device: torch.device) -> torch.Tensor:

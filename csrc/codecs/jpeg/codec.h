@@ -21,6 +21,13 @@ class ProgressiveCodec final : public Codec {
   bool probe(EncodedImage& image, uint64_t max_pixels, Purpose purpose) const override;
   DecodeStatus decode(const EncodedImage& image, Rect region, Scratch& scratch, Pixel* pixels,
                       bool like_gpu) const override;
+  GpuScratch gpu_scratch(const EncodedImage& image, Rect region) const override;
+  std::unique_ptr<GpuDecoding> queue(std::span<const GpuRegion> regions, const GpuMemory& memory,
+                                     void* stream) const override;
+  size_t indexing_cost(const EncodedImage& image, Rect region) const override;
+  std::unique_ptr<RegionIndex> prepare_index(const EncodedImage& image, Rect region) const override;
+  std::unique_ptr<GpuIndexing> queue_indexes(std::span<RegionIndex* const> indexes, Arena& scratch,
+                                             Mirror& inputs, void* stream) const override;
 };
 
 inline constexpr SequentialCodec kSequentialCodec;

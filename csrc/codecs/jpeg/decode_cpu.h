@@ -1,8 +1,7 @@
 // Host decoders. All write the region to `pixels`, or return false if the scan is damaged.
 #pragma once
 
-#include "codecs/jpeg/frame.h"
-#include "common/arena.h"
+#include "codecs/jpeg/task.h"
 
 namespace torchdali::jpeg {
 
@@ -15,8 +14,12 @@ bool decode_serially(const uint8_t* file, const Frame& frame, Rect region, Scrat
 bool decode_progressive(const uint8_t* file, const Frame& frame, Rect region, Scratch& scratch,
                         Pixel* pixels);
 
-// The GPU's algorithm with loops in place of threads, for tests and sanitizers.
+// The GPU's algorithms with loops in place of threads, for tests and sanitizers.
 bool decode_like_gpu(const uint8_t* file, const Frame& frame, Rect region, Scratch& scratch,
                      Pixel* pixels);
+bool decode_progressive_like_gpu(const uint8_t* file, const Frame& frame, Rect region,
+                                 Scratch& scratch, Pixel* pixels);
+// The last step of those two.
+void convert_like_gpu(const Task& task);
 
 }  // namespace torchdali::jpeg

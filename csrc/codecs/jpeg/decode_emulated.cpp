@@ -6,6 +6,13 @@
 
 namespace torchdali::jpeg {
 
+void convert_like_gpu(const Task& task) {
+  constexpr int kRows = 8;
+  for (int y = 0; y < task.region.height; y += kRows) {
+    for (int x = 0; x < task.region.width; ++x) convert_column<kRows>(task, x, y);
+  }
+}
+
 bool decode_like_gpu(const uint8_t* file, const Frame& frame, Rect region, Scratch& scratch,
                      Pixel* pixels) {
   Verdict verdict = Verdict::kSound;
@@ -40,10 +47,7 @@ bool decode_like_gpu(const uint8_t* file, const Frame& frame, Rect region, Scrat
       reconstruct_block<1>(task, index, block, tables, coefficients);
     }
   }
-  constexpr int kRows = 8;
-  for (int y = 0; y < region.height; y += kRows) {
-    for (int x = 0; x < region.width; ++x) convert_column<kRows>(task, x, y);
-  }
+  convert_like_gpu(task);
   return verdict == Verdict::kSound;
 }
 

@@ -43,10 +43,8 @@ __global__ void __launch_bounds__(kBlocksPerTile)
   const int block = tile.index * kBlocksPerTile + thread;
   const Rect blocks = task.planes[index].blocks;
   if (block >= blocks.width * blocks.height || *task.verdict != Verdict::kSound) return;
-  // Two warps share each word, which gives every thread of a warp a bank of its own.
-  const int column = thread / 64 * 64 + thread % 32 * 2 + thread / 32 % 2;
   reconstruct_block<kBlocksPerTile>(task, index, block, {ac_steps, quantisers},
-                                    coefficients + column);
+                                    coefficients + coefficient_column(thread));
 }
 
 __global__ void convert_kernel(const Task* __restrict__ tasks, Tiling regions) {

@@ -6,6 +6,7 @@
 namespace torchdali::jpeg {
 
 constexpr int kMaxComponents = 3;
+constexpr int kMaxSlots = 10;
 
 // A canonical Huffman code. With `bits` the next 16 bits of the stream, a code's length is the
 // least n with bits < limit[n], and its symbol is symbols[(bits >> (16 - n)) + offset[n]].

@@ -9,8 +9,7 @@
 namespace torchdali::jpeg {
 namespace {
 
-constexpr int kLongestSide = 65500;  // libjpeg's limit.
-constexpr int kMaxSlots = 10;
+constexpr int kLongestSide = 65500;                 // libjpeg's limit.
 constexpr uint64_t kMaxPixels = uint64_t{1} << 29;  // Keeps offsets within an image in 31 bits.
 
 // Components whose codes are equal share a pair, whatever ids the file gives those codes.

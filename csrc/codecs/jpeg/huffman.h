@@ -54,6 +54,18 @@ TD_PORTABLE int step_value(Step step, uint32_t window) {
   return bits > mask >> 1 ? bits : bits - mask;
 }
 
+struct DcSums {
+  int first, second, third;
+
+  // Without an array, which a run-time index would push out of registers.
+  TD_PORTABLE int add(int component, int difference) {
+    first += component == 0 ? difference : 0;
+    second += component == 1 ? difference : 0;
+    third += component == 2 ? difference : 0;
+    return component == 0 ? first : component == 1 ? second : third;
+  }
+};
+
 // Most of the work is passing symbols without needing their values. A group is a step over all the
 // symbols whose codes lie within the looked-up bits, which is about two.
 struct alignas(4) Lookup {

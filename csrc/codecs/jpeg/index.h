@@ -150,18 +150,6 @@ TD_PORTABLE bool fall_into_step(Team& team, const Task& task, const Pieces& piec
   }
 }
 
-struct DcSums {
-  int first, second, third;
-
-  // Without an array, which a run-time index would push out of registers.
-  TD_PORTABLE int add(int component, int difference) {
-    first += component == 0 ? difference : 0;
-    second += component == 1 ? difference : 0;
-    third += component == 2 ? difference : 0;
-    return component == 0 ? first : component == 1 ? second : third;
-  }
-};
-
 // Walks a piece from its true entry, writes the entries of its blocks, and checks them.
 TD_PORTABLE DcSums record_piece(const Task& task, const StepTables& tables, const Piece& piece,
                                 uint32_t entry_bit, uint32_t blocks_before, int predictors) {

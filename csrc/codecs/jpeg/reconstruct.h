@@ -17,6 +17,23 @@ struct alignas(8) SampleRow {
   int32_t left, right;
 };
 
+// Transforms a block, given load(zigzag index) of its dequantised coefficients.
+template <class Load>
+TD_PORTABLE void write_samples(Plane plane, int block, RangeCheck<int>& check, Load load) {
+  const int column = block % plane.blocks.width, row = block / plane.blocks.width;
+  SampleRow* corner =
+      reinterpret_cast<SampleRow*>(plane.samples) + row * 8 * plane.blocks.width + column;
+  inverse_dct(load, check, [&](int line, int left, int right) {
+    corner[line * plane.blocks.width] = {left, right};
+  });
+}
+
+// Where a thread's coefficients start, among those of its thread block. Two warps share each word,
+// which gives every thread of a warp a bank of its own.
+TD_PORTABLE int coefficient_column(int thread) {
+  return thread / 64 * 64 + thread % 32 * 2 + thread / 32 % 2;
+}
+
 // `block` counts through the plane row by row. `coefficients` is 64 zeros, kStride apart.
 template <int kStride>
 TD_PORTABLE void reconstruct_block(const Task& task, int component_index, int block,
@@ -41,11 +58,8 @@ TD_PORTABLE void reconstruct_block(const Task& task, int component_index, int bl
       reader, task.frame.tables->codes[2 * component.code_pair + 1],
       [&](uint32_t prefix) { return tables.ac_steps[prefix]; }, ruled_out_by_indexing, store);
 
-  SampleRow* corner =
-      reinterpret_cast<SampleRow*>(plane.samples) + row * 8 * plane.blocks.width + column;
-  inverse_dct(
-      [&](int zigzag) { return int(coefficients[zigzag * kStride]); }, check,
-      [&](int line, int left, int right) { corner[line * plane.blocks.width] = {left, right}; });
+  write_samples(plane, block, check,
+                [&](int zigzag) { return int(coefficients[zigzag * kStride]); });
   if (check.excess()) *task.verdict = Verdict::kDamaged;
 }
 

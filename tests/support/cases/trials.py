@@ -27,6 +27,10 @@ SETTINGS = {"usual": (False, 10**6), "truncated": (True, 10**6), "low limit": (F
 # How to draw a sound file, and how to make a mutant.
 FORMATS = {
     "jpeg": (draw_seed, make_mutant),
+    "progressive": (
+        functools.partial(draw_seed, progressive=True),
+        functools.partial(make_mutant, progressive=True),
+    ),
     "png": (lambda rng: rng.choice(sound_pngs()), lambda _, rng: make_png_mutant(rng)),
     "webp": (lambda rng: rng.choice(sound_webps()), lambda _, rng: make_webp_mutant(rng)),
 }

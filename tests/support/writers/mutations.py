@@ -1,12 +1,14 @@
 """Sound JPEGs of many kinds, and seeded damage to them."""
 
 import functools
+import re
 import struct
 
 from PIL import Image
 
 from support.writers.images import encode, picture
-from support.writers.jpeg_writer import segment, write_jpeg
+from support.writers.jpeg_writer import LAYOUTS, segment, write_jpeg
+from support.writers.progressive_writer import SCRIPTS, write_progressive
 
 SMALL_SIZES = [(64, 48), (57, 75), (120, 90), (17, 9)]
 LARGE_SIZE = (500, 375)  # Over 100 kB, which the GPU cuts into many pieces.
@@ -51,9 +53,33 @@ def _written_by_hand(size, seed):
     ]
 
 
+def _progressive_by_pillow(size, seed):
+    image = picture(*size, seed)
+    write = functools.partial(encode, progressive=True)
+    return [
+        write(image, quality=90, subsampling=2),
+        write(image, quality=100, subsampling=0),
+        write(image, quality=40, subsampling=1, restart_marker_blocks=5),
+        write(image.convert("L"), quality=85, restart_marker_rows=1),
+        write(image, quality=5, exif=_exif(1 + seed % 8, "<")),  # Long runs of empty blocks.
+    ]
+
+
+def _progressive_seed_files():
+    small = [
+        file for seed, size in enumerate(SMALL_SIZES) for file in _progressive_by_pillow(size, seed)
+    ]
+    layouts = [layout for layout in LAYOUTS.values() if len(layout) == 3]
+    for seed, script in enumerate(2 * [*SCRIPTS.values()]):
+        small.append(write_progressive(35, 41, layouts[seed % len(layouts)], script, seed=seed))
+    return small, _progressive_by_pillow((330, 250), 5)
+
+
 @functools.cache
-def seed_files():
+def seed_files(progressive=False):
     """The small files, and the large ones."""
+    if progressive:
+        return _progressive_seed_files()
     small = [
         file
         for seed, size in enumerate(SMALL_SIZES)
@@ -144,6 +170,28 @@ def _at_the_end(file, rng):
     return file[:kept] + rng.choice([b"", b"\xff\xd9", bytes(64)])
 
 
+def _in_a_later_header(file, rng):
+    start = rng.choice([found.start() for found in re.finditer(rb"\xff[\xc4\xda\xdd]", file)])
+    return mutate(file, rng, start, min(start + rng.choice([14, 14, 40]), len(file)))
+
+
+def _among_scans(file, rng):
+    """Drops, repeats or moves a scan, or the codes before one."""
+    first, *parts = re.split(rb"(?=\xff[\xc4\xda\xd9])", file)
+    place = rng.randrange(len(parts))
+    part = parts[place] if rng.random() < 0.3 else parts.pop(place)
+    if rng.random() < 0.8:
+        parts.insert(rng.randrange(len(parts) + 1), part)
+    return b"".join([first, *parts])
+
+
+def _in_one_bit(file, rng):
+    """Most other damage to a progressive scan derails it, and so never reaches the pixels."""
+    data = bytearray(file)
+    data[rng.randrange(_segments(file)[-1][1], len(file))] ^= 1 << rng.randrange(8)
+    return bytes(data)
+
+
 _DAMAGES = {
     _in_a_segment: 3,
     _in_a_payload: 3,
@@ -152,15 +200,17 @@ _DAMAGES = {
     _in_the_scan: 9,
     _at_the_end: 2,
 }
+_PROGRESSIVE_DAMAGES = _DAMAGES | {_in_a_later_header: 8, _among_scans: 2, _in_one_bit: 12}
 
 
-def draw_seed(rng):
-    small, large = seed_files()
+def draw_seed(rng, progressive=False):
+    small, large = seed_files(progressive)
     return rng.choice(large if rng.random() < 0.04 else small)
 
 
-def make_mutant(file, rng):
-    damage = rng.choices(list(_DAMAGES), list(_DAMAGES.values()))[0]
+def make_mutant(file, rng, progressive=False):
+    damages = _PROGRESSIVE_DAMAGES if progressive else _DAMAGES
+    damage = rng.choices(list(damages), list(damages.values()))[0]
     while (mutant := damage(file, rng)) == file:
         pass
     return mutant

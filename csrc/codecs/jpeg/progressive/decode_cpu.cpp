@@ -1,9 +1,9 @@
+#include "codecs/jpeg/decode_cpu.h"
+
 #include "codecs/jpeg/block_queue.h"
 #include "codecs/jpeg/color_cpu.h"
-#include "codecs/jpeg/decode_cpu.h"
 #include "codecs/jpeg/progressive/scan_reader.h"
-#include "codecs/jpeg/unstuff.h"
-#include "codecs/jpeg/unstuff_cpu.h"
+#include "codecs/jpeg/progressive/scans.h"
 
 namespace torchdali::jpeg {
 namespace {
@@ -41,53 +41,33 @@ class Coefficients {
 
 class Decoder {
  public:
-  Decoder(const Task& task, const Coefficients* coefficients)
-      : task_(task), frame_(task.frame), coefficients_(coefficients) {}
+  Decoder(const Task& task, const Scans& scans, const Coefficients* coefficients)
+      : task_(task), bounds_(scans.bounds.data()), coefficients_(coefficients) {}
 
-  bool read_scans() {
-    constexpr uint8_t kEndOfImage = 0xD9;
-    const Bytes file(task_.file, frame_.file_size);
-    Segments segments;
-    Progression progression(frame_.component_count);
-    for (size_t start = read_to_first_scan(file, segments); start;
-         start = read_to_next_scan(file, at_ - 2 - task_.file, segments)) {
-      at_ = task_.file + start;
-      const std::optional<Scan> scan = progression.add(segments);
-      if (!scan || !read_scan(*scan, segments.restart_interval)) return false;
-      if (progression.is_complete()) return at_[-1] == kEndOfImage;
-    }
-    return false;
-  }
-
- private:
-  // Leaves at_ behind the marker that ends the scan.
-  bool read_scan(const Scan& scan, int restart_interval) {
+  bool read_scan(const Scan& scan) {
     const int count = scan.is_dc() && scan.refines ? 0 : scan.component_count;
     for (int place = 0; place < count; ++place)
       tables_[place].build(scan.codes[place], !scan.is_dc());
-    if (scan.is_dc()) return read_dc(scan, restart_interval);
+    if (scan.is_dc()) return read_dc(scan);
 
     const Coefficients coefficients = coefficients_[scan.components[0]];
-    const Grid grid = grid_of(scan, restart_interval);
     if (scan.refines) {
-      return read_mcus(scan, grid, coefficients.rows(), [&](ScanReader& reader, int x, int y) {
+      return read_mcus(scan, [&](ScanReader& reader, int x, int y) {
         return reader.refine_ac(coefficients.block(x, y));
       });
     }
-    return read_mcus(scan, grid, coefficients.rows(), [&](ScanReader& reader, int x, int y) {
+    return read_mcus(scan, [&](ScanReader& reader, int x, int y) {
       return reader.begin_ac(coefficients.block(x, y));
     });
   }
 
-  // To its end, as libjpeg fails where the sum of the differences overflows.
-  bool read_dc(const Scan& scan, int restart_interval) {
-    const Grid grid = grid_of(scan, restart_interval);
-    return read_mcus(scan, grid, grid.down, [&](ScanReader& reader, int mcu_x, int mcu_y) {
+ private:
+  bool read_dc(const Scan& scan) {
+    return read_mcus(scan, [&](ScanReader& reader, int mcu_x, int mcu_y) {
       for (int place = 0; place < scan.component_count; ++place) {
         const int index = scan.components[place];
-        const bool alone = scan.component_count == 1;
-        const int across = alone ? 1 : frame_.components[index].x.blocks_per_mcu;
-        const int down = alone ? 1 : frame_.components[index].y.blocks_per_mcu;
+        const int across = blocks_per_mcu(scan, task_.frame.components[index].x);
+        const int down = blocks_per_mcu(scan, task_.frame.components[index].y);
         for (int y = mcu_y * down; y < (mcu_y + 1) * down; ++y) {
           for (int x = mcu_x * across; x < (mcu_x + 1) * across; ++x) {
             int16_t* values = coefficients_[index].values(x, y);
@@ -101,42 +81,24 @@ class Decoder {
     });
   }
 
-  // In MCUs, which are single blocks in a scan of one component.
-  struct Grid {
-    int across, down, interval;
-  };
-
-  Grid grid_of(const Scan& scan, int restart_interval) const {
-    const Component& first = frame_.components[scan.components[0]];
-    const bool alone = scan.component_count == 1;
-    const int across = alone ? ceil_div(first.x.samples, 8) : frame_.mcus_across;
-    const int down = alone ? ceil_div(first.y.samples, 8) : frame_.mcus_down;
-    return {across, down, restart_interval ? restart_interval : across * down};
-  }
-
-  // Beyond `rows` it checks only the markers: nothing else there can make libjpeg fail.
   template <class ReadMcu>
-  bool read_mcus(const Scan& scan, Grid grid, int rows, ReadMcu read_mcu) {
-    for (int first = 0, ordinal = 0;; first += grid.interval, ++ordinal) {
-      uint8_t* end = task_.stream;
-      const uint8_t marker = unstuff_to_marker(at_, task_.file + frame_.file_size, end);
-      if (!marker) return false;
-      const uint32_t end_bit = 8 * (end - task_.stream);
-      ScanReader reader(scan, tables_, task_.stream);
-      int x = first % grid.across, y = first / grid.across;
-      for (int left = grid.interval; left > 0 && y < rows; --left) {
+  bool read_mcus(const Scan& scan, ReadMcu read_mcu) {
+    const int across = scan.across, rows = scan.needed_rows;
+    const uint32_t* bounds = bounds_ + scan.first_interval;
+    for (int x = 0, y = 0; y < rows; ++bounds) {
+      ScanReader reader(scan, tables_, task_.stream, 8 * bounds[0]);
+      const uint32_t end_bit = 8 * bounds[1];
+      for (int left = scan.interval_mcus; left > 0 && y < rows; --left) {
         if (!read_mcu(reader, x, y) || reader.position() > end_bit) return false;
-        if (++x == grid.across) x = 0, ++y;
+        if (++x == across) x = 0, ++y;
       }
-      if (first + grid.interval >= grid.across * grid.down) return !is_restart(marker);
-      if (marker != 0xD0 + ordinal % 8) return false;
     }
+    return true;
   }
 
   const Task& task_;
-  const Frame& frame_;
+  const uint32_t* bounds_;
   const Coefficients* coefficients_;
-  const uint8_t* at_ = nullptr;
   SymbolTable tables_[kMaxComponents];
 };
 
@@ -155,10 +117,14 @@ void reconstruct(const uint16_t* quantisers, const Coefficients& coefficients, P
   }
 }
 
-TD_VECTORISED bool fill_planes(const Task& task, const Coefficients* coefficients) {
+TD_VECTORISED bool fill_planes(const Task& task, const Scans& scans,
+                               const Coefficients* coefficients) {
   const Frame& frame = task.frame;
   for (int index = 0; index < frame.component_count; ++index) coefficients[index].clear();
-  if (!Decoder(task, coefficients).read_scans()) return false;
+  Decoder decoder(task, scans, coefficients);
+  for (const Scan& scan : scans.list) {
+    if (!decoder.read_scan(scan)) return false;
+  }
   BlockQueue queue;
   for (int index = 0; index < frame.component_count; ++index) {
     reconstruct(frame.tables->quantisers[index], coefficients[index], task.planes[index], queue);
@@ -179,13 +145,15 @@ bool decode_progressive(const uint8_t* file, const Frame& frame, Rect region, Sc
   RowBuffers rows{};
   scratch.lay_out([&](Arena& arena) {
     rows = place_row_buffers(region, arena);
-    task.stream = arena.take<uint8_t>(frame.file_size - frame.scan_start + kStreamPadding);
+    task.stream = arena.take<uint8_t>(stream_room(frame));
     place_planes(task, arena);
     for (int index = 0; index < frame.component_count; ++index) {
       coefficients[index] = {frame.components[index], task.planes[index].blocks, arena};
     }
   });
-  if (!fill_planes(task, coefficients)) return false;
+  Scans scans;
+  if (!read_scans(task, task.stream, scans) || !fill_planes(task, scans, coefficients))
+    return false;
   convert_rows(task, rows);
   return true;
 }

@@ -33,20 +33,19 @@ Progression::Progression(int component_count) : component_count_(component_count
   for (auto& bits : low_bits_) std::ranges::fill(bits, kUnsent);
 }
 
-std::optional<Scan> Progression::add(const Segments& segments) {
-  Scan scan;
+bool Progression::add(const Segments& segments, Scan& scan) {
   scan.component_count = segments.scan[0];
-  if (scan.component_count == 0 || !read_band(segments.scan.last(3), scan)) return std::nullopt;
+  if (scan.component_count == 0 || !read_band(segments.scan.last(3), scan)) return false;
   for (int place = 0, index = 0; place < scan.component_count; ++place, ++index) {
     const Bytes fields = segments.scan.subspan(1 + 2 * place, 2);
     while (index < component_count_ && component_id(segments, index) != fields[0]) ++index;
     if (index == component_count_ || !advance(index, scan) ||
         !read_code(segments, fields[1], scan, scan.codes[place])) {
-      return std::nullopt;
+      return false;
     }
     scan.components[place] = index;
   }
-  return scan;
+  return true;
 }
 
 bool Progression::advance(int component, const Scan& scan) {

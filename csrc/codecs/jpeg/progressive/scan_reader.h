@@ -4,11 +4,12 @@
 // So every block has a bit for each coefficient, and only the region's blocks have the values.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 
 #include "codecs/jpeg/bit_reader.h"
-#include "codecs/jpeg/progressive/progression.h"
+#include "codecs/jpeg/progressive/scan.h"
 
 namespace torchdali::jpeg {
 
@@ -107,13 +108,13 @@ class Places {
 // For one restart interval. A method returns false for data that libjpeg would have to mend.
 class ScanReader {
  public:
-  ScanReader(const Scan& scan, const SymbolTable* tables, const uint8_t* stream)
-      : reader_(stream, 0),
+  ScanReader(const Scan& scan, const SymbolTable* tables, const uint8_t* stream, uint32_t bit)
+      : reader_(stream, bit),
         tables_(tables),
         first_(scan.first),
         last_(scan.last),
         low_bit_(scan.low_bit),
-        band_(~uint64_t{0} << first_ & ~uint64_t{0} >> (63 - last_)) {}
+        band_(scan.band()) {}
 
   uint32_t position() const { return reader_.position(); }
 

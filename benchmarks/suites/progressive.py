@@ -1,0 +1,108 @@
+"""Progressive JPEGs on the host, on the GPU and shared between them, with a sweep of the settings.
+
+The job is training's, at batch {batch_size}, on the photos saved again as progressive files. Each
+figure is one run of {seconds:g} seconds, and a job's runs share a process. The sweep changes one
+setting of the shared mode at a time. A model's share is of its rate on a constant batch.
+"""
+
+import dataclasses
+import gc
+import itertools
+import os
+import tempfile
+from pathlib import Path
+
+import torch
+import torchvision
+from PIL import Image
+
+from benchmarks.contenders import trying
+from benchmarks.photo_sets import copy_images, web_mix
+from benchmarks.results import Row
+from benchmarks.run import Run
+from benchmarks.suites.training import images_per_second
+from torchdali._cli.bench.contenders import DALI, TORCHDALI
+from torchdali._cli.bench.isolation import in_new_process
+from torchdali._cli.bench.measure import measure_once
+from torchdali._cli.bench.pixels import check_pixels
+from torchdali._cli.bench.workload import Workload, find_images
+from torchdali._engine.context import Context
+from torchdali._engine.devices import usable_cores
+from torchdali._engine.sharing import Sharing
+
+SETTINGS = {"seconds": 1.0, "runs": 1, "copies": 32, "batch_size": 256}
+JOBS = {
+    "progressive": "All files progressive",
+    "web-mix": "Web mix: 20% progressive, 5% PNG",
+    "two-cores": "All files progressive, on 2 cores",
+    "resnet50": "ResNet-50 on progressive files",
+}
+MODES = [Sharing("host"), Sharing("shared"), Sharing("gpu")]
+SWEEP = [
+    *(Sharing("shared", most_cost=kibibytes << 10) for kibibytes in (128, 160, 384)),
+    *(Sharing("shared", images_ahead=images) for images in (512, 2048)),
+]
+
+
+def all_progressive(target: Path, folder: Path, copies: int) -> None:
+    with tempfile.TemporaryDirectory() as saved:
+        for number, file in enumerate(find_images(folder)):
+            Image.open(file).save(f"{saved}/{number}.jpg", progressive=True, quality="keep")
+        copy_images(target, Path(saved), copies)
+
+
+def check_gpu_pixels(workload: Workload) -> str:
+    Context.sharing = Sharing("gpu", most_cost=1 << 30)
+    return check_pixels(workload)
+
+
+def columns(sharing: Sharing) -> Row:
+    sizes = f"`most_cost={sharing.most_cost >> 10} << 10`, `images_ahead={sharing.images_ahead}`"
+    return {"loader": sharing.mode, "settings": "" if sharing.mode == "host" else sizes}
+
+
+def time_loading(workload: Workload, sharings: list[Sharing], cores: int) -> list[Row]:
+    for thread in os.listdir("/proc/self/task"):
+        os.sched_setaffinity(int(thread), sorted(os.sched_getaffinity(0))[:cores])
+    print(check_gpu_pixels(dataclasses.replace(workload, folder=workload.folder / "0")))
+    rows = []
+    for Context.sharing in sharings:
+        gc.collect()
+        torch.cuda.empty_cache()
+        # On few cores, the sampler runs far enough ahead only without workers.
+        result = measure_once(TORCHDALI, workload, {"num_workers": cores * (cores > 4)}, False)
+        figures = {
+            "rate": round(result.images_per_second, 1),
+            "cores_busy": round(result.cores_busy, 2),
+            "gpu_memory_gb": result.gpu_bytes and round(result.gpu_bytes / 1e9, 3),
+        }
+        rows.append(columns(Context.sharing) | {"cores": cores} | figures)
+    return rows
+
+
+def time_training(workload: Workload, cores: int) -> list[Row]:
+    model = torchvision.models.resnet50().to(workload.device, memory_format=torch.channels_last)
+    batch = torch.randn(workload.batch_size, 3, 224, 224, device=workload.device)
+    constant = images_per_second(model, itertools.repeat(batch), workload)
+    rows: list[Row] = [{"loader": "A constant batch", "rate": constant}]
+    for Context.sharing in MODES:
+        batches = (images for images, _ in TORCHDALI.batches(workload, num_workers=cores))
+        share = images_per_second(model, batches, workload) / constant
+        rows.append(columns(Context.sharing) | {"of_that_rate_share": share})
+    return rows
+
+
+def measure(run: Run, job: str) -> list[Row]:
+    files = run.copies(web_mix if job == "web-mix" else all_progressive)
+    workload = run.workload(files, beyond_any_rate=100_000)
+    cores = min(2 if job == "two-cores" else 16, usable_cores())
+    if job == "resnet50":
+        run.check(check_gpu_pixels, Workload(files / "0", device=run.device))
+        return in_new_process(time_training, workload, cores)
+    sharings = MODES + SWEEP if job == "progressive" else MODES
+    rows: list[Row] = in_new_process(time_loading, workload, sharings, cores)
+    dali = trying(DALI, cores, num_threads=[16], hw_decoder_load=[0.65])
+    for peer in run.compare(workload, [], [dali]):
+        rows = [row | {"times_dali": round(row["rate"] / peer["rate"], 3)} for row in rows]
+        rows.append(peer)
+    return rows
