@@ -5,6 +5,14 @@
 
 namespace torchdali::jpeg {
 
+inline bool in_range(const RangeCheck<Lanes>& check) {
+  const Lanes excess = check.excess();
+  for (int lane = 0; lane < kLanes; ++lane) {
+    if (excess[lane]) return false;
+  }
+  return true;
+}
+
 // Collects blocks, and transforms them a vector at a time.
 class BlockQueue {
  public:
@@ -32,13 +40,7 @@ class BlockQueue {
     queued_ = 0;
   }
 
-  bool in_range() const {
-    const Lanes excess = check_.excess();
-    for (int lane = 0; lane < kLanes; ++lane) {
-      if (excess[lane]) return false;
-    }
-    return true;
-  }
+  bool in_range() const { return jpeg::in_range(check_); }
 
  private:
   alignas(sizeof(Lanes)) int32_t coefficients_[64][kLanes] = {};

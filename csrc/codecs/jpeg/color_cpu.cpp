@@ -15,26 +15,29 @@ const uint8_t* upsample_row(const Task& task, int index, int y, int16_t* __restr
   const Neighbours rows = neighbours(down, plane.blocks.y, y);
   const uint8_t* near_row = plane.samples + size_t{8} * rows.near * plane.blocks.width;
   const uint8_t* far_row = plane.samples + size_t{8} * rows.far * plane.blocks.width;
-  const int first = neighbours(across, plane.blocks.x, left).near;
-  const int count = neighbours(across, plane.blocks.x, right).near + 1 - first;
+  // With indices that may wrap around, the loops would not become vector code.
+  const ptrdiff_t first = neighbours(across, plane.blocks.x, left).near;
+  const ptrdiff_t count = neighbours(across, plane.blocks.x, right).near + 1 - first;
   if (across.ratio == 1 && !down.interpolate) return near_row + first;
 
-  const auto column = [&](int sample) { return blend(near_row[sample], far_row[sample]); };
-  for (int i = 0; i < count; ++i) blended[1 + i] = column(first + i);
+  const auto column = [&](ptrdiff_t sample) { return blend(near_row[sample], far_row[sample]); };
+  for (ptrdiff_t i = 0; i < count; ++i) blended[1 + i] = column(first + i);
   const int even_bias = upsampling_bias(across.interpolate, down.interpolate, 0, y);
   const int odd_bias = upsampling_bias(across.interpolate, down.interpolate, 1, y);
 
   if (across.interpolate) {
     blended[0] = column(neighbours(across, plane.blocks.x, left & ~1).far);
     blended[1 + count] = column(neighbours(across, plane.blocks.x, right | 1).far);
-    for (int i = 0; i < count; ++i) {
+    for (ptrdiff_t i = 0; i < count; ++i) {
       out[2 * i] = upsample(blended[1 + i], blended[i], even_bias);
       out[2 * i + 1] = upsample(blended[1 + i], blended[2 + i], odd_bias);
     }
   } else if (across.ratio == 1) {
-    for (int i = 0; i < count; ++i) out[i] = upsample(blended[1 + i], blended[1 + i], even_bias);
+    for (ptrdiff_t i = 0; i < count; ++i)
+      out[i] = upsample(blended[1 + i], blended[1 + i], even_bias);
   } else {
-    for (int i = 0; i < count; ++i) std::memset(out + across.ratio * i, near_row[first + i], 4);
+    for (ptrdiff_t i = 0; i < count; ++i)
+      std::memset(out + across.ratio * i, near_row[first + i], 4);
   }
   return out + left % across.ratio;
 }
