@@ -5,6 +5,7 @@
 
 #include "bindings/arguments.h"
 #include "bindings/handles.h"
+#include "bindings/pieces.h"
 #include "engine/device_gpu.h"
 
 namespace torchdali::bindings {
@@ -60,11 +61,26 @@ std::vector<Origin> origins_of(const Tensor& paths, const Tensor& packed_extents
   return origins;
 }
 
-// `sizes` has room for each source, and then for each row. `cache` may be zero.
+void add_pieces(const Tensor& packed, Request& request) {
+  const std::span<const Piece> pieces = pieces_in(packed, request.origins.size());
+  request.keys.resize(request.cache ? pieces.size() : 0);
+  for (size_t index = 0; index < pieces.size(); ++index) {
+    Origin& origin = request.origins[index];
+    if (Framing(pieces[index].framing) == Framing::kWholeFile) continue;
+    expect(*origin.path, "paths", "lacks the name of a shard");
+    origin.within = {origin.path, &pieces[index]};
+    if (!request.cache) continue;
+    request.keys[index] = records::key_of(origin.path, pieces[index]);
+    origin.path = request.keys[index].c_str();
+  }
+}
+
+// `sizes` has room for each source, and then for each row. `cache` may be zero. With `pieces`, of
+// which each source has one, the paths are those of shards.
 int64_t submit(int64_t handle, Tensor paths, Tensor extents, std::optional<Tensor> memory,
                Tensor rows, Tensor nodes, Tensor tables, int64_t pass_order, int64_t seed,
                int64_t first_position, int64_t max_pixels, int64_t cache, Tensor staging,
-               Tensor sizes) {
+               Tensor sizes, std::optional<Tensor> pieces) {
   const auto engine = object_at<Engine>(handle);
   Request request{
       origins_of(paths, extents, memory, engine->device()),
@@ -76,6 +92,7 @@ int64_t submit(int64_t handle, Tensor paths, Tensor extents, std::optional<Tenso
       {},
       cache ? object_at<FileCache>(cache) : nullptr};
   expect(request.programs.tables.size() % kTableBytes == 0, "tables", "ends within a table");
+  if (pieces) add_pieces(*pieces, request);
   const size_t sources = request.origins.size();
   const auto room = exactly<Size>(sources + request.programs.rows.size(), sizes, "sizes");
   request.source_sizes = room.first(sources);
@@ -155,6 +172,23 @@ const char* path_in(const Tensor& packed) {
   return paths[0];
 }
 
+Tensor key_of_piece(Tensor path, Tensor piece) {
+  return bytes_of(records::key_of(path_in(path), pieces_in(piece, 1)[0]));
+}
+
+// A byte for each piece, which is one if the cache has it.
+Tensor cached_pieces(int64_t handle, Tensor paths, Tensor packed) {
+  const std::vector<const char*> names = strings_in(paths, "paths");
+  std::vector<std::string> keys(names.size());
+  std::ranges::transform(names, pieces_in(packed, names.size()), keys.begin(), records::key_of);
+  const std::vector<std::string_view> views(keys.begin(), keys.end());
+  std::vector<uint8_t> found;
+  for (const FileCache::Entry& entry : object_at<FileCache>(handle)->find_all(views)) {
+    found.push_back(!entry.contents.empty());
+  }
+  return bytes_of(found);
+}
+
 // A copy of its contents, if they are on the host. Otherwise their address and size, or zeros.
 std::tuple<Tensor, int64_t, int64_t> cached_file(int64_t handle, Tensor path) {
   const auto cache = object_at<FileCache>(handle);
@@ -190,7 +224,7 @@ STABLE_TORCH_LIBRARY_FRAGMENT(torchdali, library) {
   library.def(
       "submit(int engine, Tensor paths, Tensor extents, Tensor? memory, Tensor rows, Tensor nodes,"
       " Tensor tables, int pass_order, int seed, int first_position, int max_pixels, int cache,"
-      " Tensor(a!) staging, Tensor(b!) sizes) -> int");
+      " Tensor(a!) staging, Tensor(b!) sizes, Tensor? pieces=None) -> int");
   library.def("read_again(int engine, int ticket, Tensor(a!) staging) -> ()");
   library.def("sources_for_pillow(int engine, int ticket) -> int[]");
   library.def("supply(int engine, int ticket, int source, Tensor pixels) -> ()");
@@ -206,6 +240,8 @@ STABLE_TORCH_LIBRARY_FRAGMENT(torchdali, library) {
   library.def("poll(int engine, int patience) -> int[]");
   library.def("create_cache(int budget, bool uses_device) -> int");
   library.def("destroy_cache(int cache) -> ()");
+  library.def("key_of_piece(Tensor path, Tensor piece) -> Tensor");
+  library.def("cached_pieces(int cache, Tensor paths, Tensor pieces) -> Tensor");
   library.def("cached_file(int cache, Tensor path) -> (Tensor, int, int)");
   library.def("admit_to_cache(int engine, int ticket) -> int[]");
   library.def("place_in_cache(int engine, int ticket, Tensor copies) -> ()");
@@ -228,6 +264,8 @@ STABLE_TORCH_LIBRARY_IMPL(torchdali, CompositeExplicitAutograd, library) {
   library.impl("poll", TORCH_BOX(&poll));
   library.impl("create_cache", TORCH_BOX(&create_cache));
   library.impl("destroy_cache", TORCH_BOX(&destroy_cache));
+  library.impl("key_of_piece", TORCH_BOX(&key_of_piece));
+  library.impl("cached_pieces", TORCH_BOX(&cached_pieces));
   library.impl("cached_file", TORCH_BOX(&cached_file));
   library.impl("admit_to_cache", TORCH_BOX(&admit_to_cache));
   library.impl("place_in_cache", TORCH_BOX(&place_in_cache));

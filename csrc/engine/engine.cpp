@@ -126,11 +126,15 @@ void Engine::read(Job& job) {
   std::vector<ReadRequest> reads;
   reads.reserve(origins.size());
   for (int index = 0; index < std::ssize(origins); ++index) {
-    const auto& [path, memory, width] = origins[index];
+    const auto& [path, memory, width, within] = origins[index];
     if (width) {
       take_resident(origins[index], job.batch.sources[index]);
     } else {
-      reads.push_back({.index = index, .path = path, .memory = memory, .spare = *path ? spare : 0});
+      reads.push_back({.index = index,
+                       .path = path,
+                       .memory = memory,
+                       .spare = *path ? spare : 0,
+                       .within = within});
     }
   }
   Store& store = job.cache_store ? *job.cache_store : static_cast<Store&>(stores_);

@@ -29,6 +29,7 @@ struct Origin {
   const char* path;
   Bytes memory;
   int width = 0;  // If not zero, the memory is the engine's device's, and holds pixels.
+  Within within{};
 };
 
 struct Request {
@@ -38,6 +39,7 @@ struct Request {
   // Filled in for Python. A source that needs Pillow has a size of zero until it is supplied.
   std::span<Size> source_sizes, output_sizes;
   std::shared_ptr<FileCache> cache;  // For the origins that have a path.
+  std::vector<std::string> keys{};   // The paths of those within shards may point here.
 };
 
 class Engine {

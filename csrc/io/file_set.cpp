@@ -19,19 +19,20 @@ size_t most_kept() {
 }  // namespace
 
 FileSet::FileSet(const std::vector<const char*>& paths)
-    : paths_(paths.begin(), paths.end()), most_kept_(most_kept()), kept_(paths.size()) {}
+    : paths_(paths.begin(), paths.end()), most_kept_(most_kept()) {}
 
-FileSet::~FileSet() {
-  kept_by_all -= kept_.size() - std::count(kept_.begin(), kept_.end(), nullptr);
-}
+FileSet::~FileSet() { kept_by_all -= kept_.size(); }
 
-std::shared_ptr<const OpenFile> FileSet::open(size_t number) {
-  if (const std::lock_guard lock(mutex_); kept_.at(number)) return kept_[number];
-  auto file = std::make_shared<const OpenFile>(paths_[number].c_str());
+std::shared_ptr<const OpenFile> FileSet::open(const char* path) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (const auto kept = kept_.find(std::string_view(path)); kept != kept_.end())
+      return kept->second;
+  }
+  auto file = std::make_shared<const OpenFile>(path);
   if (!file->is_open()) throw std::system_error(errno, std::generic_category());
-  if (const std::lock_guard lock(mutex_); !kept_[number] && kept_by_all < most_kept_) {
-    kept_[number] = file;
-    ++kept_by_all;
+  if (const std::lock_guard lock(mutex_); kept_by_all < most_kept_) {
+    kept_by_all += kept_.emplace(path, file).second;
   }
   return file;
 }

@@ -3,10 +3,12 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdint>
+#include <span>
 
 #include "generated/schema.h"
 
@@ -51,6 +53,12 @@ class OpenFile {
       size -= got;
     }
     return true;
+  }
+
+  // Fills two buffers with one call. That may fall short where `read_exactly` would not.
+  bool read_both(std::span<uint8_t> first, std::span<uint8_t> second, off_t offset) const {
+    const iovec parts[] = {{first.data(), first.size()}, {second.data(), second.size()}};
+    return preadv(descriptor_, parts, 2, offset) == ssize_t(first.size() + second.size());
   }
 
  private:

@@ -9,6 +9,12 @@
 
 namespace torchdali {
 
+// Where an image lies within a shard. Its path is then only its name in a cache.
+struct Within {
+  const char* shard = nullptr;
+  const Piece* piece = nullptr;
+};
+
 struct ReadRequest {
   static constexpr int64_t kToTheEnd = -1;
 
@@ -18,6 +24,7 @@ struct ReadRequest {
   Range range{0, kToTheEnd};
   size_t spare = 0;        // So much room must follow its slot in the staging buffer.
   bool is_cached = false;  // A cache has found the path, and has set `memory`.
+  Within within{};
 
   bool is_whole() const { return range.offset == 0 && range.size == kToTheEnd; }
 };

@@ -26,6 +26,7 @@ Store::Done after_all(size_t count, Store::Done done) {
 
 Store* Stores::store_for(const ReadRequest& request) {
   if (request.is_cached || !*request.path) return &memory_;
+  if (request.within.piece) return &pieces_;
   return &files_;
 }
 

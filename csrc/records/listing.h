@@ -11,6 +11,9 @@ namespace torchdali::records {
 
 using Extent = Range;
 
+// Thrown by an archive of which only a part is at hand.
+struct OutOfWindow {};
+
 // A file of which a walk reads only the headers.
 struct Archive {
   int64_t size;
@@ -35,6 +38,7 @@ struct Listing {
   // For a tar alone. Each name and extension ends in a zero byte.
   std::vector<TarMember> members;
   std::string names, extensions;
+  bool is_unclosed = false;  // It ends after a whole member, without the end marker.
 
   int64_t samples() const { return members.empty() ? 0 : members.back().sample + 1; }
 
@@ -48,6 +52,14 @@ struct Listing {
     extents.push_back(extent);
     members.push_back({sample, known->second, int64_t(names.size())});
     names.append(name).push_back('\0');
+  }
+
+  void drop_last_sample() {
+    for (const int64_t last = samples() - 1; !members.empty() && members.back().sample == last;) {
+      names.resize(members.back().name);
+      members.pop_back();
+      extents.pop_back();
+    }
   }
 
  private:

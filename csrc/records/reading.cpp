@@ -1,7 +1,6 @@
 #include "records/reading.h"
 
 #include <algorithm>
-#include <system_error>
 
 #include "io/staging.h"
 #include "records/index.h"
@@ -11,24 +10,6 @@
 
 namespace torchdali::records {
 namespace {
-
-template <class Work>
-Failure attempt(Work work) {
-  try {
-    work();
-    return {};
-  } catch (const Damage& damage) {
-    return {damage.what()};
-  } catch (const std::system_error& error) {
-    return {error.what(), error.code().value()};
-  }
-}
-
-void read_into(std::span<uint8_t> to, const OpenFile& file, int64_t offset) {
-  if (file.read_exactly(to.data(), to.size(), offset)) return;
-  if (errno != 0) throw std::system_error(errno, std::generic_category());
-  throw Damage("the file is cut off; it ends at offset " + std::to_string(file.size()));
-}
 
 // Reads a little ahead, as the next header is often close.
 class Window {
@@ -68,8 +49,13 @@ class BatchReader {
     size_t used = 0;
     for (size_t part = 0; part < parts_; ++part) {
       for (size_t at = part; at < slots_.size(); at += parts_) {
-        slots_[at] = request.memory.subspan(used, header_ + request.extents[at].size);
-        used += Staging::slot_size(slots_[at].size());
+        const auto [offset, size] = request.extents[at];
+        if (request.files[at / parts_] != kInMemory) {
+          slots_[at] = request.memory.subspan(used, header_ + size);
+          used += Staging::slot_size(slots_[at].size());
+        } else if (offset >= header_) {
+          slots_[at] = request.memory.subspan(offset - header_, header_ + size);
+        }
       }
     }
   }
@@ -77,8 +63,9 @@ class BatchReader {
   Failure read_row(size_t row) {
     size_t part = 0;
     Failure failure = attempt([&] {
-      const auto file = files_.open(request_.files[row]);
-      for (; part < parts_; ++part) read_part(*file, row, part);
+      const int64_t number = request_.files[row];
+      const auto file = number == kInMemory ? nullptr : files_.numbered(number);
+      for (; part < parts_; ++part) read_part(file.get(), row, part);
     });
     failure.row = row, failure.part = part;
     return failure;
@@ -94,13 +81,14 @@ class BatchReader {
   }
 
  private:
-  void read_part(const OpenFile& file, size_t row, size_t part) {
+  void read_part(const OpenFile* file, size_t row, size_t part) {
     const int64_t offset = request_.extents[row * parts_ + part].offset - header_;
     const std::span<uint8_t> slot = slots_[row * parts_ + part];
     if (offset < 0) return put(part, row, {});
-    read_into(slot, file, offset);
+    if (file) read_into(slot, *file, offset);
     if (request_.format == RecordFormat::kWebdataset) {
-      put(part, row, {ListType::kString, 1, unwrap_member(slot), {}});
+      check_member(slot, slot.size() - kTarBlock);
+      put(part, row, {ListType::kString, 1, slot.subspan(kTarBlock), {}});
     } else if (request_.format == RecordFormat::kRecordio) {
       const auto [payload, labels] = unwrap_recordio(slot);
       put(0, row, {ListType::kString, 1, payload, {}});
@@ -127,13 +115,30 @@ class BatchReader {
   std::vector<std::vector<uint8_t>> numbers_;
 };
 
+auto walker_of(RecordFormat format) {
+  return format == RecordFormat::kWebdataset ? walk_tar
+         : format == RecordFormat::kRecordio ? walk_recordio
+                                             : walk_tfrecord;
+}
+
 }  // namespace
 
 Failure walk_file(RecordFormat format, FileSet& files, size_t file, size_t most, Listing& listing) {
-  const auto walk = format == RecordFormat::kWebdataset ? walk_tar
-                    : format == RecordFormat::kRecordio ? walk_recordio
-                                                        : walk_tfrecord;
-  return attempt([&] { walk(Window(*files.open(file)).archive(), most, listing); });
+  return attempt(
+      [&] { walker_of(format)(Window(*files.numbered(file)).archive(), most, listing); });
+}
+
+Failure walk_window(RecordFormat format, Bytes window, int64_t file_size, size_t most,
+                    Listing& listing) {
+  const auto read = [window, start = listing.place](Extent wanted) {
+    if (!fits(wanted.offset - start, wanted.size, window.size())) throw OutOfWindow();
+    return window.subspan(wanted.offset - start, wanted.size);
+  };
+  try {
+    return attempt([&] { walker_of(format)({file_size, read}, most, listing); });
+  } catch (const OutOfWindow&) {
+    return {};
+  }
 }
 
 Failure read_index(RecordFormat format, Bytes index, Listing& listing) {

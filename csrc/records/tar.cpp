@@ -107,9 +107,14 @@ struct Entry {
   Extent content;
 };
 
-// Moves `place` past the next regular file, or to the end.
-std::optional<Entry> next_file(const Archive& archive, int64_t& place) {
+// Moves the listing's place past the next regular file, or to the end.
+std::optional<Entry> next_file(const Archive& archive, Listing& listing) {
+  int64_t& place = listing.place;
   for (Overrides overrides;;) {
+    if (place == archive.size && place > 0) {
+      listing.is_unclosed = true;
+      return {};
+    }
     const Bytes block = archive.fetch(place, kTarBlock);
     if (is_zero(block)) {
       require_only_padding(archive, place);
@@ -123,7 +128,7 @@ std::optional<Entry> next_file(const Archive& archive, int64_t& place) {
     const int64_t size = extends ? header.size() : overrides.size.value_or(header.size());
     const Extent content{place + kTarBlock, header.has_content() ? size : 0};
     const int64_t padded = (content.size + kTarBlock - 1) / kTarBlock * kTarBlock;
-    archive.require_room(content.offset, padded + kTarBlock);  // The end marker, at least, follows.
+    archive.require_room(content.offset, padded + (extends ? kTarBlock : 0));
 
     std::optional<Entry> entry;
     if (header.is_file()) entry = {overrides.name ? *overrides.name : header.name(), content};
@@ -143,9 +148,16 @@ std::optional<Entry> next_file(const Archive& archive, int64_t& place) {
 
 void walk_tar(const Archive& archive, size_t most, Listing& listing) {
   std::string last_key;
-  while (true) {
+  for (int64_t sample_start = listing.place;;) {
     const int64_t start = listing.place;
-    const std::optional<Entry> entry = next_file(archive, listing.place);
+    std::optional<Entry> entry;
+    try {
+      entry = next_file(archive, listing);
+    } catch (const OutOfWindow&) {  // The last sample may have more members.
+      listing.drop_last_sample();
+      listing.place = sample_start;
+      throw;
+    }
     if (!entry) return;
     const std::string_view name = entry->name;
     const size_t base = name.rfind('/') + 1, dot = std::min(name.find('.', base), name.size());
@@ -155,22 +167,20 @@ void walk_tar(const Archive& archive, size_t most, Listing& listing) {
       listing.place = start;
       return;
     }
+    if (starts_sample) sample_start = start;
     last_key = name.substr(0, dot);
     listing.add_member(entry->content, listing.samples() - !starts_sample,
                        name.substr(std::min(dot + 1, name.size())), name);
   }
 }
 
-Bytes unwrap_member(Bytes member) {
-  const Header header(member);
-  const Bytes content = member.subspan(kTarBlock);
-  const int64_t size = content.size();
+void check_member(Bytes block, int64_t size) {
+  const Header header(block);
   require(header.is_file(), "the member is not a regular file");
   if (header.size() != size && size <= kLargestOctalSize) {  // A PAX header has any larger one.
     throw Damage("the member has " + std::to_string(header.size()) + " bytes, not " +
                  std::to_string(size));
   }
-  return content;
 }
 
 }  // namespace torchdali::records

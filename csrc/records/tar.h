@@ -10,7 +10,7 @@ constexpr int64_t kTarBlock = 512;
 // Adds whole samples from listing.place on, until there are `most` members or the archive ends.
 void walk_tar(const Archive& archive, size_t most, Listing& listing);
 
-// The content of a member that is given exactly, from its header on.
-Bytes unwrap_member(Bytes member);
+// That it is the header of a regular file of this size.
+void check_member(Bytes header, int64_t size);
 
 }  // namespace torchdali::records

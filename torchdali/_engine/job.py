@@ -52,7 +52,7 @@ class Job:
         self._sizes = np.empty(
             (len(recipe.sources) + len(recipe.rows), len(Size._fields)), np.int64
         )
-        self._paths, extents, memory = pack_sources(recipe.sources)
+        self._paths, extents, memory, self._pieces = pack_sources(recipe.sources)
         self._lent = _staging_of(recipe)
         own = self._lent is None
         self._staging = context.staging.take(len(recipe.sources)) if own else self._lent
@@ -91,6 +91,7 @@ class Job:
             recipe.cache.handle if recipe.cache else 0,
             self._staging,
             torch.from_numpy(self._sizes),
+            self._pieces,
         )
         return ticket
 

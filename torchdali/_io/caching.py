@@ -3,12 +3,14 @@
 import contextlib
 import os
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
-from torchdali._io.sources import InMemory, Source, pack_paths
+from torchdali._io.sources import InMemory, InShard, Source, pack_paths
 from torchdali._runtime.memory import is_torchs
 from torchdali._runtime.native import ops
 from torchdali._runtime.streams import adopt_thread, on_stream, streams_on
@@ -42,6 +44,11 @@ class FileCache:
     def use(self) -> CacheUse:
         return CacheUse(*ops().cache_use(self.handle)) if self.is_usable else CacheUse()
 
+    def has(self, paths: Sequence[str], pieces: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """For each piece of a shard, whether it is kept."""
+        found = ops().cached_pieces(self.handle, pack_paths(paths), torch.from_numpy(pieces))
+        return np.asarray(found.numpy().view(np.bool_))
+
     def take_in(self, engine: int, ticket: int, staging: torch.Tensor) -> None:
         """Copies a job's new files to the device. On the allocation stream, which runs wait for."""
         runs = ops().admit_to_cache(engine, ticket)
@@ -63,14 +70,14 @@ class FileCache:
         self, decode: Callable[..., torch.Tensor], source: Source, *how: Any
     ) -> torch.Tensor:
         """Decodes the cached bytes. A file that fails is evicted, so that it can be mended."""
-        if not isinstance(source, str):
+        if isinstance(source, InMemory):
             return decode(source, *how)
-        path = pack_paths([source])
+        path = _key_of(source)
         kept, address, size = ops().cached_file(self.handle, path)
         if size:
             kept = self._download(address, size)
         try:
-            return decode(InMemory(kept.numpy(), source) if kept.numel() else source, *how)
+            return decode(InMemory(kept.numpy(), str(source)) if kept.numel() else source, *how)
         except Exception:
             ops().forget_file(self.handle, path)
             raise
@@ -87,6 +94,13 @@ class FileCache:
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy starts empty."""
         return FileCache, (self.budget, self.device)
+
+
+def _key_of(source: str | InShard) -> torch.Tensor:
+    if isinstance(source, str):
+        return pack_paths([source])
+    key = ops().key_of_piece(pack_paths([source.path]), torch.from_numpy(source.piece))
+    return pack_paths([os.fsdecode(key.numpy().tobytes())])
 
 
 def _destroy(handle: int, owner: int) -> None:

@@ -1,5 +1,6 @@
 """Where a recipe's encoded images are."""
 
+import functools
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from torchdali._program.types import SourceExtent
+from torchdali._program.types import Framing, Piece, SourceExtent
 from torchdali._runtime.memory import NOTHING
 
 
@@ -24,7 +25,28 @@ class InMemory:
         return self.name
 
 
-Source = str | InMemory
+@dataclass(frozen=True)
+class InShard:
+    """An encoded image within a shard. It is read when `data` is asked for."""
+
+    path: str
+    piece: NDArray[np.int64]
+    name: str
+    read: Callable[[], NDArray[np.uint8]]
+
+    @property
+    def data(self) -> NDArray[np.uint8]:
+        return self.read()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Another process gets the bytes."""
+        return InMemory, (self.data, self.name)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Source = str | InMemory | InShard
 
 
 @dataclass(frozen=True)
@@ -69,6 +91,26 @@ class Bundle(Sequence[Source]):
 
 
 @dataclass(frozen=True)
+class Pieces(Sequence[Source]):
+    """Images within shards, which the engine reads. Some may be whole files."""
+
+    paths: Sequence[str]
+    pieces: NDArray[np.int64]  # A Piece for each.
+    names: Sequence[str]
+    # Reads one in Python, or says why it cannot. It keeps alive what the pieces point to.
+    read: Callable[[int], NDArray[np.uint8]]
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: Any) -> Any:
+        path, piece = self.paths[index], self.pieces[index]
+        if Piece(*piece).framing == Framing.WHOLE_FILE:
+            return path
+        return InShard(path, piece, self.names[index], functools.partial(self.read, index))
+
+
+@dataclass(frozen=True)
 class Resident(Sequence[Source]):
     """Images that are on the engine's device already, as RGBX."""
 
@@ -99,9 +141,16 @@ class PackedSources(NamedTuple):
     paths: torch.Tensor
     extents: torch.Tensor  # A SourceExtent for each empty path.
     memory: torch.Tensor | None = None  # If it holds all extents, which are then checked.
+    pieces: torch.Tensor | None = None
 
 
 def pack_sources(sources: Sequence[Source]) -> PackedSources:
+    if isinstance(sources, Pieces):
+        unnamed = 0 if all(sources.paths) else sources.paths.count("")
+        empty = torch.from_numpy(np.zeros((unnamed, len(SourceExtent._fields)), np.int64))
+        return PackedSources(
+            pack_paths(sources.paths), empty, pieces=torch.from_numpy(sources.pieces)
+        )
     if isinstance(sources, Resident):
         return _without_paths(sources.pixels, sources.extents)
     if isinstance(sources, Bundle) and (sources.extents[:, 1] >= 0).all():

@@ -147,6 +147,19 @@ class RecordFormat(IntEnum):
 
 
 @native_enum
+class Framing(IntEnum):
+    """What surrounds the bytes of a Piece, and is checked as they are read."""
+
+    WHOLE_FILE = 0  # It is no piece.
+    BARE = 1
+    TAR = 2
+    LENGTH = 3  # Four bytes, as in Parquet's plain encoding.
+    TFRECORD = 4
+    RECORDIO = 5
+    SNAPPY = 6  # Elements of a Snappy stream that refer to none before them.
+
+
+@native_enum
 class ListType(IntEnum):
     """What a record holds for an output. 1 to 3 are the numbers of tf.train.Feature's lists."""
 
@@ -196,6 +209,21 @@ class SourceExtent(NamedTuple):
     address: int
     size: int
     width: int  # Zero for a file. Otherwise it is pixels, on the engine's device.
+
+
+@native_record
+class Piece(NamedTuple):
+    """An image or a field that lies within a shard."""
+
+    framing: int
+    offset: int  # Of its record in the file.
+    size: int
+    start: int  # Of its own bytes in the record, once that is unpacked.
+    length: int
+    # What the file must still have.
+    file_size: int
+    modified: int
+    address: int  # Of the record, if that is in memory. Otherwise zero.
 
 
 @native_record
