@@ -256,3 +256,16 @@ def test_a_rewritten_file_is_read_afresh(tmp_path):
         save(tmp_path, [array])
         os.utime(tmp_path / "0.npy", (0, 0))
         assert_same(read(1, file_root=tmp_path, cache_header_information=True)[0][0][1], [array])
+
+
+def test_an_npz_of_one_array_reads_like_an_npy(tmp_path, anywhere):
+    arrays = [numbers(4, 3 + k, dtype="><"[k % 2] + "i2").copy("CF"[k % 2]) for k in range(3)]
+    np.savez(tmp_path / "0.npz", arrays[0])
+    np.savez_compressed(tmp_path / "1.npz", image=arrays[1])
+    np.save(tmp_path / "2.npy", arrays[2])
+    arguments = {"file_root": tmp_path, "file_filter": "*.np?", "device": anywhere}
+    assert_same(read(3, **arguments)[0][0][1], arrays)
+    assert_same(read(3, roi_start=[1, 2], **arguments)[0][0][1], [own[1:, 2:] for own in arrays])
+    np.savez(tmp_path / "0.npz", x=arrays[0], y=arrays[0])
+    with pytest.raises(ValueError, match=r"0\.npz holds the arrays \['x', 'y'\]"):
+        read(3, **arguments)

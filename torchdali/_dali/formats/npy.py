@@ -1,4 +1,4 @@
-"""numpy's .npy files."""
+"""numpy's .npy files, and .npz files of one array."""
 
 import contextlib
 import functools
@@ -6,6 +6,8 @@ import io
 import math
 import os
 import time
+import zipfile
+import zlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +15,7 @@ import numpy as np
 import torch
 from numpy.lib import format as npy
 
+from torchdali._dali.data.batch import Batch
 from torchdali._dali.data.enums import to_dali_type, torch_type
 from torchdali._dali.data.op_context import op_context
 from torchdali._dali.data.stored import Stored
@@ -23,6 +26,7 @@ _MOST_HEADER_BYTES = 10_000  # As in numpy.
 _FEW_FILES = 8
 _QUICK_SECONDS = 2e-3
 _MAGIC = npy.MAGIC_PREFIX
+_ZIP_MAGIC = b"PK"
 # By format version, the offset of the header's text. Its length lies between offset 8 and there.
 _TEXT_OFFSETS = {_MAGIC + b"\1\0": 10, _MAGIC + b"\2\0": 12, _MAGIC + b"\3\0": 12}
 
@@ -34,10 +38,19 @@ class _Header(NamedTuple):
     fields: tuple[int, ...]  # Whether bytes are swapped, the offset, the shape and the strides.
 
 
-def open_arrays(paths: Sequence[str]) -> Stored:
-    """Reads the headers alone."""
+def open_arrays(paths: Sequence[str]) -> Batch:
+    """Reads the headers alone, unless there is an .npz among the files."""
     heads, stamps = _heads_of(paths)
+    if (heads[:, 0] == _ZIP_MAGIC[0]).any() and _ZIP_MAGIC in map(bytes, heads[:, :2]):
+        return _read_whole(paths)
     headers = list(map(_header_of, paths, map(bytes, heads), stamps[:, 0].tolist()))
+    dtype, rank = _common_type(paths, headers)
+    fields = np.array([header.fields for header in headers], np.int64)
+    places = Places(paths, stamps, fields[:, 0], fields[:, 1], fields[:, 2 + rank :])
+    return Stored(places, fields[:, 2 : 2 + rank], dtype, op_context().device)
+
+
+def _common_type(paths: Sequence[str], headers: Sequence[_Header]) -> tuple[torch.dtype, int]:
     dtype, rank = headers[0].dtype, len(headers[0].shape)
     for path, header in zip(paths, headers, strict=True):
         if header.dtype != dtype or len(header.shape) != rank:
@@ -45,9 +58,38 @@ def open_arrays(paths: Sequence[str]) -> Stored:
                 f"a batch's arrays must have one type and rank, but {paths[0]} holds {rank}-D "
                 f"{dtype}, and {path} holds {len(header.shape)}-D {header.dtype}"
             )
-    fields = np.array([header.fields for header in headers], np.int64)
-    places = Places(paths, stamps, fields[:, 0], fields[:, 1], fields[:, 2 + rank :])
-    return Stored(places, fields[:, 2 : 2 + rank], dtype, op_context().device)
+    return dtype, rank
+
+
+def _read_whole(paths: Sequence[str]) -> Batch:
+    with op_context().waiting():
+        headers, arrays = zip(
+            *op_context().pool.python_threads.map(_read_array, paths), strict=True
+        )
+    _common_type(paths, headers)
+    batch = Batch.of_samples(list(map(torch.from_numpy, arrays))).to(op_context().device)
+    batch.source_info = paths
+    return batch
+
+
+def _read_array(path: str) -> tuple[_Header, np.ndarray]:
+    """From an .npy file, or from an .npz that holds one."""
+    with open(path, "rb") as file:
+        content = file.read()
+    if content.startswith(_ZIP_MAGIC):
+        try:
+            with zipfile.ZipFile(io.BytesIO(content)) as archive:
+                if len(names := [name.removesuffix(".npy") for name in archive.namelist()]) != 1:
+                    raise ValueError(
+                        f"{path} holds the arrays {names}, and the reader cannot tell which is "
+                        "meant; save each in a file of its own"
+                    )
+                content = archive.read(archive.namelist()[0])
+        except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+            raise ValueError(f"{path} is not a sound .npz file: {error}") from error
+    header = _header_of(path, content[: 2 * _MOST_HEADER_BYTES], len(content))
+    array = npy.read_array(io.BytesIO(content))
+    return header, array.astype(array.dtype.newbyteorder("="), "C", copy=False)
 
 
 def _heads_of(paths: Sequence[str]) -> tuple[Any, Any]:
