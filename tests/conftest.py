@@ -56,6 +56,14 @@ def pytest_runtest_setup(item):
         give_up("needs a GPU")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def cache_folder(tmp_path_factory):
+    """Keeps indexes and copies out of the user's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TORCHDALI_CACHE", str(folder := tmp_path_factory.mktemp("cache")))
+        yield folder
+
+
 @pytest.fixture(params=["cpu", GPU])
 def device(request):
     return request.param

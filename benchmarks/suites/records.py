@@ -23,8 +23,10 @@ from benchmarks.suites.pipelines import check_against_dali, validation_batch
 from torchdali import Pipeline
 from torchdali._cli.bench.contenders import DALI
 from torchdali._cli.bench.workload import Workload, find_images
-from torchdali._dali.formats.indexing import format_of, write_index
+from torchdali._dali.formats.indexing import write_index
 from torchdali._io.formats.record_files import crc32c
+from torchdali._io.formats.walking import RecordFile
+from torchdali._io.stores.objects import stat
 
 SETTINGS = ON_PHOTOS | {"seconds": 3.0, "copies": 64}
 JOBS = {"tfrecord": "TFRecord", "webdataset": "WebDataset", "recordio": "RecordIO"}
@@ -83,7 +85,7 @@ def write_files(folder: Path, format: str, photos: Path, copies: int) -> None:
         with open(folder / f"{0 if format == 'recordio' else copy:04}.data", "ab") as file:
             file.write(content)
     for path in map(str, folder.glob("*.data")):
-        write_index(path, format_of(path), f"{path}.idx", lambda _: None)
+        write_index(RecordFile(stat(path)), f"{path}.idx", lambda _: None)
 
 
 def read(format: str, folder: Path, dali: ModuleType, **settings: bool) -> list[object]:

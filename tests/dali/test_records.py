@@ -184,11 +184,25 @@ def test_a_damaged_header(format, indexed, tmp_path):
 
 
 @pytest.mark.parametrize("indexed", [False, True])
-def test_compressed_files_are_refused(format, indexed, tmp_path):
+def test_compressed_files(format, indexed, tmp_path):
     path, index = write_payloads(format, tmp_path / "a.data", [b"a", b"b"])
     Path(path).write_bytes(gzip.compress(Path(path).read_bytes()))
-    with pytest.raises(ValueError, match=r"a\.data is compressed with gzip"):
+    assert read_payloads(format, 2, path, index if indexed else None) == [b"a", b"b"]
+    Path(path).write_bytes(b"\x28\xb5\x2f\xfd" + bytes(600))
+    with pytest.raises(ValueError, match=r"a\.data is compressed with zstd"):
         read_payloads(format, 2, path, index if indexed else None)
+
+
+@pytest.mark.parametrize("indexed", [False, True])
+def test_patterns_and_urls(format, indexed, server, tmp_path):
+    paths, indexes = numbered(format, tmp_path, 2, 3)
+    expected = read_payloads(format, 5, paths, indexes)
+    for path in map(Path, paths + indexes):
+        server.put(f"{format}/{path.name}", path.read_bytes())
+    for folder in tmp_path, server.url(format), server.url(format, "s3"):
+        listed = f"{folder}/{{0..1}}.idx" if indexed else None
+        assert read_payloads(format, 5, f"{folder}/{{0,1}}.data", listed) == expected
+    assert read_payloads(format, 5, f"{folder}/*.data") == expected
 
 
 @pytest.mark.filterwarnings("ignore:the index")
@@ -266,7 +280,7 @@ def test_an_error_does_not_wait_for_a_file_that_hangs(format, tmp_path, monkeypa
 
 
 def test_the_index_command(format, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("torchdali._dali.formats.records.RecordFiles.walk.__defaults__", (0, 2))
+    monkeypatch.setattr("torchdali._io.formats.walking.RecordFile.walk.__defaults__", (0, 2))
     paths, indexes = numbered(format, tmp_path, 7, 2)
     main(["index", *paths])
     printed = capsys.readouterr()

@@ -123,7 +123,7 @@ def test_samples_are_not_lost_silently(tmp_path):
     sound = path.read_bytes()
     for content, problem in (
         (sound[:1024] + bytes(1024) + sound[2048:], "1024: the archive ends here, but more"),
-        (sound[:2048], "1024: the file is cut off"),
+        (sound[:1600], "1024: the file is cut off"),
         (b"", "0: the file is cut off"),
         (Path(write_tar(path, [("0.a", (tarfile.GNUTYPE_SPARSE,))])).read_bytes(), "0: .* sparse"),
     ):
@@ -150,5 +150,35 @@ def test_real_files(sample_data):
     paths = sorted(map(str, (sample_data / "records").glob("*.tar")))
     arguments = {"paths": paths, "ext": ["jpg", "txt"]}
     assert_close(read(7, **arguments), read(7, "nvidia.dali", **arguments))
-    with pytest.raises(ValueError, match=r"wds_sample\.tgz is compressed with gzip"):
-        read(1, paths=sample_data / "records" / "wds_sample.tgz", ext="png")
+    ((image,),) = contents(1, paths=sample_data / "records" / "wds_sample.tgz", ext="png")
+    assert image.startswith(b"\x89PNG")
+
+
+def test_a_tar_that_was_never_closed(tmp_path):
+    path = Path(write_tar(tmp_path / "a.tar", [(f"{k}.a", b"%d" % k) for k in range(2)]))
+    path.write_bytes(path.read_bytes()[:2048])
+    with pytest.warns(UserWarning, match=r"a\.tar has no end marker"):
+        assert contents(2, paths=path, ext="a") == [[b"0", b"1"]]
+
+
+@pytest.mark.parametrize("behavior", ["empty", "skip", "error"])
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        (["a.jpg", "b.cls", "a.cls", "b.jpg"], "not sorted: a.jpg and a.cls"),
+        (["a.image.jpg", "a.cls"], "are 'image.jpg', 'cls'"),
+    ],
+)
+def test_the_cause_of_missing_components_is_named(names, cause, behavior, tmp_path):
+    path = write_tar(tmp_path / "a.tar", [(name, b"x") for name in names])
+    expect, kind = (
+        (pytest.warns, UserWarning) if behavior == "empty" else (pytest.raises, ValueError)
+    )
+    with expect(kind, match=rf"a\.tar.*{cause}"):
+        read(1, paths=path, ext=["jpg", "cls"], missing_component_behavior=behavior)
+
+
+def test_a_missing_component_of_a_remote_sample(server, tmp_path):
+    path = Path(write_tar(tmp_path / "a.tar", [("0.a", b"1"), ("0.b", b"22"), ("1.b", b"3")]))
+    url = server.put("missing/a.tar", path.read_bytes())
+    assert contents(2, paths=url, ext=["b", "a"]) == [[b"22", b"3"], [b"1", b""]]

@@ -4,14 +4,18 @@ import argparse
 import itertools
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from torchdali._cli.overwriting import check_replaceable
-from torchdali._dali.formats.indexing import format_of, write_index
-from torchdali._dali.formats.records import size_of
+from torchdali._dali.formats.indexing import write_index
+from torchdali._io.formats.walking import RecordFile, UnknownFormat
+from torchdali._io.patterns import find_files
+from torchdali._io.stores.objects import Object
+from torchdali._io.stores.urls import is_url
 from torchdali._program.types import RecordFormat
 
 _EXAMINED_BYTES = 1 << 16
@@ -26,7 +30,7 @@ def add_parser(commands: Any) -> None:
         help="write index files for TFRecord, RecordIO and WebDataset files",
         description="Writes FILE.idx for each FILE, in the format that DALI reads too.",
     )
-    parser.add_argument("files", nargs="+", metavar="FILE")
+    parser.add_argument("files", nargs="+", metavar="FILE", help="a path, a URL or a pattern")
     parser.add_argument(
         "-o", "--output", help="a folder for the indexes or, for one file, its index's name"
     )
@@ -40,6 +44,8 @@ def add_parser(commands: Any) -> None:
 
 def _index_paths(files: list[str], output: str | None) -> list[str]:
     if output is None:
+        if remote := next(filter(is_url, files), None):
+            raise ValueError(f"{remote} is remote, so -o must name a local place for its index")
         return [f"{path}.idx" for path in files]
     if len(files) == 1 and not os.path.isdir(output) and not output.endswith(os.sep):
         return [output]
@@ -71,19 +77,31 @@ def _is_index(path: Path) -> bool:
     return is_framed and all(offset + size == after for (offset, size), (after, _) in steps)
 
 
+def _index(
+    file: Object, format: RecordFormat | None, index_path: str, advance: Callable[[int], object]
+) -> int:
+    try:
+        records = RecordFile(file, format)
+    except UnknownFormat as error:
+        raise ValueError(f"{error}; give --format") from None
+    return write_index(records, index_path, lambda part: advance(round(part * file.size)))
+
+
 def _run(options: argparse.Namespace) -> None:
-    total, samples = sum(map(size_of, options.files)), 0
-    index_paths = _index_paths(options.files, options.output)
-    taken = set(map(os.path.realpath, options.files))
+    files, samples = find_files(options.files), 0
+    names = list(map(str, files))
+    index_paths = _index_paths(names, options.output)
+    taken = set(map(os.path.realpath, names))
     for index_path in map(os.path.realpath, index_paths):
         if index_path in taken:
             raise ValueError(f"an index would overwrite {index_path}, an input or another's index")
         taken.add(index_path)
     for index_path in index_paths:
         check_replaceable(index_path, "an index", _is_index)
+    format = RecordFormat[options.format.upper()] if options.format else None
+    total = sum(file.size for file in files)
     with tqdm(total=total, desc="Indexing", unit="B", unit_scale=True) as bar:
-        for path, index_path in zip(options.files, index_paths, strict=True):
-            format = RecordFormat[options.format.upper()] if options.format else format_of(path)
-            samples += write_index(path, format, index_path, bar.update)
+        for file, index_path in zip(files, index_paths, strict=True):
+            samples += _index(file, format, index_path, bar.update)
     written = index_paths[0] if len(index_paths) == 1 else f"{len(index_paths)} indexes"
     print(f"Wrote {written}, with {samples:,} samples")

@@ -1,51 +1,34 @@
 """Writes index files, in the formats of DALI's tfrecord2idx, rec2idx and wds2idx."""
 
-import contextlib
 import itertools
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterator
 
-from torchdali._dali.formats.records import RecordFiles, refuse_if_compressed
-from torchdali._io.formats.record_files import Failure, FileSet, Listing
+from torchdali._io.formats.record_files import Listing
+from torchdali._io.formats.tar import unclosed_warning
+from torchdali._io.formats.walking import RecordFile
 from torchdali._io.writing import replacing
 from torchdali._program.types import RecordFormat
 
-_WORDS = {
-    "tfrecord": RecordFormat.TFRECORD,
-    ".tar": RecordFormat.WEBDATASET,
-    ".rec": RecordFormat.RECORDIO,
-}
 _SPACE = re.compile(rb"\s")
 
 
-def format_of(path: str) -> RecordFormat:
-    """Tells the format from the file's first record or, if that is damaged, from its name."""
-    for format in RecordFormat:
-        with contextlib.suppress(Failure):
-            FileSet(format, [path]).walk(0, 0, 1)
-            return format
-    refuse_if_compressed(path)
-    for word, format in _WORDS.items():
-        if word in os.path.basename(path):
-            return format
-    raise ValueError(f"{path} does not start as a TFRecord, RecordIO or tar file; give --format")
-
-
-def write_index(
-    path: str, format: RecordFormat, index_path: str, advance: Callable[[int], object]
-) -> int:
-    """Returns the number of samples. `advance` is told of the bytes that have been passed."""
-    runs, count, passed = [], 0, 0
-    for listing, end in RecordFiles(format, [path]).walk(0):
+def write_index(file: RecordFile, index_path: str, advance: Callable[[float], object]) -> int:
+    """Returns the number of samples. `advance` is told of each part of the file that is passed."""
+    format, runs, count, passed = file.format, [], 0, 0
+    for listing, end, _, _ in file.walk():
         lines = list(_lines(format, listing, count))
         runs.append(b"".join(lines))
-        advance(end - passed)
+        advance((end - passed) / max(file.size, 1))
         count, passed = count + len(lines), end
+        if listing.is_unclosed:
+            warnings.warn(unclosed_warning(file.name), stacklevel=1)
     if format == RecordFormat.WEBDATASET:
         runs.insert(0, b"v1.2 %d\n" % count)
-    with replacing(index_path) as file:
-        file.writelines(runs)
+    with replacing(index_path) as index:
+        index.writelines(runs)
     return count
 
 

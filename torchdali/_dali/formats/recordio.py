@@ -16,16 +16,12 @@ from torchdali._program.types import RecordFormat
 class RecordIO(Records):
     def __init__(self, paths: Sequence[str], index_paths: Sequence[str] | None) -> None:
         """One index may span all the files, as if they lay end to end."""
-        spans = index_paths is not None and len(index_paths) == 1
-        files = RecordFiles(
-            RecordFormat.RECORDIO,
-            paths,
-            [*index_paths] * len(paths) if index_paths and spans else index_paths,
-        )
+        files = RecordFiles(RecordFormat.RECORDIO, paths, index_paths, may_share_index=True)
         if not index_paths:
-            extents = files.map(lambda k: np.concatenate([x.extents for x in files.listings(k)]))
-        elif spans:
-            offsets, bases = _offsets(files, 0), np.cumsum([0, *files.sizes[:-1]])
+            extents = files.map(lambda k: files.listing(k).extents)
+        elif files.shares_index:
+            offsets = _offsets(files, 0)
+            bases = np.cumsum([0, *(file.size for file in files.files[:-1])])
             shares = np.split(offsets, offsets.searchsorted(bases[1:]))
             extents = files.map(lambda k: _with_sizes(files, k, shares[k] - bases[k]))
         else:
@@ -43,11 +39,11 @@ def _offsets(files: RecordFiles, file: int) -> Any:
 
 def _with_sizes(files: RecordFiles, file: int, offsets: Any) -> Any:
     """A record reaches no further than the next one. The last one's header tells its size."""
-    end = 0
+    end, records = 0, files.files[file]
     if len(offsets):
-        if offsets[-1] >= files.sizes[file]:
-            raise files.cut_off(file, offsets[offsets.searchsorted(files.sizes[file])])
-        _, end = next(files.walk(file, int(offsets[-1]), most=1))
+        if offsets[-1] >= records.size:
+            raise records.cut_off(offsets[offsets.searchsorted(records.size)])
+        end = next(records.walk(int(offsets[-1]), most=1)).end
     files.note_index_end(file, end)
     ends = np.append(offsets, end)[offsets.searchsorted(offsets, "right")]
     return np.stack([offsets, ends - offsets], 1)

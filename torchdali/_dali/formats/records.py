@@ -1,9 +1,8 @@
 """What the formats of records share: listing the files, reading batches, and errors."""
 
-import os
-import stat
+import functools
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,61 +11,57 @@ from numpy.typing import NDArray
 from torchdali._dali.data.batch import Batch
 from torchdali._dali.data.files import Files
 from torchdali._dali.data.op_context import op_context
-from torchdali._io.formats.record_files import Failure, FileSet, Listing, Loaded, parse_index
+from torchdali._io.formats.record_files import (
+    TAR_HEADER_BYTES,
+    Failure,
+    FileSet,
+    Listing,
+    Loaded,
+    Reading,
+    gather,
+    join_listings,
+    memory_for,
+    parse_index,
+)
+from torchdali._io.formats.walking import RecordFile
+from torchdali._io.patterns import expand_names, find_files
 from torchdali._io.sources import Bundle, Names
+from torchdali._io.stores.reading import read_bytes, read_many
+from torchdali._io.stores.urls import is_url, redact
 from torchdali._program.types import RecordFormat
 from torchdali._runtime.threads import Threads
 
 _Result = TypeVar("_Result")
 _LISTING_THREADS = 8  # They mostly wait for storage.
-_RECORDS_AT_ONCE = 4096  # Between these, Python sees Ctrl-C and a progress bar moves.
-_COMPRESSORS = {
-    b"\x1f\x8b\x08": "gzip",
-    b"\x78\x9c": "zlib",
-    b"BZh": "bzip2",
-    b"\xfd7zXZ\0": "xz",
-    b"\x28\xb5\x2f\xfd": "zstd",
-}
-
-
-def refuse_if_compressed(path: str) -> None:
-    """For a file that has failed to parse: a sound one may start with the same bytes."""
-    with open(path, "rb") as file:
-        start = file.read(8)
-    for magic, name in _COMPRESSORS.items():
-        if start.startswith(magic):
-            raise ValueError(
-                f"{path} is compressed with {name}, so its records cannot be read at their "
-                "offsets; decompress it first"
-            ) from None
-
-
-def size_of(path: str) -> int:
-    status = os.stat(path)
-    if not stat.S_ISREG(status.st_mode):
-        raise ValueError(f"{path} is not a regular file")
-    return status.st_size
 
 
 class RecordFiles:
-    """Files of one format, and their indexes if they have any."""
+    """Files of one format, and their indexes if they have any. With `may_share_index`, one index
+    may be given for all files."""
 
     def __init__(
         self,
         format: RecordFormat,
-        paths: Sequence[str],
-        index_paths: Sequence[str] | None = None,
+        patterns: Sequence[str],
+        index_patterns: Sequence[str] | None = None,
         features: Sequence[str] = (),
+        may_share_index: bool = False,
     ) -> None:
-        if not paths:
+        if not patterns:
             raise ValueError("the list of files is empty")
-        if index_paths and len(index_paths) != len(paths):
-            raise ValueError(f"there are {len(index_paths)} indexes for {len(paths)} files")
+        found, indexes = find_files(patterns), expand_names(index_patterns or ())
+        self.shares_index = may_share_index and len(indexes) == 1
+        self.index_paths = indexes * len(found) if self.shares_index else indexes
+        if indexes and len(self.index_paths) != len(found):
+            raise ValueError(f"there are {len(indexes)} indexes for {len(found)} files")
         self.format = format
-        self.paths = paths
-        self.index_paths = index_paths
-        self.sizes = list(map(size_of, paths))
-        self.native = FileSet(format, paths, features)
+        self.paths = list(map(str, found))
+        self._index_names = list(map(redact, self.index_paths)) or [None] * len(found)
+        self.files = self.map(lambda k: RecordFile(found[k], format, self._index_names[k]))
+        self._plain = [file.plain for file in self.files]
+        self._is_remote = any(is_url(file.url) for file in self._plain)
+        local = [] if self._is_remote else [file.url for file in self._plain]
+        self._native = FileSet(format, local, features)
 
     def map(self, work: Callable[[int], _Result]) -> list[_Result]:
         """The result for each file's number."""
@@ -74,64 +69,58 @@ class RecordFiles:
             return [work(0)]
         return Threads(_LISTING_THREADS, "torchdali-listing").map(work, range(len(self.paths)))
 
-    def walk(
-        self, file: int, offset: int = 0, most: int = _RECORDS_AT_ONCE
-    ) -> Iterator[tuple[Listing, int]]:
-        """The file's records in runs, each with the offset at which it ends."""
-        while True:
-            try:
-                listing, offset = self.native.walk(file, offset, most)
-            except Failure as failure:
-                raise self.error(file, failure.place, failure) from None
-            yield listing, offset
-            if offset >= self.sizes[file] or not len(listing.extents):
-                return
-
     def read_index(self, file: int) -> Listing:
-        assert self.index_paths
-        path = self.index_paths[file]
+        text = np.frombuffer(bytearray(read_bytes(self.index_paths[file])), np.uint8)
         try:
-            return parse_index(self.format, np.fromfile(path, np.uint8))
+            return parse_index(self.format, text)
         except Failure as failure:
             raise ValueError(
-                f"{path}, line {failure.place}: {failure}; it should be the index of "
-                f"{self.paths[file]}"
+                f"{self._index_names[file]}, line {failure.place}: {failure}; it should be the "
+                f"index of {self.paths[file]}"
             ) from None
 
-    def listings(self, file: int) -> Iterator[Listing]:
+    def listing(self, file: int) -> Listing:
         """Lists a file's records from its index, if that has sizes, or else from the file."""
         if not self.index_paths:
-            yield from (listing for listing, _ in self.walk(file))
-            return
+            return join_listings([run.listing for run in self.files[file].walk()])
         listing = self.read_index(file)
         offsets, sizes = listing.extents.T
-        if (beyond := offsets + sizes > self.sizes[file]).any():
-            raise self.cut_off(file, int(offsets[beyond.argmax()]))
-        yield listing
+        if (beyond := offsets + sizes > self.files[file].size).any():
+            raise self.files[file].cut_off(int(offsets[beyond.argmax()]))
+        return listing
 
     def note_index_end(self, file: int, end: int) -> None:
         """An index may choose among the records, but one that stops early is more likely stale."""
-        if self.index_paths and end < self.sizes[file]:
+        if self.index_paths and end < (size := self.files[file].size):
             warnings.warn(
-                f"the index {self.index_paths[file]} lists no record of {self.paths[file]} from "
-                f"offset {end} on, although the file has {self.sizes[file]} bytes",
+                f"the index {self._index_names[file]} lists no record of {self.paths[file]} from "
+                f"offset {end} on, although the file has {size} bytes",
                 stacklevel=1,
             )
 
-    def cut_off(self, file: int, offset: int) -> Exception:
-        return self.error(
-            file, offset, f"the file is cut off; it ends at offset {self.sizes[file]}"
-        )
+    def prepare(
+        self, files: NDArray[np.int64], extents: NDArray[np.int64]
+    ) -> tuple[Callable[[], None], Reading]:
+        """A call that reads the records, and the reading that then has them."""
+        pool, pinned = op_context().pool, op_context().uses_cuda
+        if not self._is_remote:
+            reading = self._native.prepare(pool, files, extents, pinned)
+            return reading.run, reading
+        header = TAR_HEADER_BYTES if self.format == RecordFormat.WEBDATASET else 0
+        offsets, sizes = extents.T  # By output, and then by row: the order in memory.
+        exists = offsets >= header
+        ranges = np.broadcast_to(files, exists.shape), offsets - header, sizes + header
+        wanted = [column[exists] for column in ranges]
+        placed = np.zeros(extents.shape, np.int64)
+        placed.T[0][exists], placed.T[1] = wanted[2].cumsum() - sizes[exists], sizes
+        reading = self._native.prepare_parsing(pool, memory_for(extents, pinned), placed)
+        return functools.partial(self._download, wanted, reading), reading
 
-    def error(self, file: int, offset: int, problem: Failure | str) -> Exception:
-        path = self.paths[file]
-        if isinstance(problem, Failure) and (number := problem.error_number):
-            return OSError(number, f"{os.strerror(number)} at offset {offset}", path)
-        refuse_if_compressed(path)
-        message = f"{path} at offset {offset}: {problem}"
-        if self.index_paths:
-            message += f" (the file is damaged, or {self.index_paths[file]} is not its index)"
-        return ValueError(message)
+    def _download(self, wanted: Sequence[NDArray[np.int64]], reading: Reading) -> None:
+        if len(wanted[0]):
+            fetched = read_many(self._plain, *wanted)
+            gather(fetched.memory, fetched.extents, reading.memory)
+        reading.run()
 
 
 class Records:
@@ -156,18 +145,18 @@ class Records:
 
     def prepare(self, indices: NDArray[np.int64]) -> tuple[Callable[[], None], Callable[[], Any]]:
         """A call that reads the samples, and one that then gives the outputs."""
-        files, extents, work = self.file_of(indices), self.extents.take(indices, 0), op_context()
-        reading = self._files.native.prepare(work.pool, files, extents, work.uses_cuda)
+        files, extents = self.file_of(indices), self.extents.take(indices, 0)
+        read, reading = self._files.prepare(files, extents)
 
         def finish() -> Any:
             try:
                 loaded = reading.loaded()
             except Failure as failure:
                 row, part = divmod(failure.place, extents.shape[1])
-                raise self._files.error(files[row], extents[row, part, 0], failure) from None
+                raise self._files.files[files[row]].error(extents[row, part, 0], failure) from None
             return self.outputs(loaded, indices)
 
-        return reading.run, finish
+        return read, finish
 
     def outputs(self, loaded: Loaded, indices: Any) -> tuple[Batch, ...]:
         raise NotImplementedError

@@ -32,7 +32,7 @@ class TFRecords(Records):
         ]
 
         def extents_of(file: int) -> Any:
-            extents = np.concatenate([listing.extents for listing in files.listings(file)])
+            extents = files.listing(file).extents
             files.note_index_end(file, extents.sum(1).max(initial=0))
             return extents[:, None]
 

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,11 +11,10 @@ import torch
 
 from torchdali._dali.data.batch import Batch
 from torchdali._dali.formats.records import RecordFiles, Records, payloads_of
-from torchdali._io.formats.record_files import Listing, Loaded
+from torchdali._io.formats import tar
+from torchdali._io.formats.record_files import TAR_HEADER_BYTES, Listing, Loaded
 from torchdali._io.sources import Names
 from torchdali._program.types import RecordFormat
-
-_HEADER_BYTES = 512
 
 
 class WebDataset(Records):
@@ -32,11 +32,31 @@ class WebDataset(Records):
         self._files = RecordFiles(RecordFormat.WEBDATASET, paths, index_paths)
         self._outputs = outputs
         self._dtypes = dtypes
-        self._fold = str if case_sensitive else str.lower
+        self._case_sensitive = case_sensitive
         self._when_missing = when_missing
+        # By file: what to warn of, and which outputs no sample has.
+        self._doubts: dict[int, str] = {}
+        self._absent: dict[int, dict[str, str]] = {}
         extents, name_offsets, self._names = zip(*self._files.map(self._list), strict=True)
         self._name_offsets = np.concatenate(name_offsets)
         super().__init__(self._files, extents)
+        self._report_doubts()
+
+    def _report_doubts(self) -> None:
+        if self._doubts:
+            others = len(self._doubts) - 1
+            more = f" ({others:,} other files have faults too.)" if others else ""
+            warnings.warn(self._doubts[min(self._doubts)] + more, stacklevel=1)
+        for output in self._outputs if self._absent else ():
+            if all(output in absent for absent in self._absent.values()):
+                first = min(self._absent)
+                message = (
+                    f"no sample has a component {output!r}. In {self._files.paths[first]}, "
+                    f"{self._absent[first][output]}"
+                )
+                if self._when_missing == "skip":
+                    raise ValueError(message)
+                warnings.warn(message, stacklevel=1)
 
     def outputs(self, loaded: Loaded, indices: Any) -> tuple[Batch, ...]:
         batches = []
@@ -58,33 +78,34 @@ class WebDataset(Records):
         return f"{self._files.paths[file]}:{offset}:{name}"
 
     def _list(self, file: int) -> tuple[Any, Any, bytes]:
-        extents, name_offsets, names = [], [], bytearray()
-        for listing in self._files.listings(file):
-            members = self._choose(file, listing)
-            extents.append(np.append(listing.extents, [[0, 0]], 0)[members])
-            name_offsets.append(np.append(listing.members[:, 2] + len(names), 0)[members])
-            names += listing.names
-        narrow = np.concatenate(name_offsets).astype(np.min_scalar_type(len(names)))
-        return np.concatenate(extents), narrow, bytes(names)
+        listing = self._files.listing(file)
+        members = self._choose(file, listing)
+        name_offsets = np.append(listing.members[:, 2], 0)[members]
+        narrow = name_offsets.astype(np.min_scalar_type(len(listing.names)))
+        return np.append(listing.extents, [[0, 0]], 0)[members], narrow, listing.names
 
     def _choose(self, file: int, listing: Listing) -> Any:
-        """For each sample and output, the first member that has one of its extensions, or -1."""
-        (offsets, sizes), (samples, extensions, _) = listing.extents.T, listing.members.T
-        if (misplaced := (offsets % _HEADER_BYTES != 0) | (offsets == 0)).any():
-            raise self._files.error(file, offsets[misplaced.argmax()], "no member can start here")
-        chosen = np.full((samples.max(initial=-1) + 1, len(self._outputs)), -1)
-        path, found = self._files.paths[file], list(map(self._fold, listing.extensions))
-        for output, ext in enumerate(self._outputs):
-            wanted = set(self._fold(ext).split(";")) - {""}
-            members = np.flatnonzero(np.array([x in wanted for x in found], bool)[extensions])
-            members = members[np.diff(samples[members], prepend=-1) != 0]
-            chosen[samples[members], output] = members
+        """For each sample and output, its member or -1."""
+        (offsets, sizes), path = listing.extents.T, self._files.paths[file]
+        if (misplaced := (offsets % TAR_HEADER_BYTES != 0) | (offsets == 0)).any():
+            misplaced_at = offsets[misplaced.argmax()]
+            raise self._files.files[file].error(misplaced_at, "no member can start here")
+        chosen = tar.choose(listing, self._outputs, self._case_sensitive)
+        unsorted = tar.why_unsorted(listing, chosen)
         if self._when_missing == "error" and (chosen < 0).any():
             sample, output = np.argwhere(chosen < 0)[0]
             raise ValueError(
-                f"{path} at offset {offsets[samples.searchsorted(sample)]}: the sample has no "
-                f"component {self._outputs[output]!r}"
+                f"{path} at offset {offsets[listing.members[:, 0].searchsorted(sample)]}: the "
+                f"sample has no component {self._outputs[output]!r}; "
+                f"{unsorted or tar.describe_extensions(listing)}"
             )
+        if unsorted and self._when_missing == "skip" and (chosen < 0).any(1).all():
+            raise ValueError(f"{path} has no whole sample, since {unsorted}")
+        if unsorted or listing.is_unclosed:
+            self._doubts[file] = f"{path}: {unsorted}." if unsorted else tar.unclosed_warning(path)
+        if len(chosen):
+            absent = np.compress((chosen < 0).all(0), self._outputs).tolist()
+            self._absent[file] = {output: tar.describe_extensions(listing) for output in absent}
         if self._when_missing == "skip":
             chosen = chosen[(chosen >= 0).all(1)]
         widths = [dtype.itemsize for dtype in self._dtypes]

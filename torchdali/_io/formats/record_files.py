@@ -17,6 +17,9 @@ from torchdali._program.types import Range, RecordField, RecordFormat, TarMember
 from torchdali._runtime.memory import NOTHING, host_buffer
 from torchdali._runtime.native import ops
 
+TAR_HEADER_BYTES = 512
+_IN_MEMORY = -1  # In place of a file's number.
+
 
 class Failure(Exception):
     """`place` is an offset, a line of an index, or the number of one of a batch's extents."""
@@ -32,6 +35,12 @@ class Listing(NamedTuple):
     members: NDArray[np.int64]  # For a tar, a TarMember for each extent.
     names: bytes  # Each ends in a zero byte.
     extensions: list[str]
+    is_unclosed: bool = False  # A tar that ends after a whole member, without its end marker.
+
+    @property
+    def samples(self) -> int:
+        """Of a tar."""
+        return int(self.members[:, 0].max(initial=-1)) + 1
 
 
 class Loaded(NamedTuple):
@@ -47,17 +56,55 @@ def _checked(outcome: tuple[list[torch.Tensor], str, int, int]) -> list[torch.Te
 
 
 def _listing(outcome: Any) -> Listing:
-    extents, members, names, extensions = (array.numpy() for array in _checked(outcome))
+    extents, members, names, extensions, flags = (array.numpy() for array in _checked(outcome))
     return Listing(
         extents.view(np.int64).reshape(-1, len(Range._fields)),
         members.view(np.int64).reshape(-1, len(TarMember._fields)),
         names.tobytes(),
         os.fsdecode(extensions.tobytes()).split("\0")[:-1],
+        bool(flags[0]),
+    )
+
+
+def join_listings(listings: Sequence[Listing]) -> Listing:
+    """One listing of a file, from those of its runs."""
+    numbers: dict[str, int] = {}
+    members, samples, name_bytes = [], 0, 0
+    for listing in listings:
+        known = [numbers.setdefault(text, len(numbers)) for text in listing.extensions]
+        part = listing.members + np.array([samples, 0, name_bytes])
+        part[:, 1] = np.array(known, np.int64)[part[:, 1]]
+        members.append(part)
+        samples, name_bytes = samples + listing.samples, name_bytes + len(listing.names)
+    return Listing(
+        np.concatenate([listing.extents for listing in listings]),
+        np.concatenate(members),
+        b"".join(listing.names for listing in listings),
+        list(numbers),
+        listings[-1].is_unclosed,
     )
 
 
 def parse_index(format: RecordFormat, index: NDArray[np.uint8]) -> Listing:
     return _listing(ops().parse_record_index(int(format), torch.from_numpy(index)))
+
+
+def walk_window(
+    format: RecordFormat, window: NDArray[np.uint8], file_size: int, offset: int, most: int
+) -> tuple[Listing, int]:
+    """Like FileSet.walk, for the part of a file from `offset` on. It stops where it needs more."""
+    outcome = ops().walk_records_in(int(format), torch.from_numpy(window), file_size, offset, most)
+    return _listing(outcome), outcome[3]
+
+
+def unpack_snappy(
+    stream: NDArray[np.uint8], size: int
+) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """The bytes, and for each element its place in the stream, its place in them, and the first
+    of them that it needs."""
+    result = np.empty(size, np.uint8)
+    (elements,) = _checked(ops().unpack_snappy(*map(torch.from_numpy, (stream, result))))
+    return result, elements.numpy().view(np.int64).reshape(-1, 3)
 
 
 class FileSet:
@@ -70,7 +117,7 @@ class FileSet:
         self._features = pack_paths(features) if features else NOTHING
         self._outputs = 2 if format == RecordFormat.RECORDIO else len(features)
         absolute = [os.path.join(os.getcwd(), path) for path in paths]
-        self._handle: int = ops().create_file_set(pack_paths(absolute))
+        self._handle: int = ops().create_file_set(pack_paths(absolute) if paths else NOTHING)
         weakref.finalize(self, _destroy, self._handle, os.getpid()).atexit = False
 
     def walk(self, file: int, offset: int, most: int) -> tuple[Listing, int]:
@@ -82,14 +129,27 @@ class FileSet:
         self, pool: BlockingPool, files: NDArray[np.int64], extents: NDArray[np.int64], pinned: bool
     ) -> "Reading":
         """`extents` is [row, part, 2]. Only a tar's samples have several parts."""
-        wanted = torch.from_numpy(extents)
-        memory = host_buffer(ops().memory_for_records(wanted), pinned)
+        return self._reading(pool, files, extents, memory_for(extents, pinned))
+
+    def prepare_parsing(
+        self, pool: BlockingPool | None, memory: torch.Tensor, extents: NDArray[np.int64]
+    ) -> "Reading":
+        """For records that are in the memory already. Without a pool, this thread parses them."""
+        return self._reading(pool, np.full(len(extents), _IN_MEMORY), extents, memory)
+
+    def _reading(
+        self,
+        pool: BlockingPool | None,
+        files: NDArray[np.int64],
+        extents: NDArray[np.int64],
+        memory: torch.Tensor,
+    ) -> "Reading":
         fields = np.empty(
             (self._outputs or extents.shape[1], len(files), len(RecordField._fields)), np.int64
         )
-        asked = torch.from_numpy(files), wanted, self._features
+        asked = torch.from_numpy(files), torch.from_numpy(extents), self._features
         arguments = (
-            pool._handle,
+            pool._handle if pool else 0,
             self._format,
             self._handle,
             *asked,
@@ -97,6 +157,11 @@ class FileSet:
             torch.from_numpy(fields),
         )
         return Reading(arguments, memory, fields, (pool, self))
+
+
+def memory_for(extents: NDArray[np.int64], pinned: bool) -> torch.Tensor:
+    """Room for the records with their headers, and for what the decoder may read beyond them."""
+    return host_buffer(ops().memory_for_records(torch.from_numpy(extents)), pinned)
 
 
 @dataclass
@@ -121,9 +186,12 @@ def _destroy(handle: int, owner: int) -> None:
         ops().destroy_file_set(handle)
 
 
-def gather(memory: NDArray[np.uint8], extents: NDArray[np.int64]) -> torch.Tensor:
+def gather(
+    memory: NDArray[np.uint8], extents: NDArray[np.int64], joined: torch.Tensor | None = None
+) -> torch.Tensor:
     """Pieces of the memory, end to end."""
-    joined = torch.empty(int(extents[:, 1].sum()), dtype=torch.uint8, device="cpu")
+    if joined is None:
+        joined = torch.empty(int(extents[:, 1].sum()), dtype=torch.uint8, device="cpu")
     pieces = torch.from_numpy(np.ascontiguousarray(extents))
     ops().gather_bytes(torch.from_numpy(memory), pieces, joined)
     return joined
