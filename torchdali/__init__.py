@@ -13,6 +13,7 @@ from torchdali._loader.verify.trials import Verification, verify
 from torchdali._loader.wrapping import wrap
 
 if TYPE_CHECKING:
+    from torchdali import datasets as datasets
     from torchdali.data_node import newaxis
     from torchdali.pipeline import Pipeline, pipeline_def
 
@@ -37,6 +38,7 @@ _MODULES = (
     "auto_aug",
     "backend",
     "data_node",
+    "datasets",
     "fn",
     "math",
     "ops",

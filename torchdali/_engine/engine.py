@@ -7,7 +7,7 @@ import time
 import traceback
 import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -74,6 +74,10 @@ class Engine:
         with self._context.lock, default_modes():
             self._check_open()
             self._turns.append(Job(recipe, self._context))
+
+    def add_empty(self, skipped: Sequence[str]) -> None:
+        """For a batch that has lost all its sources already."""
+        self._turns.append(Result(None, None, 0, 0, skipped))
 
     def add_failure(self, error: Exception) -> None:
         self._turns.append(without_frames(error))

@@ -8,6 +8,7 @@ import torch
 import torch.utils.data
 
 from torchdali._compat import lightning
+from torchdali._datasets.sampler import BlockSampler, needs_block_sampler
 from torchdali._engine.devices import DeviceLike, choose_device
 from torchdali._io.caching import FileCache
 from torchdali._io.stores.messages import DiskCache
@@ -49,11 +50,12 @@ _Attributes = Mapping[str, object]
 class DataLoader(torch.utils.data.DataLoader[_Sample]):
     """``torch.utils.data.DataLoader``, with batches that arrive on the device.
 
-    An ``ImageFolder`` with a standard torchvision transform takes the compiled route, with
-    ``num_workers`` native threads (0: chosen from the usable cores) and no worker processes. Any
-    other dataset that opens its images with Pillow, torchvision or, given ``trace_arrays``, OpenCV
-    takes the traced route: its own code runs in torch's workers, and torchdali's kernels make the
-    pixels. The rest is left to torch, with a warning. :meth:`report` tells which.
+    An ``ImageFolder``, or one of ``torchdali.datasets``, with a standard torchvision transform
+    takes the compiled route, with ``num_workers`` native threads (0: chosen from the usable cores)
+    and no worker processes. Any other dataset that opens its images with Pillow, torchvision or,
+    given ``trace_arrays``, OpenCV takes the traced route: its own code runs in torch's workers, and
+    torchdali's kernels make the pixels. The rest is left to torch, with a warning. :meth:`report`
+    tells which.
 
     Args:
         device: Where batches go. By default: the current CUDA device if CUDA has started, else
@@ -148,6 +150,8 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         trace_arrays: bool = False,
         exact: bool = False,
     ) -> None:
+        if sampler is None and batch_sampler is None and needs_block_sampler(dataset):
+            sampler, shuffle = BlockSampler(dataset, bool(shuffle), generator), None  # type: ignore[arg-type]
         super().__init__(
             dataset,
             batch_size=batch_size,

@@ -56,7 +56,7 @@ class RecordFiles:
             raise ValueError(f"there are {len(indexes)} indexes for {len(found)} files")
         self.format = format
         self.paths = list(map(str, found))
-        self._index_names = list(map(redact, self.index_paths)) or [None] * len(found)
+        self._index_names = list(map(redact, self.index_paths)) or [""] * len(found)
         self.files = self.map(lambda k: RecordFile(found[k], format, self._index_names[k]))
         self._plain = [file.plain for file in self.files]
         self._is_remote = any(is_url(file.url) for file in self._plain)

@@ -43,7 +43,7 @@ class RecordFile:
     """Without a format, that is told from the first record or, if it is damaged, from the name."""
 
     def __init__(
-        self, file: Object, format: RecordFormat | None = None, index_name: str | None = None
+        self, file: Object, format: RecordFormat | None = None, index_name: str = ""
     ) -> None:
         self.name = str(file)
         self.plain = file  # Where the records can be read at their offsets.

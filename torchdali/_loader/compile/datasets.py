@@ -1,5 +1,6 @@
 """Finds the files behind a dataset's indices, without calling its __getitem__."""
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType
 from typing import Any
@@ -7,7 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 import torchvision
+from torchvision.datasets.folder import pil_loader
 
+from torchdali._datasets.image_files import ImageFiles
+from torchdali._datasets.image_shards import ImageShards
 from torchdali._loader.compile.originals import home_of, library_class_name, without_hooks
 from torchdali._loader.compile.patches import Patched, Roots, check_patches
 from torchdali._loader.compile.transforms import (
@@ -18,9 +22,15 @@ from torchdali._loader.compile.transforms import (
     read_chain,
 )
 
-# From indices to their entries in `samples` (a path and a target each), and their folders' numbers.
+# From indices to keys, and the numbers of the innermost datasets that have them. A folder's key is
+# an entry of its `samples`: a path and a target. That of our own datasets is their index.
 Gather = Callable[[Sequence[Any]], tuple[list[Any], list[int]]]
 _FOLDERS = "ImageFolder", "ImageNet", "DatasetFolder"
+# As they were before anyone could replace them.
+_OWN_METHODS: dict[type, dict[str, object]] = {
+    kind: {name: getattr(kind, name) for name in ("__getitem__", "__getitems__", "__len__")}
+    for kind in (ImageFiles, ImageShards)
+}
 
 
 class CompiledDataset:
@@ -29,13 +39,20 @@ class CompiledDataset:
     def __init__(self, dataset: Any, copies: bool = False) -> None:
         self.parts: list[object] = []  # The dataset, and those inside it.
         self.chains: list[Chain] = []  # That of each program.
-        # By folder number.
+        self.origins: list[ImageFiles | ImageShards | None] = []  # None stands for all folders.
+        # By the number of an innermost dataset.
+        self.origin_numbers: list[int] = []
         self.program_numbers: list[int] = []
         self.target_transforms: list[Callable[[Any], Any] | None] = []
+        self._field_counts: set[int | None] = set()
         self._numbers_by_transform: dict[int, int] = {}
         self._loaders: dict[FunctionType, None] = {}
         self._copies: dict[int, Any] | None = {} if copies else None
         self.gather = self._gatherer(dataset)
+        if len(self._field_counts) > 1:
+            raise NotCompilable("the concatenated datasets give samples of different lengths")
+        # What follows the image. None if a sample is the image alone, and no tuple.
+        (self.field_count,) = self._field_counts
         self.check_patches()  # Before any of their code runs.
         self.programs = list(map(compile_chain, self.chains))
         dtypes = sorted({str(program.table.dtype) for program in self.programs})
@@ -44,14 +61,19 @@ class CompiledDataset:
                 f"the concatenated datasets give images of different dtypes: {', '.join(dtypes)}"
             )
 
+    @property
+    def has_only_folders(self) -> bool:
+        return self.origins == [None]
+
     def check_patches(self) -> None:
         roots = Roots(
-            _classes(self.parts),
+            _classes(part for part in self.parts if type(part) not in _OWN_METHODS),
             tuple(self._loaders),
             _classes(item for chain in self.chains for item in chain.containers + chain.geometry),
             _classes(item for chain in self.chains for item in chain.pointwise),
         )
         try:
+            _check_own_methods(self.parts)
             check_patches(roots)
         except Patched as patch:
             raise NotCompilable(
@@ -66,6 +88,8 @@ class CompiledDataset:
             )
         if library_class_name(dataset, "torchvision.datasets") in _FOLDERS:
             return self._folder(dataset)
+        if type(dataset) in _OWN_METHODS:
+            return self._own(dataset)
         name = library_class_name(dataset, "torch.utils.data")
         if name == "Subset":
             inner, chosen = self._gatherer(dataset.dataset), self._reader(dataset, "indices")
@@ -73,21 +97,45 @@ class CompiledDataset:
         if name == "ConcatDataset":
             return self._concatenation(dataset)
         raise NotCompilable(
-            f"the dataset {class_name(dataset)} is not an ImageFolder, "
-            "or a Subset or ConcatDataset of one"
+            f"the dataset {class_name(dataset)} is not an ImageFolder, ImageFiles or ImageShards, "
+            "or a Subset or ConcatDataset of those"
         )
 
     def _folder(self, folder: Any) -> Gather:
         _check_loader(folder.loader)
         self._loaders[folder.loader] = None
-        number = self._numbers_by_transform.setdefault(id(folder.transform), len(self.chains))
-        if number == len(self.chains):
-            self.chains.append(read_chain(folder.transform))
-        folder_number = len(self.program_numbers)
-        self.program_numbers.append(number)
-        self.target_transforms.append(folder.target_transform)
+        self._field_counts.add(1)
+        number = self._add_innermost(None, folder.transform, folder.target_transform)
         entries = self._reader(folder, "samples")
-        return lambda indices: (entries(indices), [folder_number] * len(indices))
+        return lambda indices: (entries(indices), [number] * len(indices))
+
+    def _own(self, dataset: ImageFiles | ImageShards) -> Gather:
+        self._loaders[pil_loader] = None  # They use just what it uses of Pillow.
+        if isinstance(dataset, ImageShards):
+            self._field_counts.add(len(dataset._index.columns.fields))
+        else:
+            self._field_counts.add(None if dataset.labels is None else 1)
+            if self._copies is not None:
+                dataset = copy.copy(dataset)
+                dataset.labels = _copy(dataset.labels)
+        number = self._add_innermost(dataset, dataset.transform, None)
+        return lambda indices: (list(indices), [number] * len(indices))
+
+    def _add_innermost(
+        self,
+        origin: ImageFiles | ImageShards | None,
+        transform: object,
+        target_transform: Callable[[Any], Any] | None,
+    ) -> int:
+        if origin not in self.origins:
+            self.origins.append(origin)
+        self.origin_numbers.append(self.origins.index(origin))
+        number = self._numbers_by_transform.setdefault(id(transform), len(self.chains))
+        if number == len(self.chains):
+            self.chains.append(read_chain(transform))
+        self.program_numbers.append(number)
+        self.target_transforms.append(target_transform)
+        return len(self.program_numbers) - 1
 
     def _reader(self, dataset: object, name: str) -> Callable[[Sequence[Any]], list[Any]]:
         if self._copies is None:
@@ -117,6 +165,13 @@ class CompiledDataset:
             return list(map(entries.__getitem__, places)), list(map(folders.__getitem__, places))
 
         return gather
+
+
+def _check_own_methods(parts: Iterable[object]) -> None:
+    for kind in filter(_OWN_METHODS.__contains__, _classes(parts)):
+        for name, original in _OWN_METHODS[kind].items():
+            if getattr(kind, name) is not original:
+                raise Patched(f"{kind.__module__}.{kind.__name__}.{name} is replaced")
 
 
 def _classes(instances: Iterable[object]) -> tuple[type, ...]:

@@ -2,8 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, SequentialSampler
 
+from torchdali._datasets.sampler import BlockSampler, is_read_in_blocks
 from torchdali._engine.probe import describe_mismatch, pillow_pass_order
 from torchdali._io.caching import FileCache
 from torchdali._io.stores.messages import DiskCache
@@ -13,6 +14,7 @@ from torchdali._loader.compile.transforms import NotCompilable
 from torchdali._loader.options import Options
 from torchdali._loader.report import LoaderStats, Report, Route
 from torchdali._loader.routes.caching import use_of
+from torchdali._loader.state.samplers import samplers_of
 from torchdali._tracing.reasons import advice
 
 _UNUSED_IMAGES = "the dataset opens images, but no batch holds a tensor that was made from one"
@@ -46,10 +48,12 @@ def choose_route(loader: DataLoader[Any], options: Options, by_iter: bool = True
         compiled = compile_loader(loader)
     except NotCompilable as obstacle:
         return Choice("traced", str(obstacle))
-    if compiled.is_random and not by_iter and wanted == "auto" and options.cache is None:
+    # Only folders had a loader before, whose seeded batches must stay.
+    keeps_draws = wanted == "auto" and options.cache is None and compiled.dataset.has_only_folders
+    if compiled.is_random and not by_iter and keeps_draws:
         # Seeded programs with such loaders have always had the stock loader's crops.
         return Choice("traced", "an endless loader's random crops need route='compiled'")
-    if compiled.why_not_by_default and wanted == "auto" and options.cache is None:
+    if compiled.why_not_by_default and keeps_draws:
         return Choice("traced", f"{compiled.why_not_by_default}; route='compiled' is faster")
     return Choice("compiled", compiled=compiled, own_draws=compiled.is_random)
 
@@ -60,6 +64,20 @@ def check_choice(options: Options, choice: Choice) -> None:
     if options.cache is not None and choice.compiled is None:
         obstacle = choice.obstacle or f"route={options.route!r} was asked for"
         raise ValueError(f"cache={options.cache!r} needs the compiled route, but {obstacle}")
+
+
+def _notes_on_blocks(loader: DataLoader[Any], route: Route) -> list[str]:
+    if not is_read_in_blocks(loader.dataset):
+        return []
+    if route != "compiled":
+        return ["only the compiled route reads shards in blocks; here a sample may take a request"]
+    sampler = samplers_of(loader)[-1]
+    if isinstance(sampler, (BlockSampler, SequentialSampler)):
+        return []
+    return [
+        f"with {type(sampler).__name__}, each sample may take a request; to read the shards in "
+        "blocks, pass shuffle= and shard= in its place"
+    ]
 
 
 def write_report(
@@ -97,7 +115,7 @@ def write_report(
             reasons = [note for note in notes if "left to Pillow" in note]
             notes += [] if reasons else [_UNUSED_IMAGES]
     use, on_the_cache = use_of(cache)
-    notes += on_the_cache
+    notes += on_the_cache + _notes_on_blocks(loader, route)
     return Report(
         route=route,
         reasons=reasons,

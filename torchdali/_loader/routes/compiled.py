@@ -1,6 +1,7 @@
 """The compiled route: an epoch runs on the engine, with no worker processes."""
 
 import functools
+import math
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from torchdali._engine.job import Result
 from torchdali._loader.compile.compiling import compile_loader
 from torchdali._loader.epoch import SHUT_DOWN, Turn
 from torchdali._loader.report import LoaderStats
+from torchdali._loader.routes.reading import Wanted
 from torchdali._loader.routes.recipes import RecipeWriter
 from torchdali._loader.state.sampling import Order
 
@@ -23,6 +25,8 @@ _SAMPLED_WITHOUT_WORKERS = 16  # As with eight.
 # So many read no faster than two batches at a time are decoded.
 _MOST_THREADS_FOR_LEAN = 8
 _BATCHES_PER_REVIEW = 32
+_MOST_SAMPLES_AHEAD = 1 << 21  # However small their files are.
+_POLLING_SECONDS = 5e-4
 
 
 class CompiledEpoch:
@@ -47,7 +51,7 @@ class CompiledEpoch:
         threads = loader.num_workers or default_threads(device)
         self._new_engine = functools.partial(Engine, device, threads, None, stats.scratch_sizes)
         self._engine = self._new_engine()
-        self._fed: deque[tuple[Any, Any]] = deque()  # The engine's batches: indices and place.
+        self._fed: deque[tuple[Wanted | Exception, Any]] = deque()  # The engine's, with places.
         # torch's workers would keep the default dtype that they start with.
         self._dtype = torch.get_default_dtype()
         self._loader_without_workers = None if loader.num_workers else loader
@@ -55,32 +59,53 @@ class CompiledEpoch:
         self._last_review = time.perf_counter(), stats.wait_seconds
         # The sampler runs as far ahead as the stock loader's would, in case it shares a generator
         # with the training loop. The engine needs only the nearest of those batches.
-        self._sampled: deque[Any] = deque()
-        for _ in range(
-            (loader.prefetch_factor or 0) * loader.num_workers or _SAMPLED_WITHOUT_WORKERS
-        ):
-            self._sample()
+        self._sampled: deque[Wanted | Exception] = deque()
+        self._batch_size = 1  # Of the latest.
+        self._least_ahead = (loader.prefetch_factor or 0) * loader.num_workers
+        self._least_ahead = self._least_ahead or _SAMPLED_WITHOUT_WORKERS
+        self._sample()
         self._feed()
 
     def take(self) -> Turn:
         if self._stopped is not None:
             raise RuntimeError(self._stopped)
-        if len(self._engine) == 0:
+        if self._is_over:
             self.order.progress.finished = True
             raise StopIteration
         try:
+            self._wait_for_bytes()
             if self._dtype != torch.get_default_dtype():
                 self._follow_default_dtype()
             result = self._take_turn()
         except KeyboardInterrupt:
             self._stopped = INTERRUPTED  # It may have lost a batch.
             raise
-        return Turn([result.images, result.labels], result.count, result.skipped)  # type: ignore[arg-type]
+        batch = self._writer.arrange(result.images, result.labels)
+        return Turn(batch, result.count, result.skipped)  # type: ignore[arg-type]
+
+    @property
+    def _is_over(self) -> bool:
+        return len(self._engine) == 0 and not self._sampled
 
     def close(self) -> None:
-        if len(self._engine):
+        if not self._is_over:
             self._stopped = SHUT_DOWN
         self._engine.close()
+        self._writer.readers.close()
+        self._sampled.clear()
+        self._fed.clear()
+
+    def _wait_for_bytes(self) -> None:
+        """The engine gets a batch only once its bytes have arrived."""
+        if not self._writer.readers.reads_ahead:
+            return
+        deadline = time.monotonic() + (self._timeout or math.inf)
+        self._feed()
+        while len(self._engine) == 0:
+            if time.monotonic() >= deadline:
+                raise RuntimeError(f"DataLoader timed out after {self._timeout} seconds")
+            time.sleep(_POLLING_SECONDS)
+            self._feed()
 
     def _follow_default_dtype(self) -> None:
         """Makes the queued batches again."""
@@ -122,31 +147,46 @@ class CompiledEpoch:
             self._engine.widen()
 
     def _sample(self) -> None:
-        if self._index_batches is None:
-            return
-        try:
-            # A copy, as some samplers refill one list.
-            self._sampled.append(list(next(self._index_batches)))
-        except StopIteration:
-            self._index_batches = None
-        except Exception as error:
-            self._sampled.append(error)
+        readers = self._writer.readers
+        while self._index_batches is not None and (
+            (ahead := len(self._sampled) + len(self._fed)) < self._least_ahead
+            or (readers.wants_more and ahead * self._batch_size < _MOST_SAMPLES_AHEAD)
+        ):
+            try:
+                indices = list(next(self._index_batches))  # Some samplers refill one list.
+            except StopIteration:
+                self._index_batches = None
+                readers.finish()
+            except Exception as error:
+                self._sampled.append(error)
+                if ahead >= self._least_ahead:
+                    return
+            else:
+                self._batch_size = max(len(indices), 1)
+                self._sampled.append(readers.want(indices))
 
     def _feed(self) -> None:
-        engine = self._engine
+        engine, sampled = self._engine, self._sampled
         engine.run_ahead()
-        while self._sampled and len(engine) < engine.depth:
-            indices = self._sampled.popleft()
-            self._fed.append((indices, self._writer.place))
+        while sampled and len(engine) < engine.depth:
+            if isinstance(sampled[0], Wanted) and not sampled[0].done():
+                break
+            wanted = sampled.popleft()
+            self._fed.append((wanted, self._writer.place))
             try:
-                if isinstance(indices, Exception):
-                    raise indices
+                if isinstance(wanted, Exception):
+                    raise wanted
                 # Labels may be made on the default device only if they go there anyway.
                 keeps_device = self._on_gpu and getattr(default_device(), "type", "") == "cuda"
                 with default_modes(keeps_device=keeps_device), default_dtype(self._dtype):
-                    engine.add(self._writer.write(indices))
+                    recipe = self._writer.write(wanted)
+                    if len(recipe.rows):
+                        engine.add(recipe)
+                    else:
+                        engine.add_empty(recipe.skipped)
             except Exception as error:
                 engine.add_failure(error)
-        if len(engine) == 0:
+        if self._is_over:
             self.order.progress.finished = True
             engine.close()
+            self._writer.readers.close()

@@ -1,9 +1,7 @@
 """Writes the compiled route's recipes."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -11,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch.utils.data import default_collate
 
+from torchdali._datasets.samples import Field, as_list, rearranged
 from torchdali._engine.outputs import Stacked
 from torchdali._engine.recipe import Recipe
 from torchdali._io.caching import FileCache
@@ -19,6 +18,7 @@ from torchdali._loader.compile.compiling import Compiled
 from torchdali._loader.errors.bad_samples import MOST_REPLACEMENTS, BadSample, OnError, replacements
 from torchdali._loader.errors.failures import is_outage
 from torchdali._loader.routes.formats import ImageFormat
+from torchdali._loader.routes.reading import Found, Readers, Wanted
 from torchdali._loader.state.randomness import mix
 from torchdali._loader.state.sampling import Order
 from torchdali._program.programs import Program, Programs
@@ -46,6 +46,7 @@ class RecipeWriter:
         self._seed = order.progress.seed_for_this_rank()
         self._position = order.first_position
         self._previous: Any = order.behind[-1] if order.behind else ()
+        self.readers = Readers(compiled.dataset, delivery.cache, delivery.disk_cache)
         self._use(compiled)
 
     def _use(self, compiled: Compiled) -> None:
@@ -72,7 +73,16 @@ class RecipeWriter:
     def reads_from_device(self) -> bool:
         return bool(self._delivery.cache and self._delivery.cache.device)
 
-    def write(self, indices: Sequence[Any]) -> Recipe:
+    def arrange(self, images: object, labels: Any) -> object:
+        """The batch, in the form that torch's collation gives it."""
+        count = self._compiled.dataset.field_count
+        if count is None:
+            return images
+        return [images, labels] if count == 1 else [images, *(labels or ())]
+
+    def write(self, wanted: Wanted) -> Recipe:
+        """The recipe has no rows if all the samples are known to be bad."""
+        indices = wanted.indices
         if len(indices) == 0:
             raise IndexError("the batch sampler gave an empty batch")
         position, self._position = self._position, self._position + len(indices)
@@ -81,11 +91,11 @@ class RecipeWriter:
             neighbours, self._previous = [*self._previous, *indices], indices
             drawable = self._delivery.drawable_samples
             others = replacements(drawable, neighbours, mix(self._seed, position))
-        return self._recipe(indices, position, others, range(len(indices)), skipped=(), attempt=0)
+        return self._recipe(wanted.result(), position, others, range(len(indices)), (), attempt=0)
 
     def _recipe(
         self,
-        indices: Sequence[Any],
+        found: Found,
         position: int,
         others: Iterator[Any] | None,
         places: Sequence[int | None],
@@ -93,34 +103,40 @@ class RecipeWriter:
         attempt: int,
     ) -> Recipe:
         """This runs on the training thread, so its loops over samples are all in C."""
-        dataset = self._compiled.dataset
-        entries, folders = dataset.gather(indices)
-        paths, targets = (list(map(itemgetter(field), entries)) for field in (0, 1))
-        if set(map(type, paths)) != {str}:
-            paths = list(map(os.fsdecode, paths))
-        if self._transforms_targets:
-            targets = self._transform_targets(targets, folders, position)
-        labels = _collate(targets) if targets else None
-        if self._layout.pin_memory:
-            labels = map_tensors(labels, torch.Tensor.pin_memory)
+        samples, folders = found
 
         def recover(errors: Mapping[int, Exception]) -> Recipe:
             for error in filter(is_outage, errors.values()):
                 raise error
-            lost = (BadSample.of(paths[row], errors[row], places[row]) for row in sorted(errors))
-            kept = [
-                (index, place) if row not in errors else (next(others), None)  # type: ignore[arg-type]
-                for row, (index, place) in enumerate(zip(indices, places, strict=True))
-                if row not in errors or others is not None
-            ]
-            new_indices, new_places = ([pair[field] for pair in kept] for field in (0, 1))
+            bad = sorted(errors)
+            lost = (BadSample.of(samples.name_of(row), errors[row], places[row]) for row in bad)
+            parts, rows = [found], np.arange(len(places))
+            if others is None:
+                rows = np.delete(rows, bad)
+            else:
+                parts.append(self.readers.fetch([next(others) for _ in bad]))
+                rows[bad] = len(places) + np.arange(len(bad))
+            owners = np.concatenate([part.owners for part in parts])[rows].tolist()
+            mended = Found(rearranged([part.samples for part in parts], rows), owners)
+            new_places = [places[row] if row < len(places) else None for row in rows.tolist()]
             return self._recipe(
-                new_indices, position, others, new_places, (*skipped, *lost), attempt + 1
+                mended, position, others, new_places, (*skipped, *lost), attempt + 1
             )
 
         recovers = self._delivery.on_error != "raise" and attempt < MOST_REPLACEMENTS
+        if samples.errors:
+            if recovers:
+                return recover(samples.errors)
+            raise samples.errors[min(samples.errors)]
+        fields = samples.fields
+        if self._transforms_targets:
+            fields = [self._transform_targets(as_list(fields[0]), folders, position)]
+        collated = list(map(_collate, fields)) if folders else []
+        labels = collated[0] if len(collated) == 1 else collated or None
+        if self._layout.pin_memory:
+            labels = map_tensors(labels, torch.Tensor.pin_memory)
         return Recipe(
-            sources=paths,
+            sources=samples.sources,
             programs=self._programs,
             rows=self._rows_for(folders),
             layout=self._layout,
@@ -154,8 +170,10 @@ class RecipeWriter:
             ]
 
 
-def _collate(targets: list[Any]) -> Any:
+def _collate(targets: Field) -> Any:
     """torch hands each field over as a tuple, and text labels come back in it."""
+    if isinstance(targets, np.ndarray):
+        return torch.from_numpy(targets)
     if set(map(type, targets)) == {int}:
         return torch.from_numpy(np.array(targets, np.int64))  # The same, but quicker.
     return default_collate(tuple(targets))  # type: ignore[arg-type]

@@ -14,6 +14,8 @@ import torch
 from torch.utils.data import ConcatDataset, IterableDataset, Subset
 from torch.utils.data import DataLoader as StockDataLoader
 
+from torchdali._datasets.image_files import ImageFiles
+from torchdali._datasets.image_shards import ImageShards
 from torchdali._engine.engine import without_frames
 from torchdali._loader.compile.compiling import compile_loader
 from torchdali._loader.compile.transforms import class_name
@@ -381,6 +383,8 @@ def _file_of(dataset: Any, index: Any) -> str | None:
             index %= len(dataset)
             part = bisect.bisect_right(dataset.cumulative_sizes, index)
             return _file_of(dataset.datasets[part], index - [0, *dataset.cumulative_sizes][part])
+        if type(dataset) in (ImageFiles, ImageShards):
+            return str(dataset._name_of(index))
         if len(dataset.samples) == len(dataset):
             entry = dataset.samples[index]
             path = os.fsdecode(entry[0] if isinstance(entry, (tuple, list)) else entry)

@@ -1,0 +1,1 @@
+"""The datasets of `torchdali.datasets`, and the indexes of their shards."""

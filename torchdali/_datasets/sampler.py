@@ -1,0 +1,146 @@
+"""The sampler of data sets that are remote, or too long for torch's own samplers."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence, Sized
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.utils.data import ConcatDataset, Sampler, Subset
+
+from torchdali._datasets.image_shards import ImageShards
+from torchdali._io import block_order
+from torchdali._io.block_order import BlockOrder
+
+# torch's samplers list an epoch's indices, at 40 bytes each.
+MOST_LISTED_SAMPLES = 10_000_000
+_BLOCK_BYTES = 4 << 20
+_LEAST_BLOCKS_IN_A_WINDOW = 16
+# One is delivered while the next arrives. The one before is freed only once it has been decoded.
+_WINDOWS_IN_BUDGET = 3
+_WINDOW_OF_FULL_SHUFFLE = 1 << 14
+
+
+class BlockSampler(Sampler[int]):
+    """Shuffles :class:`ImageShards` so that they can be read in large blocks.
+
+    torchdali's loader uses it by itself for remote shards, for those with ``shuffle_bytes``, and
+    for more than ten million samples. Local shards without ``shuffle_bytes`` are shuffled fully.
+    It takes no memory for each sample.
+
+    Args:
+        data_source: :class:`ImageShards`, or a ``Subset`` or a ``ConcatDataset`` of some.
+        shuffle: Otherwise the samples come in their order, and ranks take turns at long runs.
+        generator: Gives each epoch's seed. By default: torch's global one.
+    """
+
+    __module__ = "torchdali.datasets"
+
+    def __init__(
+        self, data_source: Sized, shuffle: bool = True, generator: torch.Generator | None = None
+    ) -> None:
+        if not shards_in(data_source):
+            raise TypeError(f"BlockSampler needs ImageShards, got {type(data_source).__name__}")
+        self.data_source, self.shuffle, self.generator = data_source, shuffle, generator
+
+    def __len__(self) -> int:
+        return len(self.data_source)
+
+    def __iter__(self) -> Iterator[int]:
+        seed = torch.zeros((), dtype=torch.int64, device="cpu")
+        if self.shuffle:
+            seed.random_(generator=self.generator)
+        yield from self.share(int(seed), 0, 1)
+
+    @property
+    def fingerprint(self) -> tuple[int, ...]:
+        """All that the order depends on, besides the arguments of `share`."""
+        order = self._order()
+        return block_order.VERSION, order.count, order.block, order.window, int(self.shuffle)
+
+    def share(
+        self, seed: int, rank: int, world_size: int, history: Sequence[tuple[int, int]] = ()
+    ) -> "_Share":
+        """One rank's part of an epoch, for the loader's `shard`. `history` has the world sizes
+        that the epoch had before, each with the number of samples that were taken then."""
+        order = dataclasses.replace(self._order(), seed=seed if self.shuffle else None)
+        places = _places_in_storage(self.data_source) if self.shuffle and order.block > 1 else None
+        indices = None if places is None else places.argsort(kind="stable")
+        return _Share(order, rank, world_size, tuple(history), indices)
+
+    def _order(self) -> BlockOrder:
+        found = shards_in(self.data_source)
+        budgets = [shards._shuffle_bytes for shards in found if shards._shuffle_bytes]
+        if not budgets:
+            return BlockOrder(len(self), 1, _WINDOW_OF_FULL_SHUFFLE, None)
+        stored = sum(map(len, found))
+        size = sum(shards._index.sample_bytes * len(shards) for shards in found) / stored
+        size *= min(max(stored / max(len(self), 1), 1), 2)  # A subset's gaps are read too.
+        return BlockOrder(len(self), *block_and_window(min(budgets), size), None)
+
+
+def block_and_window(budget: int, sample_bytes: float) -> tuple[int, int]:
+    """Both in samples."""
+    window = max(int(budget / _WINDOWS_IN_BUDGET / sample_bytes), 1)
+    return max(
+        min(int(_BLOCK_BYTES / sample_bytes), window // _LEAST_BLOCKS_IN_A_WINDOW), 1
+    ), window
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Share:
+    order: BlockOrder
+    rank: int
+    world_size: int
+    history: tuple[tuple[int, int], ...]
+    indices: NDArray[np.int64] | None  # The dataset's, in the order in which they are stored.
+
+    def __len__(self) -> int:
+        left = self.order.count - sum(samples for _, samples in self.history)
+        return len(range(self.rank, left, self.world_size))
+
+    def __iter__(self) -> Iterator[int]:
+        windows = self.order.windows(self.rank, self.world_size, self.history)
+        if self.indices is not None:
+            windows = map(self.indices.take, windows)
+        return itertools.chain.from_iterable(window.tolist() for window in windows)
+
+
+def shards_in(dataset: object) -> list[ImageShards]:
+    if isinstance(dataset, Subset):
+        return shards_in(dataset.dataset)
+    if isinstance(dataset, ConcatDataset):
+        return [shards for part in dataset.datasets for shards in shards_in(part)]
+    return [dataset] if isinstance(dataset, ImageShards) else []
+
+
+def is_read_in_blocks(dataset: object) -> bool:
+    return any(shards._shuffle_bytes for shards in shards_in(dataset))
+
+
+def needs_block_sampler(dataset: Any) -> bool:
+    is_long = bool(shards_in(dataset)) and len(dataset) > MOST_LISTED_SAMPLES
+    return is_long or is_read_in_blocks(dataset)
+
+
+def _places_in_storage(dataset: Any) -> NDArray[np.int64] | None:
+    """A number for each sample that sorts them as they are stored. None if their indices do."""
+    if isinstance(dataset, Subset):
+        chosen = np.array(dataset.indices, np.int64)
+        chosen %= len(dataset.dataset)  # type: ignore[arg-type]
+        inner = _places_in_storage(dataset.dataset)
+        return chosen if inner is None else inner[chosen]
+    if not isinstance(dataset, ConcatDataset):
+        return None
+    parts = list(map(_places_in_storage, dataset.datasets))
+    if all(places is None for places in parts):
+        return None
+    starts = itertools.pairwise([0, *dataset.cumulative_sizes])
+    return np.concatenate(
+        [
+            np.arange(start, end) if places is None else start + places.argsort().argsort()
+            for places, (start, end) in zip(parts, starts, strict=True)
+        ]
+    )

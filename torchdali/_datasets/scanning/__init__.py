@@ -1,0 +1,1 @@
+"""Finds the samples of one shard, with a module for each format."""
