@@ -105,3 +105,17 @@ def test_coco(server, tmp_path):
         {"preprocessed_annotations": f"{root}/saved"},
     ):
         assert_same(pipeline(file_root=root, **source), pipeline(**local))
+
+
+def test_arrays_and_their_regions(server, tmp_path):
+    (tmp_path / "inner").mkdir()
+    for k, name in enumerate(["b.npy", "a.npy", "inner/c.npy"]):
+        np.save(tmp_path / name, np.arange(k, k + 24, dtype=">i4").reshape(4, 6).T)
+    upload(server, tmp_path)
+
+    def pipeline(root):
+        return build(lambda: fn.readers.numpy(file_root=root, roi_start=[1, 1], roi_end=[5, 3]))
+
+    assert_same(pipeline("gs://bucket/data/"), pipeline(str(tmp_path)))
+    with pytest.raises(ValueError, match=r"bucket/empty\.npy is not a \.npy file"):
+        build(lambda: fn.readers.numpy(files=[server.put("empty.npy", b"") + "?hush"])).run()

@@ -20,6 +20,8 @@ from torchdali._dali.data.enums import to_dali_type, torch_type
 from torchdali._dali.data.op_context import op_context
 from torchdali._dali.data.stored import Stored
 from torchdali._io.formats.array_files import Places, read_heads
+from torchdali._io.stores.reading import open_path
+from torchdali._io.stores.urls import has_urls, is_url, redact
 
 _USUAL_HEADER_BYTES = 256
 _MOST_HEADER_BYTES = 10_000  # As in numpy.
@@ -39,7 +41,9 @@ class _Header(NamedTuple):
 
 
 def open_arrays(paths: Sequence[str]) -> Batch:
-    """Reads the headers alone, unless there is an .npz among the files."""
+    """Reads the headers alone, unless there is an .npz or a URL among the files."""
+    if has_urls(paths):
+        return _read_whole(paths)
     heads, stamps = _heads_of(paths)
     if (heads[:, 0] == _ZIP_MAGIC[0]).any() and _ZIP_MAGIC in map(bytes, heads[:, :2]):
         return _read_whole(paths)
@@ -66,6 +70,7 @@ def _read_whole(paths: Sequence[str]) -> Batch:
         headers, arrays = zip(
             *op_context().pool.python_threads.map(_read_array, paths), strict=True
         )
+    paths = list(map(redact, paths))
     _common_type(paths, headers)
     batch = Batch.of_samples(list(map(torch.from_numpy, arrays))).to(op_context().device)
     batch.source_info = paths
@@ -74,8 +79,8 @@ def _read_whole(paths: Sequence[str]) -> Batch:
 
 def _read_array(path: str) -> tuple[_Header, np.ndarray]:
     """From an .npy file, or from an .npz that holds one."""
-    with open(path, "rb") as file:
-        content = file.read()
+    with open_path(path) as file:
+        content, path = file.read(), redact(path)
     if content.startswith(_ZIP_MAGIC):
         try:
             with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -105,7 +110,7 @@ def _heads_of(paths: Sequence[str]) -> tuple[Any, Any]:
 
 def _header_of(path: str, head: bytes, file_size: int) -> _Header:
     if (text_offset := _TEXT_OFFSETS.get(head[:8])) is None:
-        if file_size == 0:  # Raises the error, if the file is missing or forbidden.
+        if file_size == 0 and not is_url(path):  # Raises, if it is missing or forbidden.
             os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
         raise ValueError(
             f"{path} is not a .npy file of version 1 to 3: at offset 0 it has "

@@ -1,7 +1,6 @@
 """The reader of numpy's arrays."""
 
 import dataclasses
-import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +14,7 @@ from torchdali._dali.ops.image.cropping import Bounds
 from torchdali._dali.ops.image.windows import Slice
 from torchdali._dali.ops.readers.reading import READER_HINTS, Reader, Sharding
 from torchdali._io import folders, text
+from torchdali._io.stores import urls
 
 
 @operator("_region")
@@ -69,14 +69,14 @@ def numpy(
     """Gives the array of each .npy file, or a region of it."""
     if file_list is not None:
         files = [line for _, line in text.lines_of(file_list)]
-        file_root = os.path.dirname(file_list) if file_root is None else file_root
+        file_root = urls.folder_of(file_list) if file_root is None else file_root
     elif files is None and file_root is None:
         raise ValueError("one of file_root, file_list and files is needed")
     elif files is None:
         files = folders.list_arrays(file_root, file_filter)
     if not files:
-        raise ValueError(f"{file_list or 'files'} lists no files")
-    paths = [os.path.join(file_root, name) for name in files] if file_root else files
+        raise ValueError(f"{urls.redact(file_list or 'files')} lists no files")
+    paths = [urls.join(file_root, name) for name in files] if file_root else files
 
     def load(indices: Any) -> Batch:
         return npy.open_arrays(list(map(paths.__getitem__, indices.tolist())))
