@@ -62,6 +62,8 @@ def test_globs(server, scheme):
     assert matches("d/**/?.tar") == ["d/0.tar", "d/1.tar", "d/e/2.tar", "d/e/f/3.tar"]
     (listed,) = expand(server.url("d/0*", scheme))
     assert bytes(read(listed, 2, 5)) == b"0.tar"
+    with pytest.raises(IsADirectoryError, match="name its objects"):
+        matches("d/")
     with pytest.raises(FileNotFoundError, match=r"no object matches.*\*\.png"):
         matches("d/*.png")
 

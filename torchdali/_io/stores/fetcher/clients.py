@@ -49,6 +49,8 @@ def client_for(url: Url, settings: Settings, lists: bool) -> tuple["Client", str
     elif url.user or (url.query and url.scheme != "az"):
         text = "a bucket's URL cannot hold credentials; put them in the environment"
         raise Failure(errno.EINVAL, text, repr(url))
+    elif not lists and path[-1:] in ("", "/"):
+        raise Failure(errno.EISDIR, "this is a folder; name its objects, as with *.tar", repr(url))
     else:
         url = url._replace(path="")
     with _lock:  # Making one takes 10 ms, and all threads want the same one at first.
