@@ -324,7 +324,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         options = self._options
         self._check_arguments(options)
         choice = choose_route(self, options, origin.by_iter)
-        check_choice(options, choice)
+        check_choice(self.dataset, options, choice)
         if (options.route, choice.route) == ("auto", "stock") and not self._stats.has_warned:
             self._stats.has_warned = True
             warn(f"torchdali cannot accelerate this loader, and uses torch's: {choice.obstacle}")

@@ -13,7 +13,7 @@ from torchdali._loader.compile.compiling import Compiled, compile_loader
 from torchdali._loader.compile.transforms import NotCompilable
 from torchdali._loader.options import Options
 from torchdali._loader.report import LoaderStats, Report, Route
-from torchdali._loader.routes.caching import use_of
+from torchdali._loader.routes.caching import reads_through_stores, use_of
 from torchdali._loader.state.samplers import samplers_of
 from torchdali._tracing.reasons import advice
 
@@ -58,12 +58,17 @@ def choose_route(loader: DataLoader[Any], options: Options, by_iter: bool = True
     return Choice("compiled", compiled=compiled, own_draws=compiled.is_random)
 
 
-def check_choice(options: Options, choice: Choice) -> None:
+def check_choice(dataset: object, options: Options, choice: Choice) -> None:
     if options.route not in ("auto", choice.route):
         raise ValueError(f"route={options.route!r} cannot serve this loader: {choice.obstacle}")
+    if options.cache == "disk" and choice.compiled is None and reads_through_stores(dataset):
+        return
     if options.cache is not None and choice.compiled is None:
         obstacle = choice.obstacle or f"route={options.route!r} was asked for"
-        raise ValueError(f"cache={options.cache!r} needs the compiled route, but {obstacle}")
+        otherwise = ", or a dataset of torchdali.datasets" * (options.cache == "disk")
+        raise ValueError(
+            f"cache={options.cache!r} needs the compiled route{otherwise}, but {obstacle}"
+        )
 
 
 def _notes_on_blocks(loader: DataLoader[Any], route: Route) -> list[str]:
