@@ -42,6 +42,13 @@ TD_EXPORTED ImageHeader torchdali_peek(const uint8_t* file, size_t size) {
   return header_of({file, size}, UINT64_MAX, Purpose::kHeader);
 }
 
+// Whether a codec of ours takes the file, and needs a host thread for it even beside a GPU.
+TD_EXPORTED bool torchdali_needs_host(const uint8_t* file, size_t size) {
+  EncodedImage image;
+  image.file = {file, size};
+  return choose_codec(image, UINT64_MAX, Purpose::kDecoding) && !image.codec->runs_on_gpu();
+}
+
 // The whole image, which must fill the room.
 TD_EXPORTED bool torchdali_decode(const uint8_t* file, size_t size, Pixel* pixels, size_t room) {
   return with_scratch([&](Scratch& scratch) {

@@ -73,7 +73,7 @@ def test_pillows_images_come_a_few_at_a_time(device, most_held, tmp_path):
 def test_images_that_are_put_off_still_turn_upright(most_held, tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
-    files = [encode(picture(50, 40, n), "PNG", exif=exif) for n in range(9)]
+    files = [encode(picture(50, 40, n).convert("CMYK"), exif=exif) for n in range(9)]
     root = write_files(tmp_path, files)
 
     def graph(dali):
@@ -82,7 +82,8 @@ def test_images_that_are_put_off_still_turn_upright(most_held, tmp_path):
 
     ((_, images),) = run_graph(graph, 9)[0]
     for file, image in zip(files, images, strict=True):
-        assert np.array_equal(image, ImageOps.exif_transpose(Image.open(io.BytesIO(file))))
+        upright = ImageOps.exif_transpose(Image.open(io.BytesIO(file)))
+        assert np.array_equal(image, upright.convert("RGB"))
     assert most_held() == 3
 
 

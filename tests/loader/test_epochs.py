@@ -144,7 +144,7 @@ def test_timeout(dataset, tmp_path, monkeypatch):
     picture(9, 9).save(tmp_path / "slow.bmp")
     released, decode = threading.Event(), job.decode_with_pillow
     monkeypatch.setattr(
-        job, "decode_with_pillow", lambda *what: released.wait(60) and decode(*what)
+        job, "decode_with_pillow", lambda *what, **how: released.wait(60) and decode(*what, **how)
     )
     batches = iter(DataLoader(dataset, 23, num_workers=1, timeout=0.5))
     with pytest.raises(RuntimeError, match=r"timed out after 0\.5 seconds"):
@@ -170,10 +170,10 @@ def test_ctrl_c_ends_the_wait_and_the_next_epoch_works(dataset, tmp_path, monkey
     picture(9, 9).save(tmp_path / "slow.bmp")
     released, decode = threading.Event(), job.decode_with_pillow
 
-    def interrupt_and_stall(*what):
+    def interrupt_and_stall(*what, **how):
         if not released.is_set():
             os.kill(os.getpid(), signal.SIGINT)
-        return released.wait(60) and decode(*what)
+        return released.wait(60) and decode(*what, **how)
 
     monkeypatch.setattr(job, "decode_with_pillow", interrupt_and_stall)
     loader = DataLoader(dataset, 4)

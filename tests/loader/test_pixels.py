@@ -122,7 +122,7 @@ def test_sizes_may_differ_between_batches(folder, device):
 def test_slow_files_join_their_batch_and_are_counted(tmp_path, device):
     write_folder(tmp_path, 9)
     image = picture(90, 120)
-    (tmp_path / "class0" / "001.JPEG").write_bytes(encode(image, "WEBP"))
+    (tmp_path / "class0" / "001.JPEG").write_bytes(encode(image, "BMP"))
     (tmp_path / "class1" / "002.jpg").write_bytes(encode(image, progressive=True))
     (tmp_path / "class1" / "003.jpg").write_bytes(encode(image.convert("CMYK")))
     (tmp_path / "class2" / "short.jpg").write_bytes(encode(image)[:-1500] + b"\xff\xd9")

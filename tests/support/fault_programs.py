@@ -100,7 +100,7 @@ def exit_while_all_hangs(root, device):
 
     with open(ways.paths_in(root)[BATCH], "wb") as file:
         file.write(encode(picture(40, 40), "BMP"))
-    job.decode_with_pillow = lambda *_: _hang_at(0, reached)(0)
+    job.decode_with_pillow = lambda *_, **__: _hang_at(0, reached)(0)
     for way in ("compiled", "fused", "workers"):
         kept.append(iter(build(way, root, device)))
         next(kept[-1])

@@ -1,5 +1,6 @@
 """PNG, WebP and Pillow's other formats on the traced route."""
 
+import gc
 import io
 import random
 import zlib
@@ -33,6 +34,7 @@ from torchvision.transforms import v2
 import torchdali
 from torchdali._runtime import codecs
 from torchdali._tracing.proxies import carried
+from torchdali._tracing.transport.batches import RenderRequest
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -96,6 +98,34 @@ def test_an_opened_rgb_image_needs_no_conversion(first, tmp_path):
     assert assert_traces_exactly(dataset, "cpu").accelerated == 2
 
 
+def test_progressive_jpegs_are_deferred_unless_pillow_would_fail(tmp_path, device):
+    def load(path):
+        try:
+            return TRAIN(open_rgb(path)), Image.open(path).info["progressive"]
+        except OSError as error:
+            return str(error)
+
+    sound = encode(IMAGE, progressive=True)
+    files = [sound, encode(IMAGE.convert("L"), progressive=True), sound[:-99]]
+    dataset = Files(written(tmp_path, files), load)
+    report = assert_traces_exactly(dataset, device, may_force=True, collate_fn=list)
+    assert (report.accelerated, report.pillow_decoded, report.forced) == (2, 1, {})
+
+
+@pytest.mark.parametrize("progressive", [0, 1, 8])
+def test_a_batch_tells_whether_the_host_has_work(progressive, tmp_path, monkeypatch):
+    answers, recipe = [], RenderRequest.recipe
+
+    def spy(work, *arguments):
+        answers.append(work.keeps_host_busy())
+        return recipe(work, *arguments)
+
+    monkeypatch.setattr(RenderRequest, "recipe", spy)
+    files = [encode(IMAGE, progressive=number < progressive) for number in range(20)]
+    list(torchdali.DataLoader(Transformed(written(tmp_path, files), TRAIN), 20, device="cpu"))
+    assert answers == [progressive == 8]
+
+
 def test_pillows_own_formats_are_transformed_by_the_engine(tmp_path, device):
     files = [encode(IMAGE, format) for format in ("BMP", "TIFF", "GIF")]
     dataset = Transformed(written(tmp_path, [*files, encode(IMAGE.convert("CMYK"))]), TRAIN)
@@ -137,6 +167,20 @@ def test_later_changes_to_the_opened_image_do_not_reach_its_copy(tmp_path):
         return TRAIN(copy), TRAIN(opened)
 
     assert_traces_exactly(Files(written(tmp_path, [encode(IMAGE, "PNG")]), load), "cpu")
+
+
+def test_kept_images_become_real_without_a_complaint(tmp_path):
+    kept = {}
+
+    def load(path):
+        return TRAIN(kept.get(path) or kept.setdefault(path, open_rgb(path)))
+
+    before = carried.CarriedFile._living_bytes
+    dataset = Files(written(tmp_path, [encode(IMAGE, "PNG")] * 3), load, repeats=4)
+    assert_traces_exactly(dataset, "cpu", batch_size=3)
+    gc.collect()
+    assert carried.CarriedFile._living_bytes <= before
+    assert [type(image) for image in kept.values()] == [Image.Image] * 3
 
 
 def test_the_datasets_own_handler_meets_pillows_errors(tmp_path, monkeypatch):
@@ -186,7 +230,7 @@ def test_torchvisions_decoder(mode, turns, tmp_path, native_decodes):
     mask, photo = encode(IMAGE.convert("L"), "PNG"), encode(IMAGE, "PNG")
     # It crashes on damaged PNGs, and leaves memory unwritten for indices of less than a byte.
     pngs = [file for file in sound_pngs() if file[24] >= 8 or mode != "UNCHANGED"]
-    files = [mask, photo, *pngs, *sound_webps()]
+    files = [mask, photo, encode(IMAGE, progressive=True), *pngs, *sound_webps()]
     assert_traces_exactly(Files(written(tmp_path, files), load), "cpu", True, collate_fn=list)
     assert mask in native_decodes
     assert (photo in native_decodes) == (mode != "GRAY")
@@ -206,6 +250,7 @@ def test_opencvs_decoder(flags, tmp_path, native_decodes):
 
     mask, photo = encode(IMAGE.convert("L"), "PNG"), encode(IMAGE, "PNG")
     files = [mask, photo, *sound_pngs(), *sound_webps(), *damaged(20)]
+    files.append(encode(IMAGE, progressive=True))
     dataset = Files(written(tmp_path, files), load)
     loader = torchdali.DataLoader(dataset, 8, collate_fn=list, device="cpu", trace_arrays=True)
     stock = torch.utils.data.DataLoader(dataset, 8, collate_fn=list)

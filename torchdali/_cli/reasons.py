@@ -33,7 +33,7 @@ class Reasons:
             return f"{image.format} file"
         if image.mode == "CMYK":
             return "CMYK JPEG"
-        if self._takes_header(contents):
+        if not image.info.get("progressive") and self._takes_header(contents):
             return "damaged scan"
         segments = list(_segments(contents))
         for marker, start, _ in segments:

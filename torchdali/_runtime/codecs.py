@@ -46,6 +46,13 @@ def peek(file: bytes) -> tuple[int, int, int] | None:
     return (header.width, header.height, header.channels) if header.width else None
 
 
+def needs_host(file: _Bytes) -> bool:
+    """Whether a host thread would decode it, even beside a GPU."""
+    function = functions()["torchdali_needs_host"]
+    function.argtypes, function.restype = [ctypes.c_void_p, ctypes.c_size_t], ctypes.c_bool
+    return bool(function(file.ctypes.data, file.size))
+
+
 def _filled(name: str, file: bytes, array: _Bytes) -> _Bytes | None:
     return array if _decoder(name)(file, len(file), array.ctypes.data, array.size) else None
 

@@ -18,6 +18,7 @@ class SequentialCodec final : public Codec {
 
 class ProgressiveCodec final : public Codec {
  public:
+  bool serves(Purpose) const override { return true; }
   bool probe(EncodedImage& image, uint64_t max_pixels, Purpose purpose) const override;
   DecodeStatus decode(const EncodedImage& image, Rect region, Scratch& scratch, Pixel* pixels,
                       bool like_gpu) const override;

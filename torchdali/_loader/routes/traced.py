@@ -26,7 +26,7 @@ from torchdali._tracing.hooks.counting import PILLOW
 from torchdali._tracing.reasons import TRACE_ARRAYS, advice
 from torchdali._tracing.transport.batches import Manifest, TracedBatch
 
-# With a GPU the engine's threads only copy files, and the workers need the cores.
+# For files that the GPU decodes, the engine's threads only copy, and the workers need the cores.
 _MOST_COPYING_THREADS = 4
 
 
@@ -131,10 +131,10 @@ class TracedEpoch(StockEpoch):
             if not self._moves_others and get_worker_info() is None:
                 self._use_device(choose_device(None))
             threads = default_threads(self._device)
-            on_gpu = self._device.type == "cuda"
+            only_copies = self._device.type == "cuda" and not work.keeps_host_busy()
             self._engine = Engine(
                 self._device,
-                min(threads, _MOST_COPYING_THREADS) if on_gpu else threads,
+                min(threads, _MOST_COPYING_THREADS) if only_copies else threads,
                 scratch_sizes=self._stats.scratch_sizes,
             )
         pass_order = pillow_pass_order()

@@ -20,6 +20,7 @@ from torchdali._compat.modes import default_modes
 from torchdali._tracing.arrays import ghosts, lending
 from torchdali._tracing.arrays.ghosts import NUMPY_TYPES
 from torchdali._tracing.proxies import keeping
+from torchdali._tracing.proxies.carried import note_keeping
 from torchdali._tracing.proxies.files import File, has_spare_descriptors
 from torchdali._tracing.proxies.media import Array
 from torchdali._tracing.proxies.memory import pictures
@@ -28,7 +29,7 @@ from torchdali._tracing.proxies.memory.values import Part, Picture
 from torchdali._tracing.proxies.memory.windows import Window
 from torchdali._tracing.proxies.proxy_type import Disguise
 from torchdali._tracing.reasons import KEPT_ARRAY, MADE_REAL
-from torchdali._tracing.tracer import note_cause, note_forcing, state
+from torchdali._tracing.tracer import note_forcing, state
 
 if TYPE_CHECKING:
     from torchdali._tracing.arrays.images import Images
@@ -176,7 +177,7 @@ class DeferredArray(metaclass=Disguise):
         files = value.files()
         is_larger = sum(file.size for file in files) > value.numel * self.dtype.itemsize
         if len(files) > 1 or (is_larger and not all(map(_release_if_piece, files))):
-            note_cause(KEPT_ARRAY)
+            note_keeping(KEPT_ARRAY, files)
             real_of(self)
         for file in () if self._is_real else files:
             if not is_larger:

@@ -4,6 +4,7 @@ They travel to the engine as they are, in the layout of csrc/codecs/raw/codec.h.
 """
 
 import struct
+from collections.abc import Collection
 from typing import cast
 
 import numpy as np
@@ -12,7 +13,7 @@ from PIL import Image
 
 from torchdali._tracing.proxies.files import File
 from torchdali._tracing.proxies.recording import Recording, Size
-from torchdali._tracing.tracer import current_tracer
+from torchdali._tracing.tracer import current_tracer, note_cause
 
 NAME = "pixels that a worker has made"  # Such files do not count as accelerated.
 MOST_BYTES = 256 << 20  # Of decoded files in one process, at a time.
@@ -69,6 +70,15 @@ def carried(pixels: torch.Tensor) -> Recording:
     file = CarriedFile((width, height), mode="L" if channels == 1 else "RGB")
     file.pixels[..., :3] = pixels.numpy().transpose(1, 2, 0)
     return file.recording()
+
+
+def note_keeping(cause: str, files: Collection[File]) -> None:
+    """For a kept image that is made real. That loses nothing if its files are decoded already."""
+    decoded = [file for file in files if isinstance(file, CarriedFile)]
+    if not decoded or len(decoded) < len(files):
+        note_cause(cause)
+    for file in decoded:
+        file._uncounted.clear()
 
 
 def cropped(image: Recording, box: object) -> Recording | None:

@@ -22,7 +22,7 @@ from torchdali._tracing.proxies.graphs import Graph
 from torchdali._tracing.proxies.proxy_type import Disguise
 from torchdali._tracing.proxies.recording import Recording
 from torchdali._tracing.reasons import KEPT, KEPT_COMBINED, because_of, replaced, with_arguments
-from torchdali._tracing.tracer import note_cause, note_forcing, state
+from torchdali._tracing.tracer import note_forcing, state
 
 _Plain: Any = Image.Image
 set_class = vars(object)["__class__"].__set__
@@ -257,7 +257,8 @@ class DeferredImage(Image.Image, metaclass=ImageDisguise):
             elif type(stream) is io.BufferedReader or getattr(stream, "closed", False):
                 become_real(self)
         elif isinstance(recording, Graph) or _is_cheaper_real(recording):
-            note_cause(KEPT_COMBINED if isinstance(recording, Graph) else KEPT)
+            cause = KEPT_COMBINED if isinstance(recording, Graph) else KEPT
+            carried.note_keeping(cause, recording.files())
             become_real(self)
         else:
             file.hold()

@@ -15,6 +15,7 @@ from torchdali._engine.recipe import Recipe
 from torchdali._io.sources import Bundle
 from torchdali._program.programs import PackedPrograms
 from torchdali._program.types import PassOrder
+from torchdali._runtime.codecs import needs_host
 from torchdali._tracing.proxies.memory.tape import Tape, play
 from torchdali._tracing.tracer import Tally
 from torchdali._tracing.transport.waiting import Slot, WaitingBatch
@@ -55,6 +56,12 @@ class RenderRequest:
             Blocks(self.blocks, self.sizes, pin_memory),
             pass_order,
         )
+
+    def keeps_host_busy(self) -> bool:
+        """Whether, going by its first files, more than a few are not for the GPU's decoder."""
+        files = self.lease.memory[self.step_bytes + self.table_bytes :]
+        sample = [files[start : start + size] for start, size in self.extents[:64] if size > 0]
+        return 16 * sum(map(needs_host, sample)) > len(sample)
 
     @property
     def needs_torch(self) -> bool:
