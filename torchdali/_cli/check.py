@@ -5,18 +5,23 @@ import os
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from PIL import Image, ImageFile
 from torchvision.datasets.folder import is_image_file
 from tqdm import tqdm
 
+from torchdali._cli import shards
 from torchdali._cli.arguments import positive
 from torchdali._cli.reasons import Reasons
+from torchdali._datasets.image_shards import ImageShards
+from torchdali._datasets.scanning.scan import DEFAULT_IMAGE
 from torchdali._engine.devices import choose_device, default_threads
-from torchdali._engine.file_check import Verdict, judge
+from torchdali._engine.file_check import Verdict, judge, verdict_on
 from torchdali._engine.probe import decoder_matches_pillow, describe_mismatch
+from torchdali._io.sources import InMemory, Source
+from torchdali._loader.errors.failures import is_outage
 
 _MOST_BATCH_FILES = 256
 _MOST_BATCH_BYTES = 64 << 20
@@ -26,10 +31,11 @@ def add_parser(commands: Any) -> None:
     parser = commands.add_parser(
         "check",
         help="list the images that are broken, or slow to load",
-        description="Decodes every image under a folder as the loader would, and lists those that "
-        "are broken and those that are left to Pillow. Exits with 1 if any is broken.",
+        description="Decodes every image in a folder or in shards as the loader would, and lists "
+        "those that are broken and those that are left to Pillow. Exits with 1 if any is broken.",
     )
-    parser.add_argument("folder", help="searched for images, as by ImageFolder")
+    parser.add_argument("places", nargs="+", metavar="DATA", help=shards.HELP)
+    shards.add_names(parser, with_fields=True)
     parser.add_argument("--device", default="cpu", help="cpu or cuda (%(default)s)")
     parser.add_argument("--threads", type=positive(int), help="(one for each core)")
     parser.add_argument(
@@ -50,6 +56,7 @@ class _Findings:
     def __init__(self) -> None:
         self.broken = 0
         self.unlisted_folders = 0
+        self.unread = 0  # Broken samples of shards that never reached the engine.
         self.slow: Counter[str] = Counter()
 
     def note(self, verdict: Verdict) -> None:
@@ -85,27 +92,53 @@ def _run(options: argparse.Namespace) -> None:
         raise RuntimeError(f"every file takes the slow path: {describe_mismatch()}")
     ImageFile.LOAD_TRUNCATED_IMAGES = options.load_truncated
     Image.MAX_IMAGE_PIXELS = options.max_pixels
-    os.scandir(options.folder).close()  # For the error, if it is no folder.
-
-    # A second walk costs less than keeping millions of paths.
-    listed = _files_under(options.folder, lambda error: None)
-    is_image = Counter(map(is_image_file, tqdm(listed, "Counting", unit=" files", leave=False)))
-    if not is_image[True]:
-        raise FileNotFoundError(f"no images found under {options.folder}")
-
     findings = _Findings()
-    batches = _batched(filter(is_image_file, _files_under(options.folder, findings.note_folder)))
+    batches: Iterable[Sequence[Source]]
+    if shards.names_shards(options, options.places):
+        dataset = ImageShards(options.places, options.image or DEFAULT_IMAGE, options.fields)
+        batches, images, others = _in_shards(dataset, findings), len(dataset), 0
+    else:
+        (folder,) = options.places
+        images, others = _count(folder)
+        batches = _batched(filter(is_image_file, _files_under(folder, findings.note_folder)))
     threads, checked = options.threads or default_threads(device), 0
-    with warnings.catch_warnings(), tqdm(None, "Checking", is_image[True], unit=" images") as bar:
+    with warnings.catch_warnings(), tqdm(None, "Checking", images, unit=" images") as bar:
         warnings.filterwarnings("ignore", module=r"PIL\.")  # Pillow's warnings name no file.
         for size, verdicts in judge(batches, device, threads, Reasons().explain):
             for verdict in verdicts:
                 findings.note(verdict)
             checked += size
             bar.update(size)
-    print(findings.summary(checked, is_image[False]))
+    print(findings.summary(checked + findings.unread, others))
     if findings.broken or findings.unlisted_folders:
         sys.exit(1)
+
+
+def _count(folder: str) -> tuple[int, int]:
+    """Its images, and its other files. A second walk costs less than keeping millions of paths."""
+    os.scandir(folder).close()  # For the error, if it is no folder.
+    listed = _files_under(folder, lambda error: None)
+    is_image = Counter(map(is_image_file, tqdm(listed, "Counting", unit=" files", leave=False)))
+    if not is_image[True]:
+        raise FileNotFoundError(f"no images found under {folder}")
+    return is_image[True], is_image[False]
+
+
+def _in_shards(dataset: ImageShards, findings: _Findings) -> Iterator[list[Source]]:
+    size = min(_MOST_BATCH_BYTES // dataset._index.sample_bytes + 1, _MOST_BATCH_FILES)
+    for start in range(0, len(dataset), size):
+        samples, batch = dataset._fetch(range(len(dataset))[start : start + size]), list[Source]()
+        for row in range(len(samples.sources)):
+            name = samples.name_of(row)
+            try:
+                batch.append(InMemory(samples.image_of(row), name))
+            except OSError as error:
+                if is_outage(error):
+                    raise
+                findings.note(verdict_on(name, error))
+                findings.unread += 1
+        if batch:
+            yield batch
 
 
 def _files_under(root: str, on_error: Callable[[OSError], None]) -> Iterator[str]:

@@ -10,8 +10,12 @@ from typing import Any
 
 from tqdm import tqdm
 
+from torchdali._cli import shards
 from torchdali._cli.overwriting import check_replaceable
 from torchdali._dali.formats.indexing import write_index
+from torchdali._datasets.image_shards import ImageShards
+from torchdali._datasets.scanning.scan import DEFAULT_IMAGE
+from torchdali._io.cache_folder import cache_folder
 from torchdali._io.formats.walking import RecordFile, UnknownFormat
 from torchdali._io.patterns import find_files
 from torchdali._io.stores.objects import Object
@@ -28,7 +32,8 @@ def add_parser(commands: Any) -> None:
     parser = commands.add_parser(
         "index",
         help="write index files for TFRecord, RecordIO and WebDataset files",
-        description="Writes FILE.idx for each FILE, in the format that DALI reads too.",
+        description="Writes FILE.idx for each FILE, in the format that DALI reads too. With "
+        "--image or --fields, it builds the index of ImageShards in the cache instead.",
     )
     parser.add_argument("files", nargs="+", metavar="FILE", help="a path, a URL or a pattern")
     parser.add_argument(
@@ -39,6 +44,7 @@ def add_parser(commands: Any) -> None:
         choices=[format.name.lower() for format in RecordFormat],
         help="(found by content)",
     )
+    shards.add_names(parser, with_fields=True)
     parser.set_defaults(run=_run)
 
 
@@ -83,11 +89,20 @@ def _index(
     try:
         records = RecordFile(file, format)
     except UnknownFormat as error:
-        raise ValueError(f"{error}; give --format") from None
+        raise ValueError(f"{error}; give --format or, for Parquet, --image") from None
     return write_index(records, index_path, lambda part: advance(round(part * file.size)))
 
 
+def _index_dataset(options: argparse.Namespace) -> None:
+    if options.output or options.format:
+        raise ValueError("-o and --format are for DALI's indexes, not for --image or --fields")
+    dataset = ImageShards(options.files, options.image or DEFAULT_IMAGE, options.fields)
+    print(f"The index of {len(dataset):,} samples is in {cache_folder()}")
+
+
 def _run(options: argparse.Namespace) -> None:
+    if options.image or options.fields:
+        return _index_dataset(options)
     files, samples = find_files(options.files), 0
     names = list(map(str, files))
     index_paths = _index_paths(names, options.output)

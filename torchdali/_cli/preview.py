@@ -13,9 +13,13 @@ import torch
 from PIL import Image
 from torchvision import transforms
 
+from torchdali._cli import shards
 from torchdali._cli.arguments import positive
 from torchdali._cli.bench.workload import dataset_of, find_images
 from torchdali._cli.overwriting import check_replaceable
+from torchdali._datasets.image_shards import ImageShards
+from torchdali._datasets.sampler import MOST_LISTED_SAMPLES
+from torchdali._datasets.scanning.scan import DEFAULT_IMAGE
 from torchdali._loader.dataloader import DataLoader
 from torchdali._loader.previews import preview
 
@@ -27,10 +31,11 @@ def add_parser(commands: Any) -> None:
     parser = commands.add_parser(
         "preview",
         help="write a contact sheet of augmented samples",
-        description="Draws images from a folder, crops and flips them as for training, and writes "
-        "them to one picture.",
+        description="Draws images from a folder or from shards, crops and flips them as for "
+        "training, and writes them to one picture.",
     )
-    parser.add_argument("folder", type=Path, help="searched for images")
+    parser.add_argument("places", nargs="+", metavar="DATA", help=shards.HELP)
+    shards.add_names(parser, with_fields=False)
     parser.add_argument("-o", "--output", type=Path, default="preview.png", help="(%(default)s)")
     parser.add_argument("--count", type=positive(int), default=64, help="images (%(default)s)")
     parser.add_argument("--size", type=positive(int), default=224, help="pixels (%(default)s)")
@@ -57,14 +62,20 @@ def _is_sheet(path: Path) -> bool:
 
 
 def _run(options: argparse.Namespace) -> None:
-    files, output = find_images(options.folder), options.output
-    if output.exists() and os.path.realpath(output) in map(os.path.realpath, files):
-        check_replaceable(output, "a contact sheet but one of the images", _is_sheet)
     crop, flip = transforms.RandomResizedCrop(options.size), transforms.RandomHorizontalFlip()
     transform = transforms.Compose([crop, flip, transforms.PILToTensor()])
-    dataset = dataset_of(files, transform)
+    if shards.names_shards(options, options.places):
+        dataset = ImageShards(options.places, options.image or DEFAULT_IMAGE, (), transform)
+        files = [shard.url for shard in dataset._index.shards]
+    else:
+        files = find_images(Path(*options.places))
+        dataset = dataset_of(files, transform)
+    output = options.output
+    if output.exists() and os.path.realpath(output) in map(os.path.realpath, files):
+        check_replaceable(output, "a contact sheet but one of the images", _is_sheet)
     torch.default_generator.manual_seed(options.seed)
-    sampler = torch.utils.data.RandomSampler(dataset, num_samples=options.count)
+    is_long = len(dataset) > MOST_LISTED_SAMPLES  # Without replacement, it lists all indices.
+    sampler = torch.utils.data.RandomSampler(dataset, is_long, options.count)
     loader: DataLoader[Any] = DataLoader(dataset, options.count, sampler=sampler, device="cpu")
     # Pillow empties its file before it finds that it cannot write a format, such as HDF5.
     with tempfile.TemporaryDirectory(prefix="torchdali-preview-") as scratch:

@@ -21,6 +21,13 @@ class Samples(NamedTuple):
     def name_of(self, row: int) -> str:
         return (self.sources.names if isinstance(self.sources, Pieces) else self.sources)[row]
 
+    def image_of(self, row: int) -> NDArray[np.uint8]:
+        """For a sample of shards. It raises what is wrong with any part of the sample."""
+        if row in self.errors:
+            raise self.errors[row]
+        assert isinstance(self.sources, Pieces)
+        return self.sources.read(row)
+
 
 def as_list(field: Field) -> list[object]:
     return field if isinstance(field, list) else field.tolist()

@@ -1,7 +1,7 @@
 """What the engine makes of each file: our decoder takes it, Pillow does, or it is broken."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from torchdali._engine.engine import MOST_IN_FLIGHT, Engine
 from torchdali._engine.outputs import Stacked
 from torchdali._engine.pillow import as_rgb
 from torchdali._engine.recipe import Recipe
+from torchdali._io.sources import Source
 from torchdali._program import operations as ops
 from torchdali._program.programs import Program, Programs, identity_table
 from torchdali._program.types import Axis
@@ -31,7 +32,7 @@ class _DecodedByPillow(Exception):
 
 
 def judge(
-    batches: Iterable[list[str]], device: torch.device, threads: int, explain: Explain
+    batches: Iterable[Sequence[Source]], device: torch.device, threads: int, explain: Explain
 ) -> Iterator[tuple[int, list[Verdict]]]:
     """For each batch: its size, and verdicts on the files that our decoder does not take."""
     engine, writer = Engine(device, threads), _Writer(explain)
@@ -63,9 +64,9 @@ class _Writer:
         chains = [corner], [*turn, corner]
         self._programs = Programs([Program(chain, identity_table()) for chain in chains])
 
-    def recipe(self, paths: list[str], verdicts: list[Verdict]) -> Recipe:
+    def recipe(self, paths: Sequence[Source], verdicts: list[Verdict]) -> Recipe:
         def recover(errors: Mapping[int, Exception]) -> Recipe:
-            verdicts.extend(_verdict(paths[index], error) for index, error in errors.items())
+            verdicts.extend(verdict_on(str(paths[index]), error) for index, error in errors.items())
             return self.recipe(
                 [p for index, p in enumerate(paths) if index not in errors], verdicts
             )
@@ -81,7 +82,7 @@ class _Writer:
         raise _DecodedByPillow(self._explain(image, contents))
 
 
-def _verdict(path: str, error: Exception) -> Verdict:
+def verdict_on(path: str, error: Exception) -> Verdict:
     if isinstance(error, _DecodedByPillow):
         return Verdict(path, False, str(error.__cause__))
     message = getattr(error, "strerror", None) or str(error).removeprefix(f"cannot decode {path}: ")
