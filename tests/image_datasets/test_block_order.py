@@ -54,9 +54,8 @@ def test_any_sample_may_come_anywhere():
 
 
 def test_batches_of_sorted_classes_are_mixed():
-    window = next(
-        BlockOrder(1_281_167, *sampler.block_and_window(2 << 30, 115_000), 0).windows(0, 8)
-    )
+    order = BlockOrder(1_281_167, *sampler.block_and_window(2 << 30, 115_000), 0)
+    window = next(order.windows(0, 8))
     assert len(set((window[:256] // 1282).tolist())) > 100
 
 

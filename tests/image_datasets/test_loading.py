@@ -21,6 +21,7 @@ from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
 import torchdali
+from torchdali._loader.routes import caching
 from torchdali.datasets import BlockSampler, ImageFiles, ImageShards
 
 TRAINING = transforms.Compose([transforms.RandomResizedCrop(16), transforms.PILToTensor()])
@@ -69,6 +70,34 @@ def test_torchs_workers_read_local_and_remote_data(tars, written, paths, server,
     for dataset in remote, files:
         copy = pickle.loads(pickle.dumps(dataset))
         assert_same_batches(StockLoader(copy, 9), StockLoader(tars, 9))
+
+
+@pytest.mark.parametrize(("workers", "on_error"), [(0, "raise"), (2, "replace")])
+def test_our_workers_are_handed_blocks(workers, on_error, tars, written, server, device):
+    class Own(ImageShards):
+        def __getitem__(self, index):
+            return super().__getitem__(index)
+
+    urls = uploaded(server, written["tar"])
+    remote = Own(urls, "jpg", "cls", tars.transform, shuffle_bytes=1 << 20)
+    dataset, local = (ConcatDataset([Subset(own, range(9)), own]) for own in (remote, tars))
+    options = {"num_workers": workers, "persistent_workers": workers > 0, "on_error": on_error}
+    loader = torchdali.DataLoader(dataset, 3, shuffle=True, device=device, **options)
+    next(iter(loader))  # An epoch that is left early.
+    batches, before = list(loader), len(server.requests)
+    labels = labels_of(batches)
+    assert sorted(labels) == sorted([*range(9), *range(23)])
+    assert_same_batches(batches, StockLoader(local, 3, sampler=[9 + label for label in labels]))
+    assert len(list(loader)) == 11
+    assert (loader.report().route, len(server.requests) - before) == ("traced", len(urls))
+
+
+def test_workers_are_handed_the_right_bytes_while_memory_is_reused(tmp_path):
+    path = write_shard("parquet", tmp_path / "a", list(map(image_file, range(23))) * 6, range(138))
+    dataset = ImageShards(path, "image", "label", TRAINING, shuffle_bytes=1 << 16)
+    ours = torchdali.DataLoader(dataset, 4, True, num_workers=2, route="stock", device="cpu")
+    stock = StockLoader(dataset, 4, sampler=BlockSampler(dataset), num_workers=2)
+    assert_same_batches(seeded(ours), seeded(stock))
 
 
 def test_spawned_workers(tars):
@@ -189,8 +218,11 @@ def test_no_python_runs_for_each_sample(tmp_path):
 
 
 @pytest.mark.parametrize("place", ["local", "remote", "urls"])
-@pytest.mark.parametrize("cache", ["ram", pytest.param("gpu", marks=pytest.mark.gpu)])
-def test_later_epochs_come_from_the_cache(cache, place, paths, evaluation, tmp_path, server):
+@pytest.mark.parametrize("cache", ["ram", "gpu"])
+def test_later_epochs_come_from_the_cache(
+    cache, place, paths, evaluation, tmp_path, server, device, monkeypatch
+):
+    monkeypatch.setattr(caching, "_require_gpu", lambda device: device)  # Host tensors stand in.
     urls = local = write_shards("snappy parquet", tmp_path, [12, 11])
     if place == "urls":
         dataset = ImageFiles(uploaded(server, paths), range(23), evaluation)
@@ -198,7 +230,7 @@ def test_later_epochs_come_from_the_cache(cache, place, paths, evaluation, tmp_p
         urls = uploaded(server, local) if place == "remote" else local
         dataset = ImageShards(urls, fields="label", transform=evaluation)
     expected = list(StockLoader(dataset, 5))
-    loader = torchdali.DataLoader(dataset, 5, cache=cache, device="cpu" if cache == "ram" else None)
+    loader = torchdali.DataLoader(dataset, 5, cache=cache, cache_bytes=1e7, device=device)
     assert_same_batches(loader, expected)
     list(map(os.remove, local))
     before = len(server.requests)

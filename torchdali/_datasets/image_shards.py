@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 
 from torchdali._datasets.base import ImageDataset, Transform
+from torchdali._datasets.handover import handover_for
 from torchdali._datasets.index import Index
 from torchdali._datasets.samples import Samples
 from torchdali._datasets.scanning.scan import DEFAULT_IMAGE, Columns
@@ -68,7 +69,7 @@ class ImageShards(ImageDataset):
         patterns = [urls] if isinstance(urls, (str, os.PathLike)) else _listed(urls, "urls")
         if not patterns:
             raise ValueError("urls is empty")
-        shards = find_files(map(os.fsdecode, patterns))
+        shards = find_files(map(os.path.expanduser, map(os.fsdecode, patterns)))
         self._index = Index([shard._replace(url=absolute(shard.url)) for shard in shards], columns)
         if len(self._index) == 0:
             raise ValueError(f"the shards hold no sample; the first is {shards[0]}")
@@ -87,6 +88,8 @@ class ImageShards(ImageDataset):
 
     def _fetch(self, indices: Sequence[int]) -> Samples:
         selection = Selection(self._index, indices)
+        if handover := handover_for(self._index.key):
+            selection.take_over(handover)
         selection.download(selection.has_bytes if current_cache.get() else selection.is_remote)
         return selection.samples()
 

@@ -22,6 +22,7 @@ class Index:
     def __init__(self, shards: Sequence[Object], columns: Columns) -> None:
         self.shards, self.columns = shards, columns
         self._table = table_of(shards, columns)
+        self.key: str = self._table.header["version"]  # The same in every process.
         self._notes = notes = self._table.header["shards"]
         self._starts = np.cumsum([0, *(shard["count"] for shard in notes)])
         # All that samples are read from. A shard's copies of fields follow it.

@@ -45,7 +45,8 @@ _SCANNERS = {
 
 def table_of(shards: Sequence[Object], columns: Columns) -> Table:
     """Its header has "shards", with what `_index_shard` notes of each."""
-    path, version = path_of(shards, columns, "index"), _version_of(shards)
+    path = path_of(shards, columns, "index")
+    version = f"{path.stem}-{_version_of(shards)}"
     if table := _current(path, version):
         return table
     _index_all(list(dict.fromkeys(shards)), columns)
@@ -137,13 +138,14 @@ def _index_shard(
             "long as its size stays the same."
         )
     in_shard = (rows[..., cells.LENGTH] + rows[..., cells.EXCESS]) * (1 - rows[..., cells.IS_COPY])
+    wanted = int(in_shard.sum())  # Records in Snappy's pages overlap.
     notes = {
         "count": len(rows),
         "files": files,  # The shard or its unpacked copy, and then the copies of fields.
         "flaws": list(scan.flaws),
         "warnings": scan.warnings,
         # About what it takes to read all its samples in blocks.
-        "bytes": min(plain.size, 2 * int(in_shard.sum()) + _GAP_BYTES * len(rows)),
+        "bytes": max(wanted, min(plain.size, 2 * wanted + _GAP_BYTES * len(rows))),
     }
     flat = rows.reshape(len(rows), rows.shape[1] * cells.WIDTH)
     header = {"version": _version_of([shard]), "shards": [notes]}

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.utils.data import ConcatDataset, Sampler, Subset
+from torch.utils.data import Sampler
 
-from torchdali._datasets.image_shards import ImageShards
+from torchdali._datasets.nesting import is_read_in_blocks, places_in_storage, shards_in
 from torchdali._io import block_order
 from torchdali._io.block_order import BlockOrder
 
@@ -66,7 +66,7 @@ class BlockSampler(Sampler[int]):
         """One rank's part of an epoch, for the loader's `shard`. `history` has the world sizes
         that the epoch had before, each with the number of samples that were taken then."""
         order = dataclasses.replace(self._order(), seed=seed if self.shuffle else None)
-        places = _places_in_storage(self.data_source) if self.shuffle and order.block > 1 else None
+        places = places_in_storage(self.data_source) if self.shuffle and order.block > 1 else None
         indices = None if places is None else places.argsort(kind="stable")
         return _Share(order, rank, world_size, tuple(history), indices)
 
@@ -108,39 +108,6 @@ class _Share:
         return itertools.chain.from_iterable(window.tolist() for window in windows)
 
 
-def shards_in(dataset: object) -> list[ImageShards]:
-    if isinstance(dataset, Subset):
-        return shards_in(dataset.dataset)
-    if isinstance(dataset, ConcatDataset):
-        return [shards for part in dataset.datasets for shards in shards_in(part)]
-    return [dataset] if isinstance(dataset, ImageShards) else []
-
-
-def is_read_in_blocks(dataset: object) -> bool:
-    return any(shards._shuffle_bytes for shards in shards_in(dataset))
-
-
 def needs_block_sampler(dataset: Any) -> bool:
     is_long = bool(shards_in(dataset)) and len(dataset) > MOST_LISTED_SAMPLES
     return is_long or is_read_in_blocks(dataset)
-
-
-def _places_in_storage(dataset: Any) -> NDArray[np.int64] | None:
-    """A number for each sample that sorts them as they are stored. None if their indices do."""
-    if isinstance(dataset, Subset):
-        chosen = np.array(dataset.indices, np.int64)
-        chosen %= len(dataset.dataset)  # type: ignore[arg-type]
-        inner = _places_in_storage(dataset.dataset)
-        return chosen if inner is None else inner[chosen]
-    if not isinstance(dataset, ConcatDataset):
-        return None
-    parts = list(map(_places_in_storage, dataset.datasets))
-    if all(places is None for places in parts):
-        return None
-    starts = itertools.pairwise([0, *dataset.cumulative_sizes])
-    return np.concatenate(
-        [
-            np.arange(start, end) if places is None else start + places.argsort().argsort()
-            for places, (start, end) in zip(parts, starts, strict=True)
-        ]
-    )

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from torchdali._datasets import cells
 from torchdali._datasets.fields import DECODERS, Kind
+from torchdali._datasets.handover import Handover
 from torchdali._datasets.index import Index
 from torchdali._datasets.samples import Field, Samples
 from torchdali._io import pieces
@@ -38,6 +39,9 @@ class Selection:
         self.pieces[..., pieces.FILE_SIZE : pieces.ADDRESS] = index.stamps.take(self.files, 0)
         self._fetched: list[Fetched] = []  # What the pieces point to.
 
+    def __len__(self) -> int:
+        return len(self._indices)
+
     @functools.cached_property
     def image_paths(self) -> list[str]:
         return list(map(self._index.paths.__getitem__, self.files[:, 0].tolist()))
@@ -59,7 +63,21 @@ class Selection:
         self.pieces[..., pieces.ADDRESS][wanted] = fetched.addresses
         self._fetched.append(fetched)
 
+    def handed_over(self, path: str, fetched: Fetched) -> Handover:
+        """`fetched` has all its bytes, and lies in the file at `path`."""
+        offsets, order = np.zeros(self.files.shape, np.int64), self._indices.argsort()
+        offsets[self.has_bytes] = fetched.extents[:, 0]
+        return Handover(path, self._indices[order], offsets[order])
+
+    def take_over(self, handover: Handover) -> None:
+        rows = handover.rows_of(self._indices)
+        if (wanted := self.has_bytes & (rows >= 0)[:, None]).any():
+            _, _, sizes = self.ranges(wanted)
+            self.attach(wanted, handover.read(handover.offsets[rows][wanted], sizes))
+
     def download(self, wanted: Mask) -> None:
+        """Gets those that are not in memory yet."""
+        wanted = wanted & (self.pieces[..., pieces.ADDRESS] == 0)
         if wanted.any():
             self.attach(wanted, read_many(self._index.files, *self.ranges(wanted)))
 

@@ -63,7 +63,9 @@ def _numbers(first: str, last: str) -> list[str]:
 
 
 def _matches(name: str) -> Iterable[str | Object]:
-    if not _WILDCARD.search(name) or name.lower().startswith(("http://", "https://")):
+    if name.startswith("pipe:") and not os.path.lexists(name):
+        raise ValueError("a pipe: command cannot be read at an offset; give the URL that it reads")
+    if not _WILDCARD.search(redact(name)):
         return [name]
     if is_url(name):
         return expand(name)

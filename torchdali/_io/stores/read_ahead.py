@@ -89,6 +89,12 @@ class ReadAhead:
         self._lock = threading.Lock()
 
     @property
+    def path(self) -> str:
+        """The memory of its results, as a file that other processes can read."""
+        assert self._pool is not None
+        return f"/proc/{os.getpid()}/fd/{self._pool.file.descriptor}"
+
+    @property
     def wants_more(self) -> bool:
         ahead = self._budget + self._horizon + self._step
         return not self._is_finished and self._added - self._taken < ahead

@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 from torch.utils.data import DataLoader, SequentialSampler
 
-from torchdali._datasets.sampler import BlockSampler, is_read_in_blocks
+from torchdali._datasets.nesting import is_read_in_blocks
+from torchdali._datasets.sampler import BlockSampler
 from torchdali._engine.probe import describe_mismatch, pillow_pass_order
 from torchdali._io.caching import FileCache
 from torchdali._io.stores.messages import DiskCache
@@ -14,6 +15,7 @@ from torchdali._loader.compile.transforms import NotCompilable
 from torchdali._loader.options import Options
 from torchdali._loader.report import LoaderStats, Report, Route
 from torchdali._loader.routes.caching import reads_through_stores, use_of
+from torchdali._loader.routes.supplying import can_supply
 from torchdali._loader.state.samplers import samplers_of
 from torchdali._tracing.reasons import advice
 
@@ -74,15 +76,17 @@ def check_choice(dataset: object, options: Options, choice: Choice) -> None:
 def _notes_on_blocks(loader: DataLoader[Any], route: Route) -> list[str]:
     if not is_read_in_blocks(loader.dataset):
         return []
-    if route != "compiled":
-        return ["only the compiled route reads shards in blocks; here a sample may take a request"]
     sampler = samplers_of(loader)[-1]
-    if isinstance(sampler, (BlockSampler, SequentialSampler)):
-        return []
-    return [
-        f"with {type(sampler).__name__}, each sample may take a request; to read the shards in "
-        "blocks, pass shuffle= and shard= in its place"
-    ]
+    if not isinstance(sampler, (BlockSampler, SequentialSampler)):
+        return [
+            f"with {type(sampler).__name__}, each sample may take a request; to read the shards in "
+            "blocks, pass shuffle= and shard= in its place"
+        ]
+    if route != "compiled" and not can_supply(loader):
+        return [
+            "each sample may take a request: workers get blocks only with batch_size and in_order"
+        ]
+    return []
 
 
 def write_report(

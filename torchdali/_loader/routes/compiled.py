@@ -17,7 +17,7 @@ from torchdali._engine.job import Result
 from torchdali._loader.compile.compiling import compile_loader
 from torchdali._loader.epoch import SHUT_DOWN, Turn
 from torchdali._loader.report import LoaderStats
-from torchdali._loader.routes.reading import Wanted
+from torchdali._loader.routes.reading import MOST_SAMPLES_AHEAD, Wanted
 from torchdali._loader.routes.recipes import RecipeWriter
 from torchdali._loader.state.sampling import Order
 
@@ -25,7 +25,6 @@ _SAMPLED_WITHOUT_WORKERS = 16  # As with eight.
 # So many read no faster than two batches at a time are decoded.
 _MOST_THREADS_FOR_LEAN = 8
 _BATCHES_PER_REVIEW = 32
-_MOST_SAMPLES_AHEAD = 1 << 21  # However small their files are.
 _POLLING_SECONDS = 5e-4
 
 
@@ -150,7 +149,7 @@ class CompiledEpoch:
         readers = self._writer.readers
         while self._index_batches is not None and (
             (ahead := len(self._sampled) + len(self._fed)) < self._least_ahead
-            or (readers.wants_more and ahead * self._batch_size < _MOST_SAMPLES_AHEAD)
+            or (readers.wants_more and ahead * self._batch_size < MOST_SAMPLES_AHEAD)
         ):
             try:
                 indices = list(next(self._index_batches))  # Some samplers refill one list.

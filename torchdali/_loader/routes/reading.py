@@ -16,6 +16,7 @@ from torchdali._io.caching import FileCache
 from torchdali._io.stores.messages import DiskCache
 from torchdali._loader.compile.datasets import CompiledDataset
 
+MOST_SAMPLES_AHEAD = 1 << 21  # However small their files are.
 _Reader = FileReader[Any] | ShardReader
 
 

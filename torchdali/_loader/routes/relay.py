@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from torchdali._compat import torch_names
 from torchdali._compat.torch_workers import start_iterator
+from torchdali._datasets.handover import receiving
 from torchdali._io.stores.messages import DiskCache
 from torchdali._io.stores.reading import current_cache, using_cache
 from torchdali._loader.errors import bad_samples
@@ -24,6 +25,7 @@ from torchdali._loader.errors.bad_samples import (
 )
 from torchdali._loader.options import Options
 from torchdali._loader.routes.sample_count import samples_in
+from torchdali._loader.routes.supplying import Supplier, can_supply
 from torchdali._loader.state.sampling import Order
 from torchdali._loader.state.streams import Filler, Place, ResumableDataset
 from torchdali._tracing.collating import TracingCollate
@@ -135,11 +137,16 @@ class Relay:
 
     def hooked(self) -> contextlib.AbstractContextManager[None]:
         """For a loader without workers, whose dataset runs in the caller."""
-        return self._watching() if self._disk_cache is None else self._watching_with_cache()
+        is_plain = self._disk_cache is None and not isinstance(self._indices, Supplier)
+        return self._watching() if is_plain else self._watching_with_bytes()
+
+    def end_epoch(self, order: Order) -> None:
+        if order is self._order and isinstance(self._indices, Supplier):
+            self._indices.close()
 
     @contextlib.contextmanager
-    def _watching_with_cache(self) -> Iterator[None]:
-        with using_cache(self._disk_cache), self._watching():
+    def _watching_with_bytes(self) -> Iterator[None]:
+        with using_cache(self._disk_cache), receiving(), self._watching():
             yield
 
     def _watching(self) -> contextlib.AbstractContextManager[None]:
@@ -200,6 +207,8 @@ class Relay:
             start_worker = ShowUsersDataset(start_worker)
             if self._on_error == "replace" and not drawable and indices is not None:
                 indices = bad_samples.requests(indices, order.behind, batched, loader.num_workers)
+        if indices is not None and is_torchs and can_supply(loader):
+            indices = Supplier(loader, indices, order.progress, self._disk_cache)
         if indices is not None:
             self._order, self._indices = order, indices
             changes["batch_sampler" if batched else "sampler"] = self

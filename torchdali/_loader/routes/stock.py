@@ -73,6 +73,7 @@ class StockEpoch:
     def close(self) -> None:
         if hasattr(self.iterator, "_shutdown_workers"):
             self.iterator._shutdown_workers()
+        self.relay.end_epoch(self.order)
 
     def state_dict(self) -> dict[str, object]:
         """Returns the state of torchdata's iterator, as of the batches that were delivered."""
@@ -84,6 +85,7 @@ class StockEpoch:
                 pass
         except StopIteration:
             self.order.progress.finished = True
+            self.relay.end_epoch(self.order)
             raise
         except Exception as error:
             if not is_timeout(error):  # That batch is still to come.

@@ -13,6 +13,8 @@ import torch
 from torch.utils import data
 from torch.utils.data import DataLoader
 
+from torchdali._datasets.sampler import BlockSampler
+
 _MOST_PARTS = 64
 _DEEPEST_PART = 4
 _NOT_PARTS = (type, ModuleType, FunctionType, MethodType, DataLoader, torch.nn.Module, torch.Tensor)
@@ -24,6 +26,7 @@ _DRAW_AT_THE_START = (
     data.SubsetRandomSampler,
     data.WeightedRandomSampler,
     data.DistributedSampler,
+    BlockSampler,
     list,
     tuple,
     range,
@@ -62,7 +65,7 @@ class Samplers(NamedTuple):
         return found
 
     def draw_only_at_the_start(self) -> bool:
-        """Whether all are torch's own, and depend on nothing that changes within an epoch."""
+        """Whether all are torch's or ours, and depend on nothing that changes within an epoch."""
         return all(map(_draws_only_at_the_start, self.chain))
 
 
