@@ -1,4 +1,5 @@
-// All that reads TFRecord, RecordIO and tar files. An input is a Choices, an index, and the file.
+// All that reads TFRecord, RecordIO and tar files, and Snappy's streams. An input is a Choices, an
+// index, and the file.
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -7,7 +8,9 @@
 
 #include "expect.h"
 #include "records/crc32c.h"
+#include "records/pieces.h"
 #include "records/reading.h"
+#include "records/snappy.h"
 #include "records/tar.h"
 
 namespace torchdali::records {
@@ -89,6 +92,54 @@ std::vector<Extent> walk(RecordFormat format, FileSet& files, int64_t size, size
   return extents;
 }
 
+// As Python walks a remote file: each window starts where the last walk stopped.
+std::vector<Extent> walk_in_windows(RecordFormat format, Bytes file, size_t step) {
+  std::vector<Extent> extents;
+  for (size_t place = 0, size = step; place < file.size();) {
+    const Bytes part = file.subspan(place, std::min(size, file.size() - place));
+    Listing listing;
+    listing.place = place;
+    const Failure failure =
+        walk_window(format, std::vector(part.begin(), part.end()), file.size(), SIZE_MAX, listing);
+    check_members(listing);
+    extents.insert(extents.end(), listing.extents.begin(), listing.extents.end());
+    if (!failure.problem.empty()) break;
+    const bool has_moved = size_t(listing.place) > place;
+    expect(has_moved || part.size() < file.size() - place, "all of the rest is enough");
+    size = has_moved ? step : 2 * size;
+    place = listing.place;
+  }
+  return extents;
+}
+
+// Empty after a failure.
+std::vector<uint8_t> piece_in(Bytes file, Framing framing, Extent record, Extent wanted) {
+  const Bytes bytes = file.subspan(record.offset, record.size);
+  std::vector<uint8_t> copy(bytes.begin(), bytes.end()), result(wanted.size);
+  const auto address = reinterpret_cast<int64_t>(copy.data());
+  const Piece piece{int64_t(framing), 0, record.size, wanted.offset, wanted.size, 0, 0, address};
+  FileSet files;
+  if (!is_valid(piece) || !read_piece("", piece, files, result).problem.empty()) result.clear();
+  return result;
+}
+
+void check_snappy(Bytes stream, size_t size) {
+  std::vector<uint8_t> result(size);
+  std::vector<SnappyElement> elements;
+  if (!attempt([&] { elements = unpack_snappy(stream, result); }).problem.empty()) return;
+  int64_t needed = size;
+  for (size_t left = elements.size(), tries = kMostRows; left-- > 0 && tries > 0;) {
+    const auto [packed, unpacked, source] = elements[left];
+    if ((needed = std::min(needed, source)) < unpacked) continue;
+    const Extent rest{packed, std::ssize(stream) - packed};
+    expect(
+        std::ranges::equal(piece_in(stream, Framing::kSnappy, rest, {0, int64_t(size) - unpacked}),
+                           Bytes(result).subspan(unpacked)),
+        "a stream can be taken up wherever nothing refers back");
+    --tries;
+  }
+}
+
 // With those checks against the file that torchdali/_readers makes.
 std::vector<Extent> indexed(RecordFormat format, Bytes index, int64_t size) {
   Listing listing;
@@ -140,15 +191,25 @@ void check(Choices choices, const std::vector<uint8_t>& index, std::vector<uint8
       parse_example(file, kFeatures);
     } catch (const Damage&) {
     }
+    if (!file.empty()) check_snappy(file, file[0]);
+    const auto framing = Framing(1 + choices.mends_checksums % (kCount<Framing> - 1));
+    piece_in(file, framing, {0, std::ssize(file)}, {choices.run_length, std::ssize(index)});
     return;
   }
   const RecordFormat format = RecordFormat(choices.format % 4);
   if (choices.mends_checksums && format == RecordFormat::kTfrecord) mend_tfrecord(file);
   if (choices.mends_checksums && format == RecordFormat::kWebdataset) mend_tar(file);
   FileSet& files = file_holding(file);
-  read(format, files,
-       index.empty() ? walk(format, files, file.size(), 1 + choices.run_length)
-                     : indexed(format, index, file.size()));
+  if (!index.empty()) return read(format, files, indexed(format, index, file.size()));
+  const std::vector<Extent> extents = walk(format, files, file.size(), 1 + choices.run_length);
+  read(format, files, extents);
+  expect(std::ranges::equal(std::as_bytes(std::span(extents)),
+                            std::as_bytes(std::span<const Extent>(
+                                walk_in_windows(format, file, 1 + 8 * choices.run_length)))),
+         "windows find the same records");
+  if (extents.empty() || format == RecordFormat::kWebdataset) return;
+  const auto framing = format == RecordFormat::kTfrecord ? Framing::kTfrecord : Framing::kRecordio;
+  piece_in(file, framing, extents[0], {0, choices.run_length});
 }
 
 }  // namespace

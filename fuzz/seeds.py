@@ -69,6 +69,8 @@ def records() -> Iterator[bytes]:
             if format == "tfrecord":
                 yield bytes([3, 0, 0, 0]) + first_example(file)
     yield bytes([3, 0, 0, 0]) + bytes(range(256)) * 13  # Long enough for the checksum's lanes.
+    # Snappy's literals, and its three kinds of copies.
+    yield bytes([3, 5, 2, 0, 20]) + b"\x0cabcd\x01\x04\x0e\x02\0\xf0\x03efgh\x0f\x01\0\0\0"
 
 
 def python() -> Iterator[bytes]:
