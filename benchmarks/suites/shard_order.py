@@ -1,0 +1,105 @@
+"""What a very long data set of shards costs a rank, and how well the block shuffle mixes.
+
+The long data set has {shards:,} links to one tar of {samples:,} small images, whose index is as
+wide as ImageNet's would be. The clock runs in a new process, from the dataset's construction to the
+first batch of a shuffled epoch with `shard="equal"`. Memory is the growth of the resident set,
+after all of the index has been touched; its shared part counts once for a node.
+
+Mixing is measured on 1,281,167 samples of 115 KB, stored sorted by their 1,000 classes, which is
+the worst case. The figure is the mean number of classes in 256 samples of one rank in eight. The
+shuffle buffer is WebDataset's usual one: 1,000 samples, over shuffled shards of 10,000.
+"""
+
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from torchvision import transforms
+
+from benchmarks.results import Row
+from benchmarks.run import Run, import_test_support
+from torchdali import DataLoader
+from torchdali._cli.bench.isolation import in_new_process
+from torchdali._datasets import indexing
+from torchdali._datasets.sampler import block_and_window
+from torchdali._io.block_order import BlockOrder
+from torchdali._io.stores.objects import stat
+from torchdali.datasets import ImageShards
+
+DEVICE = "cpu"
+SETTINGS = {"shards": 10_000, "samples": 10_000}
+JOBS = {"start": "A very long data set", "mixing": "Sorted classes"}
+_COUNT, _CLASSES, _SAMPLE_BYTES, _BATCH, _RANKS = 1_281_167, 1000, 115_000, 256, 8
+
+
+def write_links(folder: Path, shards: int, samples: int) -> None:
+    """The links share the one shard's index too, so that only the joining is left."""
+    os.environ["TORCHDALI_CACHE"] = str(folder / "cache")
+    writers = import_test_support("writers.shards")
+    images = [writers.image_file(0) + bytes(100_000 * (row == 0)) for row in range(samples)]
+    original = writers.write_shard("tar", folder / "original", images, np.arange(samples) % 1000)
+    columns = ImageShards(original, fields="cls")._index.columns
+    for number in range(shards):
+        (link := folder / f"{number:06}.tar").symlink_to(original)
+        parts = (indexing.path_of([stat(str(path))], columns, "part") for path in (original, link))
+        os.link(*parts)
+    ImageShards(folder / "*.tar", fields="cls")
+
+
+def resident_gb() -> np.ndarray:
+    """All of it, and its shared part."""
+    pages = Path("/proc/self/statm").read_text().split()[1:3]
+    return np.array(pages, float) * os.sysconf("SC_PAGE_SIZE") / 1e9
+
+
+def start(folder: Path, shuffle_bytes: int | None) -> Row:
+    os.environ["TORCHDALI_CACHE"] = str(folder / "cache")
+    transform = transforms.Compose([transforms.RandomResizedCrop(32), transforms.ToTensor()])
+    before, started, cpu = resident_gb(), time.perf_counter(), time.process_time()
+    dataset = ImageShards(folder / "*.tar", "jpg", "cls", transform, shuffle_bytes=shuffle_bytes)
+    batches = iter(DataLoader(dataset, _BATCH, True, shard="equal", device="cpu", route="compiled"))
+    next(batches)
+    seconds, cpu = time.perf_counter() - started, time.process_time() - cpu
+    dataset._index.cells_of(np.arange(0, len(dataset), 2000))  # A fault maps 64 KiB.
+    memory, shared = (resident_gb() - before).round(2).tolist()
+    return {
+        "samples_count": len(dataset),
+        "start_s": round(seconds, 2),
+        "processor_time_s": round(cpu, 2),
+        "memory_gb": memory,
+        "shared_gb": shared,
+        "settings": f"`shuffle_bytes={shuffle_bytes}`",
+    }
+
+
+def through_a_buffer(random: np.random.Generator) -> np.ndarray:
+    shards = random.permutation(_COUNT // 10_000)[::_RANKS]
+    arriving = (shards[:, None] * 10_000 + np.arange(10_000)).ravel().tolist()
+    buffer, given = arriving[:1000], []
+    for sample, place in zip(arriving[1000:], random.integers(1000, size=_COUNT), strict=False):
+        given.append(buffer[place])
+        buffer[place] = sample
+    return np.array(given)
+
+
+def mixing() -> list[Row]:
+    orders = {"Full shuffle": torch.randperm(_COUNT)[::_RANKS].numpy()}
+    for budget in 8192, 2048, 512, 128:
+        order = BlockOrder(_COUNT, *block_and_window(budget << 20, _SAMPLE_BYTES), seed=0)
+        orders[f"Blocks in {budget:,} MiB"] = np.concatenate(list(order.windows(0, _RANKS)))
+    orders["Shuffle buffer"] = through_a_buffer(np.random.default_rng(0))
+    rows: list[Row] = []
+    for name, order in orders.items():
+        batches = order[: len(order) // _BATCH * _BATCH].reshape(-1, _BATCH) * _CLASSES // _COUNT
+        classes = np.mean([len(np.unique(batch)) for batch in batches])
+        rows.append({"order": name, "classes_in_a_batch": round(float(classes))})
+    return rows
+
+
+def measure(run: Run, job: str) -> list[Row]:
+    if job == "mixing":
+        return mixing()
+    in_new_process(write_links, folder := run.folder(Path), *vars(run.settings).values())
+    return [in_new_process(start, folder, budget) for budget in (None, 1 << 28)]
