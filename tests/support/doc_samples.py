@@ -16,6 +16,7 @@ from support.oracles.loading import ROOT
 from support.writers.coco import write_coco
 from support.writers.images import encode, picture, write_folder
 from support.writers.records import write_tfrecord
+from support.writers.shards import write_shards
 from torchdali.data_node import DataNode
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -77,6 +78,8 @@ class Given(dict):
             "instances": lambda: write_coco(folder, 6)["annotations_file"],
             "anchors": lambda: [0, 0, 0.5, 0.5, 0, 0, 1, 1],
             "paths": lambda: [write_tfrecord(folder / "train.tfrecord", [record] * 4)[0]],
+            "urls": lambda: write_shards("tar", folder, [2, 2]),
+            "listing": lambda: io.StringIO("path,label\ncat.jpg,0\n"),
             "image_files": lambda: _volume(folder / "image.npy"),
             "mask_files": lambda: _volume(folder / "mask.npy"),
         }
