@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageFile
 
 from torchdali._io.sources import Source
+from torchdali._runtime.memory import keep_heap
 
 HasRoom = Callable[[int], bool]
 Pixels = NDArray[np.uint8]
@@ -128,6 +129,7 @@ def _run_child(channel: socket.socket) -> NoReturn:
         # With no copy of the parent's end, this one closes when the parent dies.
         os.closerange(3, channel.fileno())
         os.closerange(channel.fileno() + 1, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+        keep_heap()
         # A new thread has none of the caller's modes.
         thread = threading.Thread(target=_serve, args=(channel,))
         thread.start()

@@ -101,3 +101,8 @@ class StagingBuffers:
 
     def give_back(self, buffer: torch.Tensor) -> None:
         self._idle.append(buffer)
+
+
+def keep_heap() -> None:
+    """Freeing a large block makes glibc keep as much, so that a worker reuses the pages."""
+    bytes(31 << 20)

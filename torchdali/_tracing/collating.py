@@ -9,6 +9,7 @@ import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
 from torchdali._compat.modes import default_modes
+from torchdali._runtime.memory import keep_heap
 from torchdali._tracing.arrays.stand_in import living
 from torchdali._tracing.arrays.tracing import ArrayTracing
 from torchdali._tracing.clients import (
@@ -99,7 +100,7 @@ class TracingCollate:
         state.tracer = None
         if self._init_worker is not None:
             self._init_worker(worker)
-        _keep_heap()
+        keep_heap()
         self._start()
 
     def tracing(self) -> contextlib.AbstractContextManager[None]:
@@ -210,8 +211,3 @@ class TracingCollate:
         count = min(files, self._unclaimed_opens)
         self._unclaimed_opens -= count
         return count
-
-
-def _keep_heap() -> None:
-    """Freeing a large block makes glibc keep as much, so that each batch reuses the pages."""
-    bytes(31 << 20)
