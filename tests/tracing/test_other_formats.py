@@ -3,6 +3,7 @@
 import gc
 import io
 import random
+import zipfile
 import zlib
 
 import numpy as np
@@ -167,6 +168,47 @@ def test_later_changes_to_the_opened_image_do_not_reach_its_copy(tmp_path):
         return TRAIN(copy), TRAIN(opened)
 
     assert_traces_exactly(Files(written(tmp_path, [encode(IMAGE, "PNG")]), load), "cpu")
+
+
+@pytest.mark.parametrize("format", ["PNG", "TIFF"])
+def test_changes_in_place_need_no_pixels_back(format, tmp_path):
+    def load(path):
+        image = Image.open(path)
+        ImageOps.exif_transpose(image, in_place=True)
+        image.thumbnail((30, 30))
+        return TRAIN(image)
+
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    dataset = Files(written(tmp_path, [encode(IMAGE, format, exif=exif)]), load)
+    assert assert_traces_exactly(dataset, "cpu", may_force=True).forced == {}
+
+
+def test_members_of_a_zip_file(tmp_path, native_decodes):
+    with zipfile.ZipFile(archive := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as writer:
+        writer.writestr("png", encode(IMAGE, "PNG"))
+        writer.writestr("webp", encode(IMAGE, "WEBP"))
+
+    def load(name):
+        with zipfile.ZipFile(archive) as reader, reader.open(name) as member:
+            return TRAIN(open_rgb(member))
+
+    dataset = Files(tmp_path, load)
+    dataset.paths = ["png", "webp"]
+    assert assert_traces_exactly(dataset, "cpu").accelerated == len(native_decodes) == 2
+
+
+@pytest.mark.large
+def test_the_formats_public_files(sample_data, device):
+    def load(path):
+        try:
+            return TRAIN(open_rgb(path))
+        except Exception as error:
+            return str(type(error))
+
+    dataset = Files(sample_data / "nothing", load)
+    dataset.paths = sorted(map(str, (sample_data / "images" / "other").iterdir()))
+    assert assert_traces_exactly(dataset, device, True, collate_fn=list).accelerated >= 15
 
 
 def test_kept_images_become_real_without_a_complaint(tmp_path):

@@ -12,4 +12,4 @@ def check_pixel_limit(size: tuple[int, int]) -> None:
 
 def tile_like(tile: tuple[object, ...], *fields: object) -> tuple[object, ...]:
     """Newer versions have a class for tiles."""
-    return fields if type(tile) is tuple else type(tile)(*fields)
+    return fields if type(tile) is tuple else type(tile)(*fields)  # type: ignore[arg-type]

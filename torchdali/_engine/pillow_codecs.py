@@ -5,30 +5,39 @@ palette and depth. Whatever our codecs refuse or find damaged, Pillow decodes as
 """
 
 import contextlib
+import io
+import zipfile
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import Protocol
 
-from PIL import Image, PngImagePlugin
+from PIL import Image
+from PIL.PngImagePlugin import PngImageFile
 
 from torchdali._compat import pillow_names
 from torchdali._compat.user_patches import is_original
 from torchdali._runtime import codecs
 
+# Reading another stream a second time may be slow, as over a network.
+_LOCAL_STREAMS = io.BufferedReader, io.BytesIO, zipfile.ZipExtFile
 
-def _contents(image: Any) -> bytes:
+
+def _contents(image: Image.Image) -> bytes:
     """Empty if the file cannot be read. Pillow will say why."""
-    try:
-        position = image.fp.tell()
-        image.fp.seek(0)
-        data = bytes(image.fp.read())
-        image.fp.seek(position)
-    except (AttributeError, OSError, ValueError):
+    if not isinstance(stream := vars(image).get("fp"), _LOCAL_STREAMS):
         return b""
-    return data
+    try:
+        position = stream.tell()
+        stream.seek(0)
+        try:
+            return stream.read()
+        finally:
+            stream.seek(position)
+    except (OSError, ValueError, zipfile.BadZipFile):
+        return b""
 
 
-def _png_rows(image: Any) -> memoryview | None:
-    if type(image) is not PngImagePlugin.PngImageFile or len(image.tile) != 1:
+def _png_rows(image: PngImageFile) -> memoryview | None:
+    if len(image.tile) != 1:
         return None
     decoder, box, offset, _ = image.tile[0]
     is_replaced = "zip" in Image.DECODERS or not is_original(image.load_read, "load_read")
@@ -40,19 +49,24 @@ def _png_rows(image: Any) -> memoryview | None:
 
 
 @contextlib.contextmanager
-def supplying_png(image: Any) -> Iterator[bool]:
+def supplying_png(image: Image.Image) -> Iterator[bool]:
     """Inside, loading a PNG takes its rows from our codec. It yields whether that is so."""
-    if (rows := _png_rows(image)) is None:
+    if type(image) is not PngImageFile or (rows := _png_rows(image)) is None:
         yield False
         return
-    tile, pieces = image.tile[0], iter([rows])
-    image.tile = [pillow_names.tile_like(tile, "raw", *tile[1:3], (tile[3], 0, 1))]
-    image.load_read = lambda size: next(pieces, b"")
+    own, tile, pieces = vars(image), image.tile[0], iter([rows])
+    own["tile"] = [pillow_names.tile_like(tile, "raw", *tile[1:3], (tile[3], 0, 1))]
+    own["load_read"] = lambda size: next(pieces, b"")
     try:
         yield True
     finally:
-        del image.load_read
+        del own["load_read"]
         image.tile = [tile] if image.tile else []
+
+
+class _Frames(Protocol):
+    def get_next(self) -> tuple[bytes | memoryview, int] | None:
+        """A frame's pixels, and its time."""
 
 
 class Listener(Protocol):
@@ -66,19 +80,21 @@ class Listener(Protocol):
 class _WebpDecoder:
     """Stands in front of Pillow's, which fills and copies a canvas for each frame."""
 
-    def __init__(self, theirs: Any, data: bytes, size: tuple[int, int], listener: Listener) -> None:
+    def __init__(
+        self, theirs: _Frames, data: bytes, size: tuple[int, int], listener: Listener
+    ) -> None:
         self._theirs = theirs
         self._data = data
         self._size = size
         self._listener = listener
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(object.__getattribute__(self, "_theirs"), name)
 
-    def get_next(self) -> Any:
+    def get_next(self) -> tuple[bytes | memoryview, int] | None:
         if self._data and (pixels := codecs.decode(self._data, self._size)) is not None:
             self._listener.note_native()
-            return pixels.data, 0  # And its time.
+            return pixels.data, 0
         try:
             return self._theirs.get_next()
         except Exception as error:
@@ -89,7 +105,8 @@ class _WebpDecoder:
 def supply_webp(image: Image.Image, listener: Listener) -> None:
     """For an image that has just been opened. Our codec will decode it, if it can."""
     own = vars(image)
-    if type(theirs := own.get(pillow_names.WEBP_DECODER)).__name__ == "WebPAnimDecoder":
+    if type(own.get(pillow_names.WEBP_DECODER)).__name__ == "WebPAnimDecoder":
+        theirs = own[pillow_names.WEBP_DECODER]
         data = _contents(image)
         data = data if codecs.peek(data) == (*image.size, len(image.mode)) else b""
         own[pillow_names.WEBP_DECODER] = _WebpDecoder(theirs, data, image.size, listener)

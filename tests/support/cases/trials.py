@@ -66,6 +66,8 @@ def run_trial(folder, seed, mutants, settings, device, most_errors=None, format=
         trial = _Trial(device, most_errors)
         samples = trial.write_samples(folder, rng, mutants, format)
         side = samples[: max(int(len(samples) * SIDE_SHARE), BATCH_SIZE)]
+        # A PNG without its palette can fail an assertion of Pillow's, which counts as a bug.
+        side = [sample for sample in side if not isinstance(sample.error, AssertionError)]
         left, top, width, height = (rng.randrange(1, 48) for _ in range(4))
         box = left, top, left + width, top + height
         centre = transforms.CenterCrop((height, width))

@@ -74,7 +74,7 @@ def _paste(
     if mask is not None or isinstance(box, Image.Image):
         with because_of(with_arguments("Image.paste", mask=...)):
             return original(self, im, box, mask)
-    before = piece = blank or recording_of(self)
+    before = piece = recording_of(self) if is_deferred else blank
     after = None
     if before and not isinstance(im, Image.Image):
         place = combining.place_of(box, None)

@@ -12,6 +12,7 @@ from torchdali._program.types import PadMode
 from torchdali._tracing.hooks import patching
 from torchdali._tracing.hooks.patching import intercepts
 from torchdali._tracing.hooks.pillow import colours, geometry
+from torchdali._tracing.hooks.pillow.other_files import changing_in_place
 from torchdali._tracing.proxies.images import DeferredImage, derive, overwrite, recording_of
 from torchdali._tracing.proxies.recording import Size
 from torchdali._tracing.reasons import because_of, with_arguments
@@ -81,7 +82,8 @@ def _thumbnail(
             after = geometry.resize(before, *asked.resizing)
             if after and overwrite(self, before, after):
                 return
-    original(self, *args, **kwargs)
+    with changing_in_place(self):
+        original(self, *args, **kwargs)
 
 
 @intercepts("PIL.ImageOps", "autocontrast")
@@ -126,6 +128,9 @@ def _expand(original: Any, image: Any, border: Any = 0, fill: Any = 0) -> Any:
 
 @intercepts("PIL.ImageOps", "exif_transpose")
 def _exif_transpose(original: Any, image: Any, *, in_place: bool = False) -> Any:
+    if in_place and not isinstance(image, DeferredImage):
+        with changing_in_place(image):
+            return original(image, in_place=True)
     if not in_place or (recording := recording_of(image)) is None:
         return original(image, in_place=in_place)
     exif = image.getexif()

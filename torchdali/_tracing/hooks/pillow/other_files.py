@@ -5,9 +5,10 @@ the dataset loads them, by our codecs where those apply: an error arises where t
 it. What the dataset then does to RGB pixels is deferred. Other modes, as of masks, stay real.
 """
 
+import contextlib
 import functools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from PIL import Image, ImageFile
 
@@ -102,6 +103,18 @@ def note_opened(image: Image.Image, reason: str | None, tracer: Tracer) -> None:
 def _file_of(image: Image.Image, tracer: Tracer) -> OpenedFile | None:
     file = tracer.other_files.get(id(image))
     return file if file is not None and file.image() is image else None
+
+
+@contextlib.contextmanager
+def changing_in_place(image: Image.Image) -> Iterator[None]:
+    """Inside, nothing that is made from an opened image is deferred: it takes the pixels back."""
+    files = state.tracer.other_files if state.tracer else {}
+    file = files.pop(id(image), None)
+    try:
+        yield
+    finally:
+        if file is not None:
+            files[id(image)] = file
 
 
 @intercepts("PIL.ImageFile", "ImageFile.load", Purpose.WATCHING)

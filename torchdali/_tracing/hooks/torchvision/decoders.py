@@ -283,5 +283,5 @@ for _module, _takes in (
         _hook = functools.partial(_decode, tuple(set(_takes) - {list, tuple}))
         intercepts(_module, f"decode_{_format}", Purpose.WATCHING)(_hook)
     for _format in ("gif", "avif", "heic"):
-        _hook = functools.partial(_count_only, _format.upper())
-        intercepts(_module, f"decode_{_format}", Purpose.WATCHING)(_hook)
+        _counter = functools.partial(_count_only, _format.upper())
+        intercepts(_module, f"decode_{_format}", Purpose.WATCHING)(_counter)
