@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from support.writers.shards import write_shard
-from torch.utils.data import ConcatDataset, RandomSampler, Subset
+from torch.utils.data import ConcatDataset, RandomSampler, SequentialSampler, Subset
 
 import torchdali
 from torchdali._datasets import sampler
@@ -91,3 +91,13 @@ def test_the_loader_takes_it_only_where_it_must(path, monkeypatch):
         generator.manual_seed(1)
         assert type(loader.sampler) is BlockSampler
         assert list(loader.sampler) == first != second
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_trainers_know_it_for_one_of_torchs_samplers(shuffle, path):
+    """Lightning would otherwise run it on each rank, with each rank's own seed."""
+    loader = torchdali.DataLoader(ImageShards(path, shuffle_bytes=1 << 20), shuffle=shuffle)
+    assert isinstance(loader.sampler, RandomSampler if shuffle else SequentialSampler)
+    shares = [list(loader.sampler.share(0, rank, 3)) for rank in range(3)]
+    assert sorted(itertools.chain(*shares)) == list(range(600))
+    assert max(map(runs_in, shares)) < 30

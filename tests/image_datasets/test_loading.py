@@ -74,12 +74,18 @@ def test_torchs_workers_read_local_and_remote_data(tars, written, paths, server,
 
 @pytest.mark.parametrize(("workers", "on_error"), [(0, "raise"), (2, "replace")])
 def test_our_workers_are_handed_blocks(workers, on_error, tars, written, server, device):
-    class Own(ImageShards):
+    class Own(torch.utils.data.Dataset):
+        def __init__(self, shards):
+            self.shards = shards
+
+        def __len__(self):
+            return len(self.shards)
+
         def __getitem__(self, index):
-            return super().__getitem__(index)
+            return self.shards[index]
 
     urls = uploaded(server, written["tar"])
-    remote = Own(urls, "jpg", "cls", tars.transform, shuffle_bytes=1 << 20)
+    remote = Own(ImageShards(urls, "jpg", "cls", tars.transform, shuffle_bytes=1 << 20))
     dataset, local = (ConcatDataset([Subset(own, range(9)), own]) for own in (remote, tars))
     options = {"num_workers": workers, "persistent_workers": workers > 0, "on_error": on_error}
     loader = torchdali.DataLoader(dataset, 3, shuffle=True, device=device, **options)
@@ -323,5 +329,7 @@ def test_resuming(shuffle_bytes, shard, written, device):
 
 def test_an_order_that_scatters_reads_is_reported(written, evaluation):
     dataset = ImageShards(written["tar"], transform=evaluation, shuffle_bytes=1 << 16)
-    loader = torchdali.DataLoader(dataset, 4, sampler=RandomSampler(dataset))
+    loader = torchdali.DataLoader(dataset, 4, sampler=RandomSampler(dataset, num_samples=10_000))
+    with pytest.warns(UserWarning, match="shuffle= and shard="):
+        iter(loader)
     assert "with RandomSampler, each sample may take a request" in loader.report().notes[0]

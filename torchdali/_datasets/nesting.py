@@ -1,25 +1,50 @@
-"""Finds the shards inside Subsets and ConcatDatasets."""
+"""Finds the shards inside Subsets, ConcatDatasets and users' wrappers.
+
+What it finds decides only the order and what is read ahead, so a wrong guess costs only time.
+"""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from torch.utils.data import ConcatDataset, Subset
+from torch.utils.data import ConcatDataset, Dataset, IterableDataset, Subset
 
 from torchdali._datasets.image_shards import ImageShards
 
 _Numbers = NDArray[np.int64]
+_DEEPEST = 8  # A wrapper may refer to itself.
 
 
-def shards_in(dataset: object) -> list[ImageShards]:
+def shards_in(dataset: object, depth: int = _DEEPEST) -> list[ImageShards]:
     """Subclasses count too. They may have skipped their base's constructor."""
+    if isinstance(dataset, ImageShards):
+        return [dataset]
     if isinstance(dataset, Subset):
-        return shards_in(getattr(dataset, "dataset", None))
-    if isinstance(dataset, ConcatDataset):
-        return [shards for part in getattr(dataset, "datasets", ()) for shards in shards_in(part)]
-    return [dataset] if isinstance(dataset, ImageShards) else []
+        parts = [getattr(dataset, "dataset", None)]
+    elif isinstance(dataset, ConcatDataset):
+        parts = list(getattr(dataset, "datasets", ()))
+    else:
+        parts = [inner] if (inner := _only_dataset_in(dataset)) is not None else []
+    found = [shards for part in parts if depth for shards in shards_in(part, depth - 1)]
+    return found if found and (_is_torchs(dataset) or _wraps(dataset, parts[0])) else []
+
+
+def _only_dataset_in(dataset: object) -> Any:
+    attributes = getattr(dataset, "__dict__", {}).values()
+    inner = [value for value in attributes if issubclass(type(value), Dataset)]
+    return inner[0] if len(inner) == 1 else None
+
+
+def _is_torchs(dataset: object) -> bool:
+    return isinstance(dataset, (Subset, ConcatDataset))
+
+
+def _wraps(dataset: object, inner: Any) -> bool:
+    """One of the same length is taken to pass its indices on."""
+    is_map = isinstance(dataset, Sized) and not isinstance(dataset, IterableDataset)
+    return is_map and len(dataset) == len(inner)  # type: ignore[arg-type]
 
 
 def is_read_in_blocks(dataset: object) -> bool:
@@ -28,7 +53,7 @@ def is_read_in_blocks(dataset: object) -> bool:
 
 def samples_of_shards(dataset: Any, indices: _Numbers) -> Iterator[tuple[ImageShards, _Numbers]]:
     """The samples that these indices stand for, unless a subclass has other ideas."""
-    if isinstance(dataset, ImageShards) and len(indices):
+    if isinstance(dataset, ImageShards):
         yield dataset, indices
     elif isinstance(dataset, Subset):
         chosen = np.array(list(map(dataset.indices.__getitem__, indices.tolist())), np.int64)
@@ -39,6 +64,8 @@ def samples_of_shards(dataset: Any, indices: _Numbers) -> Iterator[tuple[ImageSh
         for part in np.unique(parts).tolist():
             own = indices[parts == part] - starts[part]
             yield from samples_of_shards(dataset.datasets[part], own)
+    elif shards_in(dataset):
+        yield from samples_of_shards(_only_dataset_in(dataset), indices)
 
 
 def places_in_storage(dataset: Any) -> _Numbers | None:
@@ -57,4 +84,6 @@ def places_in_storage(dataset: Any) -> _Numbers | None:
                     for own, (start, end) in zip(parts, ends, strict=True)
                 ]
             )
+    elif not isinstance(dataset, ImageShards) and shards_in(dataset):
+        places = places_in_storage(_only_dataset_in(dataset))
     return places if places is not None and len(places) == len(dataset) else None

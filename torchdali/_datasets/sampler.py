@@ -3,12 +3,12 @@
 import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence, Sized
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.utils.data import Sampler
+from torch.utils.data import RandomSampler, Sampler, SequentialSampler
 
 from torchdali._datasets.nesting import is_read_in_blocks, places_in_storage, shards_in
 from torchdali._io import block_order
@@ -23,50 +23,29 @@ _WINDOWS_IN_BUDGET = 3
 _WINDOW_OF_FULL_SHUFFLE = 1 << 14
 
 
-class BlockSampler(Sampler[int]):
-    """Shuffles :class:`ImageShards` so that they can be read in large blocks.
+class _InBlocks(Sampler[int]):
+    """Each subclass is also one of torch's samplers. A trainer that deals samples to ranks knows
+    those; any other it would run on each rank, whose seeds may differ."""
 
-    torchdali's loader uses it by itself for remote shards, for those with ``shuffle_bytes``, and
-    for more than ten million samples. Local shards without ``shuffle_bytes`` are shuffled fully.
-    It takes no memory for each sample.
-
-    Args:
-        data_source: :class:`ImageShards`, or a ``Subset`` or a ``ConcatDataset`` of some.
-        shuffle: Otherwise the samples come in their order, and ranks take turns at long runs.
-        generator: Gives each epoch's seed. By default: torch's global one.
-    """
-
-    __module__ = "torchdali.datasets"
-
-    def __init__(
-        self, data_source: Sized, shuffle: bool = True, generator: torch.Generator | None = None
-    ) -> None:
-        if not shards_in(data_source):
-            raise TypeError(f"BlockSampler needs ImageShards, got {type(data_source).__name__}")
-        self.data_source, self.shuffle, self.generator = data_source, shuffle, generator
+    data_source: Sized
+    _shuffles: ClassVar[bool]
 
     def __len__(self) -> int:
         return len(self.data_source)
-
-    def __iter__(self) -> Iterator[int]:
-        seed = torch.zeros((), dtype=torch.int64, device="cpu")
-        if self.shuffle:
-            seed.random_(generator=self.generator)
-        yield from self.share(int(seed), 0, 1)
 
     @property
     def fingerprint(self) -> tuple[int, ...]:
         """All that the order depends on, besides the arguments of `share`."""
         order = self._order()
-        return block_order.VERSION, order.count, order.block, order.window, int(self.shuffle)
+        return block_order.VERSION, order.count, order.block, order.window, int(self._shuffles)
 
     def share(
         self, seed: int, rank: int, world_size: int, history: Sequence[tuple[int, int]] = ()
     ) -> "_Share":
         """One rank's part of an epoch, for the loader's `shard`. `history` has the world sizes
         that the epoch had before, each with the number of samples that were taken then."""
-        order = dataclasses.replace(self._order(), seed=seed if self.shuffle else None)
-        places = places_in_storage(self.data_source) if self.shuffle and order.block > 1 else None
+        order = dataclasses.replace(self._order(), seed=seed if self._shuffles else None)
+        places = places_in_storage(self.data_source) if self._shuffles and order.block > 1 else None
         indices = None if places is None else places.argsort(kind="stable")
         return _Share(order, rank, world_size, tuple(history), indices)
 
@@ -79,6 +58,37 @@ class BlockSampler(Sampler[int]):
         size = sum(shards._index.sample_bytes * len(shards) for shards in found) / stored
         size *= min(max(stored / max(len(self), 1), 1), 2)  # A subset's gaps are read too.
         return BlockOrder(len(self), *block_and_window(min(budgets), size), None)
+
+
+class BlockSampler(_InBlocks, RandomSampler):
+    """Shuffles :class:`ImageShards` so that they can be read in large blocks.
+
+    It is what ``shuffle=True`` means to torchdali's loader for remote shards, for those with
+    ``shuffle_bytes``, and for more than ten million samples. Local shards without ``shuffle_bytes``
+    are shuffled fully. It takes no memory for each sample.
+
+    Args:
+        data_source: :class:`ImageShards`, or a dataset that is made of some.
+        generator: Gives each epoch's seed. By default: torch's global one.
+    """
+
+    __module__ = "torchdali.datasets"
+    _shuffles = True
+
+    def __init__(self, data_source: Sized, generator: torch.Generator | None = None) -> None:
+        if not shards_in(data_source):
+            raise TypeError(f"BlockSampler needs ImageShards, got {type(data_source).__name__}")
+        RandomSampler.__init__(self, data_source, generator=generator)
+
+    def __iter__(self) -> Iterator[int]:
+        seed = torch.empty((), dtype=torch.int64, device="cpu").random_(generator=self.generator)
+        yield from self.share(int(seed), 0, 1)
+
+
+class SequentialBlockSampler(_InBlocks, SequentialSampler):
+    """The samples come in their order, and ranks take turns at whole windows."""
+
+    _shuffles = False
 
 
 def block_and_window(budget: int, sample_bytes: float) -> tuple[int, int]:
@@ -108,6 +118,11 @@ class _Share:
         return itertools.chain.from_iterable(window.tolist() for window in windows)
 
 
-def needs_block_sampler(dataset: Any) -> bool:
+def block_sampler_for(
+    dataset: Any, shuffle: bool | None, generator: torch.Generator | None
+) -> Sampler[int] | None:
+    """None if torch's own sampler will do."""
     is_long = bool(shards_in(dataset)) and len(dataset) > MOST_LISTED_SAMPLES
-    return is_long or is_read_in_blocks(dataset)
+    if not (is_long or is_read_in_blocks(dataset)):
+        return None
+    return BlockSampler(dataset, generator) if shuffle else SequentialBlockSampler(dataset)

@@ -8,7 +8,7 @@ import torch
 import torch.utils.data
 
 from torchdali._compat import lightning
-from torchdali._datasets.sampler import BlockSampler, needs_block_sampler
+from torchdali._datasets.sampler import block_sampler_for
 from torchdali._engine.devices import DeviceLike, choose_device
 from torchdali._io.caching import FileCache
 from torchdali._io.stores.messages import DiskCache
@@ -30,7 +30,13 @@ from torchdali._loader.routes.caching import (
     cache_for_epoch,
     disk_cache_for_epoch,
 )
-from torchdali._loader.routes.choosing import Choice, check_choice, choose_route, write_report
+from torchdali._loader.routes.choosing import (
+    Choice,
+    check_choice,
+    choose_route,
+    warn_of_scattered_reads,
+    write_report,
+)
 from torchdali._loader.routes.compiled import CompiledEpoch
 from torchdali._loader.routes.recipes import Delivery, RecipeWriter
 from torchdali._loader.routes.relay import Relay
@@ -150,8 +156,9 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         trace_arrays: bool = False,
         exact: bool = False,
     ) -> None:
-        if sampler is None and batch_sampler is None and needs_block_sampler(dataset):
-            sampler, shuffle = BlockSampler(dataset, bool(shuffle), generator), None  # type: ignore[arg-type]
+        if sampler is None and batch_sampler is None:
+            sampler = block_sampler_for(dataset, shuffle, generator)
+            shuffle = shuffle if sampler is None else None
         super().__init__(
             dataset,
             batch_size=batch_size,
@@ -328,6 +335,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         if (options.route, choice.route) == ("auto", "stock") and not self._stats.has_warned:
             self._stats.has_warned = True
             warn(f"torchdali cannot accelerate this loader, and uses torch's: {choice.obstacle}")
+        warn_of_scattered_reads(self, choice.route)
         self._choice = choice._replace(compiled=None)
         self._disk_cache = disk_cache_for_epoch(
             options.cache, options.cache_bytes, options.cache_dir, self._disk_cache

@@ -16,9 +16,11 @@ from torchdali._loader.options import Options
 from torchdali._loader.report import LoaderStats, Report, Route
 from torchdali._loader.routes.caching import reads_through_stores, use_of
 from torchdali._loader.routes.supplying import can_supply
-from torchdali._loader.state.samplers import samplers_of
+from torchdali._loader.state.samplers import length_of, samplers_of
+from torchdali._loader.warning import warn
 from torchdali._tracing.reasons import advice
 
+_MANY_REQUESTS = 10_000  # In an epoch.
 _UNUSED_IMAGES = "the dataset opens images, but no batch holds a tensor that was made from one"
 
 
@@ -73,6 +75,12 @@ def check_choice(dataset: object, options: Options, choice: Choice) -> None:
         )
 
 
+def warn_of_scattered_reads(loader: DataLoader[Any], route: Route) -> None:
+    for note in _notes_on_blocks(loader, route):
+        if (length_of(samplers_of(loader)[-1]) or _MANY_REQUESTS) >= _MANY_REQUESTS:
+            warn(note)
+
+
 def _notes_on_blocks(loader: DataLoader[Any], route: Route) -> list[str]:
     if not is_read_in_blocks(loader.dataset):
         return []
@@ -80,7 +88,8 @@ def _notes_on_blocks(loader: DataLoader[Any], route: Route) -> list[str]:
     if not isinstance(sampler, (BlockSampler, SequentialSampler)):
         return [
             f"with {type(sampler).__name__}, each sample may take a request; to read the shards in "
-            "blocks, pass shuffle= and shard= in its place"
+            "blocks, pass shuffle= and shard= in its place (and to Lightning's Trainer, "
+            "use_distributed_sampler=False)"
         ]
     if route != "compiled" and not can_supply(loader):
         return [

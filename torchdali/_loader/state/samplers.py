@@ -13,7 +13,7 @@ import torch
 from torch.utils import data
 from torch.utils.data import DataLoader
 
-from torchdali._datasets.sampler import BlockSampler
+from torchdali._datasets.sampler import BlockSampler, SequentialBlockSampler
 
 _MOST_PARTS = 64
 _DEEPEST_PART = 4
@@ -27,6 +27,7 @@ _DRAW_AT_THE_START = (
     data.WeightedRandomSampler,
     data.DistributedSampler,
     BlockSampler,
+    SequentialBlockSampler,
     list,
     tuple,
     range,
