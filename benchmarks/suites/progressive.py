@@ -8,24 +8,20 @@ setting of the shared mode at a time. A model's share is of its rate on a consta
 import dataclasses
 import gc
 import itertools
-import os
-import tempfile
-from pathlib import Path
 
 import torch
 import torchvision
-from PIL import Image
 
 from benchmarks.contenders import trying
-from benchmarks.photo_sets import copy_images, web_mix
 from benchmarks.results import Row
 from benchmarks.run import Run
+from benchmarks.suites.formats import files_of
 from benchmarks.suites.training import images_per_second
 from torchdali._cli.bench.contenders import DALI, TORCHDALI
 from torchdali._cli.bench.isolation import in_new_process
-from torchdali._cli.bench.measure import measure_once
+from torchdali._cli.bench.measure import hold_to_cores, measure_once
 from torchdali._cli.bench.pixels import check_pixels
-from torchdali._cli.bench.workload import Workload, find_images
+from torchdali._cli.bench.workload import Workload
 from torchdali._engine.context import Context
 from torchdali._engine.devices import usable_cores
 from torchdali._engine.sharing import Sharing
@@ -44,13 +40,6 @@ SWEEP = [
 ]
 
 
-def all_progressive(target: Path, folder: Path, copies: int) -> None:
-    with tempfile.TemporaryDirectory() as saved:
-        for number, file in enumerate(find_images(folder)):
-            Image.open(file).save(f"{saved}/{number}.jpg", progressive=True, quality="keep")
-        copy_images(target, Path(saved), copies)
-
-
 def check_gpu_pixels(workload: Workload) -> str:
     Context.sharing = Sharing("gpu", most_cost=1 << 30)
     return check_pixels(workload)
@@ -62,8 +51,7 @@ def columns(sharing: Sharing) -> Row:
 
 
 def time_loading(workload: Workload, sharings: list[Sharing], cores: int) -> list[Row]:
-    for thread in os.listdir("/proc/self/task"):
-        os.sched_setaffinity(int(thread), sorted(os.sched_getaffinity(0))[:cores])
+    hold_to_cores(cores)
     print(check_gpu_pixels(dataclasses.replace(workload, folder=workload.folder / "0")))
     rows = []
     for Context.sharing in sharings:
@@ -93,7 +81,7 @@ def time_training(workload: Workload, cores: int) -> list[Row]:
 
 
 def measure(run: Run, job: str) -> list[Row]:
-    files = run.copies(web_mix if job == "web-mix" else all_progressive)
+    files = files_of(run, job if job == "web-mix" else "progressive")
     workload = run.workload(files, beyond_any_rate=100_000)
     cores = min(2 if job == "two-cores" else 16, usable_cores())
     if job == "resnet50":

@@ -38,7 +38,9 @@ def decode_batches(batches, sharing, monkeypatch, queued=None):
     waiting, expected = list(batches), {file: pillow_pixels(file) for file in set().union(*batches)}
     for files in batches:
         while waiting and len(engine) != queued:
-            sources = [InMemory(np.frombuffer(file, np.uint8), "a file") for file in waiting.pop(0)]
+            sources = [
+                InMemory(np.frombuffer(file, np.uint8), str(len(file))) for file in waiting.pop(0)
+            ]
             engine.add(
                 Recipe(sources, programs, programs.rows([0] * len(sources)), SeparateBytes())
             )
@@ -81,7 +83,8 @@ def test_a_batch_of_every_kind(indexed, monkeypatch, sent_to_pillow):
     runs_out = SMALL[:-12] + SMALL[-2:]
     files = [SMALL, sequential, runs_out, png, LARGE, gif, SMALL]
     decode_batches([files, [runs_out], files], Sharing("gpu"), monkeypatch)
-    assert sorted(indexed) == [0, 1, 2] and len(sent_to_pillow) == 5
+    assert sorted(indexed) == [0, 1, 2]
+    assert set(sent_to_pillow) == {str(len(runs_out)), str(len(gif))}
 
 
 @pytest.mark.parametrize(("batch_size", "depth"), [(32, 16), (256, 8), (4096, 5)])

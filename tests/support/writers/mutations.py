@@ -58,7 +58,7 @@ def _progressive_by_pillow(size, seed):
     write = functools.partial(encode, progressive=True)
     return [
         write(image, quality=90, subsampling=2),
-        write(image, quality=100, subsampling=0),
+        write(image, quality=96, subsampling=0),
         write(image, quality=40, subsampling=1, restart_marker_blocks=5),
         write(image.convert("L"), quality=85, restart_marker_rows=1),
         write(image, quality=5, exif=_exif(1 + seed % 8, "<")),  # Long runs of empty blocks.

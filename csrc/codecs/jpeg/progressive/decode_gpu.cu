@@ -7,8 +7,11 @@ namespace torchdali::jpeg {
 // The longest chains, those of the first component, start first.
 __global__ void __launch_bounds__(kWarpSize) chain_kernel(const IndexTask* __restrict__ tasks) {
   __shared__ ChainMemory memory;
+  // A zero that the compiler cannot see, so that it keeps the memory's address in a register. For
+  // Hopper it would read a special register before each lookup.
+  const int zero = __shfl_sync(~0u, threadIdx.x, 0);
   Warp warp;
-  index_chain(warp, tasks[blockIdx.x], blockIdx.y, memory);
+  index_chain(warp, tasks[blockIdx.x], blockIdx.y, (&memory)[zero]);
 }
 
 __global__ void __launch_bounds__(kBlocksPerTile)

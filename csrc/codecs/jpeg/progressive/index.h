@@ -127,8 +127,8 @@ TD_PORTABLE bool index_dc_scan(Warp& warp, const IndexTask& task, const Scan& sc
       return true;
     }
     const int place = memory.places[lane];
-    const Step step =
-        step_at<kDcLookupBits>(memory.steps + place * kSize, scan.codes[place], window);
+    const Step entry = memory.steps[place * kSize + (window >> (32 - kDcLookupBits))];
+    const Step step = complete_step<kDcLookupBits>(entry, scan.codes[place], window);
     walk.reader.skip(step_bits(step));
     const int dc = walk.predictors.add(place, step_value(step, window)) * (1 << low_bit);
     memory.dc[lane] = dc;
@@ -139,48 +139,67 @@ TD_PORTABLE bool index_dc_scan(Warp& warp, const IndexTask& task, const Scan& sc
   });
 }
 
-// These two pass one block, and say which of its coefficients the scan begins. They check the block
-// only at its end, which keeps branches out of the chain.
+// These two pass one block, and say which of its coefficients the scan begins. A branch costs a
+// lone thread as much as a lookup, so the usual symbols have an inner loop with only one.
 TD_PORTABLE bool pass_first_bits(const AcScan& scan, IntervalWalk& walk, uint64_t& found) {
-  int zigzag = scan.first - 1, widest = 0;
-  while (walk.ended_blocks == 0 && zigzag < scan.last) {
-    const Step step = scan.step(walk.reader);
+  BitReader& reader = walk.reader;
+  for (int zigzag = scan.first - 1; walk.ended_blocks == 0;) {
+    for (Step step; step = scan.usual_step(reader), zigzag + step_advance(step) <= scan.last;) {
+      reader.skip(step_bits(step));
+      zigzag += step_advance(step);
+      found |= uint64_t{1} << zigzag;
+    }
+    if (zigzag == scan.last) return true;
+    const Step step = scan.step(reader);
     if (ends_band(step)) {
-      walk.ended_blocks = read_ended_blocks(step, walk.reader);
+      walk.ended_blocks = read_ended_blocks(step, reader);
       break;
     }
-    walk.reader.skip(step_bits(step));
     zigzag += step_advance(step);
-    widest = greater(widest, step_size(step));
-    found |= uint64_t(step_size(step) != 0) << (zigzag & 63);
+    if (zigzag > scan.last || step_size(step) > scan.widest) return false;
+    reader.skip(step_bits(step));
+    found |= uint64_t(step_size(step) != 0) << zigzag;
   }
-  walk.ended_blocks -= walk.ended_blocks > 0;
-  return zigzag <= scan.last && widest + scan.low_bit < 16;
+  --walk.ended_blocks;
+  return true;
 }
 
 TD_PORTABLE bool pass_refinements(const AcScan& scan, const Zeros& zeros, IntervalWalk& walk,
                                   uint64_t& found) {
+  // The zero at which a step arrives, the other coefficients before it, and the bits to there.
+  struct Arrival {
+    int zero, others, bits;
+  };
+  BitReader& reader = walk.reader;
   const int count = zeros.count;
-  int zigzag = scan.first - 1, zero = -1, corrected = 0, widest = 0;
-  while (walk.ended_blocks == 0 && zigzag < scan.last) {
-    const Step step = scan.step(walk.reader);
+  Arrival at{-1, 0, 0};
+  const auto after = [&](Step step) {
+    const int zero = lesser(at.zero + step_advance(step), count);
+    const int others = zeros.others_before[zero];
+    return Arrival{zero, others, step_bits(step) + others - at.others};
+  };
+  const auto zigzag = [&] { return scan.first + at.zero + at.others; };
+  while (walk.ended_blocks == 0) {
+    for (Arrival next;
+         next = after(scan.usual_step(reader)), (next.zero < count) & (next.bits < 32);) {
+      at = next;
+      reader.skip(at.bits);
+      found |= uint64_t{1} << zigzag();
+    }
+    if (zigzag() == scan.last) return true;
+    const Step step = scan.step(reader);
     if (ends_band(step)) {
-      walk.ended_blocks = read_ended_blocks(step, walk.reader);
+      walk.ended_blocks = read_ended_blocks(step, reader);
       break;
     }
-    zero = lesser(zero + step_advance(step), count);
-    const int others = zeros.others_before[zero];
-    walk.skip_far(step_bits(step) + others - corrected);
-    corrected = others;
-    zigzag = scan.first + zero + others;
-    widest = greater(widest, step_size(step));
-    found |= uint64_t(step_size(step) != 0) << (zigzag & 63);
+    at = after(step);
+    if (at.zero == count || step_size(step) > scan.widest) return false;
+    walk.skip_far(at.bits);
+    found |= uint64_t(step_size(step)) << zigzag();
   }
-  if (walk.ended_blocks > 0) {
-    --walk.ended_blocks;
-    walk.skip_far(zeros.others_before[count] - corrected);
-  }
-  return zigzag <= scan.last && widest <= 1;
+  --walk.ended_blocks;
+  walk.skip_far(zeros.others_before[count] - at.others);
+  return true;
 }
 
 TD_PORTABLE void list_zeros(const AcScan& scan, uint64_t nonzero, Zeros& zeros) {
@@ -201,8 +220,7 @@ TD_PORTABLE bool index_ac_scan(Warp& warp, const IndexTask& task, const Scan& sc
   const int across = scan.across;
   const bool refines = scan.refines;
   warp.each(kLookupSize, [&](int prefix) {
-    index.steps[ordinal * kLookupSize + prefix] = memory.steps[prefix] =
-        step_of_prefix<kLookupBits>(ac.code, prefix);
+    index.steps[ordinal * kLookupSize + prefix] = memory.steps[prefix] = ac.table_entry(prefix);
   });
 
   const auto prepare = [&](int block, int lane) {

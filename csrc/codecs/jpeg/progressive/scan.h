@@ -21,6 +21,8 @@ struct Scan {
   HuffmanCode codes[kMaxComponents];
 
   TD_PORTABLE bool is_dc() const { return first == 0; }
+  // The most bits of a value in the data. More would not fit a coefficient.
+  TD_PORTABLE int widest_value() const { return is_dc() ? 15 : refines ? 1 : 15 - low_bit; }
   // A bit for each of its coefficients.
   TD_PORTABLE uint64_t band() const { return ~uint64_t{0} << first & ~uint64_t{0} >> (63 - last); }
 };

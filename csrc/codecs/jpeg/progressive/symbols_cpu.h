@@ -27,7 +27,7 @@ class SymbolTable {
     code_ = &scan.codes[place];
     is_ac_ = !scan.is_dc();
     shift_ = is_ac_ ? scan.low_bit : 0;
-    widest_ = scan.refines ? 1 : 15 - shift_;
+    widest_ = scan.widest_value();
     int prefix = 0;
     for (int length = 1; length <= kPrefixBits; ++length) {
       while (prefix < code_->limit[length] >> (16 - kPrefixBits)) {
