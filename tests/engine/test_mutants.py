@@ -44,6 +44,12 @@ def test_mutants_of_other_formats(format, device, tmp_path):
     assert findings.counts["traced, whole", "raised by name"]
 
 
+def test_progressive_mutants(decoder, tmp_path):
+    findings = run_trial(tmp_path, 0, 60, "usual", decoder, most_errors=2, format="progressive")
+    assert findings.mismatches == []
+    assert findings.counts["compiled, crops", "Pillow's pixels"]
+
+
 @pytest.mark.parametrize("route", ["stock", "traced"])
 def test_a_file_that_fails_as_it_loads_is_skipped_by_name(route, tmp_path):
     paths = [tmp_path / "single.jpg", tmp_path / "multiple.jpg"]
