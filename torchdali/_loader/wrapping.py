@@ -190,7 +190,7 @@ def _prepare_for_ray(
     options = ours._options
     new = prepare(ours, add_dist_sampler and options.shard is None, False, *args, **kwargs)
     if new is not ours:
-        ours = DataLoader(**arguments_of(ours) | {"sampler": new.sampler}, **options.given())
+        ours = DataLoader(**arguments_of(ours) | {"sampler": new.sampler} | options.given())
     if move_to_device and options.device is None:
         ours._keywords = ours._keywords.replace(device=rebuilders.ray_device())
         if "device" in ours._shown and ours.device is None:

@@ -73,7 +73,8 @@ def _epoch_to_stored(latest: Progress) -> dict[str, object]:
 
 
 def _epoch_from_stored(stored: Mapping[str, Any]) -> Progress:
-    latest = Progress(**copy.deepcopy({**stored, "streams": None}))
+    fields = {name: value for name, value in stored.items() if name != "streams"}
+    latest = Progress(**copy.deepcopy(fields))
     latest.earlier = tuple(Stretch(*stretch) for stretch in latest.earlier)
     if stored.get("streams") is not None:
         latest.streams = Streams.from_stored(stored["streams"])

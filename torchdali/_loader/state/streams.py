@@ -154,7 +154,7 @@ class ResumableDataset(IterableDataset[object]):
 
     def place(self) -> Place | None:
         """Call it after each batch."""
-        return self._reader and self._reader.place()
+        return None if self._reader is None else self._reader.place()
 
 
 class _Reader:
