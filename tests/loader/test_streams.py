@@ -73,9 +73,9 @@ class Cursor:
         self.seen = state["seen"]
 
 
-def hugging_face():
+def hugging_face(count=19, shards=3):
     datasets = pytest.importorskip("datasets")
-    return datasets.Dataset.from_dict({"n": range(19)}).to_iterable_dataset(3)
+    return datasets.Dataset.from_dict({"n": range(count)}).to_iterable_dataset(shards)
 
 
 def numbers_in(batch):
@@ -166,6 +166,24 @@ def test_the_stored_epoch_goes_on_unless_a_later_one_is_set(epoch, left):
         resumed.dataset.set_epoch(epoch)
     rest = [n for batch in resumed for n in numbers_in(batch)]
     assert (len(rest), set(seen + rest)) == (left, set(range(19)))
+
+
+@pytest.mark.parametrize("workers", ["none", "persistent"])
+def test_a_shuffle_buffer_is_missed_with_a_warning(workers):
+    def build():
+        dataset = hugging_face(200, 4).shuffle(0, buffer_size=4).map(dict)
+        return DataLoader(dataset, 10, **WORKERS[workers], **PLAIN)
+
+    def numbers(batches):
+        return [number for batch in batches for number in numbers_in(batch)]
+
+    seen = numbers(itertools.islice(loader := build(), 3))
+    (resumed := build()).load_state_dict(loader.state_dict())
+    with pytest.warns(UserWarning, match="each worker's buffer holds 4"):
+        seen += numbers(resumed)
+    most = 4 * max(resumed.num_workers, 1)
+    assert 200 - len(set(seen)) <= most and len(seen) - len(set(seen)) <= most
+    assert sorted(numbers(resumed)) == list(range(200))
 
 
 @pytest.mark.parametrize("name", ["num_workers", "rank", "world size"])

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import torch
 from torch.utils.data import DataLoader, IterableDataset
 
+from torchdali._compat.streaming import shuffle_buffer_size
 from torchdali._loader.state import dealing, randomness, sampler_state, sharding
 from torchdali._loader.state.groups import Sharding
 from torchdali._loader.state.progress import NotedSampler, Progress, noting_changes
@@ -224,6 +225,11 @@ class Sampling:
         if streams.is_behind(loader.dataset):
             return None
         streams.set_epoch_of(loader.dataset)
+        if size := shuffle_buffer_size(loader.dataset):
+            warn(
+                "the resumed epoch may miss and repeat the samples that were being shuffled: each "
+                f"worker's buffer holds {size:,}, and Hugging Face leaves it out of the state"
+            )
         self._resumed_streams = streams
         progress = self.latest = dataclasses.replace(stored)
         generator = torch.Generator()

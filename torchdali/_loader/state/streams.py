@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from torchdali._compat.streaming import forget_loaded_state
+from torchdali._compat.streaming import using_loaded_state
 from torchdali._loader.state.plain_data import NotPlain, from_plain, to_plain
 
 # A larger state is taken less often, and a resume reads the samples since then again.
@@ -63,7 +63,7 @@ class Streams:
         places = {
             worker: place._replace(is_from_last_epoch=True)
             for worker, place in self.places.items()
-            if place.problem is None
+            if not place.problem
         }
         return Streams(self.workers, self.generator_state, places)
 
@@ -114,7 +114,7 @@ def _place_from_stored(stored: Mapping[str, Any]) -> Place:
     if not 0 <= operator.index(place.given_at_state) <= operator.index(place.given) < 2**63:
         raise ValueError(f"a worker cannot have given {place.given} samples")
     operator.index(place.worker), operator.index(place.dataset_epoch or 0)
-    if place.problem is not None:
+    if place.problem:
         return place._replace(state=None)
     return place._replace(state=pickle.dumps(dict(from_plain(stored["state"]))))  # type: ignore[call-overload]
 
@@ -183,14 +183,14 @@ class _Reader:
 
     def _first(self, start: Place) -> object:
         self._start = None
-        _discard(itertools.islice(self._samples, start.given - start.given_at_state))
         sample = _NOTHING
-        if start.is_from_last_epoch and not start.has_ended:
-            _discard(self._samples)  # At most what drop_last dropped.
-        else:
-            # After its end, a dataset either has nothing left, or has started over by itself.
-            sample = next(self._samples, _NOTHING)
-        forget_loaded_state(self._dataset)
+        with using_loaded_state(self._dataset):
+            _discard(itertools.islice(self._samples, start.given - start.given_at_state))
+            if start.is_from_last_epoch and not start.has_ended:
+                _discard(self._samples)  # At most what drop_last dropped.
+            else:
+                # After its end, a dataset either has nothing left, or has started over by itself.
+                sample = next(self._samples, _NOTHING)
         if sample is not _NOTHING:
             return sample
         if not start.is_from_last_epoch:
