@@ -118,7 +118,9 @@ def cases_of_rank(rank, store, folder):
     else:
         found["without rank 0"] = torch.cat(numbers(last_two, shuffle=True)).tolist()
     dist.barrier()
+    loader = shuffled(mesh["dp"])
     dist.destroy_process_group()
+    assert loader.report().route == "compiled"
     return found
 
 

@@ -24,7 +24,7 @@ _seeds_agreed = Counter[str]()
 @dataclass(frozen=True)
 class Sharding:
     mode: ShardMode
-    group: "dist.ProcessGroup | None" = None  # None stands for the whole job.
+    between: "_Ranks | None" = None  # None stands for the whole job.
 
     @classmethod
     def parse(cls, shard: object) -> "Sharding | None":
@@ -34,17 +34,21 @@ class Sharding:
             return cls(shard)  # type: ignore[arg-type]
         mode, group = shard if isinstance(shard, tuple) and len(shard) == 2 else ("equal", shard)
         if isinstance(group, DeviceMesh):
-            group = _group_of(group)
+            _check_mesh(group)
         if isinstance(group, int) and group == dist.GroupMember.NON_GROUP_MEMBER:
             raise ValueError(f"shard is a process group that rank {ranks.rank()} is not in")
-        if not (isinstance(mode, str) and mode in get_args(ShardMode)) or not isinstance(
-            group, dist.ProcessGroup
-        ):
+        is_mode = isinstance(mode, str) and mode in get_args(ShardMode)
+        if not is_mode or not isinstance(group, (dist.ProcessGroup, DeviceMesh)):
             raise ValueError(
                 "shard must be None, 'equal', 'exact', a process group, a dimension of a "
                 f"DeviceMesh, or a pair such as ('exact', group), got {shard!r}"
             )
         return cls(mode, group)  # type: ignore[arg-type]
+
+    @property
+    def group(self) -> "dist.ProcessGroup | None":
+        """Found on use, so that a loader still reports once its groups are destroyed."""
+        return self.between.get_group() if isinstance(self.between, DeviceMesh) else self.between
 
     @property
     def rank(self) -> int:
@@ -80,7 +84,7 @@ class Sharding:
         return seed
 
 
-def _group_of(mesh: DeviceMesh) -> "dist.ProcessGroup":
+def _check_mesh(mesh: DeviceMesh) -> None:
     if mesh.ndim != 1:
         raise ValueError(
             f"shard takes the data-parallel dimension of a DeviceMesh, such as mesh['dp'], but got "
@@ -88,4 +92,3 @@ def _group_of(mesh: DeviceMesh) -> "dist.ProcessGroup":
         )
     if mesh.get_coordinate() is None:
         raise ValueError(f"shard is a DeviceMesh that rank {ranks.rank()} is not in")
-    return mesh.get_group()
