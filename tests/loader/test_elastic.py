@@ -10,11 +10,13 @@ import torch
 import torchvision.transforms as v1
 from released import programs
 from support.oracles.loading import labels_of, numbered, through_a_file
-from support.writers.images import assert_identical
+from support.writers.images import assert_identical, encode, picture
+from support.writers.records import write_tar
 from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler
 
 from torchdali import DataLoader
 from torchdali._loader.state import ranks, sharding
+from torchdali.datasets import ImageShards
 
 pytestmark = pytest.mark.filterwarnings("error:.*(order|new epoch)")
 SMALL = v1.Compose([v1.CenterCrop(8), v1.ToTensor()])
@@ -169,6 +171,21 @@ def test_every_route(route, dealing, folder, device, job):
     second, states = job(build, 1, 3, states[1], steps=1)
     third, _ = job(build, 2, 4, states[0])
     assert sorted(in_turn(first) + in_turn(second) + in_turn(third)) == list(range(23))
+
+
+@pytest.mark.parametrize("route", ["compiled", "traced"])
+def test_shards_that_are_shuffled_by_block(route, job, tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHDALI_CACHE", str(tmp_path))
+    jpeg = encode(picture(32, 32))
+    members = [item for n in range(61) for item in ((f"{n}.jpg", jpeg), (f"{n}.cls", b"%d" % n))]
+    tar = write_tar(tmp_path / "a.tar", members)
+    data = ImageShards(tar, fields="cls", transform=SMALL, shuffle_bytes=1 << 17)
+
+    def build(batch_size, *_):
+        return DataLoader(data, batch_size, True, shard="exact", route=route, device="cpu")
+
+    state, seen = after_changes(job, build)
+    assert sorted(seen + in_turn(job(build, 2, 4, state)[0])) == list(range(61))
 
 
 def test_one_process_keeps_its_pixels_with_another_batch_size(folder, device):

@@ -291,9 +291,39 @@ def _states_of(loader):
         yield _as_json(loader.state_dict())
 
 
-def _loader_states(build, older=()):
+def _sharded_loader(batch_size=2):
+    return DataLoader(range(9), batch_size, shuffle=True, shard="exact", device="cpu")
+
+
+def _resized_states():
+    for batch_size in 1, 2:
+        next(iter(first := _sharded_loader(3)))
+        (loader := _sharded_loader(batch_size)).load_state_dict(first.state_dict())
+        next(iter(loader))
+        yield _as_json(loader.state_dict())
+
+
+class _Stream(torch.utils.data.IterableDataset):
+    """It works with any value of its own."""
+
+    given = 0
+
+    def __iter__(self):
+        while self.given in range(5):
+            self.given += 1
+            yield self.given
+        self.given = 0
+
+    def state_dict(self):
+        return self.given
+
+    def load_state_dict(self, state):
+        self.given = state if isinstance(state, int) else 0
+
+
+def _loader_states(build, others=tuple):
     def seeds(folder):
-        return (json.dumps(state).encode() for state in (*_states_of(build()), *older))
+        return (json.dumps(state).encode() for state in (*_states_of(build()), *others()))
 
     def use(path):
         state, loader = None, build()
@@ -324,6 +354,8 @@ PARSERS = {
         ("torchdali.Pipeline", "stored", "batch_size", "no outputs", "have the name"),
     ),
     "checkpoint": Parser(_checkpoint_seeds, _use_checkpoint, ("checkpoint",)),
-    "loader state": _loader_states(_loader, _version_1_states()),
+    "loader state": _loader_states(_loader, _version_1_states),
     "sampler state": _loader_states(_remembering_loader),
+    "resized state": _loader_states(_sharded_loader, _resized_states),
+    "stream state": _loader_states(lambda: DataLoader(_Stream(), 2, device="cpu")),
 }
