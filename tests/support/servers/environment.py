@@ -7,9 +7,9 @@ ACCESS_KEY, SECRET_KEY = "DUMMYACCESSKEY", "dummy-secret-key"
 _PREFIXES = "AWS_", "GOOGLE_", "GCE_", "AZURE_", "IDENTITY_", "TORCHDALI_STORE_"
 
 
-def environment_for(port):
+def environment_for(port, address="127.0.0.1"):
     """Even a client that has lost its keys asks no other host for them."""
-    host = f"127.0.0.1:{port}"
+    host = f"{address}:{port}"
     endpoint = f"http://{host}"
     return {
         "AWS_ACCESS_KEY_ID": ACCESS_KEY,
@@ -30,8 +30,8 @@ def environment_for(port):
         "AZURE_STORAGE_ACCOUNT_KEY": base64.b64encode(SECRET_KEY.encode()).decode(),
         "AZURE_STORAGE_ENDPOINT": endpoint,
         "AZURE_MSI_ENDPOINT": f"{endpoint}/metadata",
-        "NO_PROXY": "127.0.0.1",
-        "no_proxy": "127.0.0.1",
+        "NO_PROXY": address,
+        "no_proxy": address,
     }
 
 

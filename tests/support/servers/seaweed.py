@@ -24,11 +24,11 @@ def find_program():
 class Seaweed:
     """It has one bucket, named `bucket`. Writes wait for its warm-up, which takes 15 seconds."""
 
-    def __init__(self, port):
+    def __init__(self, port, address):
         import botocore.config
         import botocore.session
 
-        self.port, self.environment = port, environment_for(port)
+        self.port, self.environment = port, environment_for(port, address)
         self.client = botocore.session.Session().create_client(
             "s3",
             region_name="us-east-1",
@@ -52,7 +52,7 @@ class Seaweed:
 
 
 @contextlib.contextmanager
-def running(folder):
+def running(folder, address="127.0.0.1"):
     """Its default address is not loopback, so each of its servers is given one."""
     keys = {"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}
     identity = {"name": "tests", "credentials": [keys], "actions": ["Admin", "Read", "Write"]}
@@ -61,7 +61,7 @@ def running(folder):
     ports = dict(zip(names, _free_ports(len(names)), strict=True))
     command = [
         *(find_program(), "server", "-s3", "-dir=.", "-s3.config=s3.json"),
-        *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.peers=none"),
+        *(f"-ip={address}", f"-ip.bind={address}", "-master.telemetry=false", "-master.peers=none"),
         *("-s3.port.iceberg=0", "-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"),
         *("-master.volumeSizeLimitMB=256", "-volume.max=32", "-volume.minFreeSpace=0"),
         *(f"-{name}={port}" for name, port in ports.items()),
@@ -71,7 +71,7 @@ def running(folder):
         settings = dict.fromkeys(("HOME", "TMPDIR"), os.fspath(folder))
         process = subprocess.Popen(command, cwd=folder, env=settings, stdout=output, stderr=output)
     try:
-        server = Seaweed(ports["s3.port"])
+        server = Seaweed(ports["s3.port"], address)
         _wait_until_writable(server, process, log)
         yield server
     finally:
