@@ -1,14 +1,16 @@
 """The training job on other formats than sequential JPEG, beside DALI and the stock loader.
 
 The photos are saved again in each format, and a run lasts {seconds:g} seconds. The batch is
-{batch_size}, and an eighth of that for the two jobs with large images. Every loader has 16 threads
-or workers. "Own dataset" is a hand-written one, on the traced route. WebP is lossy, of quality 90.
-Its files repeat, as in a later epoch, except in the job that says otherwise. The pairs are mosaics
-of photos with palette masks, cropped to 768 pixels and flipped alike.
+{batch_size}, and an eighth of that for the two jobs with large images. Loaders with workers get a
+quarter of that batch, so that a round of the workers fits the run. Every loader has 16 threads or
+workers. "Own dataset" is a hand-written one, on the traced route. WebP is lossy, of quality 90. Its
+files repeat, as in a later epoch, except in the job that says otherwise. The pairs are mosaics of
+photos with palette masks, cropped to 768 pixels and flipped alike.
 """
 
 import dataclasses
 import functools
+import itertools
 from pathlib import Path
 
 from benchmarks import datasets_by_hand as by_hand
@@ -17,10 +19,10 @@ from benchmarks.contenders import TRACED, trying
 from benchmarks.photo_sets import web_mix
 from benchmarks.results import Row
 from benchmarks.run import ON_PHOTOS, Run
-from torchdali._cli.bench.contenders import DALI, STOCK, TORCHDALI, Contender
+from torchdali._cli.bench.contenders import DALI, STOCK, TORCHDALI
 from torchdali._cli.bench.pixels import check_first_batch
 
-SETTINGS = ON_PHOTOS | {"seconds": 2.0, "copies": 8}
+SETTINGS = ON_PHOTOS | {"seconds": 1.5, "copies": 8}
 JOBS = {
     "progressive": "Progressive JPEG",
     "web-mix": "Web mix: 20% progressive, 5% PNG",
@@ -60,24 +62,24 @@ def files_of(run: Run, job: str) -> Path:
 
 
 def measure(run: Run, job: str) -> list[Row]:
-    is_large = job in ("png-1024", "pairs")
-    batch_size = max(run.settings.batch_size // (8 if is_large else 1), 1)
-    workload = functools.partial(run.workload, batch_size=batch_size, beyond_any_rate=100_000)
+    size = run.settings.batch_size // (8 if job in ("png-1024", "pairs") else 1)
+    in_threads = functools.partial(run.workload, batch_size=max(size, 1), beyond_any_rate=100_000)
+    in_workers = functools.partial(in_threads, batch_size=max(size // 4, 1))
     if job == "pairs":
-        pairs = workload(run.folder(format_sets.pairs, run.photos), dataset=format_sets.Pairs)
+        pairs = in_workers(run.folder(format_sets.pairs, run.photos), dataset=format_sets.Pairs)
         run.check(check_first_batch, pairs, "traced")
         return run.compare(pairs, [OWN_DATASET], [STOCK_LOADER])
     folder = files_of(run, job)
     run.check_pixels(folder / "0")
     if job == "webp-once":
-        return run.compare(workload(folder, one_epoch=False), [COMPILED], [])
-    peers: list[Contender] = [WITH_DALI[job]] if job in WITH_DALI else []
-    rows = run.compare(workload(folder), [COMPILED], [*peers, STOCK_LOADER])
+        return run.compare(in_threads(folder, one_epoch=False), [COMPILED], [])
+    ours = run.compare(in_threads(folder), [COMPILED], [])
     if job in ("progressive", "png", "webp", "png-1024"):
-        traced = workload(folder, dataset=own_dataset)
+        traced = in_workers(folder, dataset=own_dataset)
         run.check(check_first_batch, traced, "traced")
-        [own] = run.compare(traced, [OWN_DATASET], [])
-        for peer in rows[1:]:
-            own[f"times_{peer['loader'].lower()}"] = round(own["rate"] / peer["rate"], 3)
-        rows.insert(1, own)
-    return rows
+        ours += run.compare(traced, [OWN_DATASET], [])
+    peers = run.compare(in_threads(folder), [], [WITH_DALI[job]] if job in WITH_DALI else [])
+    peers += run.compare(in_workers(folder), [], [STOCK_LOADER])
+    for own, peer in itertools.product(ours, peers):
+        own[f"times_{peer['loader'].lower()}"] = round(own["rate"] / peer["rate"], 3)
+    return ours + peers

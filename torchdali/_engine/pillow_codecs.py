@@ -37,7 +37,7 @@ def _contents(image: Image.Image) -> bytes:
 
 
 def _png_rows(image: PngImageFile) -> memoryview | None:
-    if len(image.tile) != 1:
+    if len(image.tile or ()) != 1:
         return None
     decoder, box, offset, _ = image.tile[0]
     is_replaced = "zip" in Image.DECODERS or not is_original(image.load_read, "load_read")
