@@ -1,8 +1,10 @@
+import functools
 import shutil
 
 import pytest
 from support.cases import ways
-from support.children import Server
+from support.children import run_child
+from support.forking import ForkServer
 
 
 @pytest.fixture(scope="session")
@@ -22,8 +24,8 @@ def crops(root):
 
 
 @pytest.fixture(scope="session")
-def child(tmp_path_factory):
+def child():
     """Runs one of support/fault_programs.py."""
-    server = Server(tmp_path_factory.mktemp("children") / "output")
-    yield server.run
+    server = ForkServer("support.fault_programs")
+    yield functools.partial(run_child, server)
     server.close()

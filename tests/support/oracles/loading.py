@@ -11,9 +11,11 @@ import torch
 from torchvision.datasets import ImageFolder
 
 import torchdali
+from support.forking import shared_server
 from support.writers.images import assert_identical
 
 ROOT = Path(__file__).parents[3]
+_MOST_SECONDS = 240
 
 
 def assert_same_batches(ours, stock):
@@ -35,14 +37,21 @@ def assert_compiles_exactly(dataset, device, **arguments):
 
 
 def run_python(*arguments, **environment):
-    """Runs a fresh interpreter that imports the package under test."""
+    """Runs Python, with the package under test.
+
+    A script or module starts in a fork that has imported torch and torchdali, unless the test sets
+    one of Python's own variables. Code after `-c` always gets a fresh interpreter.
+    """
     path = [str(Path(torchdali.__file__).parents[1]), os.environ.get("PYTHONPATH")]
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, path)), **environment}
+    if arguments[0] != "-c" and not any(name.startswith("PYTHON") for name in environment):
+        return shared_server().run(arguments, env, _MOST_SECONDS)[1]
     return subprocess.run(
         [sys.executable, *map(str, arguments)],
-        env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, path)), **environment},
+        env=env,
         capture_output=True,
         text=True,
-        timeout=240,
+        timeout=_MOST_SECONDS,
         check=False,
     )
 
