@@ -255,6 +255,14 @@ def test_random_damage_gives_an_error_or_data(format, tmp_path):
     assert errors > 3
 
 
+def test_a_parquet_string_that_is_no_text(tmp_path):
+    pytest.importorskip("pyarrow")
+    path = Path(write_parquet(tmp_path / "a", [JPEG], {"txt": ["caption"]}, compression="none"))
+    path.write_bytes(path.read_bytes().replace(b"caption", b"c\xffption"))
+    with pytest.raises(ValueError, match="/a is not a sound Parquet file: 'utf-8'"):
+        ImageShards(path, fields="txt")
+
+
 def test_the_missing_library_is_named(written, tmp_path, monkeypatch):
     (tmp_path / "a").write_bytes(Path(written["parquet"][0]).read_bytes())
     monkeypatch.delitem(sys.modules, "torchdali._datasets.scanning.parquet", raising=False)

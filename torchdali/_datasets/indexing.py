@@ -53,7 +53,7 @@ def table_of(shards: Sequence[Object], columns: Columns) -> Table:
     with FileLock(path.with_suffix(".lock")):
         if not _current(path, version):
             _join([path_of([shard], columns, "part") for shard in shards], path, version)
-    return Table(path)
+        return Table(path)
 
 
 def _digest(items: Iterable[object]) -> str:

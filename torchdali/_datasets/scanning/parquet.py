@@ -24,7 +24,7 @@ def scan_parquet(file: Object, scan: Scan) -> Cells:
     with open_object(file) as stream:
         try:
             return _Shard(stream, scan).rows()
-        except (Damaged, pa.ArrowException, OSError) as error:
+        except (Damaged, pa.ArrowException, OSError, UnicodeDecodeError) as error:
             if isinstance(error, MemoryError) or getattr(error, "errno", None):
                 raise
             raise ValueError(f"{scan.name} is not a sound Parquet file: {error}") from error
@@ -48,6 +48,8 @@ class _Shard:
         for group in range(groups):
             images = self._bytes(group, image)
             columns = [images, *(self._field(group, name) for name in fields)]
+            if len(set(map(len, columns))) > 1:
+                raise Damaged(f"the columns of row group {group} differ in length")
             is_null = images[:, cells.KIND] == Kind.FLAWED
             scan.add([column[~is_null] for column in columns])
             left_out += (first_row + np.flatnonzero(is_null)).tolist()
