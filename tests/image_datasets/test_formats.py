@@ -255,6 +255,19 @@ def test_random_damage_gives_an_error_or_data(format, tmp_path):
     assert errors > 3
 
 
+def test_a_member_that_is_too_large_is_a_bad_sample(tmp_path):
+    huge = tarfile.TarInfo("0.jpg")
+    huge.size = 5 << 30
+    rest = Path(write_tar(tmp_path / "a.tar", [("1.jpg", JPEG)])).read_bytes()
+    with open(tmp_path / "a.tar", "wb") as file:
+        file.write(huge.tobuf())
+        file.seek(huge.size, 1)  # A hole, which takes no room.
+        file.write(rest)
+    with pytest.warns(UserWarning, match="sample 0: the sample has a record of 4 GiB or more"):
+        dataset = ImageShards(tmp_path / "a.tar")
+    assert np.array_equal(dataset[1][0], pillow_pixels(JPEG))
+
+
 def test_a_parquet_string_that_is_no_text(tmp_path):
     pytest.importorskip("pyarrow")
     path = Path(write_parquet(tmp_path / "a", [JPEG], {"txt": ["caption"]}, compression="none"))

@@ -12,6 +12,7 @@ from torchdali._program.types import Framing
 
 DEFAULT_IMAGE = "jpg"
 KEY = "__key__"
+_LARGEST_RECORD = 1 << 32  # As in csrc/records/pieces.cpp.
 
 
 class Columns(NamedTuple):
@@ -82,6 +83,9 @@ class Scan:
     def finish(self, contents: str) -> Cells:
         """The rows. `contents` tells the user what the shard has instead of what was asked for."""
         rows = np.concatenate(self._parts)
+        reach = rows[..., cells.LENGTH] + rows[..., [cells.EXCESS, cells.START]].max(-1)
+        if (is_too_large := reach >= _LARGEST_RECORD).any():
+            rows[is_too_large] = self.flawed("the sample has a record of 4 GiB or more")
         is_flawed = rows[..., cells.KIND] == Kind.FLAWED
         if is_flawed.any():
             reasons, is_bad = list(self.flaws), is_flawed.any(1)
