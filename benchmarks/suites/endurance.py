@@ -1,13 +1,16 @@
 """Whether abandoning, rebuilding and long use leave threads, descriptors and memory flat.
 
 A soak loads {epochs} equal epochs, which must have one checksum, and its growth is counted after
-the first fifth of them. `fused` and `workers` are the two kinds of pipeline.
+the first fifth of them. `fused` and `workers` are the two kinds of pipeline. `remote` reads tar
+shards from a server on the loopback address.
 """
 
+import contextlib
 import ctypes
 import gc
 import itertools
 import os
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -21,10 +24,13 @@ import torchvision.transforms as v1
 
 from benchmarks.results import Row
 from benchmarks.run import Run
+from benchmarks.slow_server import serving
+from benchmarks.suites.shards import write_shards
 from torchdali import DataLoader, Pipeline, fn
 from torchdali._cli.bench.isolation import in_new_process
 from torchdali._cli.bench.workload import MEAN, STD, dataset_of, find_images
 from torchdali._engine.devices import usable_cores
+from torchdali.datasets import ImageShards
 from torchdali.plugin.pytorch import DALIClassificationIterator
 
 SETTINGS = {
@@ -34,6 +40,7 @@ SETTINGS = {
     "forking_cycles": 20,  # In place of those two, where each cycle forks.
     "images": 10_000_000,  # In the soak of the compiled route.
     "pipeline_images": 100_000,
+    "remote_images": 500_000,
     "epochs": 25,
     "batch": 256,  # In a soak.
     "small_batch": 8,
@@ -41,7 +48,7 @@ SETTINGS = {
     "size": 224,
 }
 JOBS = {"abandon": "Abandoned iterators", "rebuild": "Rebuilt loaders", "soak": "Soak"}
-WAYS = ("compiled", "traced", "stock", "fused", "workers", "parallel")
+WAYS = ("compiled", "traced", "stock", "fused", "workers", "parallel", "remote")
 Source = DataLoader | DALIClassificationIterator
 # Cycles of the ways that fork cost a hundred times as much, and have counts of their own.
 FORKING = ("traced", "stock", "parallel")
@@ -56,6 +63,7 @@ class Usage(NamedTuple):
     processes: float
     descriptors: float
     resident: float
+    children: float  # The private memory of child processes.
     pinned: float
     tensors: float
     gpu: float
@@ -63,7 +71,8 @@ class Usage(NamedTuple):
 
 
 # With everything dropped and torch's caches emptied.
-ALLOWED_WHEN_IDLE = Usage(0, 0, 0, resident=48, pinned=0, tensors=0, gpu=0, device=16)
+# A fetcher's allocator may keep the buffers of as many requests as it ever had in flight.
+ALLOWED_WHEN_IDLE = Usage(0, 0, 0, 48, children=1024, pinned=0, tensors=0, gpu=0, device=16)
 # Caches hold a block more or less, as timing has it. A leak of 1 KB an image would be 10 GB.
 SHARE_FOR_CACHES = 0.25
 
@@ -82,18 +91,20 @@ def usage(on_gpu: bool, empty_caches: bool) -> Usage:
         device = total - free
     ctypes.CDLL(None).malloc_trim(0)
     resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-    counts = len(os.listdir("/proc/self/task")), count_children(), len(os.listdir("/proc/self/fd"))
-    return Usage(*counts, *(size / MIB for size in (resident, pinned, tensors, gpu, device)))
+    children = memory_of_children()
+    counts = len(os.listdir("/proc/self/task")), len(children), len(os.listdir("/proc/self/fd"))
+    sizes = resident, sum(children), pinned, tensors, gpu, device
+    return Usage(*counts, *(size / MIB for size in sizes))
 
 
-def count_children() -> int:
-    count = 0
-    for path in Path("/proc").glob("[0-9]*/stat"):
-        try:
-            count += int(path.read_text().rpartition(")")[2].split()[1]) == os.getpid()
-        except OSError:  # It has just ended.
-            continue
-    return count
+def memory_of_children() -> list[int]:
+    sizes = []
+    for path in Path("/proc").glob("[0-9]*/status"):
+        with contextlib.suppress(OSError):  # It has just ended.
+            fields = dict(re.findall(r"(PPid|RssAnon):\s*(\d+)", path.read_text()))
+            if int(fields["PPid"]) == os.getpid():
+                sizes.append(int(fields.get("RssAnon", 0)) << 10)
+    return sizes
 
 
 def measure_idle(on_gpu: bool) -> Usage:
@@ -119,13 +130,18 @@ class Job:
         self._paths = list(itertools.islice(itertools.cycle(photos), length))
 
     def build(self, way: str) -> Source:
-        return self._loader(way) if way in ("compiled", "traced", "stock") else self._iterator(way)
+        return self._iterator(way) if way in ("fused", "workers", "parallel") else self._loader(way)
 
-    def _loader(self, route: str) -> Source:
+    def _loader(self, way: str) -> Source:
         geometry = v1.RandomResizedCrop(self._options.size), v1.RandomHorizontalFlip()
         transform = v1.Compose([*geometry, v1.ToTensor(), v1.Normalize(MEAN, STD)])
-        dataset = dataset_of([], transform)
-        dataset.samples = [(path, index) for index, path in enumerate(self._paths)]
+        if way == "remote":
+            urls = [self._options.shard] * -(-len(self._paths) // len(set(self._paths)))
+            shards = ImageShards(urls, "jpg", "cls", transform)
+            dataset, route = torch.utils.data.Subset(shards, range(len(self._paths))), "compiled"
+        else:
+            dataset, route = dataset_of([], transform), way
+            dataset.samples = [(path, index) for index, path in enumerate(self._paths)]
         return DataLoader(
             dataset,
             self._batch_size,
@@ -220,7 +236,8 @@ def rebuild(way: str, options: SimpleNamespace) -> Row:
 
 
 def soak(way: str, options: SimpleNamespace) -> Row:
-    images = options.images if way == "compiled" else options.pipeline_images
+    counts = {"compiled": options.images, "remote": options.remote_images}
+    images = counts.get(way, options.pipeline_images)
     length = max(images // options.epochs // options.batch, 1) * options.batch
     length += options.batch * (length * options.epochs < images)
     source = Job(options, options.batch, length, min(usable_cores(), 16)).build(way)
@@ -235,7 +252,7 @@ def soak(way: str, options: SimpleNamespace) -> Row:
     pinned, gpu = SHARE_FOR_CACHES * before.pinned, SHARE_FOR_CACHES * before.gpu
     idle = ALLOWED_WHEN_IDLE
     # A pipeline runs on into the next epoch. A loader keeps two batches, which torch rounds up.
-    tensors = 3 if way == "compiled" else gpu
+    tensors = 3 if way in counts else gpu
     allowed = idle._replace(
         resident=idle.resident + pinned,
         pinned=pinned,
@@ -252,6 +269,8 @@ def soak(way: str, options: SimpleNamespace) -> Row:
 
 
 def run_ways(job: str, ways: list[str], options: SimpleNamespace) -> list[Row]:
+    if "remote" in ways:
+        os.environ["TORCHDALI_CACHE"] = options.indexes
     gc.freeze()  # Collections need not walk through what was imported.
     part = {"abandon": abandon, "rebuild": rebuild, "soak": soak}[job]
     unfit = {"abandon": ["parallel"], "rebuild": [], "soak": FORKING}[job]
@@ -263,7 +282,14 @@ def measure(run: Run, job: str) -> list[Row]:
     if not set(ways) <= set(WAYS):
         raise ValueError(f"ways={run.settings.ways} must be among {', '.join(WAYS)}")
     options = SimpleNamespace(**vars(run.settings), photos=run.photos, device=run.device)
-    rows = in_new_process(run_ways, job, ways, options)
+    with contextlib.ExitStack() as stack:
+        if "remote" in ways:
+            folder = run.folder(write_shards, run.photos, 1, ("tar",))
+            server = stack.enter_context(
+                serving(folder, 0.03, 50e6, [*os.sched_getaffinity(0)][-4:])
+            )
+            options.shard, options.indexes = f"{server}/0000.tar", str(folder / "cache")
+        rows = in_new_process(run_ways, job, ways, options)
     for row in rows:
         grown = row["undue_growth"]
         run.require(grown == "none", f"{job} {row['way']}: grew in {grown}")

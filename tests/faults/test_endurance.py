@@ -4,9 +4,11 @@ import re
 
 import pytest
 from support import fault_programs
+from support.libraries import needs
 
 pytestmark = pytest.mark.large
 SMALL = "--set iterators=30 rebuilds=10 forking_cycles=2 images=400 pipeline_images=200"
+SMALL += " remote_images=200"
 SMALL += " epochs=5 batch=8 small_batch=2 size=16 wait=false"
 
 
@@ -14,6 +16,13 @@ def test_threads_descriptors_and_memory_stay_flat(child, root, device):
     arguments = ["--device", device, *SMALL.split(), "ways=compiled,fused,workers,parallel"]
     output = child(fault_programs.endurance, "", "--photos", root, *arguments)
     assert len(re.findall(r"\| none +\|$", output, re.MULTILINE)) == 10
+
+
+@needs("obstore")
+def test_they_stay_flat_with_a_remote_store(child, root, device):
+    arguments = ["--device", device, *SMALL.split(), "ways=remote", "iterators=6", "rebuilds=4"]
+    output = child(fault_programs.endurance, "", "--photos", root, *arguments)
+    assert len(re.findall(r"\| none +\|$", output, re.MULTILINE)) == 3
 
 
 def test_a_leak_is_noticed(child, root):
