@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 from torchdali._io.stores import jobs
-from torchdali._io.stores.fetcher import entries, ledger
+from torchdali._io.stores.fetcher import disk_cache, entries, ledger
 from torchdali._io.stores.fetcher.disk_cache import BLOCK_BYTES, CachedStore
 from torchdali._io.stores.fetcher.ledger import Ledger
 from torchdali._io.stores.fetcher.store import Store
@@ -98,11 +98,9 @@ def test_without_a_version_nothing_is_kept(server, folder):
 
 def test_files_on_a_slow_mount(tmp_path, folder):
     path = old_file(tmp_path / "a", b"first")
-    (tmp_path / "fresh").write_bytes(b"1")
-    os.utime(tmp_path / "fresh", (time.time() + 1.9,) * 2)
     with using_cache(new_run(folder)):
-        fetched = read_files([path, str(tmp_path / "fresh"), str(tmp_path / "missing")])
-        assert isinstance(fetched.errors[2], FileNotFoundError)
+        fetched = read_files([path, str(tmp_path / "missing")])
+        assert isinstance(fetched.errors[1], FileNotFoundError)
         os.remove(path)
         assert read_bytes(path) == b"first"
     old_file(path, b"other")
@@ -192,6 +190,13 @@ def in_this_process(folder):
     store = Store(Settings(), time.sleep, int)
     yield CachedStore(store, new_run(folder), account, warnings.append), warnings
     account.close()
+
+
+def test_a_file_that_was_just_written_is_not_kept(tmp_path, folder, in_this_process, monkeypatch):
+    monkeypatch.setattr(disk_cache, "_COARSEST_TICK_NS", 10**12)
+    (tmp_path / "a").write_bytes(b"content")
+    assert in_this_process[0].read_file(str(tmp_path / "a"))[0] == b"content"
+    assert files_in(folder) == []
 
 
 def test_a_disk_that_fills_during_a_write(tmp_path, folder, in_this_process, monkeypatch):

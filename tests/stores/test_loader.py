@@ -84,6 +84,7 @@ def test_a_full_cache_is_reported(server, shards, expected, tmp_path):
     assert "the cache is full" in report.notes[0]
 
 
+@pytest.mark.usefixtures("abandons_reads")
 def test_a_cache_that_could_not_work_is_refused(server, shards, tmp_path, monkeypatch):
     with pytest.raises(ValueError, match=r"needs the compiled route, or a dataset of torchdali"):
         iter(DataLoader(range(4), cache="disk", cache_dir=tmp_path))
@@ -97,6 +98,7 @@ def test_a_cache_that_could_not_work_is_refused(server, shards, tmp_path, monkey
 
 @pytest.mark.parametrize("kind", ["shards", "files"])
 @pytest.mark.parametrize("route", ["compiled", "traced"])
+@pytest.mark.usefixtures("abandons_reads")
 def test_faults_pass_unseen_but_an_outage_is_never_skipped(
     server, shards, expected, monkeypatch, kind, route
 ):

@@ -73,7 +73,7 @@ def test_tickets_in_any_order_without_a_finish(objects, data):
         check(ticket.result(), samples, data)
 
 
-def test_little_is_asked_for_until_something_has_come(server, objects):
+def test_little_is_asked_for_until_something_has_come(server, objects, abandons_reads):
     server.fail("0", "stall", times=100)
     ahead, batches = ReadAhead(objects, 8_000_000), order_of("sequential").reshape(-1, BATCH)
     tickets = [ahead.add(*ranges_of(samples)) for samples in batches]
@@ -98,7 +98,7 @@ def test_an_error_strikes_the_batches_that_need_the_read(server, objects, data):
         beyond.result()
 
 
-def test_a_timeout(server, objects):
+def test_a_timeout(server, objects, abandons_reads):
     server.fail("0", "stall")
     ticket = ReadAhead(objects).add([0], [0], [10])
     assert not ticket.done()

@@ -15,7 +15,7 @@ from xml.sax.saxutils import escape
 from support.servers.environment import environment_for
 
 _HTTP_DATE, _ISO_DATE = "Mon, 01 Jan 2024 00:00:00 GMT", "2024-01-01T00:00:00.000Z"
-_CODES = {403: "AccessDenied", 404: "NoSuchKey", 412: "PreconditionFailed", 503: "SlowDown"}
+_CODES = {403: "AccessDenied", 404: "NoSuchKey", 503: "SlowDown"}
 
 
 class Request(NamedTuple):
@@ -45,7 +45,7 @@ class Server(http.server.ThreadingHTTPServer):
         self.bytes_sent = 0  # Of objects.
         self.lock = threading.Lock()
         self.region = None  # If it is set, requests that are signed for another are turned away.
-        self.gives_versions = self.serves_ranges = self.allows_head = self.heeds_conditions = True
+        self.gives_versions = self.serves_ranges = True
 
     def put(self, name, data):
         self._objects[name] = bytes(data), f'"{hashlib.md5(data).hexdigest()}"'
@@ -103,8 +103,6 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             self._refuse(self._fault)
         elif server.region and f"/{server.region}/" not in headers.get("authorization", ""):
             self._answer(301, b"", {"x-amz-bucket-region": server.region})
-        elif self.command == "HEAD" and not server.allows_head:
-            self._refuse(403)
         elif not name and query:
             self._list(dict(parse_qsl(query)))
         elif name not in server._objects:
@@ -117,10 +115,6 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     def _send(self, data, etag):
         server, status, size = self.server, 200, len(data)
         headers = {"ETag": etag, "Last-Modified": _HTTP_DATE} if server.gives_versions else {}
-        if server.heeds_conditions and self.headers.get("If-Match", etag) != etag:
-            return self._refuse(412)
-        if server.heeds_conditions and self.headers.get("If-None-Match") == etag:
-            return self._answer(304, b"", headers)
         wanted = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
         if wanted and server.serves_ranges:
             first, last = int(wanted[1]), min(int(wanted[2] or size), size - 1)

@@ -3,13 +3,15 @@
 import pytest
 
 from support.servers import environment, faulty, seaweed
+from torchdali._io.stores.jobs import drop_fetchers
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def _faulty_server():
     pytest.importorskip("botocore")
     with faulty.running() as server:
         yield server
+        drop_fetchers()
 
 
 @pytest.fixture(scope="session")
@@ -33,4 +35,12 @@ def server(_faulty_server, monkeypatch):
 def s3(_seaweed, monkeypatch):
     """A real S3 server. It keeps the objects of earlier tests."""
     environment.use(_seaweed.environment, monkeypatch)
-    return _seaweed
+    yield _seaweed
+    drop_fetchers()
+
+
+@pytest.fixture
+def abandons_reads(server):
+    """Keeps a test's unfinished requests from reaching the server during the next."""
+    yield
+    drop_fetchers()

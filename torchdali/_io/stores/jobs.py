@@ -98,14 +98,15 @@ _fetchers: dict[int, _Fetcher] = {}
 _lock = threading.Lock()
 
 
-def _forget_fetchers() -> None:
+def drop_fetchers() -> None:
+    """Ends them or, in a forked child, leaves them to the parent."""
     global _lock
     _lock = threading.Lock()
     while _fetchers:
         _fetchers.popitem()[1].end()
 
 
-os.register_at_fork(after_in_child=_forget_fetchers)
+os.register_at_fork(after_in_child=drop_fetchers)
 
 
 def _fetcher(number: int) -> _Fetcher:

@@ -8,6 +8,7 @@ import resource
 import select
 import socket
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -80,7 +81,9 @@ class _Job:
         self._fetcher, self._descriptor = fetcher, connection
         self._connection = socket.socket(fileno=connection)
         self._connection.setblocking(True)
-        self._memory = open(memory, "wb", buffering=0) if memory >= 0 else None  # noqa: SIM115
+        self._memory = memory
+        if memory >= 0:  # Tasks may outlast the connection.
+            weakref.finalize(self, os.close, memory)
         self._used = 0  # Of the memory, by whole files.
         self._left = 0  # Of the tasks.
         self._lock, self._ended = threading.Lock(), threading.Event()
@@ -183,9 +186,8 @@ class _Job:
         return place, len(data)
 
     def _write(self, data: memoryview, place: int) -> None:
-        assert self._memory is not None
         while data:
-            written = os.pwrite(self._memory.fileno(), data, place)
+            written = os.pwrite(self._memory, data, place)
             data, place = data[written:], place + written
 
 

@@ -39,7 +39,10 @@ class Store:
         def attempt(client: "clients.Client", path: str) -> Object:
             # A signed URL is good for GET alone, and the answer to HEAD names no cause.
             try:
-                return _described(url, client.get(path, options={"range": (0, 1)}).meta)
+                answer = client.get(path, options={"range": (0, 1)})
+                found = _described(url, answer.meta)
+                answer.bytes()  # Frees the connection for the next request.
+                return found
             except Exception as error:
                 if not problem_of(error, split(url)).is_about_the_range:
                     raise
