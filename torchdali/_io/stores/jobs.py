@@ -133,6 +133,7 @@ class Job:
         self._owner = os.getpid()
         self._reply: Reply | None = None
         self._has_restarted = False
+        self._watched_at = 0.0
         if any(map(is_url, self._urls())):
             _require_obstore()
         self._send()
