@@ -60,6 +60,24 @@ TD_PORTABLE Pixel recolour(const op::Saturation& node, const EffectTask&, Pixel 
   return enhance(grey_pixel(grey_of(pixel)), pixel, node.factor);
 }
 
+TD_PORTABLE Pixel recolour(const op::Solarize& node, const EffectTask&, Pixel pixel) {
+  return by_channel([&](int c) {
+    const int level = channel_of(pixel, c);
+    return level < node.threshold ? level : 255 - level;
+  });
+}
+
+TD_PORTABLE Pixel recolour(const op::SolarizeAdd& node, const EffectTask&, Pixel pixel) {
+  return by_channel([&](int c) {
+    const int level = channel_of(pixel, c);
+    return level < node.threshold ? level + node.amount : level;
+  });
+}
+
+TD_PORTABLE Pixel recolour(const op::Posterize& node, const EffectTask&, Pixel pixel) {
+  return pixel & grey_pixel(0xFF00 >> node.bits & 255);
+}
+
 // DALI's colour operators. The sums are those of array::Mix, so that fusing changes no byte.
 TD_PORTABLE Pixel recolour(const op::Mix& node, const EffectTask&, Pixel pixel) {
   const float red = channel_of(pixel, 0), green = channel_of(pixel, 1), blue = channel_of(pixel, 2);

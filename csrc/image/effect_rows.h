@@ -12,6 +12,7 @@
 
 #include "image/blur.h"
 #include "image/combine.h"
+#include "image/erase.h"
 #include "image/opencv/colour.h"
 #include "image/opencv/filters.h"
 #include "image/opencv/resize.h"

@@ -105,10 +105,14 @@ TD_PORTABLE FloatPixel make_pixel(const op::Calculate&, const EffectTask& task, 
   return after_steps(task, x, y);
 }
 
-TD_PORTABLE Pixel make_pixel(const op::ToBytes&, const EffectTask& task, int x, int y) {
-  const FloatPixel pixel = after_steps(task, x, y);
+// As torch casts: toward zero, and wrapping around.
+TD_PORTABLE Pixel cast_to_bytes(FloatPixel pixel) {
   return by_channel(
       [&](int c) { return fabsf(pixel.channels[c]) < 0x1p31f ? int(pixel.channels[c]) & 255 : 0; });
+}
+
+TD_PORTABLE Pixel make_pixel(const op::ToBytes&, const EffectTask& task, int x, int y) {
+  return cast_to_bytes(after_steps(task, x, y));
 }
 
 TD_PORTABLE FloatPixel make_pixel(const op::LookUpFloats&, const EffectTask& task, int x, int y) {

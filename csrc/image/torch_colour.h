@@ -44,6 +44,12 @@ TD_PORTABLE T make_value(const op::TorchGrey& node, const EffectTask& task, int 
 }
 
 template <class T>
+TD_PORTABLE T make_value(const op::TorchBrightness& node, const EffectTask& task, int x, int y) {
+  const FloatPixel values = as_floats(task.at<T>(x, y));
+  return clamped<T>([&](int c) { return values.channels[c] * node.factor; });
+}
+
+template <class T>
 TD_PORTABLE T make_value(const op::TorchSaturation& node, const EffectTask& task, int x, int y) {
   const T pixel = task.at<T>(x, y);
   const float grey = torch_grey_of(pixel, node.api);

@@ -1,6 +1,8 @@
 // The operations that draw numbers.
 #include <algorithm>
+#include <climits>
 #include <cmath>
+#include <numeric>
 
 #include "program/lowering.h"
 
@@ -20,6 +22,33 @@ Rect random_place(const Image& image, Random& random, int width, int height) {
 
 void lower(const DrawUniform& node, Lowering& lowering) {
   lowering.push_number(lowering.random().uniform(node.low, node.high));
+}
+
+void lower(const DrawInteger& node, Lowering& lowering) {
+  if (node.most < node.least || uint64_t(node.most) - uint64_t(node.least) > INT_MAX) {
+    throw std::invalid_argument("there is no whole number from " + std::to_string(node.least) +
+                                " to " + std::to_string(node.most) + " to draw, or too many");
+  }
+  lowering.push_number(node.least + lowering.random().up_to(node.most - node.least));
+}
+
+void lower(const DrawIndices& node, Lowering& lowering) {
+  thread_local std::vector<double> weights, drawn;
+  weights.resize(lowering.data().size() / sizeof(double));
+  std::copy_n(lowering.data().begin(), weights.size() * sizeof(double),
+              reinterpret_cast<std::byte*>(weights.data()));
+  drawn.clear();
+  while (std::ssize(drawn) < node.count) {
+    double rest = lowering.random().uniform(0, std::accumulate(weights.begin(), weights.end(), 0.));
+    int chosen = -1;
+    for (int index = 0; index < std::ssize(weights) && rest >= 0; ++index) {
+      if (weights[index] > 0) rest -= weights[chosen = index];
+    }
+    if (chosen < 0) throw std::invalid_argument("too few of the weights are above zero");
+    if (!node.may_repeat) weights[chosen] = 0;
+    drawn.push_back(chosen);
+  }
+  for (size_t index = drawn.size(); index-- > 0;) lowering.push_number(drawn[index]);
 }
 
 void lower(const DrawPlace& node, Lowering& lowering) {

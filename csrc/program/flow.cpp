@@ -1,5 +1,6 @@
 // The operations on a program's sources, order and output.
 #include <bit>
+#include <cstring>
 
 #include "program/lowering.h"
 
@@ -17,6 +18,38 @@ void lower(const Recall& node, Lowering& lowering) { lowering.recall(node.slot);
 
 void lower(const WhenBelow& node, Lowering& lowering) {
   if (lowering.pop_number() < node.limit) lowering.run(lowering.data());
+}
+
+void lower(const Choose& node, Lowering& lowering) {
+  const program::Nodes data = lowering.data();
+  const size_t listed = node.count * sizeof(uint64_t);
+  const auto end_of = [&](int branch) {
+    uint64_t end = 0;
+    if (branch >= 0) std::memcpy(&end, &data[branch * sizeof end], sizeof end);
+    return end;
+  };
+  const double index = lowering.pop_number();
+  if (!(index >= 0 && index < node.count) || listed > data.size()) {
+    throw std::invalid_argument("choose has no such branch");
+  }
+  const uint64_t start = end_of(int(index) - 1), end = end_of(index);
+  if (start > end || end > data.size() - listed) {
+    throw std::invalid_argument("a branch lies outside its node");
+  }
+  lowering.run(data.subspan(listed + start, end - start));
+}
+
+void lower(const Retry& node, Lowering& lowering) {
+  const program::Nodes nodes = lowering.data();
+  for (int attempt = 0; attempt < node.attempts; ++attempt) {
+    lowering.run(nodes);
+    if (lowering.pop_number() != 0) return;
+  }
+}
+
+void lower(const Refuse&, Lowering& lowering) {
+  const program::Nodes text = lowering.data();
+  throw std::invalid_argument(std::string(reinterpret_cast<const char*>(text.data()), text.size()));
 }
 
 void lower(const Convert& node, Lowering& lowering) {

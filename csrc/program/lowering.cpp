@@ -11,6 +11,7 @@ namespace torchdali::program {
 namespace {
 
 constexpr int kDeepestBranch = 32;
+constexpr int kMoreVariables = 32;
 
 [[noreturn]] void refuse(const std::string& reason) { throw std::invalid_argument(reason); }
 
@@ -22,6 +23,7 @@ void Lowering::run_program(Nodes nodes, int64_t source, Random random, Plan& pla
   images_.clear();
   kept_.clear();
   numbers_.clear();
+  variables_.clear();
   depth_ = 0;
   if (source >= 0) push_source(source);
   run(nodes);
@@ -58,7 +60,7 @@ Nodes Lowering::run_node(op::Header header, Nodes rest) {
   Node node;
   std::memcpy(static_cast<void*>(&node), rest.data(), std::min(sizeof node, Node::kSize));
   const bool has_colour = read_fields(node, header.drawn);
-  if (!(Node::kKeepsType && !images_.empty() && top().dtype == DType::kFloats)) {
+  if (Node::kInputs && !(Node::kKeepsType && !images_.empty() && top().dtype == DType::kFloats)) {
     check_inputs(Node::kName, std::span(Node::kTakes, Node::kInputs), Node::kSameSizes);
   }
   data_ = rest.subspan(Node::kSize, header.data_size);
@@ -76,6 +78,7 @@ Nodes Lowering::run_node(op::Header header, Nodes rest) {
 template <class Node>
 bool Lowering::read_fields(Node& node, unsigned drawn) {
   bool has_colour = false;
+  unsigned fields = 0;
   node.each_field([&]<class T>(int number, const char* name, T& field, double least, double most,
                                bool is_colour) {
     constexpr bool kIsReal = std::is_floating_point_v<T>;
@@ -88,10 +91,10 @@ bool Lowering::read_fields(Node& node, unsigned drawn) {
       refuse(std::string(Node::kName) + " cannot take " + name + " = " + std::to_string(value));
     }
     if (is_drawn) field = T(Number(value));
-    drawn &= ~(1u << number);
+    fields |= 1u << number;
     if (is_colour) has_colour |= (int64_t(value) & 0xFFFFFF) != (int64_t(value) & 255) * 0x010101;
   });
-  if (drawn) refuse(std::string(Node::kName) + " has no such field to draw");
+  if (drawn & ~fields) refuse(std::string(Node::kName) + " has no such field to draw");
   return has_colour;
 }
 
@@ -168,6 +171,11 @@ void Lowering::recall(int slot) {
 void Lowering::push_box(Rect box) {
   numbers_.insert(numbers_.end(),
                   {double(box.x), double(box.y), double(box.width), double(box.height)});
+}
+
+double& Lowering::variable(int number) {
+  if (size_t(number) >= variables_.size()) variables_.resize(number + kMoreVariables);
+  return variables_[number];
 }
 
 double Lowering::pop_number() {

@@ -45,6 +45,7 @@ class Lowering {
   void push_number(double number) { numbers_.push_back(number); }
   void push_box(Rect box);
   double pop_number();
+  double& variable(int number);
 
   // Replaces the effect's inputs with its result.
   template <class Node>
@@ -66,7 +67,7 @@ class Lowering {
   std::optional<Random> random_;
   std::vector<Image> images_;
   std::vector<std::optional<Image>> kept_;
-  std::vector<double> numbers_;
+  std::vector<double> numbers_, variables_;
   Nodes data_;
   int depth_ = 0;
 };

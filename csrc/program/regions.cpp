@@ -58,7 +58,7 @@ template <class Node>
   requires Recolours<Node> ||
            Among<Node, op::Blank, op::Blend, op::CvFromHsv, op::CvAddWeighted, op::TakeChannels,
                  op::TorchGrey, op::TorchSaturation, op::TorchHue, op::LookUpFloats, op::Calculate,
-                 op::ToBytes, op::MixRounded, op::LookUpPairs>
+                 op::ToBytes, op::MixRounded, op::LookUpPairs, op::TorchBrightness, op::TorchErase>
 Rect rule(const Node&, const Query& query) {
   return query.effect.made;
 }

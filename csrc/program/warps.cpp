@@ -15,6 +15,18 @@ void add_indices(std::vector<int32_t>& indices, int count, double scale, double 
 
 uint32_t to_fixed(double value) { return int64_t(std::floor(value * 65536.0 + 0.5)); }
 
+// Beyond this range Pillow adds up doubles from pixel to pixel. Our products of doubles choose the
+// same pixels, except at positions within rounding of an edge.
+bool fits_fixed_point(const double* m, int width, int height) {
+  for (const int x : {0, width}) {
+    for (const int y : {0, height}) {
+      const double across = x * m[0] + y * m[1] + m[2], down = x * m[3] + y * m[4] + m[5];
+      if (!(std::abs(across) < 32768 && std::abs(down) < 32768)) return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 void lower(const Warp& node, program::Lowering& lowering) {
@@ -25,12 +37,14 @@ void lower(const Warp& node, program::Lowering& lowering) {
   }
   const int width = node.width, height = node.height;
   const double* m = node.matrix;
-  if (node.filter != Filter::kNearest || node.is_perspective) {
+  const bool only_scales = m[1] == 0 && m[3] == 0;
+  if (node.filter != Filter::kNearest || node.is_perspective ||
+      !(only_scales || fits_fixed_point(m, width, height))) {
     WarpInDoubles warp{width, height, {}, node.filter, node.fill};
     std::copy_n(m, node.is_perspective ? 8 : 6, warp.matrix);
     return lowering.apply(warp);
   }
-  if (m[1] == 0 && m[3] == 0) {
+  if (only_scales) {
     std::vector<int32_t> indices;
     add_indices(indices, width, m[0], m[2], image.width());
     add_indices(indices, height, m[4], m[5], image.height());

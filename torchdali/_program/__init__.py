@@ -1,6 +1,6 @@
 """The typed program that describes all image work. docs/programs.md explains it."""
 
 # Opcodes count the declarations, so every process must read them in this one order.
-from torchdali._program import opencv_operations, operations, torch_operations
+from torchdali._program import number_operations, opencv_operations, operations, torch_operations
 
-__all__ = ["opencv_operations", "operations", "torch_operations"]
+__all__ = ["number_operations", "opencv_operations", "operations", "torch_operations"]

@@ -145,11 +145,12 @@ def _struct(own: "Operation[...]") -> Iterator[str]:
         parameters = "[[maybe_unused]] int64_t input_width, [[maybe_unused]] int64_t input_height"
         expression = _expression(ast.parse(rule, mode="eval").body)
         yield f"  int64_t {method}({parameters}) const {{ return {expression}; }}"
-    yield "  // Calls visit(number, name, field, least, most, is_colour) on scalars, last first."
+    yield "  // Calls visit(number, name, value, least, most, is_colour) on each value, last first."
     yield "  template <class Visit> void each_field([[maybe_unused]] Visit visit) {"
     for number, field in reversed(list(enumerate(own.fields))):
-        if field.type.count == 1:
-            yield f'    visit({number}, "{field.name}", {field.name}, {_limits(field)});'
+        count = field.type.count
+        loop, index = (f"for (int i = {count}; i--;) ", "[i]") if count > 1 else ("", "")
+        yield f'    {loop}visit({number}, "{field.name}", {field.name}{index}, {_limits(field)});'
     yield "  }\n};"
     for field in own.fields:
         yield f"static_assert(offsetof({name}, {field.name}) == {field.offset});"

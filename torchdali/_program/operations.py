@@ -99,12 +99,12 @@ def draw_uniform(low: Double, high: Double, /) -> None:
     """Pushes a number from `low` up to `high`."""
 
 
-@operation(Traits())
+@operation(Traits(keeps_type=True))
 def draw_place(width: Int, height: Int, /) -> None:
     """Pushes the left, top, width and height of RandomCrop's box."""
 
 
-@operation(Traits())
+@operation(Traits(keeps_type=True))
 def draw_area(
     least_share: Double, most_share: Double, least_ratio: Double, most_ratio: Double, /
 ) -> None:
@@ -402,6 +402,33 @@ def contrast(factor: Float, /) -> None:
 @operation(Traits(is_effect=True, needs_colour=True, examples=[Example((-40,))]))
 def hue(shift: Annotated[int, within(-255, 255)], /) -> None:
     """torchvision's shift for Pillow images. A full turn is 255."""
+
+
+def _by_image_ops(name: str, argument: int) -> Example:
+    def by_pillow(image: "Image") -> "Image":
+        from PIL import ImageOps  # The build reads this module without Pillow.
+
+        changed: Image = getattr(ImageOps, name)(image, argument)
+        return changed
+
+    return Example((argument,), by_pillow)
+
+
+@operation(Traits(is_effect=True, examples=[_by_image_ops("solarize", 99)]))
+def solarize(threshold: Annotated[int, within(0, 256)], /) -> None:
+    """Inverts the levels from the threshold on."""
+
+
+@operation(Traits(is_effect=True, examples=[Example((150, 128))]))
+def solarize_add(
+    amount: Annotated[int, within(0, 255)], threshold: Annotated[int, within(0, 256)], /
+) -> None:
+    """timm's, which adds to the levels below the threshold."""
+
+
+@operation(Traits(is_effect=True, examples=[_by_image_ops("posterize", 3)]))
+def posterize(bits: Annotated[int, within(0, 8)], /) -> None:
+    """Keeps the highest bits of each level."""
 
 
 @operation(Traits(is_effect=True, examples=[Example((7, 3))]))

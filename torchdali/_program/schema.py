@@ -165,7 +165,10 @@ class Operation(Generic[_Arguments]):
         return sum(1 << known.index(name) for name in names)
 
     def with_drawn(self, node: Node, *names: str) -> Node:
-        """The same node, but these fields take numbers from the stack: the last field the top."""
+        """The same node, but these fields take numbers from the stack: the last field the top.
+
+        An array takes one for each of its entries.
+        """
         opcode, _, data_size = HEADER.unpack_from(node)
         assert opcode == self.opcode
         return HEADER.pack(opcode, self.drawn_bits(names), data_size) + node[HEADER.size :]

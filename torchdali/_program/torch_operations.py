@@ -76,6 +76,15 @@ class Arithmetic(IntEnum):
     TO_BFLOAT16 = 9
 
 
+@native_enum
+class Erasure(IntEnum):
+    """What an erased box is filled with. Noise is standard normal."""
+
+    LEVELS = 0
+    NOISE_BY_CHANNEL = 1
+    NOISE = 2
+
+
 # One step of `calculate` or `to_bytes`: its Arithmetic, and an operand for each channel.
 STEP = struct.Struct("<i3f")
 _STEPS = STEP.pack(Arithmetic.MULTIPLY, 0.5, 1.1, 0.9) + STEP.pack(Arithmetic.ADD, 3, 2, 1)
@@ -185,6 +194,11 @@ def torch_grey(api: Api, /) -> None:
     """Gives three equal channels."""
 
 
+@operation(_colour((1.7,)))
+def torch_brightness(factor: Float, /) -> None:
+    """Blends with black."""
+
+
 @operation(_colour((1.7, -0.7, Api.V2)))
 def torch_saturation(factor: Float, rest: Float, api: Api, /) -> None:
     """Blends with the grey image."""
@@ -227,6 +241,27 @@ def gaussian_blur_floats(radius_x: Int, radius_y: Int, sigma_x: Double, sigma_y:
 @operation(Traits(takes=(FLOATS,), gives=FLOATS, is_effect=True, is_internal=True))
 def blur_floats(axis: Axis, radius: Place, weights: Data, /) -> None:
     """The edges reflect."""
+
+
+@operation(
+    Traits(
+        is_effect=True,
+        keeps_type=True,
+        channels=3,
+        examples=[Example((3, 5, 20, 30, own, (9, 99, 199), 0.25)) for own in Erasure],
+    )
+)
+def torch_erase(
+    left: Place,
+    top: Place,
+    width: Place,
+    height: Place,
+    erasure: Erasure,
+    levels: Levels,
+    key: Double,
+    /,
+) -> None:
+    """Fills a box. Noise depends only on the key and the place in the box. Bytes wrap around."""
 
 
 # Between bytes, floats and the output.
