@@ -1,6 +1,6 @@
-"""The private helpers of torchvision that work out a kernel's geometry.
+"""The private helpers of torchvision that work out a kernel's geometry, and its transforms' state.
 
-Each answers None where the helper is missing or refuses its arguments, and torchvision then gets
+A helper answers None where it is missing or refuses its arguments, and torchvision then gets
 the whole call.
 """
 
@@ -13,6 +13,9 @@ from torchvision.transforms.v2.functional import _geometry
 
 from torchdali._compat.user_patches import find_original, without_hooks
 from torchdali._program.torch_operations import Api
+
+# By name: the magnitudes, if the operation has any, and whether they get a random sign.
+AugmentationSpace = dict[str, tuple[list[float] | None, bool]]
 
 _interpolate = find_original("torch.nn.functional", "interpolate")
 
@@ -64,6 +67,50 @@ def affine_size(
 
 def perspective_matrix(startpoints: object, endpoints: object, coefficients: object) -> object:
     return _ask(_geometry, "_perspective_coefficients", startpoints, endpoints, coefficients)
+
+
+def augmentation_space(policy: Any, bins: int, size: tuple[int, int]) -> AugmentationSpace:
+    """The operations of RandAugment and its kin, for an image of this width and height."""
+    if hasattr(policy, "_AUGMENTATION_SPACE"):
+        space = policy._AUGMENTATION_SPACE.items()
+        found = {name: (make(bins, *size[::-1]), signed) for name, (make, signed) in space}
+    elif type(policy).__name__ == "TrivialAugmentWide":
+        found = policy._augmentation_space(bins)
+    else:
+        found = policy._augmentation_space(bins, size[::-1])
+    return {
+        name: (magnitudes.tolist() if getattr(magnitudes, "ndim", 0) else None, signed)
+        for name, (magnitudes, signed) in found.items()
+    }
+
+
+def magnitude_makers(policy: object) -> list[object]:
+    """v2 keeps them in a dictionary, which users edit."""
+    return [make for make, _ in getattr(policy, "_AUGMENTATION_SPACE", {}).values()]
+
+
+def sub_policies(policy: Any) -> Sequence[Sequence[tuple[str, float, int | None]]]:
+    """AutoAugment's."""
+    return policy._policies if hasattr(policy, "_policies") else policy.policies  # type: ignore[no-any-return]
+
+
+def fill_of(transform: Any, kind: type) -> object:
+    """In v2, an edit of `fill` has no effect."""
+    if not hasattr(transform, "_fill"):
+        return transform.fill
+    return transform._fill.get(kind, transform._fill.get("others"))
+
+
+def log_ratio(transform: object) -> list[float] | None:
+    """v2 works it out once, and does not see a later edit of `ratio`."""
+    kept = getattr(transform, "_log_ratio", None)
+    return None if kept is None else list(kept.tolist())
+
+
+def transforms_type(transform: object, kind: type) -> bool:
+    """A v2 transform passes some types of input on unchanged."""
+    types = getattr(transform, "_transformed_types", [object])
+    return any(isinstance(each, type) and issubclass(kind, each) for each in types)
 
 
 def matmul_precision() -> object:

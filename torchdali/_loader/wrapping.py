@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader as StockDataLoader
 
 from torchdali._compat import rebuilders, torch_names
 from torchdali._loader import subclasses
-from torchdali._loader.compile.transforms import class_name
+from torchdali._loader.compile.refusal import class_name
 from torchdali._loader.dataloader import DataLoader
 from torchdali._loader.epoch import Epoch
 from torchdali._loader.options import NAMES, Options

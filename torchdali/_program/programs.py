@@ -8,8 +8,10 @@ import torch
 from numpy.typing import NDArray
 
 from torchdali._program import operations as ops
+from torchdali._program.chains import one_of
 from torchdali._program.columns import rows_in_turn
 from torchdali._program.schema import Node
+from torchdali._program.torch_operations import FloatType, convert_floats
 
 _TABLE_BYTES = 3 * 256 * 8  # Room for the widest element.
 
@@ -23,6 +25,16 @@ class Program:
 
     steps: Sequence[Node]
     table: torch.Tensor
+    # If the steps may leave floats: nodes that push one where they have, and zero elsewhere.
+    # Floats are cast to the table's dtype.
+    ends_in_floats: Node = b""
+
+    def conversion(self, table_number: int) -> Node:
+        from_bytes = ops.convert(table_number, self.table.element_size(), False)
+        if not self.ends_in_floats:
+            return from_bytes
+        from_floats = convert_floats(FloatType[str(self.table.dtype)[6:].upper()], False)
+        return self.ends_in_floats + one_of([from_bytes, from_floats])
 
 
 def identity_table() -> torch.Tensor:
@@ -56,7 +68,7 @@ class Programs(PackedPrograms):
 
     def __init__(self, programs: Sequence[Program]) -> None:
         chains = [
-            b"".join([*program.steps, ops.convert(number, program.table.element_size(), False)])
+            b"".join([*program.steps, program.conversion(number)])
             for number, program in enumerate(programs)
         ]
         tables = [pack_table(program.table) for program in programs]

@@ -69,8 +69,9 @@ class CompiledDataset:
         roots = Roots(
             _classes(part for part in self.parts if type(part) not in _OWN_METHODS),
             tuple(self._loaders),
-            _classes(item for chain in self.chains for item in chain.containers + chain.geometry),
-            _classes(item for chain in self.chains for item in chain.pointwise),
+            _classes(item for chain in self.chains for item in chain.on_images),
+            _classes(item for chain in self.chains for item in chain.on_tensors),
+            tuple(dict.fromkeys(function for chain in self.chains for function in chain.functions)),
         )
         try:
             _check_own_methods(self.parts)

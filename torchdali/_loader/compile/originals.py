@@ -16,7 +16,7 @@ from torchdali import _tracing
 from torchdali._loader.compile.references import closure_of, with_nested_code
 
 # The code that the compiled route stands in for.
-_REPLACED_BY_ENGINE = ("PIL.", "torchvision.", "torch.utils.data.")
+_REPLACED_BY_ENGINE = ("PIL.", "torchvision.", "timm.data.", "torch.utils.data.")
 _LIBRARIES = {"PIL", "torchvision", "torch", "numpy", "typing_extensions", *sys.stdlib_module_names}
 _HOOKS_FOLDER = os.path.dirname(_tracing.__file__) + os.sep
 _CACHED_FUNCTION = type(functools.cache(id))
@@ -24,7 +24,9 @@ _LONGEST_HEADER_LINES = 60
 
 
 def is_library(module: object) -> bool:
-    return isinstance(module, str) and module.partition(".")[0] in _LIBRARIES
+    return isinstance(module, str) and (
+        module.partition(".")[0] in _LIBRARIES or is_imitated(module)
+    )
 
 
 def is_imitated(module: object) -> bool:
@@ -158,8 +160,10 @@ def _module_of(owner: ModuleType | type) -> str:
 def _definitions_at(owner: ModuleType | type, name: str) -> list[CodeType]:
     module = _module_of(owner)
     source = _source_of(module) if is_imitated(module) else None
-    qualified = f"{owner.__qualname__}.{name}" if isinstance(owner, type) else name
-    return source.by_name.get(qualified, []) if source else []
+    if isinstance(owner, type):  # Python has put the class's name before a private method's.
+        written = name.removeprefix(f"_{owner.__name__}") if "__" in name else name
+        name = f"{owner.__qualname__}.{written}"
+    return source.by_name.get(name, []) if source else []
 
 
 def _has_own_defaults(function: FunctionType) -> bool:

@@ -1,7 +1,7 @@
 """Finds patches to the code that the stock loader would run, and the compiled route would not.
 
 It starts from the dataset's and the transforms' classes, and follows every name that their code
-refers to through torchvision, Pillow and torch.utils.data.
+refers to through torchvision, timm, Pillow and torch.utils.data.
 """
 
 import builtins
@@ -12,6 +12,7 @@ import functools
 import importlib
 import io
 import operator
+import random
 import sys
 from collections.abc import Iterable, Mapping
 from types import BuiltinFunctionType, FunctionType, ModuleType
@@ -72,6 +73,7 @@ class Roots(NamedTuple):
     functions: tuple[FunctionType, ...]  # The folders' loaders.
     on_images: tuple[type, ...]  # Transforms.
     on_tensors: tuple[type, ...]
+    held: tuple[object, ...] = ()  # Functions that the transforms hold, and call.
 
 
 class Patched(Exception):
@@ -102,6 +104,8 @@ def _walks(roots: Roots) -> tuple["_Walk", "_Walk"]:
         images.methods(kind, _DATASET_METHODS)
     for function in roots.functions:
         images.value(function, f"the dataset's loader {function.__name__}")
+    for held in roots.held:
+        images.value(held, f"a transform's function {getattr(held, '__name__', held)}")
     for walk, kinds in (images, roots.on_images), (tensors, roots.on_tensors):
         for kind in kinds:
             walk.methods(kind, _TRANSFORM_METHODS)
@@ -306,6 +310,12 @@ class _Walk:
                 for name in filter(vars(base).__contains__, names):
                     self.member(base, name, receiver)
 
+    def _check_drawing(self, name: str) -> None:
+        """The functions of `random` are methods of one hidden generator."""
+        self.watch(vars(random), key=random)
+        if type(getattr(getattr(random, name, None), "__self__", None)) is not random.Random:
+            raise Patched(f"random.{name} is replaced")
+
     def _resolve(self, reference: Reference, function: FunctionType, receiver: type | None) -> None:
         scope, root, attributes = reference
         of_super = scope == "computed" and "super" in function.__code__.co_names
@@ -328,6 +338,8 @@ class _Walk:
                 owner = None
             elif isinstance(owner, ModuleType) and _is_checked(owner):
                 owner = self.member(owner, name)
+            elif owner is random:
+                return self._check_drawing(name)
             else:
                 self._add_attributes(
                     () if isinstance(owner, ModuleType) else attributes[place - 1 :]
@@ -337,7 +349,7 @@ class _Walk:
 
 def _is_checked(module: ModuleType) -> bool:
     package = module.__name__.partition(".")[0]
-    return is_library(package) and package not in sys.stdlib_module_names
+    return is_library(module.__name__) and package not in sys.stdlib_module_names
 
 
 def _insides(function: FunctionType) -> tuple[object, ...]:

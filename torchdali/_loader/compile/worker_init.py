@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader
 
 from torchdali._loader.compile.datasets import CompiledDataset
 from torchdali._loader.compile.reach import PLAIN, Reach
-from torchdali._loader.compile.transforms import NotCompilable, class_name
+from torchdali._loader.compile.refusal import NotCompilable, class_name
 from torchdali._loader.compile.worker_trial import try_in_a_worker
 
 _IMAGE_PACKAGES = {"PIL", "torchvision"}
@@ -68,7 +68,7 @@ def _is_shared(value: object) -> bool:
 
 def _touched(reach: Reach, dataset: CompiledDataset) -> str | None:
     """What the function gets hold of, among the things that the batches depend on."""
-    items = [item for chain in dataset.chains for group in chain for item in group]
+    items = [item for chain in dataset.chains for item in chain.items]
     parts = [*dataset.parts, *items, *dataset.target_transforms]
     inner = [value for part in parts for value in getattr(part, "__dict__", {}).values()]
     lists = [value for value in inner if isinstance(value, list)]

@@ -10,8 +10,8 @@ from torchdali._engine.probe import describe_mismatch, pillow_pass_order
 from torchdali._io.caching import FileCache
 from torchdali._io.stores.messages import DiskCache
 from torchdali._loader import subclasses
-from torchdali._loader.compile.compiling import Compiled, compile_loader
-from torchdali._loader.compile.transforms import NotCompilable
+from torchdali._loader.compile.compiling import Compiled, compile_loader, confirm
+from torchdali._loader.compile.refusal import NotCompilable
 from torchdali._loader.options import Options
 from torchdali._loader.report import LoaderStats, Report, Route
 from torchdali._loader.routes.caching import reads_through_stores, use_of
@@ -28,7 +28,7 @@ class Choice(NamedTuple):
     route: Route
     obstacle: str = ""  # To a faster route.
     compiled: Compiled | None = None
-    own_draws: bool = False  # Whether crops and flips are drawn by the engine.
+    own_draws: bool = False  # Whether the transform's draws are made by the engine.
 
 
 def choose_route(loader: DataLoader[Any], options: Options, by_iter: bool = True) -> Choice:
@@ -59,6 +59,10 @@ def choose_route(loader: DataLoader[Any], options: Options, by_iter: bool = True
         return Choice("traced", "an endless loader's random crops need route='compiled'")
     if compiled.why_not_by_default and keeps_draws:
         return Choice("traced", f"{compiled.why_not_by_default}; route='compiled' is faster")
+    try:
+        confirm(compiled, options.exact)
+    except NotCompilable as obstacle:
+        return Choice("traced", str(obstacle))
     return Choice("compiled", compiled=compiled, own_draws=compiled.is_random)
 
 

@@ -126,6 +126,8 @@ class CompiledEpoch:
             self._stats.images += result.count
             self._stats.accelerated += result.count - result.pillow_decoded
             self._stats.pillow_decoded += result.pillow_decoded
+            for name in self._writer.inexact:
+                self._stats.inexact[name] += result.count
             if self._on_gpu and result.count:
                 self._stats.recent_batches.append(result)
             return result

@@ -1,7 +1,7 @@
 """Writes the compiled route's recipes."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from torchdali._loader.routes.formats import ImageFormat
 from torchdali._loader.routes.reading import Found, Readers, Wanted
 from torchdali._loader.state.randomness import mix
 from torchdali._loader.state.sampling import Order
-from torchdali._program.programs import Program, Programs
+from torchdali._program.programs import Programs
 from torchdali._runtime.nested import map_tensors
 
 
@@ -51,8 +51,8 @@ class RecipeWriter:
 
     def _use(self, compiled: Compiled) -> None:
         format = self._delivery.format
-        programs = [Program(p.steps, format.cast(p.table)) for p in compiled.dataset.programs]
-        self._compiled = compiled
+        programs = [replace(p, table=format.cast(p.table)) for p in compiled.dataset.programs]
+        self._compiled, self.inexact = compiled, compiled.inexact
         self._programs = Programs(programs)
         memory_format = format.memory_format or torch.contiguous_format
         self._layout = Stacked(programs[0].table.dtype, memory_format, self._delivery.pin_memory)

@@ -28,13 +28,13 @@ def mix(*numbers: int) -> int:
     return int(np.random.SeedSequence(numbers).generate_state(1, np.uint64)[0]) >> 1
 
 
-def _global_generators() -> dict[str, Generator]:
+def global_generators() -> dict[str, Generator]:
     return {"python": random, "numpy": np.random, "torch": torch.default_generator}
 
 
 def common_generators(samplers: Samplers) -> dict[str, Generator]:
     """The global generators, and the `generator` of the loader and of each sampler."""
-    found = _global_generators()
+    found = global_generators()
     owners = {f"sampler {depth}": sampler for depth, sampler in enumerate(samplers.chain)}
     for name, owner in {"loader": samplers, **owners}.items():
         if isinstance(generator := getattr(owner, "generator", None), torch.Generator):
@@ -185,7 +185,7 @@ def _seed(generators: Generators, seed: int) -> None:
 @contextlib.contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seeds the global generators for a while."""
-    generators = _global_generators()
+    generators = global_generators()
     with preserved(generators):
         _seed(generators, seed)
         yield

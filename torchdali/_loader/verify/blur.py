@@ -3,11 +3,13 @@
 import contextlib
 import functools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import torchvision.transforms as v1
 from torchvision.transforms import v2
+
+from torchdali._loader.compile.transforms import Chain
 
 # The owner, the function's name, and the image's place among its arguments.
 _BLURS = (
@@ -22,6 +24,19 @@ def without_blur() -> Iterator[None]:
     """For this thread and the processes that it forks. The transforms still make their draws."""
     with contextlib.ExitStack() as undo:
         _switch_off(undo)
+        yield
+
+
+@contextlib.contextmanager
+def narrowed_blurs(chains: Iterable[Chain]) -> Iterator[None]:
+    """For the compiled route, which takes no replaced function. A kernel of one pixel is exact."""
+    items = (item for chain in chains for item in chain.items)
+    with contextlib.ExitStack() as undo:
+        for blur in (
+            item for item in items if isinstance(item, (v1.GaussianBlur, v2.GaussianBlur))
+        ):
+            undo.callback(setattr, blur, "kernel_size", blur.kernel_size)
+            blur.kernel_size = 1, 1
         yield
 
 

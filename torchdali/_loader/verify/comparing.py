@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from torchdali._loader.compile.transforms import class_name
+from torchdali._loader.compile.refusal import class_name
 
 _ARRAYS = (torch.Tensor, np.ndarray)
 

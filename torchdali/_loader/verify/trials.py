@@ -18,12 +18,12 @@ from torchdali._datasets.image_files import ImageFiles
 from torchdali._datasets.image_shards import ImageShards
 from torchdali._engine.engine import without_frames
 from torchdali._loader.compile.compiling import compile_loader
-from torchdali._loader.compile.transforms import class_name
+from torchdali._loader.compile.refusal import class_name
 from torchdali._loader.dataloader import DataLoader
 from torchdali._loader.routes.formats import looks_like_images
 from torchdali._loader.state.samplers import samplers_of
 from torchdali._loader.state.sharding import Shard
-from torchdali._loader.verify.blur import WorkerWithoutBlur, without_blur
+from torchdali._loader.verify.blur import WorkerWithoutBlur, narrowed_blurs, without_blur
 from torchdali._loader.verify.comparing import Difference, Part, first_difference, take_apart
 from torchdali._loader.verify.replaying import Positioned, Replay, Replayed
 from torchdali._loader.verify.snapshot import Snapshot, holds_running_iterator
@@ -89,7 +89,7 @@ class Verification:
 def verify(loader: object, batches: int = 4) -> Verification:
     """Runs the first batches of an epoch through torch's loader as well, and compares them.
 
-    Where the compiled route draws crops and flips, torchvision is given the same ones. The loader,
+    Where the compiled route makes draws, the transforms are given the same ones. The loader,
     its samplers and the global generators are left as they were. An error that both loaders raise
     is raised.
 
@@ -155,11 +155,12 @@ class _Trials:
         self._take_share()
         if self._route == "compiled":
             ours = self._run_ours()
-            is_random = compile_loader(self._loader).is_random
-            reference = self._run_replay if is_random or self._skipped else self._run_torch
+            compiled = compile_loader(self._loader)
+            replays = compiled.is_random or self._skipped or compiled.why_not_by_default
+            reference = self._run_replay if replays else self._run_torch
             theirs = reference()
-            if is_random:
-                self._notes.append("torchvision was given the crops and flips that torchdali drew")
+            if compiled.is_random:
+                self._notes.append("the transforms were given the draws that torchdali made")
         else:
             # torch's goes first, so that nothing which the dataset caches comes from tracing.
             theirs, ours, reference = self._run_torch(), self._run_ours(), self._run_torch
@@ -244,6 +245,10 @@ class _Trials:
     def _is_only_inexact(
         self, found: list[tuple[int, Difference]], reference: Callable[[], _Run]
     ) -> bool:
+        if self._inexact and self._route == "compiled":  # It cannot leave a step to its library.
+            with narrowed_blurs(compile_loader(self._loader).dataset.chains):
+                left = list(self._differences(self._run_ours(), reference()))
+            return not left or (bool(self._inexact) and all(_is_slight(each) for _, each in left))
         if not self._inexact or not all(_is_slight(difference) for _, difference in found):
             return False
         if self._inexact != [BLUR]:

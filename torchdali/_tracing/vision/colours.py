@@ -22,11 +22,23 @@ def _step(kind: Arithmetic, operand: float = 0) -> bytes:
     return STEP.pack(kind, operand, operand, operand)
 
 
-_WITHIN_RANGE = _step(Arithmetic.AT_LEAST, 0) + _step(Arithmetic.AT_MOST, 1)
-_INVERT = torch_ops.calculate(_step(Arithmetic.MULTIPLY, -1) + _step(Arithmetic.ADD, 1))
+INVERT_FLOATS = torch_ops.calculate(_step(Arithmetic.MULTIPLY, -1) + _step(Arithmetic.ADD, 1))
 _TO_BYTES = torch_ops.to_bytes(_step(Arithmetic.MULTIPLY, 255.999))
 _UNIT = struct.unpack("f", struct.pack("f", 1 / 255))[0]
 _TO_FLOATS = torch_ops.look_up_floats(struct.pack("256f", *(n * _UNIT for n in range(256))) * 3)
+EQUALIZE_FLOATS = _TO_BYTES + ops.equalize() + _TO_FLOATS
+SHARPNESS_ON_FLOATS = "torchvision's adjust_sharpness on floats"
+
+
+def posterize_floats(bits: int) -> Node:
+    levels = 1 << bits
+    steps = _step(Arithmetic.MULTIPLY, levels) + _step(Arithmetic.FLOOR)
+    steps += _step(Arithmetic.AT_LEAST, 0) + _step(Arithmetic.AT_MOST, levels - 1)
+    return torch_ops.calculate(steps + _step(Arithmetic.MULTIPLY, 1 / levels))
+
+
+def solarize_floats(threshold: float) -> Node:
+    return torch_ops.calculate(_step(Arithmetic.INVERT_FROM, threshold))
 
 
 def _is_factor(factor: object) -> bool:
@@ -49,7 +61,7 @@ def brightness(image: Operand, brightness_factor: float) -> Change | None:
     if not _is_factor(brightness_factor):
         return None
     if image.is_floats:
-        node = torch_ops.calculate(_step(Arithmetic.MULTIPLY, brightness_factor) + _WITHIN_RANGE)
+        node = torch_ops.torch_brightness(brightness_factor)
     elif type(brightness_factor) is int:  # v2 multiplies the bytes themselves, which wrap around.
         node = _table(image.function, brightness_factor) or b""
     else:
@@ -81,7 +93,7 @@ def sharpness(image: Operand, sharpness_factor: float) -> Change | None:
     if min(image.size) <= 2 or not _is_factor(sharpness_factor):
         return None
     node = torch_ops.torch_sharpness(sharpness_factor, 1.0 - sharpness_factor, image.api)
-    inexact = "torchvision's adjust_sharpness on floats" if image.is_floats else None
+    inexact = SHARPNESS_ON_FLOATS if image.is_floats else None
     return Change(node, (sharpness_factor,), (1.3,), inexact=inexact)
 
 
@@ -123,11 +135,7 @@ def posterize(image: Operand, bits: int) -> Change | None:
         is_untouched = bits == 8 and image.api == Api.V2  # It returns the image itself.
         node = None if is_untouched else _table(image.function, bits)
         return Change(node, (bits,), (3,)) if node else None
-    levels = 1 << bits
-    steps = _step(Arithmetic.MULTIPLY, levels) + _step(Arithmetic.FLOOR)
-    steps += _step(Arithmetic.AT_LEAST, 0) + _step(Arithmetic.AT_MOST, levels - 1)
-    node = torch_ops.calculate(steps + _step(Arithmetic.MULTIPLY, 1 / levels))
-    return Change(node, (bits,), (3,)) if image.is_exact else None
+    return Change(posterize_floats(bits), (bits,), (3,)) if image.is_exact else None
 
 
 def solarize(image: Operand, threshold: float) -> Change | None:
@@ -136,12 +144,12 @@ def solarize(image: Operand, threshold: float) -> Change | None:
     if not image.is_floats:
         node = _table(image.function, threshold)
         return Change(node, (threshold,), (99,)) if node else None
-    node = torch_ops.calculate(_step(Arithmetic.INVERT_FROM, threshold))
+    node = solarize_floats(threshold)
     return Change(node, (threshold,), (0.4,)) if image.is_exact and threshold <= 1 else None
 
 
 def invert(image: Operand) -> Change | None:
-    node = _INVERT if image.is_floats else _table(image.function)
+    node = INVERT_FLOATS if image.is_floats else _table(image.function)
     return Change(node, (), ()) if node else None
 
 
@@ -152,7 +160,7 @@ def autocontrast(image: Operand) -> Change | None:
 
 
 def equalize(image: Operand) -> Change | None:
-    node = _TO_BYTES + ops.equalize() + _TO_FLOATS if image.is_floats else ops.equalize()
+    node = EQUALIZE_FLOATS if image.is_floats else ops.equalize()
     return Change(node, (), ()) if image.is_exact else None
 
 

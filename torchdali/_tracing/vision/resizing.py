@@ -22,7 +22,7 @@ from torchdali._tracing.vision.changes import (
 )
 
 # By the mode, and whether it antialiases.
-_FILTERS = {
+FILTERS = {
     ("nearest", False): TorchFilter.NEAREST,
     ("nearest-exact", False): TorchFilter.NEAREST_EXACT,
     ("bilinear", False): TorchFilter.BILINEAR,
@@ -32,7 +32,7 @@ _FILTERS = {
     ("lanczos", True): TorchFilter.SMOOTH_LANCZOS,
 }
 _NEAREST = "nearest", "nearest-exact"
-_INEXACT_ON_FLOATS = {
+INEXACT_ON_FLOATS = {
     ("bicubic", False): "torch's bicubic resize of floats without antialiasing",
     ("lanczos", True): "torch's Lanczos resize of floats",
 }
@@ -40,8 +40,8 @@ _SMALL_OUTPUT = 128  # Up to this sum of the output's sides, torch has other ker
 _SMALL, _LARGE = (13, 11), (41, 89)  # Height and width, for rehearsals.
 _LONGEST_SIDE = 2**16
 
-_AS_FLOATS = torch_ops.look_up_floats(struct.pack("256f", *range(256)) * 3)
-_ROUNDED = torch_ops.to_bytes(
+AS_FLOATS = torch_ops.look_up_floats(struct.pack("256f", *range(256)) * 3)
+ROUNDED = torch_ops.to_bytes(
     STEP.pack(Arithmetic.AT_LEAST, 0, 0, 0)
     + STEP.pack(Arithmetic.AT_MOST, 255, 255, 255)
     + STEP.pack(Arithmetic.ROUND, 0, 0, 0)
@@ -65,7 +65,7 @@ def _resizing(
     image: Operand, size: Size, mode: str, antialias: bool
 ) -> tuple[Node, tuple[int, int]] | None:
     """The node, and the size for its rehearsal."""
-    filter = _FILTERS.get((mode, antialias))
+    filter = FILTERS.get((mode, antialias))
     if filter is None or max(*size, *image.size) > _LONGEST_SIDE:
         return None
     if size[0] == 1 and mode not in _NEAREST:  # torch then reads floats from the wrong places.
@@ -79,7 +79,7 @@ def _resizing(
 
 
 def _inexact(image: Operand, mode: str, antialias: bool) -> str | None:
-    return _INEXACT_ON_FLOATS.get((mode, antialias)) if image.is_floats else None
+    return INEXACT_ON_FLOATS.get((mode, antialias)) if image.is_floats else None
 
 
 def resize(
@@ -121,9 +121,9 @@ def resize_v1(
         return None
     nodes, rehearsed = planned
     if rounds := not image.is_floats and interpolation not in _NEAREST:
-        if (interpolation, smooths) in _INEXACT_ON_FLOATS:
+        if (interpolation, smooths) in INEXACT_ON_FLOATS:
             return None
-        nodes = _AS_FLOATS + nodes + _ROUNDED
+        nodes = AS_FLOATS + nodes + ROUNDED
     arguments, rehearsal = ((each, interpolation, smooths) for each in (wanted[::-1], rehearsed))
     inexact = _inexact(image, interpolation, smooths)
     return Change(nodes, arguments, rehearsal, wanted, inexact=inexact, rounds=rounds)

@@ -106,7 +106,7 @@ def pad_by_sides(
 
 
 @functools.cache
-def _fuses_grid(precision: Hashable, threads: int) -> bool | None:
+def fuses_grid(precision: Hashable, threads: int) -> bool | None:
     """Whether BLAS fuses the second product of each sum. None if it follows another rule."""
     rng = np.random.default_rng(0)
     points, matrix = rng.random((4099, 3), np.float32), rng.random((3, 2), np.float32)
@@ -133,7 +133,7 @@ def _warping(
         corners = [(x, y) for x in (0, size[0]) for y in (0, size[1])]
         if min(matrix[6] * x + matrix[7] * y + 1 for x, y in corners) < 1e-3:
             return None  # The horizon crosses the image, and torch gives NaN there.
-    fuses = _fuses_grid(vision_names.matmul_precision(), torch.get_num_threads())
+    fuses = fuses_grid(vision_names.matmul_precision(), torch.get_num_threads())
     if fuses is None or max(map(abs, matrix)) > 1e9:
         return None
     entries, is_bilinear, has_fill = (*matrix, 0, 0)[:8], mode == "bilinear", fill is not None

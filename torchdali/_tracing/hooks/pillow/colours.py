@@ -87,8 +87,13 @@ def filter_cause(chosen: object) -> str:
     return with_arguments("Image.filter", filter=kind.__name__)
 
 
+def smoothing_weights() -> list[float]:
+    """Those of the filter that gives the base of a change in sharpness."""
+    return _weights(*ImageFilter.SMOOTH.filterargs) or []
+
+
 def _sharpness(factor: float) -> Node:
-    return ops.convolve(_weights(*ImageFilter.SMOOTH.filterargs) or [], factor)
+    return ops.convolve(smoothing_weights(), factor)
 
 
 # By the name of the class in ImageEnhance.
