@@ -146,6 +146,31 @@ void lower(const TorchResize& node, Lowering& lowering) {
   }
 }
 
+void lower(const ResampleByWeights& node, Lowering& lowering) {
+  const size_t size = node.size, weight_bytes = size * node.taps * sizeof(float);
+  const auto given = lowering.data();
+  if (given.size() != size * sizeof(int32_t) + weight_bytes)
+    throw std::invalid_argument("resample_by_weights has data of the wrong size");
+  const Image& image = lowering.top();
+  std::vector<std::byte> data(size * sizeof(Span) + weight_bytes);
+  // The region that is read runs from the first position's taps to the last one's.
+  int32_t least = -int32_t(node.taps);
+  for (size_t position = 0; position < size; ++position) {
+    int32_t first;
+    std::memcpy(&first, &given[position * sizeof first], sizeof first);
+    if (first < least || first >= image.size(node.axis))
+      throw std::invalid_argument("resample_by_weights has taps that are out of order or outside");
+    const Span span{least = first, int(node.taps)};
+    std::memcpy(&data[position * sizeof span], &span, sizeof span);
+  }
+  std::memcpy(&data[size * sizeof(Span)], given.last(weight_bytes).data(), weight_bytes);
+  const bool across = node.axis == kX;
+  lowering.apply(
+      ResampleFloats{across ? int(size) : image.width(), across ? image.height() : int(size),
+                     node.axis, int(node.taps), true},
+      data);
+}
+
 void lower(const TorchWarp& node, Lowering& lowering) {
   const Image& image = lowering.top();
   check_size(image, "warp", node.width, node.height);

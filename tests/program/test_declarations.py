@@ -16,6 +16,7 @@ from torchdali._program import chains, columns, examples, header
 from torchdali._program import operations as ops
 from torchdali._program.programs import Program, Programs, identity_table
 from torchdali._program.schema import HEADER, OPERATIONS, DType
+from torchdali._program.torch_operations import look_up_floats, resample_by_weights
 from torchdali._program.types import Axis, Filter, Rule
 from torchdali._runtime import native
 
@@ -71,6 +72,7 @@ def nested(depth):
     return chains.sometimes(1, nested(depth - 1)) if depth else b""
 
 
+AS_FLOATS = look_up_floats(bytes(3 * 256 * 4))
 MALFORMED = {
     "unknown opcode 999": HEADER.pack(999, 0, 0),
     "unknown opcode": ops.box_blur_pass(Axis.X, 10**6, 1, 1),
@@ -84,6 +86,9 @@ MALFORMED = {
     "takes no data": HEADER.pack(ops.grey.opcode, 0, 8) + bytes(8),
     "data of the wrong size": ops.look_up(bytes(767)),
     "erase has data": ops.convert(0, 1, 0) + ops.erase(0, 0, 2, 2, 0, bytes(11)),
+    "weights has data of the wrong size": AS_FLOATS + resample_by_weights(Axis.X, 2, 1, bytes(15)),
+    "out of order": AS_FLOATS + resample_by_weights(Axis.X, 2, 1, struct.pack("2i2f", 5, 4, 1, 1)),
+    "or outside": AS_FLOATS + resample_by_weights(Axis.Y, 1, 1, struct.pack("if", 61, 1)),
     "no such table": ops.convert(1, 1, 0),
     "blend lacks an input": ops.blend(0.5),
     "images of 97x61 and 3x3": ops.blank(3, 3, 0) + ops.blend(0.5),

@@ -108,6 +108,21 @@ def torch_resize(width: Int, height: Int, filter: TorchFilter, in_one_pass: Flag
     """torch's `interpolate`. The flag chooses between its two bilinear kernels for floats."""
 
 
+_TWO_COLUMNS = struct.pack("<2i4f", -1, 40, 0.25, 0.5, 0.75, 0.5)
+
+
+@operation(
+    Traits(
+        takes=(FLOATS,),
+        gives=FLOATS,
+        size=("size * (1 - axis) + input_width * axis", "size * axis + input_height * (1 - axis)"),
+        examples=[Example((Axis.X, 2, 2, _TWO_COLUMNS))],
+    )
+)
+def resample_by_weights(axis: Axis, size: Side, taps: Side, weights: Data, /) -> None:
+    """The data has each position's first tap, and then floats as [tap][position]. Edges repeat."""
+
+
 @operation(
     Traits(takes=(FLOATS,), gives=FLOATS, size=_GIVEN_SIZE, is_effect=True, is_internal=True)
 )
