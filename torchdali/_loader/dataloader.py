@@ -253,7 +253,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
         """Called as each epoch starts."""
 
     def _draws_differ(self) -> bool:
-        """Whether the latest epoch's crops and flips were other draws than the stock loader's."""
+        """Whether the latest epoch's transforms had other draws than the stock loader's."""
         return self._choice is not None and self._choice.own_draws
 
     def __len__(self) -> int:

@@ -68,7 +68,10 @@ def _measure_each(
     if contender.cores:
         hold_to_cores(contender.cores)
     in_processes = contender.name == "stock" or workload.dataset is not None
-    return [measure_once(contender, workload, settings, in_processes) for settings in choices]
+    return [
+        measure_once(contender, workload, own, in_processes or own.get("route") == "traced")
+        for own in choices
+    ]
 
 
 def measure_once(

@@ -48,11 +48,13 @@ def find_images(folder: Path) -> list[str]:
 
 
 def transform_for(task: Task) -> Any:
-    if task == "train":
-        geometry = [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip()]
+    if task == "eval":
+        steps = [transforms.Resize(256), transforms.CenterCrop(224)]
     else:
-        geometry = [transforms.Resize(256), transforms.CenterCrop(224)]
-    return transforms.Compose([*geometry, transforms.ToTensor(), transforms.Normalize(MEAN, STD)])
+        steps = [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip()]
+    if task == "rand_augment":
+        steps.append(transforms.RandAugment(2, 9))
+    return transforms.Compose([*steps, transforms.ToTensor(), transforms.Normalize(MEAN, STD)])
 
 
 def dataset_of(files: list[str], transform: Any) -> Any:

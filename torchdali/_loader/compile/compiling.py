@@ -11,6 +11,7 @@ from torchdali._engine.probe import describe_mismatch, differing_examples, pillo
 from torchdali._loader.compile.datasets import CompiledDataset
 from torchdali._loader.compile.probe import probe_chain
 from torchdali._loader.compile.refusal import NotCompilable, class_name
+from torchdali._loader.compile.transforms import is_plain_geometry
 from torchdali._loader.compile.worker_init import check_worker_init
 from torchdali._program import operations as ops
 from torchdali._program.types import PassOrder
@@ -48,8 +49,9 @@ def compile_loader(loader: DataLoader[Any]) -> Compiled:
     if later is not None and ops.resize.name in differing_examples():
         raise NotCompilable(f"the {later.name.lower()} filter differs from the installed Pillow's")
     if added := [chain.augmentation for chain in dataset.chains if chain.augmentation is not None]:
+        place = " after the conversion to a tensor" if is_plain_geometry(added[0]) else ""
         kept = "draws" if is_random else "workers"
-        why = f"a chain with {type(added[0]).__name__} keeps the stock loader's {kept} by default"
+        why = f"a chain with {type(added[0]).__name__}{place} keeps the stock loader's {kept}"
         return Compiled(dataset, pass_order, is_random, why)
     if later is None or not is_random:
         return Compiled(dataset, pass_order, is_random)

@@ -246,9 +246,7 @@ class _Trials:
         self, found: list[tuple[int, Difference]], reference: Callable[[], _Run]
     ) -> bool:
         if self._inexact and self._route == "compiled":  # It cannot leave a step to its library.
-            with narrowed_blurs(compile_loader(self._loader).dataset.chains):
-                left = list(self._differences(self._run_ours(), reference()))
-            return not left or (bool(self._inexact) and all(_is_slight(each) for _, each in left))
+            return self._is_alike_without_blur(reference)
         if not self._inexact or not all(_is_slight(difference) for _, difference in found):
             return False
         if self._inexact != [BLUR]:
@@ -258,6 +256,15 @@ class _Trials:
         with without_blur():
             theirs, ours = reference(), self._run_ours()
         return not any(self._differences(ours, theirs))
+
+    def _is_alike_without_blur(self, reference: Callable[[], _Run]) -> bool:
+        with narrowed_blurs(compile_loader(self._loader).dataset.chains):
+            whole, self._snapshot = self._snapshot, Snapshot(*self._arguments.values())
+            try:
+                left = [found for _, found in self._differences(self._run_ours(), reference())]
+            finally:
+                self._snapshot = whole
+        return not left or (bool(self._inexact) and all(map(_is_slight, left)))
 
     def _owner_of_running_iterator(self) -> object:
         """Workers would use up only their own copies of a dataset's."""
