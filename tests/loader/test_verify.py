@@ -17,7 +17,7 @@ from torchvision.transforms import v2
 
 import torchdali
 from torchdali import DataLoader, verify
-from torchdali._loader.compile import transforms
+from torchdali._loader.compile import arguments as transform_arguments
 from torchdali._loader.compile.datasets import CompiledDataset
 from torchdali._loader.state import ranks
 from torchdali._loader.verify.comparing import first_difference, take_apart
@@ -232,7 +232,7 @@ def test_one_wrong_file_is_found(transform, folder, monkeypatch):
 
 
 def test_a_wrong_filter_is_found_under_random_crops(folder, monkeypatch):
-    monkeypatch.setattr(transforms, "_filter", lambda _: Filter.BICUBIC)
+    monkeypatch.setattr(transform_arguments, "pillow_filter", lambda _: Filter.BICUBIC)
     result = verify(DataLoader(ImageFolder(folder, RANDOM), 4))
     assert (result.equal, result.batch, result.sample) == (False, 0, 0)
 
