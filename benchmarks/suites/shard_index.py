@@ -1,13 +1,9 @@
-"""What a very long data set of shards costs a rank, and how well the block shuffle mixes.
+"""What a very long data set of shards costs a rank.
 
-The long data set has {shards:,} links to one tar of {samples:,} small images, whose index is as
+The data set has {shards:,} links to one tar of {samples:,} small images, whose index is as
 wide as ImageNet's would be. The clock runs in a new process, from the dataset's construction to the
 first batch of a shuffled epoch with `shard="equal"`. Memory is the growth of the resident set,
 after all of the index has been touched; its shared part counts once for a node.
-
-Mixing is measured on 1,281,167 samples of 115 KB, stored sorted by their 1,000 classes, which is
-the worst case. The figure is the mean number of classes in 256 samples of one rank in eight. The
-shuffle buffer is WebDataset's usual one: 1,000 samples, over shuffled shards of 10,000.
 """
 
 import os
@@ -15,7 +11,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-import torch
 from torchvision import transforms
 
 from benchmarks.results import Row
@@ -23,15 +18,12 @@ from benchmarks.run import Run, import_test_support
 from torchdali import DataLoader
 from torchdali._cli.bench.isolation import in_new_process
 from torchdali._datasets import indexing
-from torchdali._datasets.sampler import block_and_window
-from torchdali._io.block_order import BlockOrder
 from torchdali._io.stores.objects import stat
 from torchdali.datasets import ImageShards
 
 DEVICE = "cpu"
 SETTINGS = {"shards": 10_000, "samples": 10_000}
-JOBS = {"start": "A very long data set", "mixing": "Sorted classes"}
-_COUNT, _CLASSES, _SAMPLE_BYTES, _BATCH, _RANKS = 1_281_167, 1000, 115_000, 256, 8
+JOBS = {"start": "Starting an epoch"}
 
 
 def write_links(folder: Path, shards: int, samples: int) -> None:
@@ -59,7 +51,7 @@ def start(folder: Path, shuffle_bytes: int | None) -> Row:
     transform = transforms.Compose([transforms.RandomResizedCrop(32), transforms.ToTensor()])
     before, started, cpu = resident_gb(), time.perf_counter(), time.process_time()
     dataset = ImageShards(folder / "*.tar", "jpg", "cls", transform, shuffle_bytes=shuffle_bytes)
-    batches = iter(DataLoader(dataset, _BATCH, True, shard="equal", device="cpu", route="compiled"))
+    batches = iter(DataLoader(dataset, 256, True, shard="equal", device="cpu", route="compiled"))
     next(batches)
     seconds, cpu = time.perf_counter() - started, time.process_time() - cpu
     dataset._index.cells_of(np.arange(0, len(dataset), 2000))  # A fault maps 64 KiB.
@@ -74,32 +66,6 @@ def start(folder: Path, shuffle_bytes: int | None) -> Row:
     }
 
 
-def through_a_buffer(random: np.random.Generator) -> np.ndarray:
-    shards = random.permutation(_COUNT // 10_000)[::_RANKS]
-    arriving = (shards[:, None] * 10_000 + np.arange(10_000)).ravel().tolist()
-    buffer, given = arriving[:1000], []
-    for sample, place in zip(arriving[1000:], random.integers(1000, size=_COUNT), strict=False):
-        given.append(buffer[place])
-        buffer[place] = sample
-    return np.array(given)
-
-
-def mixing() -> list[Row]:
-    orders = {"Full shuffle": torch.randperm(_COUNT)[::_RANKS].numpy()}
-    for budget in 8192, 2048, 512, 128:
-        order = BlockOrder(_COUNT, *block_and_window(budget << 20, _SAMPLE_BYTES), seed=0)
-        orders[f"Blocks in {budget:,} MiB"] = np.concatenate(list(order.windows(0, _RANKS)))
-    orders["Shuffle buffer"] = through_a_buffer(np.random.default_rng(0))
-    rows: list[Row] = []
-    for name, order in orders.items():
-        batches = order[: len(order) // _BATCH * _BATCH].reshape(-1, _BATCH) * _CLASSES // _COUNT
-        classes = np.mean([len(np.unique(batch)) for batch in batches])
-        rows.append({"order": name, "classes_in_a_batch": round(float(classes))})
-    return rows
-
-
 def measure(run: Run, job: str) -> list[Row]:
-    if job == "mixing":
-        return mixing()
     in_new_process(write_links, folder := run.folder(Path), *vars(run.settings).values())
     return [in_new_process(start, folder, budget) for budget in (None, 1 << 28)]
