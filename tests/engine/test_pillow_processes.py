@@ -13,7 +13,7 @@ from torchdali import decode_images
 from torchdali._engine import decode, pillow_processes
 from torchdali._engine.pillow import decode_with_pillow
 from torchdali._engine.pillow_processes import PillowProcesses
-from torchdali._io.sources import InMemory
+from torchdali._io.sources import InMemory, InShard
 
 BMP = encode(picture(301, 203), "BMP")
 
@@ -91,6 +91,17 @@ def test_without_room_only_the_size_comes(at_once):
     asked = []
     pixels = decode_with_pillow(source_of(BMP), has_room=asked.append, processes=started())
     assert (pixels.shape, asked) == ((203, 301, 0), [301 * 203])
+
+
+def test_a_failed_read_of_the_source_loses_no_process(at_once):
+    def read():
+        raise ConnectionError("the store is down")
+
+    processes = started()
+    for _ in range(2):
+        with pytest.raises(ConnectionError, match="the store is down"):
+            decode_with_pillow(InShard("a.tar", None, "the file", read), processes=processes)
+    assert pid_in(decode_with_pillow(source_of(BMP), with_pid, processes=processes)) != os.getpid()
 
 
 def test_a_death_names_the_file_and_spares_the_next(at_once):

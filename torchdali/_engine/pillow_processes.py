@@ -74,9 +74,14 @@ class PillowProcesses:
 
         A file that fails in a process is decoded again here, for the very error.
         """
+        settings = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
+        # Before a process is taken, since pickling may read the source, and fail.
+        request = pickle.dumps((settings, decode, (source, *how))) if self._children else b""
         try:
-            channel = self._idle.get_nowait()
+            channel = self._idle.get_nowait() if request else None
         except queue.Empty:
+            channel = None
+        if channel is None:
             return self._run_here(decode, source, *how, has_room)
         answers: list[bool] = []
 
@@ -84,9 +89,8 @@ class PillowProcesses:
             answers[:] = answers or [has_room(pixels)]
             return answers[0]
 
-        settings = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
         try:
-            pixels = _ask(channel, pickle.dumps((settings, decode, (source, *how))), claim_once)
+            pixels = _ask(channel, request, claim_once)
         except (EOFError, ConnectionError):
             raise OSError(f"cannot decode {source}: the process that decoded it died") from None
         self._idle.put(channel)
