@@ -47,12 +47,16 @@ def check_gpu_pixels(workload: Workload) -> str:
 
 def columns(sharing: Sharing) -> Row:
     sizes = f"`most_cost={sharing.most_cost >> 10} << 10`, `images_ahead={sharing.images_ahead}`"
-    return {"loader": sharing.mode, "settings": "" if sharing.mode == "host" else sizes}
+    return {
+        "loader": f"torchdali, {sharing.mode}",
+        "settings": "" if sharing.mode == "host" else sizes,
+    }
 
 
-def time_loading(workload: Workload, sharings: list[Sharing], cores: int) -> list[Row]:
+def time_loading(workload: Workload, sharings: list[Sharing], cores: int) -> tuple[str, list[Row]]:
+    """Checks the pixels first, in the same process, as starting CUDA takes seconds."""
     hold_to_cores(cores)
-    print(check_gpu_pixels(dataclasses.replace(workload, folder=workload.folder / "0")))
+    note = check_gpu_pixels(dataclasses.replace(workload, folder=workload.folder / "0"))
     rows = []
     for Context.sharing in sharings:
         gc.collect()
@@ -65,7 +69,7 @@ def time_loading(workload: Workload, sharings: list[Sharing], cores: int) -> lis
             "gpu_memory_gb": result.gpu_bytes and round(result.gpu_bytes / 1e9, 3),
         }
         rows.append(columns(Context.sharing) | {"cores": cores} | figures)
-    return rows
+    return note, rows
 
 
 def time_training(workload: Workload, cores: int) -> list[Row]:
@@ -88,7 +92,8 @@ def measure(run: Run, job: str) -> list[Row]:
         run.check(check_gpu_pixels, Workload(files / "0", device=run.device))
         return in_new_process(time_training, workload, cores)
     sharings = MODES + SWEEP if job == "progressive" else MODES
-    rows: list[Row] = in_new_process(time_loading, workload, sharings, cores)
+    note, rows = in_new_process(time_loading, workload, sharings, cores)
+    run.note(note)
     dali = trying(DALI, cores, num_threads=[16], hw_decoder_load=[0.65])
     for peer in run.compare(workload, [], [dali]):
         rows = [row | {"times_dali": round(row["rate"] / peer["rate"], 3)} for row in rows]

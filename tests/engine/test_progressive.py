@@ -20,6 +20,7 @@ from support.writers.mutations import make_mutant
 from support.writers.progressive_writer import ALL, SCRIPTS, Scan, by_bits, write_progressive
 
 from torchdali import decode_images
+from torchdali._runtime.codecs import screen_jpeg
 
 GREY, HALVED = LAYOUTS["grey"], LAYOUTS["4:2:0"]
 GREY_SCRIPT = by_bits((0,), 0, 0, 1) + by_bits((0,), 1, 63, 2)
@@ -129,6 +130,7 @@ def test_dc_values_that_overflow_below_the_crop_fail_as_in_pillow(decoder):
         pillow_pixels(file)
     with pytest.raises(OSError, match=r"the file.*broken data stream"):
         check_crops(decoder, file, [(0, 0, 1, 1)])
+    assert screen_jpeg(sound) and not screen_jpeg(file)
 
 
 @pytest.mark.large

@@ -69,12 +69,12 @@ def test_a_host_that_keeps_up_leaves_the_gpu_alone(indexed, monkeypatch):
 
 
 @pytest.mark.gpu
+@pytest.mark.large
 def test_the_gpu_takes_what_the_host_has_no_time_for(indexed, monkeypatch):
-    # These keep the one host thread busy while the rest are queued.
-    costly = [encode(picture(1000, 1000), progressive=True, quality=98)] * 12
-    engine = decode_batches([costly, *[[SMALL, LARGE]] * 12], Sharing("shared"), monkeypatch)
-    assert indexed and max(indexed) <= 10
-    assert engine.depth == 16
+    # The one host thread has hardly begun on the first batch when the others are queued.
+    engine = decode_batches([[LARGE] * 1024, [SMALL], [SMALL]], Sharing("shared"), monkeypatch)
+    assert indexed == [0]
+    assert engine.depth >= engine._context.depth_for_indexes == 5
 
 
 @pytest.mark.gpu
