@@ -190,7 +190,9 @@ def _prepare_for_ray(
     options = ours._options
     new = prepare(ours, add_dist_sampler and options.shard is None, False, *args, **kwargs)
     if new is not ours:
-        ours = DataLoader(**arguments_of(ours) | {"sampler": new.sampler} | options.given())
+        arguments = arguments_of(ours)
+        arguments.update(options.given(), sampler=new.sampler)
+        ours = DataLoader(**arguments)
     if move_to_device and options.device is None:
         ours._keywords = ours._keywords.replace(device=rebuilders.ray_device())
         if "device" in ours._shown and ours.device is None:
