@@ -43,8 +43,9 @@ def shuffle_buffer_size(dataset: object) -> int:
     """The samples that the dataset may hold, but leaves out of its state."""
     stages, size = [getattr(dataset, "__dict__", {}).get("_ex_iterable")], 0
     for stage in stages:
+        if stage is None:
+            continue
         if type(stage).__name__ == "BufferShuffledExamplesIterable":
             size += stage.buffer_size
-        if stage is not None:
-            stages += getattr(stage, "ex_iterable", None), *getattr(stage, "ex_iterables", ())
+        stages += getattr(stage, "ex_iterable", None), *getattr(stage, "ex_iterables", ())
     return size
