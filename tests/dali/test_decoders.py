@@ -10,6 +10,7 @@ from PIL import Image, ImageOps
 from support.oracles.pipelines import assert_close, feed, largest_gap, mixed, run_graph
 from support.oracles.tolerances import EXACT, FLOAT, ROUNDED, ROUNDED_TWICE
 from support.writers.images import encode, picture
+from support.writers.png_writer import INDEXED, join_chunks, png_chunks
 
 from torchdali import fn, pipeline_def
 from torchdali._engine.devices import choose_device
@@ -34,7 +35,8 @@ def oriented(orientation, format="JPEG", **options):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"progressive": True}, {"format": "TIFF"}, {"format": "PNG"}]
+    "options",
+    [{}, {"progressive": True}, {"format": "TIFF"}, {"format": "PNG"}, {"format": "WEBP"}],
 )
 def test_orientation(options, anywhere):
     files = [oriented(turn, **options) for turn in range(1, 9)]
@@ -50,6 +52,16 @@ def test_orientation(options, anywhere):
         expected = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(file))))
         assert np.array_equal(image, expected)
         assert tuple(shape) == expected.shape
+
+
+def test_a_png_without_its_palette_decodes_as_in_pillow():
+    file = join_chunks([chunk for chunk in png_chunks(5, 4, INDEXED) if chunk[0] != b"PLTE"])
+
+    def graph(dali):
+        return dali.fn.decoders.image(buffers(dali, [file]), output_type=dali.types.ANY_DATA)
+
+    ((_, [image]),) = run_graph(graph, 1)[0]
+    assert np.array_equal(image, Image.open(io.BytesIO(file)).convert("RGB"))
 
 
 _WIDE = Image.fromarray(np.uint16([[0, 255, 256, 65535], [9, 30000, 1000, 128]]))

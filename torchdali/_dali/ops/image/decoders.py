@@ -63,7 +63,7 @@ def _own_mode(image: Image.Image) -> str:
     if image.mode in ("LA", "RGBA"):
         return image.mode
     if image.mode in ("P", "PA"):
-        return "RGBA" if image.has_transparency_data else "RGB"
+        return "RGBA" if image.palette is not None and image.has_transparency_data else "RGB"
     return "L" if len(image.getbands()) == 1 else "RGB"
 
 
