@@ -187,15 +187,16 @@ def test_a_shuffle_buffer_is_missed_with_a_warning(workers):
 
 
 @pytest.mark.parametrize("name", ["num_workers", "rank", "world size"])
-def test_another_workers_place_is_refused_within_an_epoch(name, monkeypatch):
+def test_another_workers_place_starts_a_new_epoch(name, monkeypatch):
     batches = iter(loader := DataLoader(WithStatefulIterator(), 3, **PLAIN))
     next(batches)
     within, _, between = loader.state_dict(), list(batches), loader.state_dict()
     if name != "num_workers":
         monkeypatch.setenv(name.upper().replace(" ", "_"), "2")
     other = DataLoader(WithStatefulIterator(), 3, num_workers=2 * (name == "num_workers"), **PLAIN)
-    with pytest.raises(ValueError, match=f"iterable, and the state's {name} is"):
+    with pytest.warns(UserWarning, match=f"a new epoch .* iterable, and the state's {name} is"):
         other.load_state_dict(within)
+    assert sorted(torch.cat(list(other)).tolist()) == list(range(19))
     other.load_state_dict(between)
     assert sorted(torch.cat(list(other)).tolist()) == list(range(19))
 

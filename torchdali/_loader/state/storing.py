@@ -266,15 +266,11 @@ def _check_resumable(
     streams, is_error = latest.streams, strict
     cause: str | None
     if isinstance(loader.dataset, IterableDataset):
+        is_error = False  # Programs for the first release load any such state, and go on.
         if streams is None or not streams.places:
-            cause, is_error = (
-                "an iterable dataset without state_dict cannot resume within one",
-                False,
-            )
-        elif streams.problem is not None:
-            cause, is_error = streams.problem, False
+            cause = "an iterable dataset without state_dict cannot resume within one"
         else:
-            cause = _misfit_of_streams(loader, streams, state, strict)
+            cause = streams.problem or _misfit_of_streams(loader, streams, state, strict)
     elif streams is not None:
         cause = "the state is that of an iterable dataset"
     elif not latest.in_order:
