@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from torchdali._compat import torch_names
-from torchdali._tracing.arrays import ghosts, lending
+from torchdali._tracing.arrays import ghosts
+from torchdali._tracing.proxies import lending
 from torchdali._tracing.arrays.stand_in import DeferredArray, new_array, stand_in, window_of
 from torchdali._tracing.proxies.media import Array
 from torchdali._tracing.proxies.memory.cells import Cell, lock

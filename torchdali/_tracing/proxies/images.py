@@ -17,7 +17,7 @@ from PIL.ImageFile import ImageFile
 
 from torchdali._tracing.hooks import patching
 from torchdali._tracing.hooks.pillow import colours, geometry
-from torchdali._tracing.proxies import carried, keeping
+from torchdali._tracing.proxies import carried, keeping, lending
 from torchdali._tracing.proxies.graphs import Graph
 from torchdali._tracing.proxies.proxy_type import Disguise
 from torchdali._tracing.proxies.recording import Recording
@@ -219,7 +219,7 @@ class DeferredImage(Image.Image, metaclass=ImageDisguise):
             real.info = self.info
             real.close()
         else:
-            real = recording.realise()
+            real = lending.over_lent_memory(self, recording) or recording.realise()
             real.info = own.get("_inherited_info", real.info)
         return real
 

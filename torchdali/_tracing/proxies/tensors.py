@@ -13,6 +13,7 @@ from torchvision import tv_tensors
 
 from torchdali._compat import torch_names
 from torchdali._compat.modes import default_modes, has_custom_modes
+from torchdali._tracing.proxies import lending
 from torchdali._tracing.proxies.memory.cells import Cell, lock
 from torchdali._tracing.proxies.memory.values import Assembly, Part
 from torchdali._tracing.proxies.memory.windows import Window, dense
@@ -278,7 +279,9 @@ def _values_of(tensor: torch.Tensor, operation: str | None = None) -> torch.Tens
             return torch.empty_strided(*window[:2], dtype=value.dtype, device="cpu")
         if operation is not None and not isinstance(value, torch.Tensor) and value.files():
             note_forcing(operation)
-    return cell.real_view(window)
+    values = cell.real_view(window)
+    lending.recall(cell)
+    return values
 
 
 def map_arguments(value: Any, convert: Callable[[Any], object]) -> Any:

@@ -7,7 +7,8 @@ import torch
 from PIL import Image
 
 from torchdali._compat.modes import default_device, has_custom_modes
-from torchdali._tracing.arrays import lending, pixels
+from torchdali._tracing.arrays import pixels
+from torchdali._tracing.proxies import lending
 from torchdali._tracing.arrays.ghosts import NUMPY_TYPES
 from torchdali._tracing.arrays.images import array_of_picture
 from torchdali._tracing.arrays.interception import records
@@ -221,9 +222,6 @@ def _fromarray(
     if type(obj) is not DeferredArray:
         return original(obj, *args, **kwargs)
 
-    def make_real() -> Image.Image:
-        return original(real_of(obj, "PIL.Image.fromarray"), *args, **kwargs)
-
     is_image = obj.ndim == 2 or obj.shape[2:] == (3,)
     if is_image and state.tracer is not None and patching.may_record():
         recording = pixels.recording_of(obj)
@@ -232,9 +230,9 @@ def _fromarray(
             image = images.stand_in(images.DeferredImage, recording)
             vars(image)["_inherited_info"] = {}
             if obj.ndim == 2 and obj._ghost.flags.c_contiguous:
-                lending.lend(obj._cell, image, make_real)
+                lending.lend(obj._cell, image, lambda: original(real_of(obj), *args, **kwargs))
             return image
-    return make_real()
+    return original(real_of(obj, "PIL.Image.fromarray"), *args, **kwargs)
 
 
 @intercepts("PIL.Image", "frombuffer", Purpose.WATCHING)

@@ -12,6 +12,7 @@ from torchdali._compat import modules
 from torchdali._compat.modes import default_device, has_custom_modes
 from torchdali._tracing.hooks import patching
 from torchdali._tracing.hooks.patching import intercepts
+from torchdali._tracing.proxies import lending
 from torchdali._tracing.proxies.images import DeferredImage, recording_of
 from torchdali._tracing.proxies.images import stand_in as image_stand_in
 from torchdali._tracing.proxies.memory.cells import Cell, lock
@@ -68,6 +69,10 @@ def _to_pil_image(
         return original(pic, mode)
     image: Image.Image = image_stand_in(DeferredImage, recording)
     vars(image)["_inherited_info"] = {}
+    if recording.mode == "L" and (view := view_of(pic)):
+        cell, window = view
+        if cell.value.dtype == torch.uint8 and window.is_contiguous():
+            lending.lend(cell, image, lambda: original(cell.real_view(window), mode))
     return image
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 
 from torchdali._program.programs import bytes_of
+from torchdali._tracing.proxies import lending
 from torchdali._tracing.proxies.memory import pictures
 from torchdali._tracing.proxies.memory.cells import Cell
 from torchdali._tracing.proxies.memory.reading import (
@@ -96,7 +97,7 @@ def _traced_back(target: Window, window: Window, assembly: Assembly) -> Piece | 
 def write(cell: Cell, window: Window, source: Part | torch.Tensor) -> bool:
     """The source has the cell's dtype, and is broadcast. False leaves the cell as it was."""
     value = cell.value
-    if isinstance(value, torch.Tensor) or window.may_overlap():
+    if isinstance(value, torch.Tensor) or window.may_overlap() or lending.is_lent(cell):
         return False
     is_real = isinstance(source, torch.Tensor)
     shape = tuple(source.shape) if isinstance(source, torch.Tensor) else source.window.shape

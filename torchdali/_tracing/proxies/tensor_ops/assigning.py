@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from torchdali._tracing.proxies import lending
 from torchdali._tracing.proxies.memory.cells import Cell
 from torchdali._tracing.proxies.memory.tables import is_constant
 from torchdali._tracing.proxies.memory.values import Part
@@ -112,7 +113,7 @@ def _set_item(tensor: object, key: object, value: object) -> None:
     source_view = view_of(value)
     if len(set(indices)) < len(indices) or (source_view and source_view[0] is cell):
         raise Unsupported
-    if value.dtype != cell.value.dtype or window.may_overlap():
+    if value.dtype != cell.value.dtype or window.may_overlap() or lending.is_lent(cell):
         raise Unsupported
     required(dense(value.shape).expanded(shape))
     source = _source_for(cell, value.expand(shape))
