@@ -141,7 +141,13 @@ def test_opencv_is_counted_from_its_import_and_never_imported(folder):
             from cv2 import imread
             imread(sys.argv[1])
         print(dict(counter.take()), type(sys.modules["cv2"].imread) is type(len))
-        OpenCounter(), OpenCounter()
+        import gc
+        from cv2 import imread
+        search, gc.get_referrers = gc.get_referrers, None  # A module's names need no search.
+        with (counter := OpenCounter()).counting():
+            imread(sys.argv[1])
+        assert counter.take() == {"OpenCV": 1}
+        gc.get_referrers = search
         from cv2 import imread as bound_later
         with (counter := OpenCounter()).counting():
             bound_later(sys.argv[1])

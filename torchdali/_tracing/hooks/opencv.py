@@ -8,6 +8,7 @@ import gc
 import importlib
 import sys
 import types
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -72,10 +73,6 @@ class Alias(NamedTuple):
         return found
 
 
-def _is_opencvs(alias: Alias) -> bool:
-    return isinstance(alias.holder, dict) and alias.holder.get("__name__") == "cv2"
-
-
 class Rebinder:
     """While it is on, it also waits for a dataset that imports OpenCV only when it needs it."""
 
@@ -83,21 +80,43 @@ class Rebinder:
         self._count = count
         self._decoders: dict[int, _Decoder] = {}  # By the id of the compiled function.
         self._own_names: list[Alias] = []
-        self._own_references: list[int] = []
+        self._globals: list[Alias] = []
+        self._counts_with_globals: list[int] = []  # The references, when those were all the names.
         self._rebound: list[Alias] = []
         self._import = ImportWatcher("cv2", self.turn_on)
 
     def find_aliases(self) -> list[Alias]:
-        """This searches all objects, unless OpenCV's own names are known to be the only ones."""
+        """A search of all objects is slow, so it is left out if modules account for all names.
+
+        Apart from its names, each decoder has as many references as the others.
+        """
         if not self._knows_opencv():
             return []
-        if self._count_references() == self._own_references:
-            return self._own_names
+        counts = self._count_references()
+        if counts == self._counts_with_globals:
+            return self._globals
+        named = self._named_in_modules()
+        names = Counter(id(alias.decoder.function) for alias in named)
+        if (
+            len({count - names[key] for key, count in zip(self._decoders, counts, strict=True)})
+            == 1
+        ):
+            self._globals, self._counts_with_globals = [*self._own_names, *named], counts
+            return self._globals
         holders = gc.get_referrers(*(decoder.function for decoder in self._decoders.values()))
-        aliases = [alias for holder in holders for alias in self._aliases_in(holder)]
-        if aliases and not self._rebound and all(map(_is_opencvs, aliases)):
-            self._own_references = self._count_references()
-        return aliases
+        return [*self._own_names, *(each for one in holders for each in self._aliases_in(one))]
+
+    def _named_in_modules(self) -> list[Alias]:
+        """Under the decoders' own names, as after `from cv2 import imread`."""
+        modules = [each for each in list(sys.modules.values()) if type(each) is types.ModuleType]
+        spaces = {id(vars(each)): vars(each) for each in modules}.values()
+        return [
+            Alias(space, name, self._decoders[id(space[name])])  # type: ignore[arg-type]
+            for space in spaces
+            if not space.keys().isdisjoint(_DECODERS)
+            for name in _DECODERS
+            if id(space.get(name)) in self._decoders
+        ]
 
     def _count_references(self) -> list[int]:
         return [sys.getrefcount(decoder.function) for decoder in self._decoders.values()]
