@@ -177,13 +177,13 @@ def shared_with_pillow(image):
 
 FORCING = {
     "shared with Pillow": (shared_with_pillow, "PIL.Image.fromarray"),
-    "mean": (lambda x: x - x.mean(), "numpy's mean"),
-    "noise": (lambda x: x + np.random.normal(size=x.shape), "numpy's __add__"),
+    "mean": (lambda x: x - int(x.mean()), "numpy's mean"),
+    "powers": (lambda x: x ** np.random.rand(*x.shape), "numpy's __pow__"),
     "a table": (lambda x: TABLE[x], "conversion to a real array"),
     "one value": (lambda x: np.array([x[3, 4, 1]]), "numpy's __getitem__"),
     "rows": (lambda x: np.array([row[0] for row in x]), "numpy's __iter__"),
-    "dot": (lambda x: np.dot(x, [0.3, 0.6, 0.1]), "numpy.dot"),
-    "a mask of pixels": (lambda x: assigned(x, x[..., 0] > 99, 0), "numpy's __setitem__"),
+    "dot": (lambda x: np.dot(x, np.eye(3)), "numpy.dot"),
+    "picked pixels": (lambda x: x[x[..., 0] >= 0], "numpy's __getitem__"),
     "a cast that wraps": (lambda x: (x * 1.9).astype(np.uint8), "numpy's astype"),
     "pickle": (lambda x: pickle.loads(pickle.dumps(x)), "pickle"),
     "drawing": (drawn_on, "cv2.rectangle"),

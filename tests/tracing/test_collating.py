@@ -89,7 +89,7 @@ def test_accelerated(name, workers, folder, device):
 
 def forced_midway(images, labels):
     rolled = images.roll(1, 0)
-    rolled[0].sub_(rolled.mean())
+    rolled[0].sub_(rolled.median())
     return images.add_(rolled), rolled
 
 
@@ -106,7 +106,7 @@ def test_a_bad_index_into_the_batch_is_an_index_error(folder, device):
 
 
 def test_mixing_a_batch_with_a_forced_sample(folder, device):
-    noisy = v1.RandomApply([lambda tensor: tensor.exp()], 0.3)
+    noisy = v1.RandomApply([lambda tensor: tensor.erf()], 0.3)
     dataset = Transformed(folder, v1.Compose([SMALL, noisy]))
     report = assert_traces_exactly(dataset, device, True, collate_fn=ACCELERATED["MixUp"])
     assert 0 < report.pillow_decoded < 23
@@ -152,7 +152,7 @@ def test_tv_images_keep_their_class(return_type, folder, device):
 @pytest.mark.parametrize("collate", [default_collate, ACCELERATED["MixUp"]])
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_dtype_and_memory_format(collate, dtype, folder, device):
-    noisy = v1.RandomApply([lambda tensor: tensor.exp()], 0.2)
+    noisy = v1.RandomApply([lambda tensor: tensor.erf()], 0.2)
     dataset = Transformed(folder, v1.Compose([SMALL, v1.RandomErasing(value="random"), noisy]))
     formats = {"dtype": dtype, "memory_format": torch.channels_last, "device": device}
     loader = DataLoader(dataset, 23, collate_fn=collate, **formats)

@@ -100,12 +100,12 @@ def test_other_files_modes_and_errors_are_the_librarys(mode, tmp_path):
     dataset = Files(tmp_path, load)
     dataset.paths.append(str(tmp_path / "missing.jpg"))
     report = assert_traces_exactly(dataset, "cpu", may_force=True, collate_fn=list)
-    assert report.accelerated == 2 * (mode == "UNCHANGED")
+    assert report.accelerated == {"UNCHANGED": 2, "GRAY": 1, "RGB_ALPHA": 0}[mode]
     assert "PNG" in str(report)
 
 
 def test_a_forced_image_has_the_librarys_pixels(turned):
-    dataset = Files(turned, lambda path: io.decode_image(path, "RGB", True).float().sqrt())
+    dataset = Files(turned, lambda path: io.decode_image(path, "RGB", True).float().erf())
     report = assert_traces_exactly(dataset, "cpu", may_force=True, collate_fn=list)
     assert report.pillow_decoded == 17
 

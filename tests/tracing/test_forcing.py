@@ -60,7 +60,7 @@ ON_IMAGES = {
     "convert": lambda image: image.convert("HSV").convert("RGB"),
     "pickle": lambda image: pickle.loads(pickle.dumps(image)),
     "comparing": lambda image: image if image == image.copy() else None,
-    "torch's": lambda image: v1.ToPILImage()(v1.ToTensor()(image).sin()),
+    "torch's": lambda image: v1.ToPILImage()(v1.ToTensor()(image).erf()),
 }
 
 
@@ -86,13 +86,13 @@ def test_a_thumbnail_that_drafts_is_left_to_pillow(folder):
 def through_a_view(tensor):
     corner = tensor[:, :5, :5]
     tensor.mul_(2)
-    corner.sqrt_()
+    corner.erf_()
     return tensor
 
 
 def through_an_alias(tensor):
     alias = tv_tensors.Image(tensor)
-    alias.exp_()
+    alias.atan_()
     return tensor + alias
 
 
@@ -102,20 +102,20 @@ def reshaped_in_place(tensor):
 
 
 ON_TENSORS = {
-    "mean": lambda tensor: tensor - tensor.mean(),
+    "item": lambda tensor: tensor - tensor.mean().item(),
     "numpy": lambda tensor: tensor.numpy(),
     "__array__": np.asarray,
-    "sqrt_": through_a_view,
-    "exp_": through_an_alias,
+    "erf_": through_a_view,
+    "atan_": through_an_alias,
     "resize_": reshaped_in_place,
     "__getitem__": lambda tensor: tensor[tensor > 0.5],
     "copy_": lambda tensor: torch.from_numpy(np.zeros((3, 20, 24))).copy_(tensor),
     "tolist": lambda tensor: torch.tensor(tensor.tolist()),
-    "data": lambda tensor: tensor.data,
+    "data": lambda tensor: torch.clone(tensor.data),
     "pickle": lambda tensor: pickle.loads(pickle.dumps(tensor)),
     "dlpack": torch.from_dlpack,
     "as_subclass": lambda tensor: tv_tensors.Mask(tensor),
-    "torch's ": v1.Compose([v1.ConvertImageDtype(torch.float64), v1.ColorJitter(0.3, 0.3)]),
+    "torch's ": v1.Compose([v1.ConvertImageDtype(torch.float64), v1.Resize(9)]),
     "torch's": v2.Compose([v2.ToImage(), v2.ElasticTransform(sigma=1.0)]),
 }
 
@@ -168,7 +168,7 @@ def test_one_forced_sample_does_not_force_its_batch(workers, folder, device):
         report = assert_traces_exactly(Files(folder, load), device, True, num_workers=workers)
     assert sum("ImageDraw" in str(warning.message) for warning in caught) == 1
     assert report.pillow_decoded == 2
-    assert report.forced["PIL.ImageDraw.Draw in " + f"{__name__}.drawn_on"] == 2
+    assert report.forced["PIL.ImageDraw.ImageDraw.line in " + f"{__name__}.drawn_on"] == 2
     assert "2 times" in str(report)
 
 

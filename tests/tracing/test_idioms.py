@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 import torch
 import torchvision.transforms as v1
-from PIL import Image, ImageOps
-from support.oracles.tracing import Files, assert_same_loaders, open_rgb
+from numpy import asarray
+from PIL import Image, ImageDraw, ImageOps
+from support.oracles.tracing import Files, assert_same_loaders, assert_traces_exactly, open_rgb
+from torchvision import tv_tensors
 from torchvision.datasets import ImageFolder
-from torchvision.io import decode_jpeg
+from torchvision.io import decode_image, decode_jpeg
 from torchvision.transforms import v2
 
 import torchdali
@@ -84,7 +86,22 @@ def mirrored_pair(path, axis):
     return torch.cat([signed(image), signed(ImageOps.mirror(image))], axis)
 
 
+def cut_out(image):
+    ImageDraw.Draw(image).rectangle((3.7, -2, 11.2, 9), (125, 123, 114))
+    draw = ImageDraw.Draw(image)
+    draw.rectangle([(20, 20), (40, 20)], fill="red")
+    return HALVES(image)
+
+
 BY_HAND = {
+    "FloatTensor": lambda path: torch.FloatTensor(np.array(fitted(path)).transpose(2, 0, 1) / 255),
+    "Tensor of bytes": lambda path: torch.Tensor(np.array(fitted(path))).permute(2, 0, 1),
+    "Tensor of a tensor": lambda path: torch.Tensor(HALVES(fitted(path))).data.clone(),
+    "stacked tensors": lambda path: np.stack([HALVES(fitted(path)), torch.ones(3, SIDE, SIDE)]),
+    "a list of arrays": lambda path: torch.tensor([np.array(fitted(path))] * 2),
+    "imported name": lambda path: asarray(fitted(path)) / 255,
+    "drawn cutout": lambda path: cut_out(fitted(path)),
+    "grey by torchvision": lambda path: decode_image(path, "GRAY")[:, :SIDE, :SIDE],
     "from_numpy": lambda path: signed(fitted(path)),
     "channels of two": lambda path: mirrored_pair(path, 0),
     "side by side": lambda path: mirrored_pair(path, 2),
@@ -100,6 +117,7 @@ BY_HAND = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:Creating a tensor from a list")
 @pytest.mark.parametrize("name", BY_HAND)
 def test_by_hand(folder, device, name):
     assert_accelerated(Files(folder, BY_HAND[name]), device, trace_arrays=True)
@@ -205,3 +223,71 @@ def test_timms_naflex(folder, device, is_training):
     )
     report = assert_same_loaders(torchdali.wrap(stock, device=device), stock, device)
     assert report.accelerated == report.images > 0
+
+
+def test_grey_by_opencv_is_the_files_own(folder, device):
+    cv2 = pytest.importorskip("cv2")
+    dataset = Files(folder, lambda path: cv2.resize(cv2.imread(path, 0), (SIDE, SIDE)))
+    assert_accelerated(dataset, device, trace_arrays=True)
+
+
+@pytest.mark.parametrize("module", ["matplotlib.image", "imageio.v3"])
+def test_readers_that_call_pillow(folder, device, module):
+    read = pytest.importorskip(module).imread
+    dataset = Files(folder, lambda path: np.atleast_3d(read(path))[:SIDE, :SIDE, 0].copy())
+    assert_accelerated(dataset, device, trace_arrays=True)
+
+
+def test_frames_as_a_video(folder, device):
+    transform = v2.Compose(
+        [v2.RandomResizedCrop(SIDE), v2.ColorJitter(0.3), v2.ToDtype(torch.float32, scale=True)]
+    )
+
+    def load(path):
+        frame = decode_image(path, "RGB")
+        video = transform(tv_tensors.Video(torch.stack([frame, 255 - frame])))
+        return video, video.clone(), video.contiguous(), video + 1, video.to(torch.half)
+
+    assert_accelerated(Files(folder, load), device, collate_fn=list)
+
+
+@pytest.mark.filterwarnings("ignore:torchdali")
+def test_drawing_anything_else_needs_pixels(folder, device):
+    def load(path):
+        draw = ImageDraw.Draw(image := fitted(path))
+        draw.rectangle((1, 2, 9, 9), (1, 2, 3))
+        draw.line((0, 0, 20, 20), fill=9)
+        draw.rectangle((5, 5, 12, 15), (4, 5, 6))
+        assert type(draw) is ImageDraw.ImageDraw
+        return HALVES(image)
+
+    assert assert_traces_exactly(Files(folder, load), device, may_force=True).forced
+
+
+def written_through_a_tensor(grey):
+    image = Image.fromarray(array := np.array(grey))
+    torch.from_numpy(array)[3:9] = 0
+    return image
+
+
+def written_after_a_look(grey):
+    image = Image.fromarray(array := np.array(grey))
+    image.getpixel((0, 0))
+    array[3:9] = 0
+    return image
+
+
+def written_by_index(grey):
+    image = v1.functional.to_pil_image(tensor := v1.functional.pil_to_tensor(grey))
+    tensor[:, [3, 9]] = 0
+    return image
+
+
+@pytest.mark.filterwarnings("ignore:torchdali")
+@pytest.mark.parametrize(
+    "write", [written_through_a_tensor, written_after_a_look, written_by_index]
+)
+def test_a_grey_image_shows_writes_to_the_memory_that_it_shares(folder, device, write):
+    dataset = Files(folder, lambda path: HALVES(write(fitted(path).convert("L"))))
+    loader = torchdali.DataLoader(dataset, 8, device=device, trace_arrays=True)
+    assert_same_loaders(loader, torch.utils.data.DataLoader(dataset, 8), device, may_force=True)

@@ -51,7 +51,7 @@ def test_with_other_formats_and_what_it_does_to_its_inputs(
 
 def test_when_the_pixels_are_needed_after_all(folder):
     def collate(samples):
-        return mixup("elem")(samples)[0].float().sqrt()
+        return mixup("elem")(samples)[0].float().erf()
 
     dataset = Transformed(folder, SMALL, repeats=2)
     assert_traces_exactly(dataset, "cpu", may_force=True, collate_fn=collate)

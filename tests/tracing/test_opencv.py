@@ -218,12 +218,12 @@ def test_albumentations_colour_jitter(seed, photos, device, monkeypatch):
 
 LEFT_TO_OPENCV = {
     "cv2.cvtColor": lambda x: cv2.cvtColor(x, cv2.COLOR_BGR2LAB),
-    "cv2.resize": lambda x: cv2.resize(x.astype(np.float32), (50, 41)),
+    "cv2.resize": lambda x: cv2.resize(x.astype(np.int16), (50, 41)),
     "cv2.warpAffine": lambda x: cv2.warpAffine(x, TURN, (70, 50), flags=cv2.INTER_CUBIC),
     "cv2.warpPerspective": lambda x: cv2.warpPerspective(x, TILT * [[1], [1], [0]], (70, 50)),
     "cv2.copyMakeBorder": lambda x: cv2.copyMakeBorder(x, 1, 2, 3, 4, cv2.BORDER_WRAP),
     "cv2.threshold": lambda x: cv2.threshold(grey(x), 0, 255, cv2.THRESH_OTSU)[1],
-    "cv2.add": lambda x: cv2.add(x, np.random.default_rng(0).integers(0, 9, x.shape, np.uint8)),
+    "cv2.add": lambda x: cv2.add(x, x, mask=np.eye(*x.shape[:2], dtype=np.uint8)),
     "cv2.blur": lambda x: cv2.blur(x, (18, 18)),
 }
 

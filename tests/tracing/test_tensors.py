@@ -54,14 +54,14 @@ def with_a_factor_that_learns(tensor):
 
 def forced_in_inference_mode(tensor):
     with torch.inference_mode():
-        tensor.mean()
-    return tensor.exp_()
+        tensor.median()
+    return tensor.erf_()
 
 
 def forced_with_another_default_dtype(tensor):
     torch.set_default_dtype(torch.float64)
     try:
-        return tensor.exp()
+        return tensor.erf()
     finally:
         torch.set_default_dtype(torch.float32)
 
@@ -117,7 +117,7 @@ def test_attributes(workers, forces, folder, device):
         plain.path = image.path = path
         copied = copy.deepcopy(plain)
         if forces:
-            plain.sum(), image.sum()
+            plain.median(), image.median()
         return plain, image, copied, plain + 1
 
     dataset = Files(folder, load)
@@ -290,7 +290,7 @@ def test_the_import_needs_none_of_these_private_names():
 import torch, torchvision.transforms.v2
 from torchvision import tv_tensors
 del tv_tensors._torch_function_helpers, torch._C._len_torch_dispatch_stack
-from torchdali._tracing.proxies.tensor_ops import returns_tv_tensors
+from torchdali._compat.vision_names import returns_tv_tensors
 assert not returns_tv_tensors()
 tv_tensors.set_return_type("TVTensor")
 assert returns_tv_tensors()

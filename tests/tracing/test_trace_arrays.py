@@ -83,8 +83,8 @@ def test_odd_files_and_flags_are_left_to_opencv(tmp_path):
         return [cv2.imread(path, each) for each in flags], cv2.imread(path + ".missing")
 
     report = compare(Files(tmp_path, load), may_force=True)
-    assert (report.accelerated, report.images, report.reasons) == (1, 15, [])
-    assert any("flags=0" in note for note in report.notes)
+    assert (report.accelerated, report.images, report.reasons) == (2, 15, [])
+    assert any("flags=17" in note for note in report.notes)
 
 
 def test_compiled_code_gets_real_arrays_from_numpy(photos):

@@ -262,7 +262,7 @@ def test_aliases_of_a_preallocated_batch_see_the_writes(name, folder):
 def test_a_need_for_pixels_forces_only_the_samples_that_it_reads(folder, device):
     def collate(images):
         mixes = [a * 0.5 + b for a, b in zip(images[::2], images[1::2], strict=True)]
-        return torch.stack(mixes), mixes[0].sum()
+        return torch.stack(mixes), mixes[0].median()
 
     dataset = Files(folder, lambda path: FLOATS(open_rgb(path)), repeats=2)
     report = assert_traces_exactly(dataset, device, True, collate_fn=collate, batch_size=46)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, _functional_tensor
 from torchvision.transforms.v2.functional import _geometry
 
@@ -116,3 +117,15 @@ def transforms_type(transform: object, kind: type) -> bool:
 def matmul_precision() -> object:
     """A setting under which torch may multiply float32 matrices with fewer bits."""
     return _ask(torch._C, "_get_fp32_precision_getter", "mkldnn", "matmul")
+
+
+def _ask_for_return_type() -> bool:
+    return type(tv_tensors.Image(torch.empty(1, 1, 1, device="cpu"))[0]) is tv_tensors.Image
+
+
+# Whether `tv_tensors.set_return_type` has asked for TVTensors. The private way is quicker.
+returns_tv_tensors: Callable[[], bool] = getattr(
+    getattr(tv_tensors, "_torch_function_helpers", None),
+    "_must_return_subclass",
+    _ask_for_return_type,
+)

@@ -20,7 +20,7 @@ from torchdali._tracing.clients import (
     validation,
 )
 from torchdali._tracing.hooks import patching
-from torchdali._tracing.hooks.pillow import bands, combining_hooks, image_hooks, opening
+from torchdali._tracing.hooks.pillow import bands, combining_hooks, drawing, image_hooks, opening
 from torchdali._tracing.hooks.timm import augmix, mixup, timm_params
 from torchdali._tracing.hooks.torchvision import decoders, fast_params, resized_crop, tensor_hooks
 from torchdali._tracing.opencv import hooks as opencv_hooks
@@ -44,6 +44,7 @@ _HOOKS = (
     combining_hooks,
     decoders,
     decoding,
+    drawing,
     fast_params,
     image_hooks,
     mixup,

@@ -52,8 +52,9 @@ _ADVICE = [
     (r"^ImageOps\.\w+ with ", "", "leave that argument out"),
     ("^a batch that holds", "", "convert the images to tensors in the dataset or the collate_fn"),
     ("FastCollateMixup with", "", "save the other files as baseline JPEGs too"),
+    ("^torch's (item|tolist|__bool__|__float__)$", "", f"keep it a tensor, or {_ON_THE_BATCH}"),
     (
-        "^JPEG files that are decoded to",
+        "^JPEG files that are decoded with",
         "",
         'decode with mode="RGB" on the CPU, and convert afterwards',
     ),

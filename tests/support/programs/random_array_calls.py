@@ -64,7 +64,28 @@ def _pad(random, array, other):
     return np.pad(array, sides, random.choice(["constant", "edge", "reflect", "symmetric"]))
 
 
+def _real_like(random, array):
+    """Whole numbers from 0 to 99, in a shape that is broadcast to the array's."""
+    shape = [size if random.random() < 0.8 else 1 for size in array.shape[random.randrange(2) :]]
+    values = np.random.default_rng(random.randrange(99)).integers(0, 100, shape)
+    return values.astype(random.choice(["u1", "i2", "i8", "f4", "f8"]))
+
+
+def _add_noise_in_place(random, array, other):
+    array += _real_like(random, array)
+
+
+def _mask(random, array, other):
+    shape = array.shape[: random.randint(1, array.ndim)]
+    array[np.random.default_rng(0).random(shape) < 0.4] = random.randint(0, 99)
+
+
 _CALLS = [
+    *(_add_noise_in_place, _mask),
+    lambda random, x, y: random.choice([np.add, np.multiply, np.maximum])(x, _real_like(random, x)),
+    lambda random, x, y: _real_like(random, x) - x / (_real_like(random, x) + 1),
+    lambda random, x, y: np.where(x > _real_like(random, x), x, _constant(random, x)),
+    lambda random, x, y: x - x.min(random.randrange(x.ndim), keepdims=True) + x.max() / 2,
     *(_paste, _paste, _mix, _erase, _erase, _add_in_place, _threshold, _pad),
     *[lambda random, x, y: x[_key(random, x)]] * 4,
     lambda random, x, y: x.copy(random.choice("CCKKFA")),

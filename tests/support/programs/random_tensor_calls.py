@@ -111,6 +111,9 @@ CALLS = {
     "stack": lambda d, x, o: torch.stack([x, _like(d, x, o), x], d.randint(0, x.ndim)),
     "mix": lambda d, x, o: x * 0.3 + _like(d, x, o),
     "add in place": lambda d, x, o: x.add_(_like(d, x, o).clone()),
+    "extreme": lambda d, x, _: d.choice([x.amin, x.amax])(_axis(d, x), d.random() < 0.5),
+    "less the greatest": lambda d, x, _: x - x.max(),
+    "compare": lambda d, x, o: (x >= _like(d, x, o)).to(x.dtype),
     "assign": _assigned,
     "preallocate": lambda d, x, _: _preallocated(d, x),
 }

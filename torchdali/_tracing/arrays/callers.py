@@ -16,6 +16,13 @@ _NEED_REAL_ARRAYS = frozenset(
     pyarrow imageio tifffile pywt shapely mahotas SimpleITK jax tensorflow onnxruntime av imgaug
     imagecodecs wand""".split()  # noqa: SIM905
 )
+# These only give their callers the array of an image that Pillow has opened.
+_READERS = (
+    ("imageio.plugins.pillow", "_apply_transforms"),
+    ("imageio.v3", "imread"),
+    ("matplotlib.image", "pil_to_array"),
+    ("skimage.io._plugins.imageio_plugin", "imread"),
+)
 # Called, they convert an image. For any other use they must be the classes themselves.
 _SCALAR_TYPES = "uint8", "float32"
 _MOST_REMEMBERED = 4096
@@ -24,8 +31,13 @@ _MOST_REMEMBERED = 4096
 _attributes: dict[int, tuple[types.CodeType, dict[int, str]]] = {}
 
 
+def needs_real_arrays(module: str) -> bool:
+    return module.partition(".")[0] in _NEED_REAL_ARRAYS
+
+
 def _attributes_read_by(frame: types.FrameType) -> dict[int, str]:
-    if str(frame.f_globals.get("__name__")).partition(".")[0] in _NEED_REAL_ARRAYS:
+    module = str(frame.f_globals.get("__name__"))
+    if needs_real_arrays(module) and (module, frame.f_code.co_name) not in _READERS:
         return {}
     instructions = [
         each for each in dis.get_instructions(frame.f_code) if each.opname != "EXTENDED_ARG"

@@ -10,12 +10,19 @@ import torch
 
 from torchdali._compat import torch_names
 from torchdali._tracing.arrays import ghosts
-from torchdali._tracing.proxies import lending
 from torchdali._tracing.arrays.stand_in import DeferredArray, new_array, stand_in, window_of
+from torchdali._tracing.proxies import lending
 from torchdali._tracing.proxies.media import Array
 from torchdali._tracing.proxies.memory.cells import Cell, lock
 from torchdali._tracing.proxies.memory.reading import laid_out, read
-from torchdali._tracing.proxies.memory.values import AnyImage, Part, Picture, Stack, image_window
+from torchdali._tracing.proxies.memory.values import (
+    AnyImage,
+    Computed,
+    Derived,
+    Part,
+    Picture,
+    image_window,
+)
 from torchdali._tracing.proxies.memory.windows import Shape, Window
 from torchdali._tracing.proxies.memory.writing import copy_of, write
 
@@ -60,12 +67,13 @@ def images_of(array: object) -> Images | None:
     value = array._cell.value
     if (known := array._images) is not None and known.source is value:
         return known
-    if type(value) is not Picture and type(value) is not Stack:
+    if isinstance(value, (torch.Tensor, Computed)):
         return None
     window = window_of(array)
     for axes in possible_axes(window.shape):
         turned = window.permuted(axes)
-        is_few = math.prod(turned.shape[:-3]) <= _MOST_CROPS * len(value.images)
+        most = 1 if isinstance(value, Derived) else _MOST_CROPS * len(value.images)
+        is_few = math.prod(turned.shape[:-3]) <= most
         if is_few and (images := read(value, turned)):
             array._images = known = Images(images, axes, value)
             return known

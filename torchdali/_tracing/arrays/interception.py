@@ -19,7 +19,7 @@ import torch
 
 from torchdali._compat import torch_names
 from torchdali._compat.builtin_functions import Redirection
-from torchdali._tracing.arrays.callers import hooked_attribute
+from torchdali._tracing.arrays.callers import hooked_attribute, needs_real_arrays
 from torchdali._tracing.arrays.stand_in import (
     DeferredArray,
     Recorder,
@@ -32,6 +32,7 @@ from torchdali._tracing.hooks import patching
 from torchdali._tracing.hooks.imports import ImportWatcher
 
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
+_CONVERSIONS = "array", "asarray", "asanyarray", "ascontiguousarray"
 _Function = Callable[..., object]
 _AnyRecorder = TypeVar("_AnyRecorder", bound=Recorder)
 
@@ -169,6 +170,34 @@ def _replacements() -> Iterator[_Change]:
     yield _NewClass(np, type("module", (types.ModuleType,), {"__slots__": (), **hooked}))
 
 
+@functools.cache
+def _conversions() -> list[tuple[str, _Function, _Wrapper]]:
+    return [each for each in _wrappers_for(np) if each[0] in _CONVERSIONS]
+
+
+@functools.lru_cache(1)
+def _modules_in_python(count: int) -> list[types.ModuleType]:
+    """Those that name numpy's functions, and the main one, which may yet do so."""
+    modules = [each for each in list(sys.modules.values()) if type(each) is types.ModuleType]
+    return [
+        module
+        for module in modules
+        if (name := str(vars(module).get("__name__"))) == "__main__"
+        or (
+            not vars(module).keys().isdisjoint(_CONVERSIONS)
+            and str(vars(module).get("__file__")).endswith(".py")
+            and not needs_real_arrays(name)
+        )
+    ]
+
+
+def _imported_names() -> Iterator[_Change]:
+    """For `from numpy import asarray`."""
+    for module in _modules_in_python(len(sys.modules)):
+        for name, function, wrapper in _conversions():
+            yield _Replacement(module, name, function, wrapper)
+
+
 def original_of(name: str) -> _Function:
     """One of OpenCV's functions, without its hook or the user's replacement."""
     return _originals[name]
@@ -226,8 +255,9 @@ def _is_opencvs(member: object) -> bool:
 class _Switch:
     """Some changes, which are found when they are first needed."""
 
-    def __init__(self, find: Callable[[], Iterator[_Change]]) -> None:
+    def __init__(self, find: Callable[[], Iterator[_Change]], looks_again: bool = False) -> None:
         self.changes = functools.cache(lambda: list(find()))
+        self._looks_again = looks_again
         self._is_on = False
 
     def turn_on(self) -> None:
@@ -242,9 +272,12 @@ class _Switch:
             self._is_on = False
             for change in self.changes():
                 change.undo()
+            if self._looks_again:
+                self.changes.cache_clear()
 
 
 _in_modules = _Switch(_replacements)
+_in_importers = _Switch(_imported_names, looks_again=True)
 _in_torch = _Switch(_redirections_in_torch)
 _in_opencv = _Switch(_changes_in_opencv)
 _imports = {
@@ -268,6 +301,7 @@ def install(everywhere: bool) -> None:
         _in_modules.turn_on()
         if everywhere:
             _in_torch.turn_on()
+            _in_importers.turn_on()
             if "cv2" in sys.modules:
                 _in_opencv.turn_on()
             for name, watcher in _imports.items():
@@ -281,7 +315,7 @@ def uninstall() -> None:
     with _lock:
         _users -= 1
         if not _users and not living():
-            for switch in (_in_modules, _in_torch, _in_opencv):
+            for switch in (_in_modules, _in_importers, _in_torch, _in_opencv):
                 switch.turn_off()
             for watcher in _imports.values():
                 watcher.stop()

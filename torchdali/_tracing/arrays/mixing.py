@@ -4,7 +4,6 @@ While it treats all channels alike, any such arithmetic is a table of all pairs 
 numpy fills. A table of bytes becomes a step of the engine, and torch looks up any other.
 """
 
-import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,7 +15,6 @@ from torchdali._tracing.arrays.images import Axes, array_from, images_of, tensor
 from torchdali._tracing.arrays.pointwise import Function, are_alike, run_on_ramps
 from torchdali._tracing.arrays.stand_in import (
     DeferredArray,
-    is_deferred,
     new_array,
     part_of,
     window_of,
@@ -29,11 +27,6 @@ from torchdali._tracing.proxies.memory.cells import Cell
 from torchdali._tracing.proxies.memory.values import Computed, Picture
 from torchdali._tracing.proxies.memory.windows import Window, dense
 from torchdali._tracing.proxies.recording import Recording
-
-_ROUNDED_ALIKE_ON_DEVICES = {
-    **dict.fromkeys((np.add, np.ndarray.__add__, np.ndarray.__iadd__), operator.add),
-    **dict.fromkeys((np.subtract, np.ndarray.__sub__, np.ndarray.__isub__), operator.sub),
-}
 
 
 def _look_up(first: torch.Tensor, second: torch.Tensor, table: torch.Tensor) -> torch.Tensor:
@@ -111,17 +104,3 @@ def mixed(function: Function, arrays: Sequence[DeferredArray]) -> DeferredArray 
         return new_array(Cell(_Mixture(pairs.sources, table, axes, window)), window)
     recording = join(first, second, ops.look_up_pairs(table.tobytes()), (OnArray(_replay), table))
     return None if recording is None else array_from([pictures.picture_of(recording)], axes, window)
-
-
-def summed(function: object, args: Sequence[object]) -> DeferredArray | None:
-    """For floats whose channels differ, as normalized ones do, and for whole batches."""
-    arrays = [each for each in args if type(each) is DeferredArray and is_deferred(each)]
-    if function not in _ROUNDED_ALIKE_ON_DEVICES or len(args) != 2 or len(arrays) != 2:
-        return None
-    dtype, window = arrays[0].dtype, dense(arrays[0].shape)
-    if dtype != arrays[1].dtype or dtype not in (np.float32, np.float64):
-        return None
-    if not _are_contiguous_and_alike(arrays):
-        return None
-    call, parts = _ROUNDED_ALIKE_ON_DEVICES[function], list(map(part_of, arrays))
-    return new_array(Cell(Computed(window, TORCH_TYPES[dtype], call, parts, {})), window)

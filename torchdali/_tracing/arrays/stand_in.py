@@ -18,9 +18,8 @@ import torch
 from torchdali._compat import torch_names
 from torchdali._compat.modes import default_modes
 from torchdali._tracing.arrays import ghosts
-from torchdali._tracing.proxies import lending
 from torchdali._tracing.arrays.ghosts import NUMPY_TYPES
-from torchdali._tracing.proxies import keeping
+from torchdali._tracing.proxies import keeping, lending
 from torchdali._tracing.proxies.carried import note_keeping
 from torchdali._tracing.proxies.files import File, has_spare_descriptors
 from torchdali._tracing.proxies.media import Array

@@ -9,7 +9,13 @@ from torchdali._compat import modules
 from torchdali._compat.builtin_functions import can_redirect
 from torchdali._compat.modes import default_modes
 from torchdali._tracing.arrays import checking, interception
-from torchdali._tracing.arrays.recorders import albumentations, conversions, decoding, indexing
+from torchdali._tracing.arrays.recorders import (
+    albumentations,
+    conversions,
+    decoding,
+    indexing,
+    reducing,
+)
 from torchdali._tracing.arrays.stand_in import living
 from torchdali._tracing.arrays.survivors import replace_kept_arrays
 from torchdali._tracing.hooks.patching import Purpose, intercepts
@@ -19,7 +25,7 @@ from torchdali._tracing.proxies.survivors import Survivors
 from torchdali._tracing.tracer import Tally, Tracer, state
 
 # Importing them registers them.
-_HOOKS = albumentations, conversions, decoding, indexing
+_HOOKS = albumentations, conversions, decoding, indexing, reducing
 
 _DUE, _PASSED, _FAILED = range(3)
 _REFUSAL = re.compile(r"ndarray|numpy array|buffer|pyobject", re.IGNORECASE)

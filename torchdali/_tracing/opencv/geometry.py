@@ -30,7 +30,7 @@ _PROBE_RESULTS = (43, 23), (77, 50), (83, 17), (30, 18), (20, 12), (15, 9), (120
 _PROBE_ZOOMS = (0.5, 0.5), (1 / 3, 0.25), (0.77, 0.61), (1.3, 1.7)
 
 
-def _scaling(old: Size, size: Size | None, zoom: Zoom) -> tuple[Size, Zoom]:
+def scaling(old: Size, size: Size | None, zoom: Zoom) -> tuple[Size, Zoom]:
     if size is None:
         return (round(old[0] * zoom[0]), round(old[1] * zoom[1])), zoom
     return size, (size[0] / old[0], size[1] / old[1])
@@ -50,14 +50,14 @@ def _filter_for(
     image = probing.noise(channels, old)
     by_zooms = [(None, zoom) for zoom in _PROBE_ZOOMS]
     cases = [
-        (_scaling(old, size, zoom), original(image, size, None, *zoom, interpolation))
+        (scaling(old, size, zoom), original(image, size, None, *zoom, interpolation))
         for size, zoom in (by_zooms if by_zoom else [(size, (0, 0)) for size in _PROBE_RESULTS])
     ]
 
     def is_within(most: int, filter: CvFilter | Filter) -> bool:
         return all(
-            probing.difference(image, _node(*scaling, filter, channels), expected) <= most
-            for scaling, expected in cases
+            probing.difference(image, _node(*sizing, filter, channels), expected) <= most
+            for sizing, expected in cases
         )
 
     if is_within(0, own := CvFilter(interpolation)):
@@ -72,7 +72,7 @@ def resize(
     image: Recording, original: Function, size: Size | None, zoom: Zoom, interpolation: int
 ) -> Recording | None:
     """The zoom counts only without a size."""
-    new, factors = _scaling(image.size, size, zoom)
+    new, factors = scaling(image.size, size, zoom)
     if not (fits(image.size) and fits(new) and 0 <= interpolation <= CvFilter.NEAREST_EXACT):
         return None
     if new == image.size:

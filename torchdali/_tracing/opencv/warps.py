@@ -56,13 +56,13 @@ def _inverse(matrix: Floats) -> list[float] | None:
     return [a, b, -a * x - b * y, c, d, -c * x - d * y]
 
 
-def _entries(matrix: Floats, flags: int) -> list[float] | None:
+def entries_of(matrix: Floats, flags: int) -> list[float] | None:
     """The nine that lead from the output to the input."""
     entries = matrix.ravel().tolist() if flags & _INVERSE_MAP else _inverse(matrix)
     return entries and [*entries, 0, 0, 1][:9]
 
 
-def _stays_near(entries: Sequence[float], size: Size) -> bool:
+def stays_near(entries: Sequence[float], size: Size) -> bool:
     """Also false if the horizon is in view, or an entry is not finite."""
     a, b, c, d, e, f, g, h, i = entries
     for x, y in (0, 0), (size[0], 0), (0, size[1]), size:
@@ -103,7 +103,7 @@ def _arithmetic_for(
         ]
         image = probing.noise(channels, input_size)
         expected = original(image, matrix, size, None, flags, border, fill)
-        cases.append((image, size, _entries(matrix, flags) or [], expected))
+        cases.append((image, size, entries_of(matrix, flags) or [], expected))
 
     def is_within(most: int, own: _Arithmetic) -> bool:
         return all(
@@ -131,7 +131,7 @@ def warp(
     if flags & ~(INTER_LINEAR | _INVERSE_MAP) or not (fits(image.size) and fits(size)):
         return None
     matrix, rows = matrix.astype(np.float64), len(matrix)
-    if (entries := _entries(matrix, flags)) is None or not _stays_near(entries, size):
+    if (entries := entries_of(matrix, flags)) is None or not stays_near(entries, size):
         return None
     arithmetic = _arithmetic_for(original, rows, flags, border, len(image.mode))
     if arithmetic is None:

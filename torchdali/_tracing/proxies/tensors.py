@@ -13,6 +13,7 @@ from torchvision import tv_tensors
 
 from torchdali._compat import torch_names
 from torchdali._compat.modes import default_modes, has_custom_modes
+from torchdali._compat.vision_names import returns_tv_tensors
 from torchdali._tracing.proxies import lending
 from torchdali._tracing.proxies.memory.cells import Cell, lock
 from torchdali._tracing.proxies.memory.values import Assembly, Part
@@ -46,6 +47,7 @@ _DESCRIBING = {torch.is_floating_point, torch.is_complex, torch.numel} | _tensor
     *("is_mps", "is_xpu", "is_xla", "is_mkldnn", "get_device", "is_leaf", "grad", "grad_fn"),
     *("names", "retains_grad"),
 )
+_KEEPING_THE_CLASS = _tensor_functions("clone", "to", "detach", "requires_grad_")
 _OWN_ENTRIES = "_cell", "_window"
 
 
@@ -100,6 +102,10 @@ class DeferredTensor(torch.Tensor, metaclass=_TensorDisguise):  # type: ignore[m
         as_tv_image = cls == tv_tensors.Image
         if (as_tv_image or cls == torch.Tensor) and (view := view_of(self)):
             return stand_in(view[0], as_tv_image, view[1])
+        if cls == tv_tensors.Video and (view := view_of(self)):
+            video = stand_in(view[0], False, view[1])
+            video.__class__ = DeferredTvVideo
+            return video
         return realise(self, "Tensor.as_subclass").as_subclass(getattr(cls, "_stands_in_for", cls))
 
     __add__ = _also_for_arrays(torch.Tensor.__add__, operator.add)
@@ -109,8 +115,8 @@ class DeferredTensor(torch.Tensor, metaclass=_TensorDisguise):  # type: ignore[m
 
     def __copy__(self) -> torch.Tensor:
         with lock:
-            if (view := view_of(self)) is not None:
-                alias = stand_in(view[0], type(self) is DeferredTvImage, view[1])
+            if view_of(self) is not None:
+                alias: torch.Tensor = self.as_subclass(self._stands_in_for)
                 vars(alias).update(attributes_of(self))
                 return alias
         real: torch.Tensor = realise(self)
@@ -119,7 +125,7 @@ class DeferredTensor(torch.Tensor, metaclass=_TensorDisguise):  # type: ignore[m
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         with lock:
             if (view := view_of(self)) is not None:
-                if type(self) is DeferredTvImage:
+                if type(self) is not DeferredTensor:
                     return self.clone()
                 cell, window = view
                 if id(cell) not in memo:  # Aliases that are copied together stay aliases.
@@ -165,6 +171,23 @@ class DeferredTensor(torch.Tensor, metaclass=_TensorDisguise):  # type: ignore[m
 
 class DeferredTvImage(DeferredTensor, tv_tensors.Image):  # type: ignore[misc]
     _stands_in_for = tv_tensors.Image
+
+
+class DeferredTvVideo(DeferredTensor, tv_tensors.Video):  # type: ignore[misc]
+    """The handlers take it for a plain tensor, so the class of their results is set here."""
+
+    _stands_in_for = tv_tensors.Video
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if returns_tv_tensors() and func not in _DESCRIBING:
+            return _call_for_real(func, args, kwargs or {}, realise)
+        result = super().__torch_function__(func, types, args, kwargs)
+        if not isinstance(result, DeferredTensor):
+            return result
+        if func in _KEEPING_THE_CLASS and args and isinstance(args[0], tv_tensors.Video):
+            return result if result is args[0] else result.as_subclass(tv_tensors.Video)
+        return result.as_subclass(torch.Tensor) if type(result) is cls else result
 
 
 class _Made(threading.local):

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torchvision import tv_tensors
 
 from torchdali._compat.modes import default_modes
 from torchdali._engine.outputs import Block, Blocks, FlatBlock
@@ -82,7 +81,7 @@ class RenderRequest:
             if id(tensor) in gained:  # Aliases share their memory, but not their shape.
                 tensor = tensor.detach()
             gained[id(tensor)] = tensor
-            return tensor.as_subclass(tv_tensors.Image) if slot.is_tv_image else tensor
+            return tensor if slot.kind is torch.Tensor else tensor.as_subclass(slot.kind)
 
         with default_modes(keeps_inference=True):
             for number, places, images in self.real_images:

@@ -16,7 +16,7 @@ from torchdali._tracing.proxies.memory import pictures, tape
 from torchdali._tracing.proxies.memory.cells import Cell
 from torchdali._tracing.proxies.memory.floats import FloatTable
 from torchdali._tracing.proxies.memory.values import Derived, Picture, Stack, Value
-from torchdali._tracing.proxies.tensors import DeferredTensor, DeferredTvImage, realise, view_of
+from torchdali._tracing.proxies.tensors import DeferredTensor, realise, view_of
 from torchdali._tracing.transport.batches import RealImages, RenderRequest
 from torchdali._tracing.transport.slabs import SlabPool
 from torchdali._tracing.transport.waiting import Slot
@@ -43,7 +43,7 @@ class Packer:
 
     def slot_for(self, tensor: DeferredTensor) -> Slot | None:
         """None if it is real now."""
-        view, is_tv_image = view_of(tensor), type(tensor) is DeferredTvImage
+        view, kind = view_of(tensor), tensor._stands_in_for
         if view is None or not self._needs_engine(view[0]):
             realise(tensor)
             return None
@@ -53,7 +53,7 @@ class Packer:
             if cell not in self._output_numbers:
                 self._output_numbers[cell] = len(self._outputs)
                 self._outputs.append(value)
-            return Slot(self._output_numbers[cell], True, window, is_tv_image)
+            return Slot(self._output_numbers[cell], True, window, kind)
         assert not isinstance(value, torch.Tensor)
         block = _block_for(value)
         is_whole = block.shape == window.shape and window == value.window
@@ -61,9 +61,7 @@ class Packer:
             block = self._in_format(block)
         if (cell, block) not in self._block_numbers:
             self._block_numbers[cell, block] = self._add_block(value, block)
-        return Slot(
-            self._block_numbers[cell, block], False, None if is_whole else window, is_tv_image
-        )
+        return Slot(self._block_numbers[cell, block], False, None if is_whole else window, kind)
 
     def _needs_engine(self, cell: Cell) -> bool:
         if cell not in self._has_files:

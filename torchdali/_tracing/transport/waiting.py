@@ -24,7 +24,6 @@ from torchdali._tracing.proxies.images import DeferredImage
 from torchdali._tracing.proxies.memory.windows import Window, dense
 from torchdali._tracing.proxies.tensors import (
     DeferredTensor,
-    DeferredTvImage,
     attributes_of,
     cell_of,
     realise,
@@ -42,7 +41,7 @@ class Slot(NamedTuple):
     number: int  # Of a block, or of an output of the tape.
     on_tape: bool
     window: Window | None  # None for a block as it is.
-    is_tv_image: bool
+    kind: type[torch.Tensor]
 
 
 # Gives None for a stand-in that cannot wait for the engine.
@@ -111,7 +110,7 @@ class HeldBatch(WaitingBatch):
         for tensor in self.stand_ins:
             if (cell := cell_of(tensor)) and not cell.is_real():
                 whole = dense((cell.value.numel,))  # type: ignore[arg-type]
-                slot = self._slots[id(tensor)]._replace(window=whole, is_tv_image=False)
+                slot = self._slots[id(tensor)]._replace(window=whole, kind=torch.Tensor)
                 cell.value = tensor_for(slot)
             realise(tensor)
         return self._batch
@@ -169,7 +168,7 @@ class _Pickler(ForkingPickler):
         if isinstance(item, DeferredTensor):
             self.parts.append(self._slot_for(item) or realise(item))
             # torch sends the attributes of a subclass, but not those of a plain tensor.
-            state = attributes_of(item) if type(item) is DeferredTvImage else None
+            state = attributes_of(item) if type(item) is not DeferredTensor else None
             return _part, (len(self.parts) - 1,), state or None, None, None, _set_attributes
         is_array = type(item) is np.ndarray and not item.dtype.hasobject
         if is_array or isinstance(item, torch.Tensor) or torch.is_storage(item):
@@ -190,7 +189,7 @@ def _part(number: int) -> object:
     raise pickle.UnpicklingError("a part of a batch was unpickled without the batch")
 
 
-def _set_attributes(tensor: tv_tensors.Image, attributes: dict[str, object]) -> None:
+def _set_attributes(tensor: tv_tensors.TVTensor, attributes: dict[str, object]) -> None:
     vars(tensor).update(attributes)
 
 

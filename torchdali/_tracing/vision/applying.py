@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import torch
 
 from torchdali._compat.modes import default_device, has_custom_modes
+from torchdali._compat.vision_names import returns_tv_tensors
 from torchdali._program.torch_operations import Api
 from torchdali._tracing.proxies.memory import floats, pictures
 from torchdali._tracing.proxies.memory.cells import Cell
@@ -13,7 +14,6 @@ from torchdali._tracing.proxies.memory.tables import byte_table
 from torchdali._tracing.proxies.memory.values import AnyImage, Picture
 from torchdali._tracing.proxies.memory.windows import Window
 from torchdali._tracing.proxies.recording import Recording
-from torchdali._tracing.proxies.tensor_ops.calls import returns_tv_tensors
 from torchdali._tracing.proxies.tensor_ops.rehearsal import model_of
 from torchdali._tracing.proxies.tensors import stand_in
 from torchdali._tracing.tracer import allows_inexact

@@ -6,25 +6,33 @@ Crops, flips and erasing need no hooks, as a stand-in follows their slicing by i
 import functools
 import inspect
 import types
+from collections.abc import Sequence
 
 import torch
 
-from torchdali._compat import modules
+from torchdali._compat import modules, vision_names
 from torchdali._compat.user_patches import without_hooks
 from torchdali._program.torch_operations import Api
 from torchdali._tracing.hooks.patching import intercepts
 from torchdali._tracing.proxies.memory import pictures
 from torchdali._tracing.proxies.memory.cells import lock
 from torchdali._tracing.proxies.memory.reading import read
-from torchdali._tracing.proxies.memory.values import Picture
+from torchdali._tracing.proxies.memory.values import AnyImage, Picture
 from torchdali._tracing.proxies.memory.windows import Window
-from torchdali._tracing.proxies.tensors import DeferredTensor, DeferredTvImage, part_of
+from torchdali._tracing.proxies.tensor_ops.calls import Unsupported, handles, required
+from torchdali._tracing.proxies.tensors import (
+    DeferredTensor,
+    DeferredTvImage,
+    DeferredTvVideo,
+    part_of,
+)
 from torchdali._tracing.vision import colours, resizing, warps
 from torchdali._tracing.vision.applying import apply, is_usual_setting
 from torchdali._tracing.vision.changes import (
     Function,
     Planner,
 )
+from torchdali._tracing.vision.on_device import resized_on_device
 
 _RESIZED_CROP_ARGUMENTS = {"top", "left", "height", "width", "size", "interpolation", "antialias"}
 
@@ -34,6 +42,8 @@ def _hook(module: str, name: str, planner: Planner) -> None:
 
     def hook(original: Function, *args: object, **kwargs: object) -> torch.Tensor:
         if args and isinstance(args[0], DeferredTensor) and is_usual_setting():
+            if type(args[0]) is DeferredTvVideo:  # Only the library knows its result's class.
+                return original(*args, **kwargs)
             with lock:
                 part, on_tv_image = part_of(args[0]), type(args[0]) is DeferredTvImage
                 result = part and apply(
@@ -48,6 +58,10 @@ def _hook(module: str, name: str, planner: Planner) -> None:
     intercepts(module, name)(hook)
 
 
+def _are_plain(images: Sequence[AnyImage] | None) -> bool:
+    return images is not None and not any(type(each) is Picture and each.patches for each in images)
+
+
 @intercepts("torch.nn.functional", "interpolate")
 def _interpolate(original: Function, *args: object, **kwargs: object) -> torch.Tensor:
     if args and isinstance(args[0], DeferredTensor) and is_usual_setting():
@@ -57,9 +71,35 @@ def _interpolate(original: Function, *args: object, **kwargs: object) -> torch.T
                 planner, function = resizing.interpolate, resizing.for_one_image(original)
                 shown = read(*part), part.window
                 result = apply(planner, function, Api.V2, *shown, args[1:], kwargs, on_tv_image)
+                if result is None and not _are_plain(shown[0]):
+                    result = resized_on_device(*args, **kwargs)
                 if result is not None:
                     return result
     return original(*args, **kwargs)
+
+
+@handles(also=[torch.nn.functional.adaptive_avg_pool2d])
+def _average(input: object, output_size: object) -> torch.Tensor:
+    """It is what `interpolate` calls for the mode "area"."""
+    part = required(part_of(input) if is_usual_setting() else None)
+    if len(part.window.shape) not in (3, 4):
+        raise Unsupported
+    function = resizing.for_one_image(vision_names.interpolate())
+    shown, arguments = (read(*part), part.window), (output_size, None, "area")
+    on_tv_image = type(input) is DeferredTvImage
+    return required(
+        apply(resizing.interpolate, function, Api.V2, *shown, arguments, {}, on_tv_image)
+    )
+
+
+@handles(also=[torch.nn.functional.avg_pool2d])
+def _average_cells(input: torch.Tensor, kernel_size: object, stride: object = None) -> torch.Tensor:
+    """For square cells that tile the image."""
+    if type(kernel_size) is not int or kernel_size < 1 or stride not in (None, kernel_size):
+        raise Unsupported
+    if any(side % kernel_size for side in input.shape[-2:]):
+        raise Unsupported
+    return _average(input, [side // kernel_size for side in input.shape[-2:]])
 
 
 @intercepts(modules.V2_GEOMETRY_KERNELS, "resized_crop_image")

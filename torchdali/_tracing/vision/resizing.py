@@ -5,6 +5,7 @@ import operator
 import struct
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torchvision.transforms import InterpolationMode
 
@@ -12,6 +13,8 @@ from torchdali._compat import vision_names
 from torchdali._program import torch_operations as torch_ops
 from torchdali._program.schema import Node
 from torchdali._program.torch_operations import STEP, Arithmetic, TorchFilter
+from torchdali._program.types import Axis
+from torchdali._tracing.proxies.memory import weights
 from torchdali._tracing.proxies.recording import Size
 from torchdali._tracing.vision.changes import (
     MOST_PIXELS,
@@ -32,6 +35,7 @@ FILTERS = {
     ("lanczos", True): TorchFilter.SMOOTH_LANCZOS,
 }
 _NEAREST = "nearest", "nearest-exact"
+_KERNELS = {"bilinear": weights.linear, "bicubic": weights.cubic}
 INEXACT_ON_FLOATS = {
     ("bicubic", False): "torch's bicubic resize of floats without antialiasing",
     ("lanczos", True): "torch's Lanczos resize of floats",
@@ -152,14 +156,21 @@ def interpolate(
 ) -> Change | None:
     if type(mode) is not str or type(antialias) is not bool:
         return None
-    if align_corners is not None and (align_corners is not False or mode in _NEAREST):
+    if align_corners is not None and (type(align_corners) is not bool or mode not in _KERNELS):
         return None
+    steps = None
     if scale_factor is not None and size is None:
-        size = _scaled(image.size[::-1], scale_factor, recompute_scale_factor is True)
+        size, steps = _scaled(image.size[::-1], scale_factor, recompute_scale_factor is True)
     elif scale_factor is not None or recompute_scale_factor not in (None, False):
         return None
-    wanted = _sides((size, size) if type(size) is int else size)
-    if wanted is None or (planned := _resizing(image, wanted, mode, antialias)) is None:
+    if (wanted := _sides((size, size) if type(size) is int else size)) is None:
+        return None
+    if align_corners or mode == "area":
+        return None if antialias else _by_weights(image, wanted, mode, align_corners)
+    if steps is not None:
+        arguments = None, scale_factor, mode
+        return None if antialias else _by_steps(image, wanted, mode, steps[::-1], arguments)
+    if (planned := _resizing(image, wanted, mode, antialias)) is None:
         return None
     node, rehearsed = planned
     options = None, mode, None, None, antialias
@@ -167,12 +178,50 @@ def interpolate(
     return Change(node, (wanted[::-1], *options), (rehearsed, *options), wanted, inexact=inexact)
 
 
-def _scaled(sides: Sequence[int], scale: object, recomputes: bool) -> list[int] | None:
-    """Unless it recomputes, torch samples by the given scale, and not by that of the two sizes."""
+def _scaled(
+    sides: Sequence[int], scale: object, recomputes: bool
+) -> tuple[list[int] | None, list[float] | None]:
+    """The sizes, and the steps if torch samples by others than the ratios of the sizes."""
     scales = scale if isinstance(scale, (tuple, list)) else (scale, scale)
     if len(scales) != 2 or not all(is_number(each) and each > 0 for each in scales):
-        return None
+        return None, None
     sizes = [int(side * each) for side, each in zip(sides, scales, strict=True)]
     triples = zip(sides, sizes, scales, strict=True)
     is_same = all(size and side / size == 1 / each for side, size, each in triples)
-    return sizes if recomputes or is_same else None
+    return sizes, None if recomputes or is_same else [1 / each for each in scales]
+
+
+@functools.lru_cache(512)
+def _along(axis: Axis, old: int, new: int, mode: str) -> Node:
+    """For the mode "area", or with aligned corners."""
+    if mode == "area":
+        edges = np.arange(new + 1) * old
+        return weights.means(axis, edges[:-1] // new * 1.0, -(-edges[1:] // new) * 1.0)
+    step = np.float32(old - 1) / np.float32(max(new - 1, 1))
+    return _KERNELS[mode](axis, old, np.arange(new, dtype=np.float32) * step)
+
+
+def _by_weights(image: Operand, size: Size, mode: str, align_corners: object) -> Change | None:
+    if not image.is_floats or max(*size, *image.size) > _LONGEST_SIDE:
+        return None
+    nodes = b"".join(_along(axis, image.size[axis], size[axis], mode) for axis in Axis)
+    rehearsed = _SMALL if sum(size) <= _SMALL_OUTPUT else _LARGE
+    options = None, mode, align_corners
+    inexact = "torch's area resize" if mode == "area" else "torch's resize with aligned corners"
+    return Change(nodes, (size[::-1], *options), (rehearsed, *options), size, inexact=inexact)
+
+
+def _by_steps(
+    image: Operand, size: Size, mode: str, steps: Sequence[float], arguments: tuple[object, ...]
+) -> Change | None:
+    """It is probed as a resize to a given size, which finds its places in the same way."""
+    if not image.is_floats or mode not in _KERNELS or max(*size, *image.size) > _LONGEST_SIDE:
+        return None
+    if any(size[axis] == image.size[axis] for axis in Axis):  # Some of torch's kernels then copy.
+        return None
+    nodes = b"".join(
+        _KERNELS[mode](axis, image.size[axis], weights.centres(size[axis], float(step)))
+        for axis, step in zip(Axis, np.float32(steps), strict=True)  # type: ignore[arg-type,call-overload]
+    )
+    rehearsal = _SMALL if sum(size) <= _SMALL_OUTPUT else _LARGE, None, mode
+    return Change(nodes, arguments, rehearsal, size, inexact="torch's resize by a scale factor")

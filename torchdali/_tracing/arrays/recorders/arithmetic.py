@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from torchdali._tracing.arrays import on_device
 from torchdali._tracing.arrays.images import known_picture, overwrite, repaint
-from torchdali._tracing.arrays.mixing import mixed, summed
+from torchdali._tracing.arrays.mixing import mixed
+from torchdali._tracing.arrays.numbers import unwrapped
 from torchdali._tracing.arrays.pointwise import pointwise
 from torchdali._tracing.arrays.recorders.layouts import copied
 from torchdali._tracing.arrays.stand_in import DeferredArray, handles, part_of
@@ -24,6 +26,12 @@ _EXACT = frozenset(
     greater greater_equal equal not_equal logical_and logical_or logical_xor logical_not invert
     bitwise_and bitwise_or bitwise_xor left_shift right_shift""".split()  # noqa: SIM905
 )
+_UFUNCS = {
+    **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.true_divide},
+    **{"and": np.bitwise_and, "or": np.bitwise_or, "neg": np.negative, "abs": np.absolute},
+    **{"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal},
+    **{"eq": np.equal, "ne": np.not_equal, "invert": np.invert},
+}
 _PLAIN = int, bool, str, type(None), type
 
 
@@ -91,8 +99,6 @@ def compute(function: _Function, args: Sequence[object], kwargs: Mapping[str, ob
         result = mixed(call, arrays)
         if result is None and len(arrays) == 1:
             result = uniformly(call, arrays[0], tuple(keys))
-    if result is None and not kwargs:
-        result = summed(function, args)
     return NotImplemented if result is None else result
 
 
@@ -121,7 +127,33 @@ def _is_dense(ghost: Array) -> bool:
 def _operator(original: _Function, *args: object) -> object:
     if original.__name__.endswith("pow__") and not _has_layout_of_ramp(args):
         return NotImplemented
-    return compute(original, args, {})
+    if (result := compute(original, args, {})) is not NotImplemented:
+        return result
+    name, operands = original.__name__.strip("_"), list(map(unwrapped, args))
+    if name in _UFUNCS:
+        return _or_refusal(on_device.apply(_UFUNCS[name], operands))
+    if name[1:] not in _UFUNCS:
+        return NotImplemented
+    if name[0] == "r":
+        return _or_refusal(on_device.apply(_UFUNCS[name[1:]], operands[::-1]))
+    return _cast_for(args[0], on_device.apply(_UFUNCS[name[1:]], operands))
+
+
+def _or_refusal(result: DeferredArray | None) -> object:
+    return NotImplemented if result is None else result
+
+
+def _cast_for(out: object, result: DeferredArray | None) -> object:
+    """A result as numpy would store it in `out`, if that is given."""
+    if result is None or out is None:
+        return _or_refusal(result)
+    if type(out) is not DeferredArray or not np.can_cast(result.dtype, out.dtype, "same_kind"):
+        return NotImplemented
+    return astype(None, result, out.dtype, copy=False)
+
+
+def _stored(result: DeferredArray | None, out: object) -> object:
+    return _or_refusal(result) if out is None else store(_cast_for(out, result), out)
 
 
 @handles(*_methods(_BINARY, "__i{}__"))
@@ -140,14 +172,26 @@ def _ufunc(
         return NotImplemented
     if ufunc.__name__ not in _EXACT and not _has_layout_of_ramp((*args, *out)):
         return NotImplemented
-    return _into(ufunc, args, kwargs, out[0])
+    result = _into(ufunc, args, kwargs, out[0])
+    if result is not NotImplemented or kwargs:
+        return result
+    return _stored(on_device.apply(ufunc, list(map(unwrapped, args))), out[0])
 
 
 @handles(np.clip, np.round, np.around, np.ndarray.clip, np.ndarray.round)
 def _clip_or_round(original: _Function, *args: object, **kwargs: object) -> object:
     if len(args) > (3 if original.__name__ == "clip" else 2) or "where" in kwargs:
         return NotImplemented
-    return _into(original, args, kwargs, kwargs.pop("out", None))
+    out = kwargs.pop("out", None)
+    result = _into(original, args, kwargs, out)
+    if result is not NotImplemented or not args:
+        return result
+    if original.__name__ != "clip":
+        is_plain = len(args) == 1 and not kwargs
+        return _stored(on_device.apply(np.rint, args), out) if is_plain else NotImplemented
+    limits = [*args[1:], *kwargs.values()]
+    is_in_order = [name[-3:] for name in kwargs] == ["min", "max"][len(args) - 1 :]
+    return _stored(on_device.clip(args[0], *limits), out) if is_in_order else NotImplemented
 
 
 def _into(
@@ -177,7 +221,8 @@ class _WithOut:
 
 @handles(np.where)
 def _where(original: _Function, condition: object, x: object, y: object) -> object:
-    return compute(original, (condition, x, y), {})
+    result = compute(original, (condition, x, y), {})
+    return _or_refusal(on_device.where(condition, x, y)) if result is NotImplemented else result
 
 
 @handles(np.nan_to_num)
@@ -201,7 +246,10 @@ def astype(
         return NotImplemented
     if array.dtype == wanted:
         return copied(array, order, only_if_needed=not copy)
-    return compute(_cast, (array, wanted, order, casting), {})
+    result = compute(_cast, (array, wanted, order, casting), {})
+    if result is not NotImplemented:
+        return result
+    return _or_refusal(on_device.cast(array, wanted, order, casting))
 
 
 def _cast(values: Array, dtype: np.dtype[np.generic], order: str, casting: str) -> object:

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 
-import numpy as np
 import torch
 from PIL import Image
 
+from torchdali._compat import torch_names
 from torchdali._compat.modes import default_device, has_custom_modes
 from torchdali._tracing.arrays import pixels
-from torchdali._tracing.proxies import lending
 from torchdali._tracing.arrays.ghosts import NUMPY_TYPES
 from torchdali._tracing.arrays.images import array_of_picture
 from torchdali._tracing.arrays.interception import records
@@ -26,8 +25,9 @@ from torchdali._tracing.arrays.stand_in import (
 )
 from torchdali._tracing.hooks import patching
 from torchdali._tracing.hooks.patching import Purpose, intercepts
-from torchdali._tracing.proxies import images, tensors
+from torchdali._tracing.proxies import images, lending, tensors
 from torchdali._tracing.proxies.memory import pictures
+from torchdali._tracing.proxies.memory.tables import is_constant
 from torchdali._tracing.tracer import state
 
 _Function = Callable[..., object]
@@ -70,7 +70,7 @@ def _array_over(item: object) -> object:
 def _member(item: object) -> object:
     if type(item) is list or type(item) is tuple:
         return _converted(item, None, "C", None)
-    return item if type(item) is np.ndarray else _array_over(item)
+    return _array_of_image(item)
 
 
 def _converted(item: object, dtype: object, order: object, copy: object) -> object:
@@ -138,14 +138,17 @@ def _in_fortran_order(original: _Function, a: object, dtype: object = None) -> o
 @records("numpy", "vstack", is_source=True)
 @records("numpy", "dstack", is_source=True)
 def _join(original: _Function, items: object, /, *args: object, **kwargs: object) -> object:
-    """numpy would make real arrays of Pillow's images, such as a video's frames."""
-    if type(items) is list or type(items) is tuple:
+    """numpy would make real arrays of tensors, and of Pillow's images such as a video's frames."""
+    if (type(items) is list or type(items) is tuple) and _may_be_deferred(items):
         items = [_array_of_image(each) for each in items]
     return original(items, *args, **kwargs)
 
 
 def _array_of_image(item: object) -> object:
-    array = _array_over(item) if isinstance(item, images.DeferredImage) else None
+    """Real tensors are converted too, or they would make the others real."""
+    if type(item) is torch.Tensor and is_constant(item) and item.dtype in NUMPY_TYPES:
+        return item.numpy()
+    array = _array_over(item)
     return item if array is None else array
 
 
@@ -193,6 +196,9 @@ def _tensor(
     original: _Function, data: object, dtype: object = None, device: object = None
 ) -> object:
     copies = original.__name__ == "tensor"
+    is_list = type(data) is list or type(data) is tuple
+    if is_list and (dtype is None or dtype is torch.float32):  # Other casts may raise.
+        data, copies = joining.stack(None, data, _order="C"), False
     if not is_deferred(data) or has_custom_modes() or default_device() is not None:
         return NotImplemented
     assert type(data) is DeferredArray
@@ -204,6 +210,17 @@ def _tensor(
         original(data._ghost)  # For torch's warning.
     tensor = tensors.stand_in(data._cell, False, window_of(data))
     return tensor.to(dtype or tensor.dtype, copy=copies) if copies or dtype else tensor
+
+
+@intercepts("torch.utils.dlpack", "from_dlpack", Purpose.WATCHING)
+def _from_dlpack(original: _Function, ext_tensor: object, **kwargs: object) -> object:
+    """torch's constructors, such as `torch.FloatTensor`, come here with what is no real array."""
+    if type(ext_tensor) is not DeferredArray or kwargs:
+        return original(ext_tensor, **kwargs)
+    tensor = _from_numpy(torch_names.from_numpy, ext_tensor) if state.tracer else NotImplemented
+    if tensor is NotImplemented:
+        return torch_names.from_numpy(real_of(ext_tensor, "torch's conversion of an array"))
+    return tensor
 
 
 @records("torch", "asarray")
@@ -222,6 +239,9 @@ def _fromarray(
     if type(obj) is not DeferredArray:
         return original(obj, *args, **kwargs)
 
+    def make_real() -> Image.Image:
+        return original(real_of(obj, "PIL.Image.fromarray"), *args, **kwargs)
+
     is_image = obj.ndim == 2 or obj.shape[2:] == (3,)
     if is_image and state.tracer is not None and patching.may_record():
         recording = pixels.recording_of(obj)
@@ -230,9 +250,9 @@ def _fromarray(
             image = images.stand_in(images.DeferredImage, recording)
             vars(image)["_inherited_info"] = {}
             if obj.ndim == 2 and obj._ghost.flags.c_contiguous:
-                lending.lend(obj._cell, image, lambda: original(real_of(obj), *args, **kwargs))
+                lending.lend(obj._cell, image, make_real)
             return image
-    return original(real_of(obj, "PIL.Image.fromarray"), *args, **kwargs)
+    return make_real()
 
 
 @intercepts("PIL.Image", "frombuffer", Purpose.WATCHING)

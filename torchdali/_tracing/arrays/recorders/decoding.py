@@ -18,6 +18,7 @@ from torchdali._tracing.arrays.stand_in import DeferredArray, call_for_real
 from torchdali._tracing.hooks import other_decoders, patching
 from torchdali._tracing.hooks.pillow import geometry, opening
 from torchdali._tracing.proxies.files import File
+from torchdali._tracing.proxies.luma import without_colour
 from torchdali._tracing.proxies.media import Array
 from torchdali._tracing.proxies.memory import pictures
 from torchdali._tracing.proxies.recording import Recording
@@ -77,6 +78,13 @@ def _has_own_limits() -> bool:
 
 
 @functools.cache
+def _has_our_luma() -> bool:
+    data = noise_jpeg((43, 29), "4:2:0")
+    ours = File(without_colour(data) or data, "").open().getchannel(0)
+    return _decode(data, _GREY).tobytes() == ours.tobytes()
+
+
+@functools.cache
 def _takes_path_objects() -> bool:
     try:
         original_of("cv2.haveImageWriter")(pathlib.PurePath("name.jpg"))
@@ -113,6 +121,8 @@ def _deferred(
     if type(flags) is not int:
         raise _LeftToOpenCv("JPEG files that OpenCV reads with unusual flags")
     kind = _ANY_COLOUR if flags == _UNCHANGED else flags & ~(_ANY_DEPTH | _NOT_TURNED)
+    if kind == _GREY and channels == 3 and _has_our_luma() and (luma := without_colour(data)):
+        data, status, channels = luma, None, 1
     is_known = kind in (_BGR, _ANY_COLOUR) or (kind == _GREY and channels == 1)
     if not (is_known or (kind == _RGB and hasattr(sys.modules["cv2"], "IMREAD_COLOR_RGB"))):
         raise _LeftToOpenCv(f"JPEG files that OpenCV reads with flags={flags}")
@@ -126,7 +136,9 @@ def _deferred(
         raise _LeftToOpenCv("JPEG files, which this OpenCV decodes in its own way,")
     turn = None if flags & _NOT_TURNED else _turn_of(data)
     file = _OpenCvFile(data, name, status)
-    recording: Recording | None = Recording(file, (width, height), "L" if channels == 1 else "RGB")
+    recording: Recording | None = Recording(file, (width, height), "L" if header[2] == 1 else "RGB")
+    if recording and channels < header[2]:
+        recording = pictures.shuffled(recording, (0,))
     if recording and turn is not None:
         recording = geometry.transpose(recording, turn)
     if recording and kind != _RGB and channels == 3:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from torchdali._tracing.arrays import ghosts
+from torchdali._tracing.arrays import ghosts, on_device
 from torchdali._tracing.arrays.images import (
     array_from,
     images_of,
@@ -92,12 +92,8 @@ def _is_all(part: object) -> bool:
 def _set(original: _Function, array: DeferredArray, key: object, value: object) -> object:
     if not is_deferred(array):
         return NotImplemented
-    if type(key) is DeferredArray:
-        is_mask = key.dtype == np.bool_ and isinstance(value, (int, float, np.number))
-        done = (
-            store(compute(_masked, (array, key, value), {}), array) if is_mask else NotImplemented
-        )
-        return None if done is array else NotImplemented
+    if (type(key) is DeferredArray or type(key) is np.ndarray) and key.dtype == np.bool_:
+        return None if store(_through_mask(array, key, value), array) is array else NotImplemented
     if not _is_basic(key):
         return _set_channels(array, key, value)
     ghost = array._ghost[key]  # type: ignore[call-overload]
@@ -124,6 +120,21 @@ def _set_channels(array: DeferredArray, key: object, value: object) -> object:
         return values
 
     return None if store(pointwise(assigned, [array]), array) is array else NotImplemented
+
+
+def _through_mask(array: DeferredArray, mask: DeferredArray | Array, value: object) -> object:
+    """The array after `array[mask] = value`, for a number or a colour."""
+    is_number = isinstance(value, (int, float, np.number))
+    if not mask.ndim or mask.shape != array.shape[: mask.ndim]:
+        return NotImplemented
+    if not (is_number or (_is_colour(value) and array.shape[mask.ndim :] == (3,))):
+        return NotImplemented
+    is_table = is_number and type(mask) is DeferredArray and mask.ndim == array.ndim
+    if is_table and (result := compute(_masked, (array, mask, value), {})) is not NotImplemented:
+        return result
+    fill = np.empty(() if is_number else 3, array.dtype)
+    fill[...] = value  # type: ignore[assignment]
+    return on_device.where(mask[(..., *[None] * (array.ndim - mask.ndim))], fill, array)
 
 
 def _masked(values: Array, mask: NDArray[np.bool_], value: float) -> Array:

@@ -25,6 +25,7 @@ from torchdali._tracing.hooks import other_decoders, patching
 from torchdali._tracing.hooks.patching import Purpose, intercepts
 from torchdali._tracing.hooks.pillow import geometry, opening
 from torchdali._tracing.proxies.files import File
+from torchdali._tracing.proxies.luma import without_colour
 from torchdali._tracing.proxies.media import Array, as_tensor
 from torchdali._tracing.proxies.memory import pictures
 from torchdali._tracing.proxies.memory.cells import Cell
@@ -91,11 +92,12 @@ def _result_for(decode: _Decode, tiny_jpeg: bytes) -> _Result | None:
     return _Result(channels, _FLIPS[(int(memory[0, 0, 0]) + 32) // 64], memory is not image)
 
 
-def _decodes_as_we_do(decode: _Decode, channels: int) -> bool:
-    """It may have another JPEG library than Pillow's. Its grey is not made from RGB."""
+def _decodes_as_we_do(decode: _Decode, channels: int, wanted: int) -> bool:
+    """It may have another JPEG library than Pillow's."""
     for sampling in ("4:2:0", "4:2:2", "4:4:4") if channels == 3 else ():
         data = noise_jpeg((43, 29), sampling)
-        if not torch.equal(decode(_tensor_of(data)), as_tensor(File(data, "").open())):
+        ours = File((without_colour(data) if wanted == 1 else None) or data, "").open()
+        if not torch.equal(decode(_tensor_of(data)), as_tensor(ours)[:wanted]):
             return False
     return True
 
@@ -114,7 +116,7 @@ def _usual_result(decode: _Decode, key: Hashable, channels: int) -> tuple[_Resul
     if usual is None:  # This may be for a passing reason, such as a filter of warnings.
         return None
     turns = _result_for(decode, _tiny_jpeg(channels, 6)) != usual
-    is_ours = usual.channels >= channels and _decodes_as_we_do(decode, channels)
+    is_ours = _decodes_as_we_do(decode, channels, usual.channels)
     return _known.setdefault((key, channels), (usual, turns) if is_ours else None)
 
 
@@ -137,13 +139,16 @@ def _deferred(
     if metadata:
         tiny = _tiny_jpeg(channels)
         result = _result_for(decode, tiny[:2] + metadata + tiny[2:])
+    if result and result.channels < channels:
+        luma = without_colour(data)
+        result, file = (result, File(luma, file.name)) if luma else (None, file)
     recording: Recording | None = Recording(file, (width, height), "L" if channels == 1 else "RGB")
     if result and recording and result.flip is not None:
         recording = geometry.transpose(recording, result.flip)
-    if result and recording and result.channels > channels:
-        recording = pictures.shuffled(recording, (0, 0, 0))
+    if result and recording and result.channels != channels:
+        recording = pictures.shuffled(recording, (0,) * result.channels)
     if result is None or recording is None:
-        raise _LeftToLibrary("JPEG files that are decoded to grey, with alpha or on a GPU")
+        raise _LeftToLibrary("JPEG files that are decoded with alpha or on a GPU")
     picture = pictures.picture_of(recording, is_interleaved=True)
     window = picture.window.permuted((0, 2, 1)) if result.is_transposed else picture.window
     return stand_in(Cell(picture), False, window)

@@ -24,6 +24,7 @@ from torchdali._tracing.proxies.tensor_ops import pointwise, stack
 from torchdali._tracing.proxies.tensors import (
     DeferredTensor,
     DeferredTvImage,
+    DeferredTvVideo,
     part_of,
     realise,
     stand_in,
@@ -82,8 +83,10 @@ def _to_pil_image(
 @intercepts(modules.V2_MISC, "normalize_image")
 @intercepts(modules.V2_MISC, "to_dtype_image")
 def _in_one_step(original: Any, *args: Any, **kwargs: Any) -> Any:
+    if has_custom_modes() or (args and type(args[0]) is DeferredTvVideo):
+        return original(*args, **kwargs)
     with lock:
-        result = NotImplemented if has_custom_modes() else pointwise(original, args, kwargs)
+        result = pointwise(original, args, kwargs)
     return original(*args, **kwargs) if result is NotImplemented else result
 
 
@@ -111,7 +114,7 @@ def _data_of_tv_tensor(
 @intercepts("torchvision.tv_tensors", "wrap")
 def _wrap(original: Any, wrappee: Any, *, like: Any, **kwargs: Any) -> Any:
     """A real tensor must not be cast to the stand-in's class."""
-    if type(like) is DeferredTvImage:
+    if type(like) is DeferredTvImage or type(like) is DeferredTvVideo:
         return wrappee.as_subclass(like._stands_in_for)
     return original(wrappee, like=like, **kwargs)
 

@@ -5,8 +5,9 @@ from typing import cast
 
 import numpy as np
 
+from torchdali._tracing.arrays import on_device
 from torchdali._tracing.arrays.interception import records
-from torchdali._tracing.arrays.pixels import array_of, planes_of, pointwise, recording_of
+from torchdali._tracing.arrays.pixels import array_of, deliver, planes_of, pointwise, recording_of
 from torchdali._tracing.arrays.stand_in import DeferredArray
 from torchdali._tracing.hooks.patching import Purpose, intercepts
 from torchdali._tracing.opencv import colours
@@ -15,6 +16,7 @@ from torchdali._tracing.opencv.hooks.layouts import copy_slice_to, copy_to, is_i
 from torchdali._tracing.opencv.probing import Function
 from torchdali._tracing.proxies.media import Array
 from torchdali._tracing.proxies.memory.pictures import shuffled
+from torchdali._tracing.proxies.memory.windows import dense
 from torchdali._tracing.proxies.recording import Recording
 from torchdali._tracing.tracer import state
 
@@ -33,6 +35,7 @@ _CONVERSIONS = {
     **{code - 1: (code, _RGB, _BGR) for code in _TO_RGB},
 }
 _COLOUR_TABLES = (1, 256, 3), (256, 1, 3)
+_PLAIN_TABLES = (256,), (1, 256), (256, 1)
 _PLAIN_THRESHOLDS = range(5)  # The others measure the image.
 _SCALAR_LENGTH = 4  # OpenCV may take an array for a scalar if no side is longer.
 
@@ -126,7 +129,15 @@ def _look_up(original: Function, src: object, lut: object, dst: object = None) -
         if image is not None and colours.is_hsv(image):
             return array_of(colours.look_up(image, original, lut.copy()), None, dst)
     key = original, lut.dtype, lut.shape, lut.tobytes()
-    return _by_table(lambda values: original(values, lut), src, key, dst)
+    result = _by_table(lambda values: original(values, lut), src, key, dst)
+    if result is not NotImplemented or not is_image(src) or src.shape[2:] == (1,):
+        return result
+    is_by_channel = lut.shape in _COLOUR_TABLES and src.shape[2:] == (3,)
+    if not (is_by_channel or lut.shape in _PLAIN_TABLES) or lut.dtype not in (np.uint8, np.float32):
+        return NotImplemented
+    table = lut.reshape(256, 3) if is_by_channel else lut.ravel()
+    made = on_device.look_up(src, table, dense(src.shape))
+    return NotImplemented if made is None else deliver(made, dst)
 
 
 def _both_in_order(first: object, second: object) -> _Both | None:
@@ -143,6 +154,26 @@ def _both(first: object, second: object) -> _Both | None:
     return _both_in_order(first, second)
 
 
+def _have_one_shape(first: object, second: object) -> bool:
+    if not is_image(first) or type(second) not in (DeferredArray, np.ndarray):
+        return False
+    assert isinstance(second, np.ndarray)
+    is_alike = (first.shape, first.dtype) == (second.shape, second.dtype)
+    return is_alike and min(first.shape[:2]) > _SCALAR_LENGTH
+
+
+def _sum_on_device(first: object, second: object, sign: int) -> DeferredArray | None:
+    """For floats, and for bytes with real ones such as noise, whose sum saturates."""
+    assert type(first) is DeferredArray
+    ufunc = np.add if sign > 0 else np.subtract
+    if first.dtype != np.uint8:
+        return on_device.apply(ufunc, (first, second))
+    if type(second) is not np.ndarray:
+        return None
+    total = on_device.clip(on_device.apply(ufunc, (first, second.astype(np.int16))), 0, 255)
+    return None if total is None else on_device.cast(total, first.dtype, "C", "unsafe")
+
+
 def _records_sum(name: str, sign: int) -> None:
     @records("cv2", name)
     def add(
@@ -155,6 +186,9 @@ def _records_sum(name: str, sign: int) -> None:
     ) -> object:
         if mask is not None:
             return NotImplemented
+        is_plain = _have_one_shape(src1, src2) and integer(dtype) == -1
+        if is_plain and (total := _sum_on_device(src1, src2, sign)) is not None:
+            return copy_to(total, dst)
         if not (is_image(src1) and is_image(src2)):
             return _with_constants(original, (src1, src2), dst, dtype=dtype)
         if min(src1.shape[:2]) <= _SCALAR_LENGTH or integer(dtype) != -1:

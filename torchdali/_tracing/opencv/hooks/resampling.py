@@ -1,15 +1,18 @@
-"""The hooks on OpenCV's functions that resample, warp or filter an image of bytes.
+"""The hooks on OpenCV's functions that resample, warp or filter an image.
 
 Parameters have OpenCV's names, since callers give them as keywords.
 """
 
 import numpy as np
+import torch
 
+from torchdali._tracing.arrays.images import array_of_picture, picture_in
 from torchdali._tracing.arrays.interception import records
-from torchdali._tracing.arrays.pixels import array_of, planes_of, recording_of
+from torchdali._tracing.arrays.pixels import array_of, deliver, planes_of, recording_of
 from torchdali._tracing.arrays.recorders.canvases import canvas
 from torchdali._tracing.arrays.stand_in import DeferredArray
 from torchdali._tracing.opencv import filters, geometry, warps
+from torchdali._tracing.opencv import floats as float_images
 from torchdali._tracing.opencv.arguments import (
     BORDER_CONSTANT,
     BORDER_DEFAULT,
@@ -22,12 +25,32 @@ from torchdali._tracing.opencv.arguments import (
 )
 from torchdali._tracing.opencv.probing import Function
 from torchdali._tracing.opencv.warps import INTER_LINEAR
+from torchdali._tracing.proxies.memory.floats import padded as padded_floats
+from torchdali._tracing.proxies.memory.values import Picture
 from torchdali._tracing.proxies.memory.windows import dense
 
 _CENTRE = -1, -1
 _INTER_CUBIC = 2
 _BYTE_DEPTHS = -1, 0
 _LARGEST_WEIGHT = 1000  # With larger ones, the order of a sum could move it by several levels.
+
+
+def _floats_in(src: object) -> Picture | None:
+    picture = picture_in(src)
+    return picture if picture and picture.dtype in (torch.float32, torch.float64) else None
+
+
+def _delivered(picture: Picture | None, dst: object) -> object:
+    return NotImplemented if picture is None else deliver(array_of_picture(picture), dst)
+
+
+def _float_levels(value: object, channels: int) -> tuple[float, ...] | None:
+    """A single number is only the first channel's."""
+    given = () if value is None else value if isinstance(value, (tuple, list)) else (value,)
+    levels = [level for level in map(real, given) if level is not None]
+    if len(levels) < len(given) or len(given) > 4:
+        return None
+    return (*levels, 0.0, 0.0, 0.0)[:channels] * (3 // channels)
 
 
 @records("cv2", "resize")
@@ -45,6 +68,8 @@ def _resize(
     if size is None or across is None or down is None or filter is None:
         return NotImplemented
     given, zoom = (None, (across, down)) if size == (0, 0) else (size, (0, 0))
+    if picture := _floats_in(src):
+        return _delivered(float_images.resize(picture, original, given, zoom, filter), dst)
     if filter == _INTER_CUBIC:  # Its rounding depends on a value's place in its row.
         image = recording_of(src)
         return array_of(image and geometry.resize(image, original, given, zoom, filter), None, dst)
@@ -83,6 +108,10 @@ def _on_canvas(original: Function, src: object, sides: list[int], value: object)
     if type(src) is not DeferredArray or src.shape[2:] != (3,) or src.dtype != np.float32:
         return NotImplemented
     (top, bottom, left, right), (height, width, _) = sides, src.shape
+    picture, fill = picture_in(src), _float_levels(value, 3)
+    if picture and picture.table.holds_floats and fill and not picture.patches:
+        recording = padded_floats(picture.recording, (left, top, right, bottom), fill)
+        return _delivered(picture._replace(recording=recording) if recording else None, None)
     colour = original(np.zeros((1, 1, 3), src.dtype), 1, 0, 0, 0, BORDER_CONSTANT, None, value)[
         0, 0
     ]
@@ -104,12 +133,17 @@ def _records_warp(name: str, rows: int) -> None:
         borderValue: object = None,
     ) -> object:
         planes, matrix = planes_of(src), floats(M, np.inf)
-        if planes is None or matrix is None or matrix.shape != (rows, 3):
-            return NotImplemented
         size = (0, 0) if dsize is None else pair(dsize)
         bits, border = integer(flags), border_number(borderMode)
-        fill = levels(borderValue, planes.order)
-        if size is None or bits is None or border is None or fill is None:
+        if matrix is None or matrix.shape != (rows, 3) or size is None or bits is None:
+            return NotImplemented
+        if planes is None:
+            picture = _floats_in(src) if rows == 2 and border == BORDER_CONSTANT else None
+            if picture is None or not (ground := _float_levels(borderValue, picture.shape[0])):
+                return NotImplemented
+            made = float_images.warp_affine(picture, original, matrix, size, bits, ground)
+            return _delivered(made, dst)
+        if border is None or (fill := levels(borderValue, planes.order)) is None:
             return NotImplemented
         size = planes.recording.size if size == (0, 0) else size
         warped = warps.warp(planes.recording, original, matrix, size, bits, border, fill)
@@ -166,8 +200,12 @@ def _gaussian_blur(
 ) -> object:
     planes, size = planes_of(src), (0, 0) if ksize is None else pair(ksize)
     across, down, border = real(sigmaX), real(sigmaY), border_number(borderType)
-    if planes is None or size is None or across is None or down is None or border is None:
+    if size is None or across is None or down is None or border is None:
         return NotImplemented
+    if planes is None:
+        picture = _floats_in(src) if border == BORDER_DEFAULT else None
+        made = picture and float_images.gaussian_blur(picture, original, size, across, down)
+        return _delivered(made, dst)
     blurred = filters.gaussian_blur(planes.recording, original, size, (across, down), border)
     return array_of(blurred, planes.order, dst)
 

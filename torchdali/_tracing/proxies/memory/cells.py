@@ -7,7 +7,7 @@ import torch
 
 from torchdali._compat.modes import default_modes
 from torchdali._tracing.proxies.memory import tape
-from torchdali._tracing.proxies.memory.values import Value
+from torchdali._tracing.proxies.memory.values import Computed, Value, ancestry
 from torchdali._tracing.proxies.memory.windows import Window
 
 # Held to record an operation, and to change a stand-in. Pillow decodes without it.
@@ -18,7 +18,7 @@ os.register_at_fork(after_in_child=lock._at_fork_reinit)  # type: ignore[attr-de
 class Cell:
     """Writing in place gives it another value. A real value is flat, and starts its storage."""
 
-    __slots__ = ("value",)
+    __slots__ = ("__weakref__", "value")
 
     def __init__(self, value: Value | torch.Tensor) -> None:
         self.value = value
@@ -33,13 +33,22 @@ class Cell:
             if isinstance(value, torch.Tensor):
                 return value
             with default_modes():
-                real = tape.realise(value)
+                real, read = tape.realise(value)
             with lock:
                 if self.value is value:
                     self.value = real
+                _keep_measured_images(value, read)
 
     def real_view(self, window: Window) -> torch.Tensor:
         """The window must have no negative strides."""
         memory = self.realise()
         with default_modes():
             return memory.as_strided(*window)
+
+
+def _keep_measured_images(value: Value, read: dict[int, torch.Tensor]) -> None:
+    """An image whose mean was read has been made, and the engine need not make it again."""
+    for each in ancestry([value])[1] if read else ():
+        cell = each.measured() if isinstance(each, Computed) and each.measured else None
+        if isinstance(cell, Cell) and id(cell.value) in read:
+            cell.value = read.pop(id(cell.value))

@@ -111,11 +111,18 @@ def _shuffle(image: torch.Tensor, channels: list[int]) -> torch.Tensor:
     return image[channels]
 
 
-def padded(recording: Recording, sides: tuple[int, int, int, int], fill: float) -> Recording | None:
-    """The sides are left, top, right and bottom, and none is negative."""
+def _pad(image: torch.Tensor, margins: Sequence[int], fill: Sequence[float]) -> torch.Tensor:
+    planes = zip(image, fill, strict=False)
+    return torch.stack([torch.constant_pad_nd(plane, margins, level) for plane, level in planes])
+
+
+def padded(
+    recording: Recording, sides: tuple[int, int, int, int], fill: Sequence[float]
+) -> Recording | None:
+    """The sides are left, top, right and bottom, none negative. The fill has three levels."""
     (left, top, right, bottom), (width, height) = sides, recording.size
-    node = torch_ops.pad_floats(*sides, PadMode.CONSTANT, [fill] * 3)
-    call = OnTensor(torch.constant_pad_nd), (left, right, top, bottom), fill
+    node = torch_ops.pad_floats(*sides, PadMode.CONSTANT, fill)
+    call = OnTensor(_pad), (left, right, top, bottom), fill
     return recording.then(node, call, (left + width + right, top + height + bottom))
 
 

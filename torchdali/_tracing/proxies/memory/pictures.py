@@ -287,6 +287,29 @@ def _paste(canvas: Image.Image, piece: object, box: Sequence[int]) -> None:
     without_hooks(_pillow_paste)(canvas, piece, box)
 
 
+@functools.lru_cache(64)
+def _levels_for(table: Table, colour: bytes) -> bytes | None:
+    """The bytes for which the table has that colour."""
+    size, levels = table.dtype.itemsize, []
+    for channel in range(table.channels):
+        entries = [
+            table.data[n * size : (n + 1) * size] for n in range(256 * channel, 256 * channel + 256)
+        ]
+        if (wanted := colour[channel * size : (channel + 1) * size]) not in entries:
+            return None
+        levels.append(entries.index(wanted))
+    return bytes(levels)
+
+
+def _blank_under(canvas: Picture, colour: torch.Tensor, table: Table) -> Picture:
+    """A blank picture with another table. A patch gives its colour if no byte does."""
+    mode, size = canvas.recording.mode, canvas.recording.size
+    levels = _levels_for(table, bytes_of(colour))
+    if levels and (recording := combining.blank(mode, size, _fill_of(levels))):
+        return canvas._replace(recording=recording, table=table)
+    return canvas._replace(table=table, patches=(Patch((0, 0, *size), colour), *canvas.patches))
+
+
 def pasted(canvas: Picture, piece: Picture | torch.Tensor, left: int, top: int) -> Picture | None:
     """The piece has the canvas's channels and dtype, and lies within it."""
     _, height, width = piece.shape
@@ -305,8 +328,7 @@ def pasted(canvas: Picture, piece: Picture | torch.Tensor, left: int, top: int) 
             return first and second and pasted(first, second, left, top)
         if (colour := _blank_colour(canvas)) is None:
             return None
-        ground = Patch((0, 0, full_width, full_height), colour)
-        canvas = canvas._replace(table=piece.table, patches=(ground, *canvas.patches))
+        canvas = _blank_under(canvas, colour, piece.table)
     right, bottom = left + width, top + height
     recording = combining.paste(
         canvas.recording, piece.recording, _paste, (left, top, right, bottom)

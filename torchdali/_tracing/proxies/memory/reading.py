@@ -10,11 +10,20 @@ import torch
 from PIL import Image
 
 from torchdali._tracing.proxies.memory import pictures
-from torchdali._tracing.proxies.memory.values import AnyImage, Derived, Part, Picture, Stack, Value
-from torchdali._tracing.proxies.memory.windows import Shape, Window
+from torchdali._tracing.proxies.memory.values import (
+    AnyImage,
+    Assembly,
+    Derived,
+    Part,
+    Picture,
+    Stack,
+    Value,
+)
+from torchdali._tracing.proxies.memory.windows import Shape, Window, within
 
 # Each crop of an image repeats its steps, so many small ones are better left to one strided copy.
 _MOST_CROPS = 12
+_MOST_JOINED = 64
 
 Axes = tuple[int | None, int, int]  # Those of a window's channels, rows and columns.
 
@@ -54,8 +63,11 @@ def region_of(value: Picture | Stack, window: Window) -> Region | None:
 
 def read(value: Value, window: Window) -> Sequence[AnyImage] | None:
     """The images that a window of shape [..., C, H, W] shows."""
-    if isinstance(value, Derived) or len(window.shape) < 3 or window.shape[-3] not in (1, 3):
+    if len(window.shape) < 3 or window.shape[-3] not in (1, 3):
         return None
+    if isinstance(value, Derived):
+        origin = _origin_of(value, window)
+        return origin and read(*origin)
     if window == value.window:
         return value.images
     shape, strides, images = window.shape[-3:], window.strides[-3:], []
@@ -66,6 +78,31 @@ def read(value: Value, window: Window) -> Sequence[AnyImage] | None:
             return None
         images.append(image)
     return images or None
+
+
+def _origin_of(value: Derived, window: Window) -> Part | None:
+    """For a window within one of a few images that were joined, as along their channels."""
+    if type(value) is not Assembly or value.base is not None or len(value.pieces) > _MOST_JOINED:
+        return None
+    for place, source in value.pieces:
+        is_images = type(source) is Part and not isinstance(source.value, Derived)
+        if is_images and (shown := within(window, place, source.window)):  # type: ignore[union-attr]
+            return Part(source.value, shown)  # type: ignore[union-attr]
+    return None
+
+
+def _arranged_from_pieces(value: Derived, window: Window, target: Window) -> "Arranged | None":
+    """For frames that were joined along their channels, which the target has as planes."""
+    if type(value) is not Assembly or len(window.shape) != 3 or not target.is_contiguous():
+        return None
+    if window.shape[0] % 3 or not 3 < window.shape[0] <= 3 * _MOST_JOINED:
+        return None
+    images: list[AnyImage] = []
+    for start in range(0, window.shape[0], 3):
+        if (found := read(value, window.narrowed(0, start, 3))) is None:
+            return None
+        images += found
+    return Arranged(images, False, None)
 
 
 def are_few_crops(value: Value, count: int) -> bool:
@@ -141,7 +178,7 @@ def arrange(part: Part, target: Window) -> Arranged | None:
     """The memory in which the dense `target` shows the part, if that is a run of images."""
     value, window = part
     if isinstance(value, Derived):
-        return None
+        return _arranged_from_pieces(value, window, target)
     order, readings = _readings(target.shape, target.strides)
     for axes, leading, is_interleaved in readings:
         count = math.prod(window.shape[axis] for axis in leading)

@@ -21,7 +21,8 @@ from torchdali._tracing.proxies.memory.values import (
 )
 from torchdali._tracing.proxies.memory.windows import Shape, Window
 
-_MOST_INLINE_BYTES = 64 << 10
+_MOST_INLINE_BYTES = 64 << 10  # For a tensor, torch passes a descriptor between the processes.
+_ALIGNMENT = 16
 
 
 class _Read(NamedTuple):
@@ -31,12 +32,41 @@ class _Read(NamedTuple):
     offset: int
 
 
-class _Inline(NamedTuple):
-    """A small constant. For a tensor, torch would pass a descriptor between the processes."""
-
-    data: bytes
+class _Constant(NamedTuple):
+    start: int  # In the tape's constants.
+    stop: int
     dtype: torch.dtype
     shape: Shape
+
+
+class _Constants:
+    """Real tensors, end to end. They then take one descriptor, and one copy to the device."""
+
+    def __init__(self) -> None:
+        self._places: dict[int, tuple[torch.Tensor, _Constant]] = {}  # By id.
+        self._size = 0
+
+    def place_of(self, tensor: torch.Tensor) -> _Constant:
+        if id(tensor) not in self._places:
+            start, self._size = (
+                self._size,
+                self._size + -(-tensor.nbytes // _ALIGNMENT) * _ALIGNMENT,
+            )
+            place = _Constant(start, start + tensor.nbytes, tensor.dtype, tuple(tensor.shape))
+            self._places[id(tensor)] = tensor, place
+        return self._places[id(tensor)][1]
+
+    def packed(self) -> torch.Tensor | bytes:
+        if not self._size:
+            return b""
+        memory = torch.empty(self._size, dtype=torch.uint8, device="cpu")
+        for tensor, place in self._places.values():
+            _constant_in(memory, place).copy_(tensor)
+        return memory if self._size > _MOST_INLINE_BYTES else bytes_of(memory)
+
+
+def _constant_in(memory: torch.Tensor, place: _Constant) -> torch.Tensor:
+    return memory[place.start : place.stop].view(place.dtype).view(place.shape)
 
 
 class _Assemble(NamedTuple):
@@ -60,6 +90,7 @@ class Tape(NamedTuple):
     entries: Sequence[_Assemble | _Call] = ()
     last_uses: Sequence[Sequence[int]] = ()  # For each entry, the memories that no later one reads.
     outputs: Sequence[int] = ()
+    constants: torch.Tensor | bytes = b""
 
 
 class Pool(NamedTuple):
@@ -105,13 +136,13 @@ def record(values: Sequence[Value]) -> tuple[list[Input], Tape]:
     inputs, numbers, offsets = _place_inputs(leaves, set(map(id, [*bases, *values])))
     numbers |= {id(value): number for number, value in enumerate(derived, len(inputs))}
 
+    constants = _Constants()
+
     def refer(item: object) -> object:
         if type(item) is Part:
             (shape, strides, offset), key = item.window, id(item.value)
             return _Read(numbers[key], shape, strides, offset + offsets.get(key, 0))
-        if isinstance(item, torch.Tensor) and 0 < item.nbytes <= _MOST_INLINE_BYTES:
-            return _Inline(bytes_of(item), item.dtype, tuple(item.shape))
-        return item
+        return constants.place_of(item) if isinstance(item, torch.Tensor) and item.numel() else item
 
     def source_of(item: Part | torch.Tensor) -> object:
         return item.item() if isinstance(item, torch.Tensor) and item.numel() == 1 else refer(item)
@@ -141,18 +172,22 @@ def record(values: Sequence[Value]) -> tuple[list[Input], Tape]:
     for number, reader in last_readers.items():
         if number not in outputs:
             last_uses[reader].append(number)
-    return inputs, Tape(entries, last_uses, list(outputs))
+    return inputs, Tape(entries, last_uses, list(outputs), constants.packed())
 
 
 def play(tape: Tape, inputs: Sequence[torch.Tensor], device: torch.device) -> list[torch.Tensor]:
     """Each input and output is dense, and fills its memory. The inputs may be overwritten."""
-    memories = dict(enumerate(inputs))
+    memories, constants = dict(enumerate(inputs)), tape.constants
+    if isinstance(constants, bytes) and constants:
+        constants = torch.frombuffer(bytearray(constants), dtype=torch.uint8)
+    if isinstance(constants, torch.Tensor):
+        constants = constants.to(device)
 
     def look_up(item: object) -> object:
         if type(item) is _Read:
             return shown(memories[item.memory], Window(*item[1:]))
-        if type(item) is _Inline:
-            item = torch.frombuffer(bytearray(item.data), dtype=item.dtype).view(item.shape)
+        if type(item) is _Constant and isinstance(constants, torch.Tensor):
+            return _constant_in(constants, item)
         return item.to(device) if isinstance(item, torch.Tensor) else item
 
     for number, entry in enumerate(tape.entries):
@@ -201,8 +236,16 @@ def shown(memory: torch.Tensor, window: Window) -> torch.Tensor:
     return memory.as_strided(*window.flipped(axes)).flip(axes)
 
 
-def realise(value: Value) -> torch.Tensor:
-    """Its flat memory, made on the host from only the images that it needs."""
+def realise(value: Value) -> tuple[torch.Tensor, dict[int, torch.Tensor]]:
+    """Its flat memory, made on the host from only the images that it needs.
+
+    With it come, by their ids, the memories of single pictures that were only read.
+    """
     inputs, tape = record([value])
-    (memory,) = play(tape, [each.realise() for each in inputs], torch.device("cpu"))
-    return memory.as_strided((value.numel,), (1,), 0)
+    memories = [each.realise() for each in inputs]
+    (memory,) = play(tape, memories, torch.device("cpu"))
+    pools = [
+        (each, made) for each, made in zip(inputs, memories, strict=True) if type(each) is Pool
+    ]
+    read = {id(pool.pictures[0]): made for pool, made in pools if len(pool.pictures) == 1}
+    return memory.as_strided((value.numel,), (1,), 0), read

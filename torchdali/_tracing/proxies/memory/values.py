@@ -142,6 +142,7 @@ class Derived:
     """A value that torch makes. Made in the order of their serials, they can reuse memory."""
 
     __slots__ = ("dtype", "numel", "serial")
+    is_exact = True  # Whether this step gives the library's bits on every device.
 
     def __init__(self, numel: int, dtype: torch.dtype) -> None:
         self.numel = numel
@@ -188,7 +189,7 @@ class Computed(Derived):
     The function must give the same bits on every device, and be one that pickle can name.
     """
 
-    __slots__ = ("args", "default_dtype", "function", "kwargs", "window")
+    __slots__ = ("args", "default_dtype", "function", "kwargs", "measured", "window")
 
     def __init__(
         self,
@@ -204,9 +205,18 @@ class Computed(Derived):
         self.args = args  # Only these may be parts or real tensors.
         self.kwargs = kwargs
         self.default_dtype = torch.get_default_dtype()
+        # For a reduction, a weak reference to the cell of its image.
+        self.measured: Callable[[], object] | None = None
 
     def inputs(self) -> Iterator["Value"]:
         return (each.value for each in self.args if type(each) is Part)
+
+
+class Approximate(Computed):
+    """The same, for a function whose last bits depend on the device or on the threads."""
+
+    __slots__ = ()
+    is_exact = False
 
 
 Value: TypeAlias = Picture | Stack | Derived

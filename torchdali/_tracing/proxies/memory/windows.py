@@ -223,3 +223,24 @@ def through_copy(window: Window, copy: Window, source: Window) -> Window | None:
         if count > 1:
             return None
     return Window(tuple(shape[::-1]), tuple(strides[::-1]), offset)
+
+
+def within(window: Window, place: Window, source: Window) -> Window | None:
+    """Where `window`'s elements came from, if it is a box within `place`, a copy of `source`."""
+    axes = [axis for axis in place.order() if place.shape[axis] > 1]
+    rest, starts = window.offset - place.offset, {}
+    for axis in axes:
+        starts[axis], rest = divmod(rest, place.strides[axis])
+        if not 0 <= starts[axis] < place.shape[axis]:
+            return None
+    offset = source.offset + sum(start * source.strides[axis] for axis, start in starts.items())
+    unused, strides = {place.strides[axis]: axis for axis in axes}, []
+    for size, stride in zip(window.shape, window.strides, strict=True):
+        if size == 1:
+            strides.append(1)
+            continue
+        along, sign = unused.pop(abs(stride), None), 1 if stride > 0 else -1
+        if along is None or not 0 <= starts[along] + sign * (size - 1) < place.shape[along]:
+            return None
+        strides.append(sign * source.strides[along])
+    return None if rest else Window(window.shape, tuple(strides), offset)

@@ -4,13 +4,14 @@ from torchdali._tracing.proxies.tensor_ops import (
     arithmetic,
     asking,
     assigning,
+    functions,
     joining,
     padding,
     picking,
+    reducing,
     reshaping,
     viewing,
 )
-from torchdali._tracing.proxies.tensor_ops.calls import returns_tv_tensors
 from torchdali._tracing.proxies.tensor_ops.joining import stack
 from torchdali._tracing.proxies.tensor_ops.pointwise import pointwise
 
@@ -18,12 +19,13 @@ __all__ = [
     "arithmetic",
     "asking",
     "assigning",
+    "functions",
     "joining",
     "padding",
     "picking",
     "pointwise",
+    "reducing",
     "reshaping",
-    "returns_tv_tensors",
     "stack",
     "viewing",
 ]

@@ -28,7 +28,7 @@ from torchdali._tracing.proxies.tensor_ops.calls import (
     new_tensor,
     required,
 )
-from torchdali._tracing.proxies.tensor_ops.changing import converted
+from torchdali._tracing.proxies.tensor_ops.changing import converted, is_exact
 from torchdali._tracing.proxies.tensor_ops.picking import operand_of
 from torchdali._tracing.proxies.tensor_ops.real_tensors import window_of
 from torchdali._tracing.proxies.tensor_ops.rehearsal import rehearse
@@ -37,7 +37,7 @@ from torchdali._tracing.proxies.tensors import part_of, view_of
 _Operator = Callable[..., torch.Tensor]
 
 
-def _divide(first: torch.Tensor, second: torch.Tensor | float) -> torch.Tensor:
+def divide(first: torch.Tensor, second: torch.Tensor | float) -> torch.Tensor:
     """Given a number, CUDA would multiply by its reciprocal."""
     if not isinstance(second, torch.Tensor):
         dtype = first.dtype if first.is_floating_point() else torch.get_default_dtype()
@@ -76,7 +76,7 @@ def _with_alpha(
 
 
 # Devices round 16-bit arithmetic at different points.
-_ROUNDING = operator.add, operator.sub, operator.mul, _divide, _add_multiple
+_ROUNDING = operator.add, operator.sub, operator.mul, divide, _add_multiple
 
 
 def _plain(operand: object) -> object:
@@ -107,10 +107,11 @@ def _kind_of(operand: object, function: _Operator) -> str:
     """A number may be out of a dtype's range, but a random factor needs no new rehearsal."""
     if isinstance(operand, torch.Tensor):
         return "tensor"
-    return "float" if function in _ROUNDING and type(operand) is float else repr(operand)
+    is_factor = (function in _ROUNDING or function is _interpolate) and type(operand) is float
+    return "float" if is_factor else repr(operand)
 
 
-def _computed(function: _Operator, *given: object) -> Part:
+def computed(function: _Operator, *given: object, kind: type[Computed] = Computed) -> Part:
     operands = list(map(_plain, given))
     described = [_described(each) for each in operands if isinstance(each, torch.Tensor)]
     if not any(map(part_of, operands)):
@@ -127,24 +128,24 @@ def _computed(function: _Operator, *given: object) -> Part:
     if outcome.dtype.is_complex or (is_narrow and function in _ROUNDING):
         raise Unsupported
     target = required(outcome.window(shape, described[0][0]))
-    return Part(Computed(target, outcome.dtype, function, list(map(_kept, operands)), {}), target)
+    return Part(kind(target, outcome.dtype, function, list(map(_kept, operands)), {}), target)
 
 
 def _kept(operand: object) -> object:
     if part_of(operand) is not None:
         return operand_of(operand)
-    return (
-        operand.as_subclass(torch.Tensor).clone() if isinstance(operand, torch.Tensor) else operand
-    )
+    if not isinstance(operand, torch.Tensor):
+        return operand
+    return operand.as_subclass(torch.Tensor).clone()
 
 
 def _apply(
     function: _Operator, input: object, other: object, *, alpha: object = None
 ) -> torch.Tensor:
-    if function is _divide and not isinstance(input, torch.Tensor):
+    if function is divide and not isinstance(input, torch.Tensor):
         raise Unsupported
     function, operands = _with_alpha(function, input, other, alpha)
-    return new_tensor(*_computed(function, *operands), input, other)
+    return new_tensor(*computed(function, *operands), input, other)
 
 
 def _apply_reversed(function: _Operator, input: object, other: object) -> torch.Tensor:
@@ -161,7 +162,7 @@ def _apply_in_place(
     if overlaps_partly(cell, window, other):
         raise Unsupported
     result = _onto_one_colour(tensor, other) if function is operator.add else None
-    result = result or _computed(function, *operands)
+    result = result or computed(function, *operands)
     if result.window.shape != window.shape or not torch.can_cast(result.value.dtype, tensor.dtype):
         raise Unsupported
     if not write(cell, window, converted(result, tensor.dtype)):
@@ -186,12 +187,48 @@ def _onto_one_colour(tensor: torch.Tensor, other: object) -> Part | None:
     return part_of(other.to(tensor.dtype).add(colour[0].item()))
 
 
+def _interpolate(start: torch.Tensor, end: torch.Tensor, weight: float) -> torch.Tensor:
+    """The steps of torch's `lerp` on a CPU that fuses. `weight` is a float32's value."""
+    base, factor = (start, weight) if abs(weight) < 0.5 else (end, weight - 1)
+    return _add_multiple(base, end - start, factor)
+
+
+@functools.cache
+def _interpolates_alike() -> bool:
+    with default_modes():
+        steps = torch.arange(2 * 127, dtype=torch.float32)
+        start, end = steps / 251 + 1, steps / -199 - 1
+        return _fuses_multiples() and all(
+            torch.equal(_interpolate(start[key], end[key], each), start[key].lerp(end[key], each))
+            for key in (slice(None), slice(None, None, 2))
+            for each in np.float32([0.3, 0.7]).tolist()  # type: ignore[arg-type,attr-defined]
+        )
+
+
+@handles("lerp")
+def _lerp(input: torch.Tensor, end: torch.Tensor, weight: object) -> torch.Tensor:
+    factor, dtypes = _plain(weight), {getattr(each, "dtype", None) for each in (input, end)}
+    if type(factor) is not float or not abs(factor) < 1e30 or dtypes != {torch.float32}:
+        raise Unsupported
+    if not _interpolates_alike() or input.stride() != end.stride():
+        raise Unsupported
+    return new_tensor(*computed(_interpolate, input, end, float(np.float32(factor))), input, end)
+
+
+def _compare(function: _Operator, input: object, other: object) -> torch.Tensor:
+    if not all(is_exact(part.value) for part in map(part_of, (input, other)) if part):
+        raise Unsupported  # A last bit could change the answer.
+    if {getattr(each, "dtype", None) for each in (input, other)} & {torch.half, torch.bfloat16}:
+        raise Unsupported
+    return _apply(function, input, other)
+
+
 @handles(also=[torch.where])
 def _where(condition: object, input: object, other: object) -> torch.Tensor:
     if getattr(condition, "dtype", None) != torch.bool:
         raise Unsupported
     operands = condition, input, other
-    return new_tensor(*_computed(torch.where, *operands), *operands)
+    return new_tensor(*computed(torch.where, *operands), *operands)
 
 
 @handles("masked_fill")
@@ -201,7 +238,7 @@ def _masked_fill(input: torch.Tensor, mask: torch.Tensor, value: object) -> torc
         or _broadcast(tuple(input.shape), tuple(mask.shape)) != input.shape
     ):
         raise Unsupported
-    return new_tensor(*_computed(torch.masked_fill, input, mask, value), input, mask)
+    return new_tensor(*computed(torch.masked_fill, input, mask, value), input, mask)
 
 
 @handles("masked_fill_")
@@ -228,13 +265,18 @@ def _set_where(tensor: torch.Tensor, key: object, value: object) -> None:
     _masked_fill_in_place(tensor, mask[(..., *[None] * (tensor.ndim - start - mask.ndim))], value)
 
 
+for _name in ("gt", "ge", "lt", "le", "eq", "ne", "and", "or", "xor"):
+    _function = getattr(operator, f"__{_name}__")
+    handles(_name, f"__{_name}__")(functools.partial(_compare, _function))
+for _name in ("logical_and", "logical_or"):
+    handles(_name)(functools.partial(_compare, getattr(torch, _name)))
 handles("maximum")(functools.partial(_apply, torch.maximum))
 handles("minimum")(functools.partial(_apply, torch.minimum))
 for _function, _names in (
     (operator.add, ["add"]),
     (operator.sub, ["sub", "subtract"]),
     (operator.mul, ["mul", "multiply"]),
-    (_divide, ["truediv", "div", "divide", "true_divide"]),
+    (divide, ["truediv", "div", "divide", "true_divide"]),
 ):
     handles(*_names, f"__{_names[0]}__")(functools.partial(_apply, _function))
     handles(f"__r{_names[0]}__")(functools.partial(_apply_reversed, _function))

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torchvision import tv_tensors
 
+from torchdali._compat.vision_names import returns_tv_tensors
 from torchdali._tracing.proxies.memory.cells import Cell
 from torchdali._tracing.proxies.memory.values import Value
 from torchdali._tracing.proxies.memory.windows import Window
@@ -22,16 +23,6 @@ _Rule = TypeVar("_Rule", bound=Function)
 
 class Unsupported(Exception):
     """torch must make the call. If the arguments are bad, it then raises its own error."""
-
-
-def _ask_torchvision() -> bool:
-    return type(tv_tensors.Image(torch.empty(1, 1, 1, device="cpu"))[0]) is tv_tensors.Image
-
-
-# Whether `tv_tensors.set_return_type` has asked for TVTensors. The private way is quicker.
-returns_tv_tensors: Callable[[], bool] = getattr(
-    getattr(tv_tensors, "_torch_function_helpers", None), "_must_return_subclass", _ask_torchvision
-)
 
 
 def gives_tv_image(*operands: object) -> bool:

@@ -117,8 +117,30 @@ def _throughout(value: Value, operation: Operation, key: Hashable) -> Value | No
 
 
 def is_exact(value: Value) -> bool:
-    images = (image for leaf in ancestry([value])[0] for image in leaf.images)
-    return all(image.table.is_exact for image in images if isinstance(image, Picture))
+    leaves, derived = ancestry([value])
+    tables = [image.table for leaf in leaves for image in leaf.images if isinstance(image, Picture)]
+    return all(table.is_exact for table in tables) and all(each.is_exact for each in derived)
+
+
+def possible_values(value: Value) -> torch.Tensor | None:
+    """A flat tensor with every value that the memory may hold, where tables tell that."""
+    if isinstance(value, Derived):
+        return None
+    found: dict[int, torch.Tensor] = {}
+    for image in value.images:
+        if not isinstance(image, Picture):
+            found[id(image)] = image
+        elif image.table.holds_floats:
+            return None
+        else:
+            found[id(image.table)] = image.table.values
+            found |= {id(values): values for _, values in image.patches}
+    return torch.cat([each.flatten() for each in found.values()])
+
+
+def call_method(tensor: torch.Tensor, name: str, *args: object, **kwargs: object) -> torch.Tensor:
+    result: torch.Tensor = getattr(tensor, name)(*args, **kwargs)
+    return result
 
 
 def cast(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:

@@ -143,7 +143,7 @@ def _padded_images(
         left, top = starts[across], starts[down]
         if image.table.holds_floats and image.dtype == torch.float32 and not image.patches:
             sides = left, top, shape[2] - image.shape[2] - left, shape[1] - image.shape[1] - top
-            recording = floats.padded(image.recording, sides, fill.item())
+            recording = floats.padded(image.recording, sides, [fill.item()] * 3)
             padded = None if recording is None else image._replace(recording=recording)
         else:
             padded = pictures.pasted(canvas, image, left, top)

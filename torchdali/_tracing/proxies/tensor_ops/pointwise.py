@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from torchdali._compat import torch_names
+from torchdali._compat.vision_names import returns_tv_tensors
 from torchdali._tracing.proxies.memory.cells import Cell
 from torchdali._tracing.proxies.memory.tables import Table, VariesByPixel, key_of
 from torchdali._tracing.proxies.memory.values import (
@@ -25,9 +26,14 @@ from torchdali._tracing.proxies.tensor_ops.calls import (
     Kwargs,
     functions_named,
     register,
-    returns_tv_tensors,
 )
-from torchdali._tracing.proxies.tensor_ops.changing import cast, changed_by, is_exact, packed
+from torchdali._tracing.proxies.tensor_ops.changing import (
+    call_method,
+    cast,
+    changed_by,
+    is_exact,
+    packed,
+)
 from torchdali._tracing.proxies.tensor_ops.rehearsal import rehearse
 from torchdali._tracing.proxies.tensors import DeferredTvImage, stand_in, view_of
 
@@ -58,6 +64,7 @@ _ARITHMETIC = functions_named(
                 "or",
             ),
             *("xor", "bitwise_and", "lshift", "rshift", "gt", "ge", "lt", "le", "eq", "ne"),
+            *("isnan", "isinf", "isfinite", "sign", "relu", "logical_not", "floor_divide"),
         )
         for form in ("{}", "{}_", "__{}__", "__r{}__", "__i{}__")
     )
@@ -78,9 +85,12 @@ _ON_DEVICE = {
         "ge",
         "lt",
         "le",
+        *("eq", "ne", "clamp_min", "clamp_max", "isnan", "isinf", "isfinite", "sign", "relu"),
+        *("logical_not", "bitwise_not"),
     )
     for function in functions_named(name, f"{name}_", f"__{name}__")
-}
+} | {torch.Tensor.__invert__: "bitwise_not"}
+_ROUNDING = "round", "floor", "ceil", "trunc"
 _MOST_SHORTCUTS = 256
 
 # What a call makes of an ordinary picture: its table, whether it is interleaved, and its class.
@@ -130,15 +140,16 @@ def pointwise(function: Function, args: Args, kwargs: Kwargs) -> object:
             _has_several_values(each) for each in (*rest, *kwargs.values())
         )
         result = changed_by(part, target, run, (key, torch.get_default_dtype()), is_uniform)
-        if result is None and not is_exact(value):  # A last bit could become a whole level.
-            return NotImplemented
+        is_smooth = outcome.dtype.is_floating_point and _ON_DEVICE.get(function) not in _ROUNDING
+        if result is None and not (is_smooth or is_exact(value)):
+            return NotImplemented  # A last bit could become a whole level.
         if result is None and function in _CASTS:
             result = Computed(target, outcome.dtype, cast, (part, outcome.dtype), {})
         elif (
             result is None and function in _ON_DEVICE and _is_alike_on_devices(value, rest, kwargs)
         ):
             arguments = part, _ON_DEVICE[function], *rest
-            result = Computed(target, outcome.dtype, _call_method, arguments, kwargs)
+            result = Computed(target, outcome.dtype, call_method, arguments, kwargs)
     if result is None or result.dtype != outcome.dtype:  # A tensor without axes is promoted more.
         return NotImplemented
     if not outcome.is_alias:
@@ -178,11 +189,6 @@ def _is_alike_on_devices(value: Value, args: Args, kwargs: Kwargs) -> bool:
     return are_numbers and not is_narrow and "decimals" not in kwargs
 
 
-def _call_method(tensor: torch.Tensor, name: str, *args: object, **kwargs: object) -> torch.Tensor:
-    result: torch.Tensor = getattr(tensor, name)(*args, **kwargs)
-    return result
-
-
 def _square(function: Function, args: Args, kwargs: Kwargs) -> object:
     """torch makes this power by one product."""
     is_square = len(args) == 2 and type(args[1]) in (int, float) and args[1] == 2
@@ -210,4 +216,4 @@ register(pointwise, _CASTS | _ARITHMETIC, is_first=True)  # A table costs no lau
 register(pointwise, [operator.add, operator.sub, operator.mul, operator.truediv])
 register(_square, functions_named("pow", "pow_", "__pow__", "__ipow__"))
 register(_copy_for_native_code, [torch_names.copy_operator])
-register(_alias_for_native_code, [torch.ops.aten.detach.default])
+register(_alias_for_native_code, [torch.ops.aten.detach.default, torch.ops.aten.alias.default])

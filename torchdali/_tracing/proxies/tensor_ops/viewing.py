@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import torch
 
+from torchdali._tracing.consumers import UNKNOWN, consumers_of_result
 from torchdali._tracing.proxies.memory.windows import Shape, Window
 from torchdali._tracing.proxies.tensor_ops.calls import (
     Unsupported,
@@ -255,4 +256,13 @@ def _as_strided(
         raise Unsupported
     if window.span().stop > required(part_of(input)).value.numel:
         raise Unsupported
+    return stand_in(cell, gives_tv_image(input), window)
+
+
+@handles("data")
+def _data(input: object) -> torch.Tensor:
+    """As an argument it is real, since it is the way to serve the calls that refuse a stand-in."""
+    if not consumers_of_result().isdisjoint(["CALL", UNKNOWN]):
+        raise Unsupported
+    cell, window = required(view_of(input))
     return stand_in(cell, gives_tv_image(input), window)

@@ -1,0 +1,67 @@
+"""Reads the caller's bytecode, to see what it does next with the result of the call under way.
+
+Some results may stay deferred only if they cannot reach code that refuses a stand-in.
+"""
+
+import dis
+import functools
+import os
+import sys
+from collections.abc import Sequence
+from types import CodeType
+
+UNKNOWN = "unknown"
+
+_OUR_FOLDER = os.path.dirname(__file__)
+_IGNORED = "EXTENDED_ARG", "NOP", "PRECALL", "KW_NAMES"
+_PUSHES = "LOAD_CONST", "LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_GLOBAL", "LOAD_DEREF", "PUSH_NULL"
+_REPLACE_TOP = "LOAD_ATTR", "LOAD_METHOD", "UNARY_NEGATIVE"
+_GIVE_ONE = "BINARY_OP", "BINARY_SUBSCR", "COMPARE_OP", "CALL", "BUILD_TUPLE", "BUILD_SLICE"
+
+
+def consumers_of_result() -> frozenset[str]:
+    """The names of the instructions that take it, also by way of a local variable."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_OUR_FOLDER):
+        frame = frame.f_back
+    return _consumers_at(frame.f_code, frame.f_lasti)
+
+
+@functools.lru_cache(256)
+def _consumers_at(code: CodeType, offset: int) -> frozenset[str]:
+    instructions = list(dis.get_instructions(code))
+    # A frame may point into the caches that follow an instruction, or at the one before a call.
+    place = max(n for n, each in enumerate(instructions) if each.offset <= offset)
+    while instructions[place].opname in _IGNORED:
+        place += 1
+    return frozenset(_consumers(instructions, place, set()))
+
+
+def _consumers(instructions: Sequence[dis.Instruction], place: int, met: set[object]) -> set[str]:
+    consumer = _first_to_take(instructions[place + 1 :])
+    if consumer is None or consumer.opname != "STORE_FAST":
+        return {UNKNOWN if consumer is None else consumer.opname}
+    found: set[str] = set()
+    if (name := consumer.argval) not in met:
+        met.add(name)
+        for number, each in enumerate(instructions):
+            if each.opname in _PUSHES and "FAST" in each.opname and each.argval == name:
+                found |= _consumers(instructions, number, met)
+            elif "FAST" in each.opname and each.opname not in (*_PUSHES, "STORE_FAST"):
+                found.add(UNKNOWN)  # Later versions of Python have instructions for two variables.
+    return found
+
+
+def _first_to_take(following: Sequence[dis.Instruction]) -> dis.Instruction | None:
+    """For the value that is on top of the stack. None at a jump, or anything else unusual."""
+    above = 0
+    for each in following:
+        name = each.opname
+        if name not in (*_IGNORED, *_PUSHES, *_REPLACE_TOP, *_GIVE_ONE, "STORE_FAST"):
+            return each if name == "RETURN_VALUE" and not above else None
+        if not above and name in (*_REPLACE_TOP, "STORE_FAST"):
+            return each
+        above += dis.stack_effect(each.opcode, each.arg)
+        if name in _GIVE_ONE and above <= 0:
+            return each
+    return None
