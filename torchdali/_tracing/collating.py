@@ -1,6 +1,7 @@
 """The traced route's side of torch's workers: it starts the tracing, and ends each batch."""
 
 import contextlib
+import gc
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -103,6 +104,8 @@ class TracingCollate:
             self._init_worker(worker)
         keep_heap()
         self._start()
+        # A batch's stand-ins live long enough to cause full collections, which skip what is frozen.
+        gc.freeze()
 
     def tracing(self) -> contextlib.AbstractContextManager[None]:
         """For a loader without workers. It ends once torch has let go of the batch's samples."""

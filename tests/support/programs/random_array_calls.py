@@ -1,6 +1,10 @@
 """Random runs of numpy's calls on a few images, whose results and views are written to in turn."""
 
+import operator
+
 import numpy as np
+
+_OPERATORS = operator.xor, operator.or_, operator.and_, operator.sub, operator.ne, operator.le
 
 
 def _span(random, size):
@@ -95,6 +99,7 @@ _CALLS = [
     lambda random, x, y: x.astype(random.choice(["f4", "i2", "f8"]), copy=random.random() < 0.5),
     lambda random, x, y: x * _constant(random, x),
     lambda random, x, y: 255 - x,
+    lambda random, x, y: random.choice(_OPERATORS)(x, _real_like(random, x)),
     lambda random, x, y: np.minimum(x, _constant(random, x)),
     lambda random, x, y: np.clip(x, 20, 200).astype(np.uint8),
     lambda random, x, y: np.concatenate([x, x[::-1]], random.randrange(x.ndim)),

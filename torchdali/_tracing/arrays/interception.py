@@ -33,6 +33,8 @@ from torchdali._tracing.hooks.imports import ImportWatcher
 
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 _CONVERSIONS = "array", "asarray", "asanyarray", "ascontiguousarray"
+# By id, as a stand-in's class is equal to the real one.
+_NO_IMAGES = frozenset(map(id, (np.ndarray, int, float)))
 _Function = Callable[..., object]
 _AnyRecorder = TypeVar("_AnyRecorder", bound=Recorder)
 
@@ -78,7 +80,13 @@ def _hook_for(name: str, original: _Function) -> _Function:
             return original(*args, **kwargs)
         return call_for_real(original, args, kwargs, name)
 
-    return hook
+    def source_in_numpy(*args: object, **kwargs: object) -> object:
+        """Most calls are for labels, and show that by their first argument."""
+        if args and id(type(args[0])) in _NO_IMAGES:
+            return original(*args, **kwargs)
+        return hook(*args, **kwargs)
+
+    return source_in_numpy if is_source and name.startswith("numpy.") else hook
 
 
 class _Change(Protocol):

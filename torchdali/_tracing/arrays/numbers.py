@@ -61,6 +61,8 @@ def unwrapped(item: object) -> object:
 
 def _operator(name: str, is_reversed: bool) -> Callable[[DeferredNumber, object], object]:
     def apply(self: DeferredNumber, other: object) -> object:
+        if type(other) is DeferredArray and not is_reversed:
+            return NotImplemented  # The array's own operator takes it.
         operands = (other, self) if is_reversed else (self, other)
         is_number = type(other) in (int, float, DeferredNumber) or isinstance(other, np.number)
         if name in _ARITHMETIC and is_number and goes_to_operators():

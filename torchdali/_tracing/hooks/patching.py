@@ -21,6 +21,7 @@ from torchdali._compat.user_patches import ORIGINAL, Function, Survey, find_orig
 from torchdali._tracing.reasons import because_of, replaced
 
 _Hook = Callable[..., Any]
+_Installed = tuple[bool, bool]  # Whether anything traces, and whether anything counts.
 _AnyHook = TypeVar("_AnyHook", bound=_Hook)
 
 
@@ -47,9 +48,9 @@ class _Patch:
         self.original.__annotations__ = function.__annotations__
         self.original.__qualname__ = function.__qualname__
         self._codes: dict[tuple[_Hook, ...], types.CodeType] = {(): function.__code__}
-        self._current = function.__code__
+        self._own_code = self._current = function.__code__
         self._recorder: _Hook | None = None  # As registered.
-        self._active: dict[tuple[bool, bool], tuple[_Hook, ...]] = {}  # By what is installed.
+        self._active: dict[_Installed, types.CodeType] = {}
         self.passes_on = False
 
     def add(self, purpose: Purpose, hook: _Hook) -> None:
@@ -70,24 +71,37 @@ class _Patch:
         self.hooks[Purpose.RECORDING] = self._recorder if name is None else _pass_on(name)
         self._active.clear()
 
-    def update(self) -> None:
-        """Gives the function the hooks of the purposes that are installed."""
+    def update(self, installed: _Installed) -> None:
+        """Gives the function the hooks of those purposes. Without workers, each batch calls it."""
         function, original = self.function, self.original
-        original.__defaults__ = function.__defaults__
-        original.__kwdefaults__ = function.__kwdefaults__
-        installed = _tracers > 0, _counters > 0
-        if (hooks := self._active.get(installed)) is None:
-            hooks = tuple(hook for purpose, hook in sorted(self.hooks.items()) if _is_on(purpose))
-            self._active[installed] = hooks
+        code = self._active.get(installed) or self._code_for(installed)
         if function.__code__ is not self._current:  # The user has swapped it too.
-            hooks = ()
-        else:
-            function.__code__ = self._current = self._codes.get(hooks) or self._compose(hooks)
-        if hooks:
+            code = self._own_code
+        elif code is not self._current:
+            function.__code__ = self._current = code
+        own = function.__dict__
+        if code is not self._own_code:
             # __wrapped__ is for signatures, and TorchScript's source.
-            vars(function).update({ORIGINAL: original, "__wrapped__": original})
-        elif vars(function).pop(ORIGINAL, None):
-            vars(function).pop("__wrapped__", None)
+            own[ORIGINAL] = own["__wrapped__"] = original
+            self.follow_defaults()
+        elif own.pop(ORIGINAL, None):
+            own.pop("__wrapped__", None)
+
+    def follow_defaults(self) -> None:
+        function, original = self.function, self.original
+        if original.__defaults__ is not function.__defaults__:
+            original.__defaults__ = function.__defaults__
+        if original.__kwdefaults__ is not function.__kwdefaults__:
+            original.__kwdefaults__ = function.__kwdefaults__
+
+    def _code_for(self, installed: _Installed) -> types.CodeType:
+        traces, counts = installed
+        hooks = tuple(
+            hook
+            for purpose, hook in sorted(self.hooks.items())
+            if (counts if purpose is Purpose.COUNTING else traces)
+        )
+        return self._active.setdefault(installed, self._codes.get(hooks) or self._compose(hooks))
 
     def _compose(self, hooks: tuple[_Hook, ...]) -> types.CodeType:
         call: _Hook = self.original
@@ -124,8 +138,8 @@ _methods: dict[str, object] = {}  # Some of those, as they were surveyed.
 stand_ins_for_methods: dict[str, _Hook] = {}
 
 
-def _is_on(purpose: Purpose) -> bool:
-    return bool(_counters if purpose is Purpose.COUNTING else _tracers)
+def _installed() -> _Installed:
+    return _tracers > 0, _counters > 0
 
 
 registered: list[tuple[str, str]] = []  # The module and name of each function that has a hook.
@@ -163,7 +177,7 @@ def patch_new_modules() -> None:
                 patch.add(purpose, hook)
                 if purpose is Purpose.COUNTING:
                     _counting.add(patch)
-                patch.update()
+                patch.update(_installed())
                 _survey = None
 
 
@@ -190,9 +204,9 @@ def _take_survey() -> None:
             if name is None and not user_patches.have_same_defaults(ours, theirs):
                 name = f"defaults of PIL.Image.Image.{method}"
         for patch in _patches.values():
-            patch.update()  # The original gets the defaults of today.
+            patch.follow_defaults()
             patch.check(survey)
-            patch.update()
+            patch.update(_installed())
         survey.finish()
         _survey, _replaced_in_pillow = survey, name
 
@@ -235,11 +249,11 @@ def _add_users(tracers: int = 0, counters: int = 0) -> None:
     global _tracers, _counters
     with _lock:
         patch_new_modules()
-        before = bool(_tracers), bool(_counters)
+        before = _installed()
         _tracers, _counters = _tracers + tracers, _counters + counters
-        if (bool(_tracers), bool(_counters)) != before:
+        if (installed := _installed()) != before:
             for patch in _patches.values() if tracers else _counting:
-                patch.update()
+                patch.update(installed)
 
 
 os.register_at_fork(

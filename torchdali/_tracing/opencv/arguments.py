@@ -14,6 +14,7 @@ BORDER_CONSTANT, BORDER_DEFAULT = 0, 4
 # By OpenCV's number.
 BORDERS = Border.FILL, Border.CLAMP, Border.REFLECT_1001, Border.WRAP, Border.REFLECT_101
 _LARGEST = 2**30
+_MATRIX_SIZE = 9
 
 
 def integer(value: object) -> int | None:
@@ -62,4 +63,6 @@ def floats(value: object, limit: float) -> NDArray[np.floating] | None:
     """A real array of floats, all of them smaller than the limit."""
     if type(value) is not np.ndarray or value.dtype not in (np.float32, np.float64):
         return None
+    if 0 < value.size <= _MATRIX_SIZE:  # numpy's reductions are slow to start.
+        return value if all(-limit < each < limit for each in value.ravel().tolist()) else None
     return value if value.size and -limit < value.min() and value.max() < limit else None

@@ -132,7 +132,7 @@ def _operator(original: _Function, *args: object) -> object:
     name, operands = original.__name__.strip("_"), list(map(unwrapped, args))
     if name in _UFUNCS:
         return _or_refusal(on_device.apply(_UFUNCS[name], operands))
-    if name[1:] not in _UFUNCS:
+    if name[0] not in "ri" or name[1:] not in _UFUNCS:
         return NotImplemented
     if name[0] == "r":
         return _or_refusal(on_device.apply(_UFUNCS[name[1:]], operands[::-1]))

@@ -3,6 +3,7 @@
 Any other use fills them, which is only the work that was put off, and so is not reported.
 """
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -27,11 +28,13 @@ from torchdali._tracing.arrays.stand_in import (
     new_array,
 )
 from torchdali._tracing.hooks.pillow import combining
+from torchdali._tracing.proxies.graphs import Graph
 from torchdali._tracing.proxies.media import Array
 from torchdali._tracing.proxies.memory import pictures
 from torchdali._tracing.proxies.memory.cells import Cell
 from torchdali._tracing.proxies.memory.values import Assembly
 from torchdali._tracing.proxies.memory.windows import Window, dense
+from torchdali._tracing.proxies.recording import Recording
 
 _Function = Callable[..., Array]
 _LEAST_SIDE = 16
@@ -78,18 +81,24 @@ def _colour(fill: object, dtype: object, has_channels_last: bool) -> Array | Non
     return colour if colour.dtype in TORCH_TYPES else None
 
 
+@functools.lru_cache(16)
+def _blank(height: int, width: int, level: int) -> Recording | None:
+    fits = 3 * height * width <= _MOST_ELEMENTS
+    return combining.blank("RGB", (width, height), (level,) * 3) if fits else None
+
+
 def _new(shape: tuple[int, ...], axes: Axes, fill: object, dtype: object) -> object:
     if not may_make_arrays():
         return NotImplemented
+    is_mosaic = axes == (2, 0, 1) and dtype is np.uint8 and type(fill) is int and 0 <= fill < 256
+    if is_mosaic and (blank := _blank(int(shape[0]), int(shape[1]), fill)) is not None:
+        # Canvases that shared a recording would be made once and kept, and not folded into pastes.
+        own = Graph(None, None, blank.steps, blank.call, blank.size, blank.mode)
+        return array_of_picture(pictures.picture_of(own, True))
     colour = _colour(fill, dtype, axes[-3] == len(shape) - 1)
     if colour is None or colour.dtype not in _IMAGE_TYPES or math.prod(shape) > _MOST_ELEMENTS:
         return NotImplemented
-    shape = tuple(map(operator.index, shape))
-    if axes == (2, 0, 1) and colour.dtype == np.uint8:  # A mosaic's, which need not meet torch.
-        levels = tuple(colour.tolist() * (3 // len(colour)))
-        if (blank := combining.blank("RGB", (shape[1], shape[0]), levels)) is not None:
-            return array_of_picture(pictures.picture_of(blank, True))
-    return canvas(dense(shape), colour, axes)
+    return canvas(dense(tuple(map(operator.index, shape))), colour, axes)
 
 
 @records("numpy", "zeros", is_source=True)

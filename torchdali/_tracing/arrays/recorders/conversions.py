@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from PIL import Image
 
@@ -45,7 +46,9 @@ def _may_be_deferred(item: object) -> bool:
         first = item[0]
         if type(first) is list or type(first) is tuple:  # As the frames of several videos.
             return bool(first) and type(first[0]) is DeferredArray
-        return type(first) not in (int, float) and any(map(_may_be_deferred, item))
+        if type(first) is int or type(first) is float:
+            return False
+        return any(_may_be_deferred(each) for each in item if type(each) is not np.ndarray)
     return id(type(item)) in _SOURCES or isinstance(item, images.DeferredImage)
 
 

@@ -18,6 +18,9 @@ _ALL, _BACKWARDS = slice(None), slice(None, None, -1)
 def _by_axis(picture: Picture, key: object) -> tuple[range, range, object] | None:
     """The rows, the columns, and the key for the channels."""
     parts = key if type(key) is tuple else (key,)
+    if len(parts) == 2 and type(parts[0]) is type(parts[1]) is slice:  # The usual case.
+        width, height = picture.recording.size
+        return range(height)[parts[0]], range(width)[parts[1]], _ALL
     rank = 2 if picture.table.channels == 1 else 3
     if parts and parts[0] is ...:
         parts = (_ALL,) * (rank + 1 - len(parts)) + parts[1:]
@@ -45,7 +48,7 @@ def sliced(whole: Picture, key: object) -> Picture | None:
         picture = pictures.turned(picture, Image.Transpose.FLIP_LEFT_RIGHT)
     if picture is not None and rows.step < 0:
         picture = pictures.turned(picture, Image.Transpose.FLIP_TOP_BOTTOM)
-    if picture is None or channels == _ALL:
+    if picture is None or channels is _ALL or channels == _ALL:
         return picture
     if type(channels) is int:
         return pictures.select(picture, (channels % 3,))

@@ -56,8 +56,8 @@ class _WaitingDraw(_Plain, metaclass=Disguise):
         def rectangle(
             self, xy: object, fill: object = None, outline: object = None, width: object = 1
         ) -> None:
-            image, box = vars(self)["_target"], _box_of(xy)
-            if box and outline is None and _is_colour(fill, image.mode) and recording_of(image):
+            image, box = vars(self).get("_target"), _box_of(xy)
+            if box and outline is None and recording_of(image) and _is_colour(fill, image.mode):
                 return image.paste(fill, box)
             return _Plain.rectangle(self, xy, fill, outline, width)
 

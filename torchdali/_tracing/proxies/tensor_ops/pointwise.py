@@ -90,7 +90,7 @@ _ON_DEVICE = {
     )
     for function in functions_named(name, f"{name}_", f"__{name}__")
 } | {torch.Tensor.__invert__: "bitwise_not"}
-_ROUNDING = "round", "floor", "ceil", "trunc"
+_ROUNDING = "round", "floor", "ceil", "trunc", "sign"
 _MOST_SHORTCUTS = 256
 
 # What a call makes of an ordinary picture: its table, whether it is interleaved, and its class.
