@@ -93,7 +93,16 @@ def cut_out(image):
     return HALVES(image)
 
 
+def on_a_grey_canvas(image, shape):
+    line = np.array(image.convert("L")) / 255
+    canvas = np.ones(shape, np.float32)
+    canvas.reshape(32, 40)[:SIDE, 3 : 3 + SIDE] = line
+    return canvas
+
+
 BY_HAND = {
+    "grey canvas": lambda path: on_a_grey_canvas(fitted(path), (32, 40)),
+    "canvas of one channel": lambda path: on_a_grey_canvas(fitted(path), (32, 40, 1)),
     "FloatTensor": lambda path: torch.FloatTensor(np.array(fitted(path)).transpose(2, 0, 1) / 255),
     "Tensor of bytes": lambda path: torch.Tensor(np.array(fitted(path))).permute(2, 0, 1),
     "Tensor of a tensor": lambda path: torch.Tensor(HALVES(fitted(path))).data.clone(),

@@ -288,6 +288,11 @@ def shows_files(array: DeferredArray) -> bool:
     return bool(files_of(array))
 
 
+def latest(count: int) -> list[DeferredArray]:
+    """Those of the batch's last few stand-ins that are still alive."""
+    return [array for reference in _made[-count:] if (array := reference()) is not None]
+
+
 def living() -> list[DeferredArray]:
     """The stand-ins of this process, with or without their values."""
     with lock:

@@ -16,6 +16,7 @@ from torchdali._tracing.arrays.images import (
     array_from,
     array_of_picture,
     images_of,
+    possible_axes,
     tensor_over,
 )
 from torchdali._tracing.arrays.interception import records
@@ -25,6 +26,7 @@ from torchdali._tracing.arrays.stand_in import (
     DeferredArray,
     handles,
     is_deferred,
+    latest,
     new_array,
 )
 from torchdali._tracing.hooks.pillow import combining
@@ -32,12 +34,13 @@ from torchdali._tracing.proxies.graphs import Graph
 from torchdali._tracing.proxies.media import Array
 from torchdali._tracing.proxies.memory import pictures
 from torchdali._tracing.proxies.memory.cells import Cell
-from torchdali._tracing.proxies.memory.values import Assembly
+from torchdali._tracing.proxies.memory.values import Assembly, Picture
 from torchdali._tracing.proxies.memory.windows import Window, dense
 from torchdali._tracing.proxies.recording import Recording
 
 _Function = Callable[..., Array]
 _LEAST_SIDE = 16
+_RECENT_ARRAYS = 8
 _MOST_ELEMENTS = 1 << 30
 _LEVELS = {"zeros": 0, "ones": 1, "empty": 0}
 _IMAGE_TYPES = tuple(map(np.dtype, (np.uint8, np.float32, np.float64)))
@@ -54,17 +57,26 @@ def canvas(window: Window, colour: Array, axes: Axes | None) -> DeferredArray:
 
 
 def _image_axes(shape: object) -> Axes | None:
-    """For a colour image, or a batch of them. A grey one is more often a mask."""
-    if (type(shape) is not tuple and type(shape) is not list) or not 3 <= len(shape) <= 6:
+    """For an image or a batch. A grey one is more often a mask, unless grey images are about."""
+    if (type(shape) is not tuple and type(shape) is not list) or not 2 <= len(shape) <= 6:
         return None
-    if 3 not in (shape[-1], shape[-3]):
+    if len(shape) == 2 and type(shape[1]) is int and shape[1] < _LEAST_SIDE:  # As for labels.
         return None
     if not all(isinstance(size, (int, np.integer)) and size > 0 for size in shape):
         return None
-    rank = len(shape)
-    if shape[-1] == 3 and min(shape[-3:-1]) >= _LEAST_SIDE:
-        return *range(rank - 3), rank - 1, rank - 3, rank - 2
-    return tuple(range(rank)) if shape[-3] == 3 and min(shape[-2:]) >= _LEAST_SIDE else None
+    for axes in possible_axes(tuple(shape)):
+        *_, channels, rows, columns = axes
+        if min(shape[rows], shape[columns]) >= _LEAST_SIDE:  # type: ignore[index]
+            is_colour = channels is not None and shape[channels] == 3
+            return axes if is_colour or _are_grey_images_about() else None
+    return None
+
+
+def _are_grey_images_about() -> bool:
+    values = (array._cell.value for array in latest(_RECENT_ARRAYS))
+    return any(
+        type(each) is Picture and each.table.channels == 1 and each.files() for each in values
+    )
 
 
 def _colour(fill: object, dtype: object, has_channels_last: bool) -> Array | None:
@@ -90,12 +102,13 @@ def _blank(height: int, width: int, level: int) -> Recording | None:
 def _new(shape: tuple[int, ...], axes: Axes, fill: object, dtype: object) -> object:
     if not may_make_arrays():
         return NotImplemented
-    is_mosaic = axes == (2, 0, 1) and dtype is np.uint8 and type(fill) is int and 0 <= fill < 256
+    is_bytes = dtype is np.uint8 and type(fill) is int and 0 <= fill < 256
+    is_mosaic = is_bytes and len(shape) == shape[-1] == 3
     if is_mosaic and (blank := _blank(int(shape[0]), int(shape[1]), fill)) is not None:
         # Canvases that shared a recording would be made once and kept, and not folded into pastes.
         own = Graph(None, None, blank.steps, blank.call, blank.size, blank.mode)
         return array_of_picture(pictures.picture_of(own, True))
-    colour = _colour(fill, dtype, axes[-3] == len(shape) - 1)
+    colour = _colour(fill, dtype, axes[-3] == len(shape) - 1 and shape[-1] == 3)
     if colour is None or colour.dtype not in _IMAGE_TYPES or math.prod(shape) > _MOST_ELEMENTS:
         return NotImplemented
     return canvas(dense(tuple(map(operator.index, shape))), colour, axes)
