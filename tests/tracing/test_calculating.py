@@ -89,6 +89,7 @@ EXACT = {
     "where": on_array(lambda x: np.where(noise(x[..., :1]) > 0, x, 255)),
     "three weights": on_array(lambda x: 0.3 * x[..., 0] + 0.6 * x[..., 1] + 0.1 * x[..., 2]),
     "mean of bytes": on_array(lambda x: x - x.mean((0, 1))),
+    "filter as dst": on_array(lambda x: cv2.resize(x, (31, 17), cv2.INTER_AREA)),
     "nearest floats": on_array(lambda x: cv2.resize(x / 255, (31, 17), interpolation=0)),
     "frames as channels": on_array(frames_as_channels),
     "stretched array": on_array(stretched),

@@ -63,6 +63,8 @@ def _resize(
     fy: object = 0,
     interpolation: object = INTER_LINEAR,
 ) -> object:
+    if type(dst) is int:  # A filter in the wrong place, which is common, and which OpenCV ignores.
+        dst = None
     size = (0, 0) if dsize is None else pair(dsize)
     across, down, filter = real(fx), real(fy), integer(interpolation)
     if size is None or across is None or down is None or filter is None:
