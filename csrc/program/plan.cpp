@@ -87,7 +87,8 @@ size_t Stage::output_bytes() const {
 }
 
 Input Plan::add(Stage stage) {
-  if (stages.empty()) stages.reserve(2);
+  // A plain crop has two stages, and most augmented ones have up to six.
+  if (stages.size() == stages.capacity()) stages.reserve(std::max<size_t>(2, 3 * stages.size()));
   stages.push_back(std::move(stage));
   return {.stage = int(stages.size()) - 1};
 }

@@ -27,14 +27,33 @@ bool fits_fixed_point(const double* m, int width, int height) {
   return true;
 }
 
+// A move by whole pixels is padding and a crop, under any filter, and so needs no stage.
+bool shift_if_whole(const Warp& node, program::Image& image) {
+  const double* m = node.matrix;
+  const auto is_whole = [](double shift, int size) {
+    return shift == std::floor(shift) && std::abs(shift) < size && size < kLongestSide / 2;
+  };
+  if (node.is_perspective || m[0] != 1 || m[1] != 0 || m[3] != 0 || m[4] != 1 ||
+      node.width != image.width() || node.height != image.height() ||
+      !is_whole(m[2], image.width()) || !is_whole(m[5], image.height())) {
+    return false;
+  }
+  const int left = std::max(m[2], 0.0), right = std::max(-m[2], 0.0);
+  const int top = std::max(m[5], 0.0), bottom = std::max(-m[5], 0.0);
+  image.pad({{right, bottom}, {left, top}, PadMode::kConstant, node.fill});
+  image.crop({left, top, int(node.width), int(node.height)});
+  return true;
+}
+
 }  // namespace
 
 void lower(const Warp& node, program::Lowering& lowering) {
-  const program::Image& image = lowering.top();
+  program::Image& image = lowering.top();
   check_size(image, "warp", node.width, node.height);
   if (node.rule != Rule::kPillow || node.filter > Filter::kBicubic) {
     throw std::invalid_argument("warp has no such rule or filter");
   }
+  if (shift_if_whole(node, image)) return;
   const int width = node.width, height = node.height;
   const double* m = node.matrix;
   const bool only_scales = m[1] == 0 && m[3] == 0;
@@ -46,6 +65,7 @@ void lower(const Warp& node, program::Lowering& lowering) {
   }
   if (only_scales) {
     std::vector<int32_t> indices;
+    indices.reserve(width + height);
     add_indices(indices, width, m[0], m[2], image.width());
     add_indices(indices, height, m[4], m[5], image.height());
     return lowering.apply(WarpByIndex{width, height, node.fill}, std::as_bytes(std::span(indices)));

@@ -31,6 +31,7 @@ STEPS = {
     "RandomAffine": lambda t, floats: t.RandomAffine(30, (0.2, 0.1), (0.7, 1.3), (-9, 9, -5, 20)),
     "smooth affine": lambda t, floats: t.RandomAffine(9, None, None, 9, BILINEAR, 1, (3, 30)),
     "translation": lambda t, floats: t.RandomAffine(0, (0.3, 0.3)),
+    "far translation": lambda t, floats: t.RandomAffine(0, (1, 1), None, None, BILINEAR, (1, 0, 1)),
     "RandomPerspective": lambda t, floats: t.RandomPerspective(0.6, 0.8, fill=1),
     "RandomErasing": lambda t, floats: t.RandomErasing(0.7, value=(1, 0, 0.5)),
     "erasing with noise": lambda t, floats: t.RandomErasing(0.7, (0.3, 0.9), value="random"),
