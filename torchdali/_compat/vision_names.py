@@ -8,15 +8,25 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from PIL import Image
 from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, _functional_tensor
-from torchvision.transforms.v2.functional import _geometry
+from torchvision.transforms.v2 import functional
+from torchvision.transforms.v2.functional import _geometry, _utils
 
-from torchdali._compat.user_patches import find_original, without_hooks
+from torchdali._compat.user_patches import Function, find_original, is_original, without_hooks
 from torchdali._program.torch_operations import Api
 
 # By name: the magnitudes, if the operation has any, and whether they get a random sign.
 AugmentationSpace = dict[str, tuple[list[float] | None, bool]]
+
+# The function of v2 that each operation of a policy calls.
+_POLICY_FUNCTIONS = {
+    **dict.fromkeys(("ShearX", "ShearY", "TranslateX", "TranslateY"), "affine"),
+    **{name: name.lower() for name in ("Rotate", "Posterize", "Solarize", "Equalize", "Invert")},
+    **{name: f"adjust_{name.lower()}" for name in ("Brightness", "Contrast", "Sharpness")},
+    **{"Color": "adjust_saturation", "AutoContrast": "autocontrast"},
+}
 
 _interpolate = find_original("torch.nn.functional", "interpolate")
 
@@ -83,6 +93,17 @@ def augmentation_space(policy: Any, bins: int, size: tuple[int, int]) -> Augment
         name: (magnitudes.tolist() if getattr(magnitudes, "ndim", 0) else None, signed)
         for name, (magnitudes, signed) in found.items()
     }
+
+
+def pillow_kernel_of(operation: str) -> object:
+    """The kernel that is now registered for this operation of a v2 policy."""
+    function = getattr(functional, _POLICY_FUNCTIONS.get(operation, ""), None)
+    return getattr(_utils, "_KERNEL_REGISTRY", {}).get(function, {}).get(Image.Image)
+
+
+def pillow_kernels_of_policies() -> list[Function]:
+    kernels = map(pillow_kernel_of, _POLICY_FUNCTIONS)
+    return [kernel for kernel in kernels if type(kernel) is Function and is_original(kernel)]
 
 
 def magnitude_makers(policy: object) -> list[object]:

@@ -23,7 +23,13 @@ from torchdali._tracing.clients import (
 from torchdali._tracing.hooks import patching
 from torchdali._tracing.hooks.pillow import bands, combining_hooks, drawing, image_hooks, opening
 from torchdali._tracing.hooks.timm import augmix, mixup, timm_params
-from torchdali._tracing.hooks.torchvision import decoders, fast_params, resized_crop, tensor_hooks
+from torchdali._tracing.hooks.torchvision import (
+    decoders,
+    fast_params,
+    policies,
+    resized_crop,
+    tensor_hooks,
+)
 from torchdali._tracing.opencv import hooks as opencv_hooks
 from torchdali._tracing.probe import distrusted_steps
 from torchdali._tracing.proxies import carried, recording
@@ -51,6 +57,7 @@ _HOOKS = (
     mixup,
     opencv_hooks,
     opening,
+    policies,
     processor_steps,
     processors,
     resized_crop,

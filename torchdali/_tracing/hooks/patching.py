@@ -64,7 +64,9 @@ class _Patch:
         home = self.function.__globals__["__name__"]
         if self._recorder is None or not home.startswith(("PIL.", "torchvision.transforms.")):
             return
-        name = survey.replaced_under(self.function)
+        # A recorder may list further functions that it does without.
+        others: list[Function] = getattr(self._recorder, "passes_over", list)()
+        name = next(filter(None, map(survey.replaced_under, (self.function, *others))), None)
         if name is None and not user_patches.have_same_defaults(self._recorder, self.function):
             name = f"defaults of {home}.{self.function.__qualname__}"
         self.passes_on = name is not None

@@ -37,7 +37,12 @@ class _Scratch(threading.local):
 _scratch = _Scratch()
 
 
-def _if_the_same(
+def random_index(count: int) -> int:
+    """As `torch.randint(count, ())`."""
+    return _scratch.whole.random_(0, count).item()  # type: ignore[return-value]
+
+
+def if_the_same(
     cases: Callable[[], Sequence[tuple[Any, ...]]], **dummies: object
 ) -> Callable[[Any], Any]:
     """During the trial, `dummies` replace global names behind which may be a user's code."""
@@ -112,7 +117,7 @@ def _crop_cases() -> list[tuple[Any, ...]]:
 
 
 @intercepts(_V1, "RandomResizedCrop.get_params")
-@_if_the_same(_crop_cases)
+@if_the_same(_crop_cases)
 def _crop_v1(original: Any, img: Any, scale: Any, ratio: Any) -> Any:
     if (size := _size_of(img)) is None or not isinstance(ratio, (tuple, list)):
         return original(img, scale, ratio)
@@ -120,7 +125,7 @@ def _crop_v1(original: Any, img: Any, scale: Any, ratio: Any) -> Any:
 
 
 @intercepts(modules.V2_GEOMETRY, "RandomResizedCrop.make_params")
-@_if_the_same(lambda: [(v2.RandomResizedCrop(8, *rest), [image]) for image, *rest in _crop_cases()])
+@if_the_same(lambda: [(v2.RandomResizedCrop(8, *rest), [image]) for image, *rest in _crop_cases()])
 def _crop_v2(original: Any, self: Any, inputs: Any) -> Any:
     if len(inputs) != 1 or (size := _size_of(inputs[0])) is None:
         return original(self, inputs)
@@ -129,7 +134,7 @@ def _crop_v2(original: Any, self: Any, inputs: Any) -> Any:
 
 
 @intercepts(_V1, "ColorJitter.get_params")
-@_if_the_same(lambda: [((0.6, 1.4), None, (0.8, 1.2), (-0.1, 0.1)), (None, (0, 2), None, None)])
+@if_the_same(lambda: [((0.6, 1.4), None, (0.8, 1.2), (-0.1, 0.1)), (None, (0, 2), None, None)])
 def _jitter(original: Any, *ranges: Any) -> Any:
     order, real = torch.randperm(4), _scratch.real
     return order, *(None if r is None else real.uniform_(r[0], r[1]).item() for r in ranges)
@@ -153,7 +158,7 @@ def _happens(p: float) -> bool:
 
 
 @intercepts(_V1, "RandomHorizontalFlip.forward", Purpose.WATCHING)
-@_if_the_same(
+@if_the_same(
     lambda: [(types.SimpleNamespace(p=p), "image") for p in (0.1, 0.5, 0.9)],
     F=types.SimpleNamespace(hflip=str.upper),
 )
@@ -194,7 +199,7 @@ def _transform_one(transform: v2.Transform, image: object) -> object:
 
 
 @intercepts(modules.V2_TRANSFORM, "Transform.forward", Purpose.WATCHING)
-@_if_the_same(_listeners)
+@if_the_same(_listeners)
 def _forward_v2(original: types.FunctionType, self: v2.Transform, *inputs: object) -> object:
     """A lone image needs no flattening."""
     if len(inputs) != 1 or not isinstance(inputs[0], _LEAVES):
@@ -204,7 +209,7 @@ def _forward_v2(original: types.FunctionType, self: v2.Transform, *inputs: objec
 
 
 @intercepts(modules.V2_TRANSFORM, "_RandomApplyTransform.forward", Purpose.WATCHING)
-@_if_the_same(_listeners)
+@if_the_same(_listeners)
 def _maybe_forward_v2(original: types.FunctionType, self: v2.Transform, *inputs: object) -> object:
     is_lone = len(inputs) == 1 and isinstance(inputs[0], _LEAVES)
     if not is_lone or not _is_plain_chance(self.p) or has_custom_modes() or default_device():

@@ -1,4 +1,4 @@
-"""A short cut through v1's `resized_crop`, whose checks cost more than recording its two steps."""
+"""A short cut through `resized_crop`, whose checks cost more than recording its two steps."""
 
 import operator
 import types
@@ -7,12 +7,17 @@ from collections.abc import Sequence
 from PIL import Image
 from torchvision.transforms import InterpolationMode, functional
 
+from torchdali._compat import modules, vision_names
 from torchdali._compat.user_patches import is_original
-from torchdali._tracing.hooks.patching import Purpose, intercepts
-from torchdali._tracing.proxies.images import DeferredImage
+from torchdali._program import operations as ops
+from torchdali._tracing.hooks.patching import Purpose, intercepts, may_record
+from torchdali._tracing.hooks.pillow import geometry
+from torchdali._tracing.proxies.images import DeferredImage, derive, recording_of
+from torchdali._tracing.proxies.recording import Size
 
 _OUTER = "crop", "resize", "get_dimensions", "_compute_resized_output_size"
 _INNER = "crop", "resize", "get_dimensions", "_is_pil_image"
+_V2_ARGUMENTS = {"top", "left", "height", "width", "size", "interpolation"}
 
 
 class _Bypassed:
@@ -59,8 +64,41 @@ def _crop_and_resize(
     is_usual = type(size) in (tuple, list) and len(size) == 2
     if not (is_usual and type(interpolation) is InterpolationMode and _bypassed.are_original()):
         return None
-    part = image.crop((left, top, left + width, top + height))
-    wanted = size[1], size[0]
-    if part.size == wanted:
-        return part
-    return part.resize(wanted, functional.pil_modes_mapping[interpolation])
+    return _recorded(image, left, top, width, height, (size[1], size[0]), interpolation)
+
+
+@intercepts(modules.V2_GEOMETRY_KERNELS, "_resized_crop_image_pil")
+def _resized_crop_v2(original: types.FunctionType, *args: object, **kwargs: object) -> object:
+    """For the call that RandomResizedCrop makes."""
+    if len(args) == 1 and kwargs.keys() == _V2_ARGUMENTS:
+        size, mode = kwargs["size"], vision_names.interpolation_mode(kwargs["interpolation"])
+        if type(size) is tuple and len(size) == 2 and mode is not None:
+            box = (kwargs[name] for name in ("left", "top", "width", "height"))
+            return _recorded(args[0], *box, size[::-1], mode) or original(*args, **kwargs)  # type: ignore[call-arg,arg-type]
+    return original(*args, **kwargs)
+
+
+def _recorded(
+    image: object,
+    left: int,
+    top: int,
+    width: int,
+    height: int,
+    size: Size,
+    interpolation: InterpolationMode,
+) -> Image.Image | None:
+    """None unless the box is whole numbers within the image."""
+    recording = may_record("resize") and recording_of(image, "crop")
+    if not recording or not (type(left) is type(top) is type(width) is type(height) is int):
+        return None
+    box, (full_width, full_height) = (left, top, left + width, top + height), recording.size
+    if not (0 <= left < box[2] <= full_width and 0 <= top < box[3] <= full_height):
+        return None
+    if width * height > (Image.MAX_IMAGE_PIXELS or width * height):
+        return None
+    step = ops.crop(left, top, width, height)
+    part = recording.then(step, (Image.Image.crop, box), (width, height))
+    if part is not None and part.size != size:
+        part = geometry.resize(part, size, functional.pil_modes_mapping[interpolation])
+    result: Image.Image | None = derive(image, part)
+    return result
