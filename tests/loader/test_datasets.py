@@ -13,7 +13,7 @@ from torchvision.transforms import v2
 
 from torchdali import DataLoader
 from torchdali._loader.compile.compiling import compile_loader
-from torchdali._loader.compile.transforms import NotCompilable
+from torchdali._loader.compile.refusal import NotCompilable
 
 SMALL = v1.Compose([v1.Resize((20, 20)), v1.ToTensor()])
 

@@ -79,7 +79,8 @@ class Builder:
 
     def retry(self, attempts: int, attempt: Callable[[], Value]) -> Value:
         """Repeats until the attempt's result is not zero, and returns the last result."""
-        with self.writing_to(nodes := []):
+        nodes: list[Node] = []
+        with self.writing_to(nodes):
             result = self.keep(attempt())
         self.add(number_ops.retry, attempts, b"".join([*nodes, nodes_of(result)]))
         return result

@@ -14,10 +14,9 @@ from torchdali._datasets.image_files import ImageFiles
 from torchdali._datasets.image_shards import ImageShards
 from torchdali._loader.compile.originals import home_of, library_class_name, without_hooks
 from torchdali._loader.compile.patches import Patched, Roots, check_patches
+from torchdali._loader.compile.refusal import NotCompilable, class_name
 from torchdali._loader.compile.transforms import (
     Chain,
-    NotCompilable,
-    class_name,
     compile_chain,
     read_chain,
 )

@@ -107,7 +107,7 @@ class _TorchDraws(TorchFunctionMode):
         return _filled(size, torch.float32, lambda: int(self._draws.random() * 2**24) / 2**24)
 
     def randint(self, *args: Any, size: Sequence[int] | None = None, **_: object) -> torch.Tensor:
-        *bounds, size = args if size is None else (*args, size)
+        bounds, size = (args[:-1], args[-1]) if size is None else (args, size)
         low, high = [0, *bounds][-2:]
         return _filled(size, torch.int64, lambda: self._draws.randint(low, high - 1))
 

@@ -44,7 +44,7 @@ def _named(box: _Box) -> dict[str, object]:
 
 
 def _size_of(image: Any) -> tuple[int, int]:
-    return (image.shape[-1], image.shape[-2]) if isinstance(image, torch.Tensor) else image.size  # type: ignore[no-any-return]
+    return (image.shape[-1], image.shape[-2]) if isinstance(image, torch.Tensor) else image.size
 
 
 def _place(draws: Draws, size: tuple[int, int], width: int, height: int) -> _Box:

@@ -13,8 +13,6 @@ from torchdali._loader.compile.symbolic import Ramp, SymbolicImage
 from torchdali._program.programs import Program
 from torchdali._program.types import Filter
 
-__all__ = ["Chain", "CompiledChain", "NotCompilable", "class_name", "compile_chain", "read_chain"]
-
 # On Pillow's images, route="auto" compiles these, as well as Compose and the conversions.
 _PLAIN_GEOMETRY = {
     *("Resize", "RandomResizedCrop", "RandomCrop", "CenterCrop"),
@@ -62,7 +60,11 @@ def is_plain_geometry(item: object) -> bool:
 
 
 def _is_certain(item: object) -> bool:
-    return type(item).__name__.endswith("Flip") and not 0 < getattr(item, "p", 0.5) < 1
+    name, settings = type(item).__name__, vars(item)
+    if name == "ResizeKeepRatio":
+        chances = settings.get("random_scale_prob") or settings.get("random_aspect_prob")
+        return not chances and not isinstance(settings.get("interpolation"), (tuple, list))
+    return name.endswith("Flip") and not 0 < getattr(item, "p", 0.5) < 1
 
 
 def read_chain(transform: object) -> Chain:

@@ -23,7 +23,7 @@ from torchdali._compat import torch_names
 from torchdali._loader.compile.datasets import CompiledDataset
 from torchdali._loader.compile.originals import is_imitated
 from torchdali._loader.compile.reach import PLAIN, Reach
-from torchdali._loader.compile.transforms import NotCompilable
+from torchdali._loader.compile.refusal import NotCompilable
 
 _PATIENCE_SECONDS = 30.0
 _BASE_SEED = 0x5DEECE66DA3B9F17  # Of 63 bits, like torch's: numpy refuses such a seed.

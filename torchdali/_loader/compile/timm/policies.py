@@ -102,7 +102,7 @@ def _level(image: SymbolicImage, item: "AugmentOp", share: Value) -> Value:
     }
     function, keywords = item.level_fn, {}
     if isinstance(function, functools.partial) and not function.args:
-        function, keywords = function.func, function.keywords
+        keywords, function = function.keywords, function.func
     name = _name_of(function).removeprefix("_").removesuffix("_level_to_arg")
     if name not in levels:
         raise ValueError(f"{class_name(function)} is not compiled")
