@@ -34,7 +34,7 @@ def add_parser(commands: Any) -> None:
         description="Decodes every image in a folder or in shards as the loader would, and lists "
         "those that are broken and those that are left to Pillow. Exits with 1 if any is broken.",
     )
-    parser.add_argument("places", nargs="+", metavar="DATA", help=shards.HELP)
+    parser.add_argument("data", metavar="DATA", help=shards.HELP)
     shards.add_names(parser, with_fields=True)
     parser.add_argument("--device", default="cpu", help="cpu or cuda (%(default)s)")
     parser.add_argument("--threads", type=positive(int), help="(one for each core)")
@@ -94,11 +94,11 @@ def _run(options: argparse.Namespace) -> None:
     Image.MAX_IMAGE_PIXELS = options.max_pixels
     findings = _Findings()
     batches: Iterable[Sequence[Source]]
-    if shards.names_shards(options, options.places):
-        dataset = ImageShards(options.places, options.image or DEFAULT_IMAGE, options.fields)
+    if shards.names_shards(options):
+        dataset = ImageShards(options.data, options.image or DEFAULT_IMAGE, options.fields)
         batches, images, others = _in_shards(dataset, findings), len(dataset), 0
     else:
-        (folder,) = options.places
+        folder = options.data
         images, others = _count(folder)
         batches = _batched(filter(is_image_file, _files_under(folder, findings.note_folder)))
     threads, checked = options.threads or default_threads(device), 0

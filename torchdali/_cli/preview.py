@@ -34,7 +34,7 @@ def add_parser(commands: Any) -> None:
         description="Draws images from a folder or from shards, crops and flips them as for "
         "training, and writes them to one picture.",
     )
-    parser.add_argument("places", nargs="+", metavar="DATA", help=shards.HELP)
+    parser.add_argument("data", metavar="DATA", help=shards.HELP)
     shards.add_names(parser, with_fields=False)
     parser.add_argument("-o", "--output", type=Path, default="preview.png", help="(%(default)s)")
     parser.add_argument("--count", type=positive(int), default=64, help="images (%(default)s)")
@@ -64,11 +64,11 @@ def _is_sheet(path: Path) -> bool:
 def _run(options: argparse.Namespace) -> None:
     crop, flip = transforms.RandomResizedCrop(options.size), transforms.RandomHorizontalFlip()
     transform = transforms.Compose([crop, flip, transforms.PILToTensor()])
-    if shards.names_shards(options, options.places):
-        dataset = ImageShards(options.places, options.image or DEFAULT_IMAGE, (), transform)
+    if shards.names_shards(options):
+        dataset = ImageShards(options.data, options.image or DEFAULT_IMAGE, (), transform)
         files = [shard.url for shard in dataset._index.shards]
     else:
-        files = find_images(Path(*options.places))
+        files = find_images(Path(options.data))
         dataset = dataset_of(files, transform)
     output = options.output
     if output.exists() and os.path.realpath(output) in map(os.path.realpath, files):
