@@ -52,7 +52,7 @@ class Selection:
 
     @property
     def is_remote(self) -> Mask:
-        return self.has_bytes & self._index.is_remote.take(self.files)
+        return np.asarray(self.has_bytes & self._index.is_remote[self.files])
 
     def ranges(self, wanted: Mask) -> tuple[_Numbers, _Numbers, _Numbers]:
         """The numbers of files, the offsets and the sizes."""
