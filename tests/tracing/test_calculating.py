@@ -172,6 +172,13 @@ def test_what_is_inexact_is_near_and_reported(photos, device, name):
     assert_same_loaders(*loaders(photos, load, device, exact=True), device, may_force=True)
 
 
+def test_verify_accepts_the_last_bits_of_large_floats(photos):
+    load = on_array(lambda x: cv2.resize(np.float32(x) * 100, (31, 57)))
+    result = torchdali.verify(loaders(photos, load, "cpu")[0], 1)
+    assert result.largest_difference > 1e-4 and "cv2.resize of floats" in str(result)
+    assert result
+
+
 NEED_PIXELS = {
     "a branch": on_tensor(lambda x: x / 2 if x.mean() > 0.1 else x),
     "rounding a mean": on_tensor(lambda x: ((x - x.mean()) * 255).round()),

@@ -29,6 +29,7 @@ class Difference(NamedTuple):
     sample: int | None = None
     largest: float | None = None
     share: float = 1.0  # Of the values at that path.
+    scale: float = 1.0  # The largest size of the floats that differ, and at least one.
 
 
 def take_apart(
@@ -146,4 +147,5 @@ def _compare_values(
         sample=int(unequal.reshape(len(ours), -1).any(1).argmax()) if by_sample else None,
         largest=largest,
         share=count / unequal.size,
+        scale=max(1.0, float(np.abs(theirs[unequal]).max())) if theirs.dtype.kind == "f" else 1.0,
     )

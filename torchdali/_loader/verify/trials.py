@@ -355,7 +355,8 @@ class _Trials:
 
 
 def _is_slight(difference: Difference) -> bool:
-    is_tiny = difference.largest is not None and difference.largest <= _MOST_FLOAT_ERROR
+    largest = difference.largest
+    is_tiny = largest is not None and largest / difference.scale <= _MOST_FLOAT_ERROR
     return is_tiny or difference.share <= _MOST_INEXACT_SHARE
 
 
