@@ -101,6 +101,7 @@ def on_a_grey_canvas(image, shape):
 
 
 BY_HAND = {
+    "canvas of integers": lambda path: np.full((SIDE, SIDE, 3), 7) + np.array(fitted(path)),
     "grey canvas": lambda path: on_a_grey_canvas(fitted(path), (32, 40)),
     "canvas of one channel": lambda path: on_a_grey_canvas(fitted(path), (32, 40, 1)),
     "FloatTensor": lambda path: torch.FloatTensor(np.array(fitted(path)).transpose(2, 0, 1) / 255),

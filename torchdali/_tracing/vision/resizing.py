@@ -43,6 +43,7 @@ INEXACT_ON_FLOATS = {
 _SMALL_OUTPUT = 128  # Up to this sum of the output's sides, torch has other kernels.
 _SMALL, _LARGE = (13, 11), (41, 89)  # Height and width, for rehearsals.
 _LONGEST_SIDE = 2**16
+_WIDEST_CELL = 8  # torch adds a cell's pixels in turn, and loses more than last bits in large ones.
 
 AS_FLOATS = torch_ops.look_up_floats(struct.pack("256f", *range(256)) * 3)
 ROUNDED = torch_ops.to_bytes(
@@ -204,8 +205,10 @@ def _along(axis: Axis, old: int, new: int, mode: str) -> Node:
 def _by_weights(image: Operand, size: Size, mode: str, align_corners: object) -> Change | None:
     if not image.is_floats or max(*size, *image.size) > _LONGEST_SIDE:
         return None
+    if mode == "area" and any(image.size[axis] > _WIDEST_CELL * size[axis] for axis in Axis):
+        return None
     nodes = b"".join(_along(axis, image.size[axis], size[axis], mode) for axis in Axis)
-    rehearsed = _SMALL if sum(size) <= _SMALL_OUTPUT else _LARGE
+    rehearsed = _SMALL if sum(size) <= _SMALL_OUTPUT and mode != "area" else _LARGE
     options = None, mode, align_corners
     inexact = "torch's area resize" if mode == "area" else "torch's resize with aligned corners"
     return Change(nodes, (size[::-1], *options), (rehearsed, *options), size, inexact=inexact)

@@ -43,7 +43,7 @@ _LEAST_SIDE = 16
 _RECENT_ARRAYS = 8
 _MOST_ELEMENTS = 1 << 30
 _LEVELS = {"zeros": 0, "ones": 1, "empty": 0}
-_IMAGE_TYPES = tuple(map(np.dtype, (np.uint8, np.float32, np.float64)))
+_IMAGE_TYPES = tuple(map(np.dtype, (np.uint8, np.int64, np.float32, np.float64)))
 
 
 def canvas(window: Window, colour: Array, axes: Axes | None) -> DeferredArray:
