@@ -92,7 +92,7 @@ class Builder:
         elif condition:
             raise ValueError(reason)
 
-    # Draws. _loader/compile/draws.py gives the libraries the same ones.
+    # Draws. _loader/compile/checking/draws.py gives the libraries the same ones.
 
     def uniform(self, low: Value = 0, high: Value = 1) -> Formula:
         self.add(ops.draw_uniform, low, high)

@@ -9,9 +9,9 @@ from support.writers.images import assert_identical, picture
 from torchvision import models, tv_tensors
 from torchvision.transforms import v2
 
-from torchdali._loader.compile.draws import Draws
+from torchdali._loader.compile.checking.draws import Draws
+from torchdali._loader.compile.checking.replay import replay
 from torchdali._loader.compile.refusal import NotCompilable
-from torchdali._loader.compile.replay import replay
 
 SIZES = (37, 29), (41, 41), (33, 58), (47, 39)
 PICTURES = [picture(*size, seed) for seed, size in enumerate(SIZES)]

@@ -16,7 +16,7 @@ from torchvision.transforms import _functional_tensor, v2
 
 import torchdali
 from torchdali import DataLoader
-from torchdali._loader.compile import probe
+from torchdali._loader.compile.checking import probe
 from torchdali._loader.compile.torchvision import colours
 
 pytestmark = pytest.mark.filterwarnings("ignore:torchdali")

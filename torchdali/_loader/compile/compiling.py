@@ -8,8 +8,8 @@ from torch.utils.data import DataLoader
 from torchdali._compat import torch_names
 from torchdali._compat.modes import has_custom_modes
 from torchdali._engine.probe import describe_mismatch, differing_examples, pillow_pass_order
+from torchdali._loader.compile.checking.probe import probe_chain
 from torchdali._loader.compile.datasets import CompiledDataset
-from torchdali._loader.compile.probe import probe_chain
 from torchdali._loader.compile.refusal import NotCompilable, class_name
 from torchdali._loader.compile.transforms import is_plain_geometry
 from torchdali._loader.compile.worker_init import check_worker_init

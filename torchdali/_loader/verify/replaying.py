@@ -7,8 +7,8 @@ from typing import Any
 
 from torch.utils.data import ConcatDataset, Dataset, Subset, default_collate, get_worker_info
 
-from torchdali._loader.compile.draws import Draws
-from torchdali._loader.compile.replay import replay
+from torchdali._loader.compile.checking.draws import Draws
+from torchdali._loader.compile.checking.replay import replay
 
 
 class Indices(list[object]):

@@ -20,9 +20,9 @@ from torchdali._engine.outputs import Block, Blocks
 from torchdali._engine.recipe import Recipe
 from torchdali._io.pixel_limit import without_pixel_limit
 from torchdali._io.sources import InMemory
-from torchdali._loader.compile.draws import Draws
+from torchdali._loader.compile.checking.draws import Draws
+from torchdali._loader.compile.checking.replay import replay
 from torchdali._loader.compile.refusal import NotCompilable, class_name
-from torchdali._loader.compile.replay import replay
 from torchdali._loader.compile.rules import apply, rule_of
 from torchdali._loader.compile.symbolic import Ramp, SymbolicImage
 from torchdali._loader.compile.transforms import CompiledChain, is_plain_geometry

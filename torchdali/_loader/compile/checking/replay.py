@@ -8,7 +8,7 @@ from typing import Any
 import torch
 import torchvision.transforms as v1
 
-from torchdali._loader.compile.draws import Draws, drawing_from
+from torchdali._loader.compile.checking.draws import Draws, drawing_from
 from torchdali._loader.compile.rules import Role, rule_of
 
 Transform = Callable[[Any], Any]

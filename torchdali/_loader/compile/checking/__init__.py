@@ -1,0 +1,1 @@
+"""Runs the libraries' transforms with the engine's draws, to compare the pixels."""
