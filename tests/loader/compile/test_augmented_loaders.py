@@ -179,3 +179,10 @@ def test_patches_to_timm_count(folder):
         assert_refused(folder, transform, "random_erasing._get_pixels is replaced")
     transform.transforms[2].ops[0].aug_fn = lambda image, **_: image
     assert_refused(folder, transform, "<lambda> is replaced")
+
+
+def test_the_new_datasets_compile_it_by_default(folder):
+    files = sorted(map(str, folder.rglob("*.jpg")))
+    dataset = torchdali.datasets.ImageFiles(files, range(len(files)), transform=RECIPE)
+    result = torchdali.verify(DataLoader(dataset, 8, device="cpu"), 1)
+    assert result and result.route == "compiled", result
