@@ -84,7 +84,7 @@ def test_a_sharded_or_resumed_epoch_keeps_no_batches(folder):
 def test_a_file_list_takes_little_more_memory_than_its_text(tmp_path):
     count, path = 400_000, tmp_path / "list"
     path.write_text("n01440764/n01440764_10026.JPEG 123\n" * count)
-    assert peak_bytes(lambda: lists.read_list(path)) < path.stat().st_size + 30 * count
+    assert peak_bytes(lambda: lists.read_list(str(path))) < path.stat().st_size + 30 * count
 
 
 def test_file_lists_are_parsed_as_a_line_at_a_time_would_be(tmp_path, monkeypatch):
@@ -108,9 +108,9 @@ def test_file_lists_are_parsed_as_a_line_at_a_time_would_be(tmp_path, monkeypatc
         outcomes.add(bool(bad))
         if bad:
             with pytest.raises(ValueError, match=f"list, line {bad[0]}:"):
-                lists.read_list(path)
+                lists.read_list(str(path))
             continue
-        parsed, numbers = lists.read_list(path)
+        parsed, numbers = lists.read_list(str(path))
         assert numbers.tolist() == [int(match[2]) for match in found.values()]
         assert parsed.take(np.arange(len(parsed))) == [
             match[1].decode(errors="surrogateescape") for match in found.values()
