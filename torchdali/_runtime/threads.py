@@ -22,6 +22,8 @@ _PATIENCE_SECONDS = 2.0
 _LAST_PATIENCE_SECONDS = 1.0
 # How long it waits for a user's daemon thread to call us again. That may be blocked for good.
 _CALLER_PATIENCE_SECONDS = 0.5
+# How long it waits for such a thread to clean up once dismissed, which is slow on a busy machine.
+_CLEAN_UP_SECONDS = 5.0
 _threads: "weakref.WeakKeyDictionary[threading.Thread, _Inbox]" = weakref.WeakKeyDictionary()
 _daemon_callers: "weakref.WeakSet[threading.Thread]" = weakref.WeakSet()
 _dismissed: list[threading.Thread] = []
@@ -164,7 +166,7 @@ def _end_threads() -> None:
         )
     _survivors(_threads, _LAST_PATIENCE_SECONDS)
     _survivors(_daemon_callers, _CALLER_PATIENCE_SECONDS)
-    _survivors(_dismissed, _PATIENCE_SECONDS)
+    _survivors(_dismissed, _CLEAN_UP_SECONDS)
 
 
 def _survivors(among: Iterable[threading.Thread], seconds: float) -> list[threading.Thread]:
