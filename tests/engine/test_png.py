@@ -6,7 +6,7 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageFile
 from support.oracles.decoding import check, check_crops, check_mutant, random_boxes
 from support.writers.images import encode, picture
 from support.writers.png_writer import (
@@ -107,6 +107,13 @@ BOMB = b"Name\0\0" + zlib.compress(bytes(2 << 20))
 def test_what_pillow_refuses_fails_whatever_the_crop(device, options):
     with pytest.raises((OSError, ValueError), match="cannot decode the file"):
         check_crops(device, join_chunks(png_chunks(9, 40, RGB, **options)), [(0, 0, 1, 1)])
+
+
+def test_an_error_in_a_chunks_name_keeps_its_type(monkeypatch):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    file = join_chunks(png_chunks(9, 9, RGB, before=[(b"IDA\xbc", b"")]))
+    with pytest.raises(UnicodeDecodeError, match="cannot decode the file"):
+        check_crops("cpu", file, [(0, 0, 1, 1)])
 
 
 @pytest.mark.large

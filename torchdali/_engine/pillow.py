@@ -139,6 +139,8 @@ def read_file(path: str) -> bytes:
 
 def _same_kind(error: Exception, message: str) -> Exception:
     """Keeps the type, so that handlers written for the stock loader still match."""
+    if isinstance(error, UnicodeDecodeError):  # From a damaged name in the file.
+        return UnicodeDecodeError(error.encoding, error.object, error.start, error.end, message)
     try:
         return type(error)(message)
     except TypeError:
