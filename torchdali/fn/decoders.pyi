@@ -73,8 +73,8 @@ def image(
 ) -> DataNode:
     """Decodes to HWC, upright by the EXIF orientation.
 
-    Unlike DALI: Pixels are Pillow's on both devices. GRAY is computed from RGB. Formats other
-    than sequential JPEG are decoded by Pillow, which keeps 16 bits only for grey images.
+    Unlike DALI: Pixels are Pillow's on both devices. GRAY is computed from RGB. As in Pillow,
+    only grey images keep 16 bits.
     """
 
 def image_crop(
@@ -119,8 +119,8 @@ def image_crop(
 ) -> DataNode:
     """Decodes the window that `crop` would cut.
 
-    Unlike DALI: Pixels are Pillow's on both devices. GRAY is computed from RGB. Formats other
-    than sequential JPEG are decoded by Pillow, which keeps 16 bits only for grey images.
+    Unlike DALI: Pixels are Pillow's on both devices. GRAY is computed from RGB. As in Pillow,
+    only grey images keep 16 bits.
     """
 
 def image_random_crop(
@@ -160,8 +160,8 @@ def image_random_crop(
 ) -> DataNode:
     """Decodes a window of random area, aspect and position.
 
-    Unlike DALI: Pixels are Pillow's on both devices. GRAY is computed from RGB. Formats other
-    than sequential JPEG are decoded by Pillow, which keeps 16 bits only for grey images.
+    Unlike DALI: Pixels are Pillow's on both devices. GRAY is computed from RGB. As in Pillow,
+    only grey images keep 16 bits.
     """
 
 def image_slice(
@@ -210,6 +210,6 @@ def image_slice(
 ) -> DataNode:
     """Decodes the window that `slice` would cut.
 
-    Unlike DALI: Pixels are Pillow's on both devices. GRAY is computed from RGB. Formats other
-    than sequential JPEG are decoded by Pillow, which keeps 16 bits only for grey images.
+    Unlike DALI: Pixels are Pillow's on both devices. GRAY is computed from RGB. As in Pillow,
+    only grey images keep 16 bits.
     """

@@ -53,8 +53,8 @@ class Audio:
 class Image:
     """Decodes to HWC, upright by the EXIF orientation.
 
-    Unlike DALI: Pixels are Pillow's on both devices. GRAY is computed from RGB. Formats other
-    than sequential JPEG are decoded by Pillow, which keeps 16 bits only for grey images.
+    Unlike DALI: Pixels are Pillow's on both devices. GRAY is computed from RGB. As in Pillow,
+    only grey images keep 16 bits.
     """
 
     device: str
@@ -96,8 +96,8 @@ class Image:
 class ImageCrop:
     """Decodes the window that `crop` would cut.
 
-    Unlike DALI: Pixels are Pillow's on both devices. GRAY is computed from RGB. Formats other
-    than sequential JPEG are decoded by Pillow, which keeps 16 bits only for grey images.
+    Unlike DALI: Pixels are Pillow's on both devices. GRAY is computed from RGB. As in Pillow,
+    only grey images keep 16 bits.
     """
 
     device: str
@@ -159,8 +159,8 @@ class ImageCrop:
 class ImageRandomCrop:
     """Decodes a window of random area, aspect and position.
 
-    Unlike DALI: Pixels are Pillow's on both devices. GRAY is computed from RGB. Formats other
-    than sequential JPEG are decoded by Pillow, which keeps 16 bits only for grey images.
+    Unlike DALI: Pixels are Pillow's on both devices. GRAY is computed from RGB. As in Pillow,
+    only grey images keep 16 bits.
     """
 
     device: str
@@ -205,8 +205,8 @@ class ImageRandomCrop:
 class ImageSlice:
     """Decodes the window that `slice` would cut.
 
-    Unlike DALI: Pixels are Pillow's on both devices. GRAY is computed from RGB. Formats other
-    than sequential JPEG are decoded by Pillow, which keeps 16 bits only for grey images.
+    Unlike DALI: Pixels are Pillow's on both devices. GRAY is computed from RGB. As in Pillow,
+    only grey images keep 16 bits.
     """
 
     device: str
