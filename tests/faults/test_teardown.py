@@ -66,12 +66,10 @@ def test_two_loaders_fork_workers_after_cuda_has_started(child, root, device):
 @pytest.fixture
 def left_behind():
     """Threads and processes. The collector is off: reference counts alone must end them."""
-    gc.collect()
-    ways.until_none(ways.our_threads)
-    others = set(ways.live_processes(os.getpid()))
+    earlier, others = ways.thread_ids(), set(ways.live_processes(os.getpid()))
     gc.disable()
     yield lambda: ways.until_none(
-        lambda: ways.our_threads() + list(set(ways.live_processes(os.getpid())) - others)
+        lambda: ways.our_threads(earlier) + list(set(ways.live_processes(os.getpid())) - others)
     )
     gc.enable()
 
@@ -97,6 +95,7 @@ def test_a_pipeline_whose_source_is_its_own_method_is_collected(left_behind):
         def sample(self, info):
             return np.int32(info.idx_in_epoch)
 
+    earlier = ways.thread_ids()
     assert Own(2, 1).run()[0].at(1) == 1
-    assert ways.until_none(lambda: gc.collect() * [] + ways.our_threads()) == []
+    assert ways.until_none(lambda: gc.collect() * [] + ways.our_threads(earlier)) == []
     assert left_behind() == []

@@ -196,8 +196,11 @@ def test_an_outage_is_raised(error):
 
 
 def test_the_compiled_route_raises_an_outage(dataset, monkeypatch):
-    fail = raising(OSError(errno.EMFILE, "Too many open files"))
-    monkeypatch.setattr("torchdali._engine.pillow.read_file", lambda _: fail())
+    # A new error for each file: one that later batches shared would keep the iterator alive.
+    def fail(path):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    monkeypatch.setattr("torchdali._engine.pillow.read_file", fail)
     with pytest.raises(OSError, match="Too many open files"):
         list(DataLoader(dataset, 3, on_error="skip", route="compiled"))
 

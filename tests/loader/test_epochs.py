@@ -7,11 +7,11 @@ import os
 import pickle
 import signal
 import threading
-import time
 
 import pytest
 import torch
 import torchvision.transforms as v1
+from support.cases.ways import our_threads, thread_ids, until_none
 from support.oracles.loading import labels_of, numbered, run_script
 from support.writers.images import picture, write_folder
 from torchvision.datasets import ImageFolder
@@ -187,27 +187,8 @@ def test_ctrl_c_ends_the_wait_and_the_next_epoch_works(dataset, tmp_path, monkey
     assert labels_of(loader) == list(range(23))
 
 
-def our_threads():
-    names = [thread.name for thread in threading.enumerate()]
-    for task in os.listdir("/proc/self/task"):
-        try:
-            with open(f"/proc/self/task/{task}/comm") as comm:
-                names.append(comm.read())
-        except OSError:
-            pass  # It has just ended.
-    return [name for name in names if name.startswith("torchdali")]
-
-
-def wait_for_no_threads(meanwhile=lambda: None):
-    deadline = time.monotonic() + 30
-    while our_threads() and time.monotonic() < deadline:
-        meanwhile()
-        time.sleep(0.01)
-    return our_threads()
-
-
 def test_threads_are_num_workers_and_end_with_the_iterator(dataset, device):
-    assert wait_for_no_threads(gc.collect) == []  # Earlier tests' loaders may be in cycles.
+    earlier = thread_ids()
     dataset.samples[1] = dataset.samples[5] = ("missing.jpg", 0)
     gc.disable()  # Reference counts alone must do it.
     try:
@@ -216,9 +197,9 @@ def test_threads_are_num_workers_and_end_with_the_iterator(dataset, device):
             next(batches)
         except FileNotFoundError:
             next(batches)
-        assert our_threads().count("torchdali\n") == 3
+        assert our_threads(earlier).count("torchdali\n") == 3
         del batches
-        assert wait_for_no_threads() == []
+        assert until_none(lambda: our_threads(earlier)) == []
     finally:
         gc.enable()
 

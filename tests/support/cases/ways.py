@@ -141,9 +141,14 @@ def check_failed_step(found, step, kind, text, crops):
     check_batches(found, crops, [index for index in range(COUNT) if index // BATCH != step])
 
 
-def our_threads():
-    names = [thread.name for thread in threading.enumerate()]
-    for task in os.listdir("/proc/self/task"):
+def thread_ids():
+    return set(map(int, os.listdir("/proc/self/task")))
+
+
+def our_threads(earlier=frozenset()):
+    """Their names, but for those with the `earlier` ids, which other tests have started."""
+    names = [thread.name for thread in threading.enumerate() if thread.native_id not in earlier]
+    for task in thread_ids() - earlier:
         with contextlib.suppress(OSError):  # It has just ended.
             names.append(Path(f"/proc/self/task/{task}/comm").read_text())
     return [name for name in names if name.startswith("torchdali")]
