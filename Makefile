@@ -3,7 +3,7 @@ VENV ?= .venv
 PYTHON ?= $(if $(wildcard $(VENV)/bin/python),$(VENV)/bin/python,python3)
 NATIVE_SOURCES = $(shell find csrc -type f) $(wildcard fuzz/*.cpp fuzz/*.h)
 
-.PHONY: setup build demo test test-gpu gpu-check sanitize memcheck racecheck lint format docs
+.PHONY: setup build demo test test-all test-gpu gpu-check sanitize memcheck racecheck lint format docs
 
 setup:
 	test -x $(VENV)/bin/python || python3 -m venv $(VENV)
@@ -17,8 +17,13 @@ build:
 demo:
 	$(PYTHON) examples/demo.py
 
+PYTEST = $(PYTHON) -m pytest --numprocesses 2 --dist worksteal
+
 test:
-	$(PYTHON) -m pytest --numprocesses 2 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+test-all:
+	$(PYTEST)
 
 GPU_TESTS = $(PYTHON) -m pytest -m gpu --require-gpu
 

@@ -111,6 +111,7 @@ def test_a_missing_peer_is_noted(benchmarks, monkeypatch, tmp_path):
 
 
 @pytest.mark.large
+@pytest.mark.slow
 def test_a_suite_beside_its_peers(folder, tmp_path):
     process, result = run_suite("cpu", folder, tmp_path, "--jobs=web-mix", *TINY)
     assert process.returncode == 0, process.stderr
@@ -123,6 +124,7 @@ def test_a_suite_beside_its_peers(folder, tmp_path):
 
 
 @pytest.mark.large
+@pytest.mark.slow
 def test_regression_notices_a_baseline_with_other_batches(folder, tmp_path):
     package = Path(shutil.copytree(ROOT / "torchdali", tmp_path / "baseline" / "torchdali"))
     with open(package / "__init__.py", "a") as file:
@@ -137,6 +139,7 @@ def test_regression_notices_a_baseline_with_other_batches(folder, tmp_path):
 
 
 @pytest.mark.large
+@pytest.mark.slow
 def test_training_on_the_traced_route_gives_the_stock_losses(folder, tmp_path):
     import timm
 

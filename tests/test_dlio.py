@@ -53,6 +53,7 @@ def check_steps(log, epochs):
     assert steps == [("epoch", "4"), ("eval", "2")] * epochs, log
 
 
+@pytest.mark.slow
 def test_the_command(tmp_path):
     result = run_python(
         *["-m", "torchdali", "run", "dlio_benchmark", *arguments_for("dali", "jpeg", 2, tmp_path)],
@@ -100,6 +101,7 @@ for arguments in json.loads(sys.argv[1]):
 """
 
 
+@pytest.mark.slow
 def test_the_other_loaders_and_formats(tmp_path):
     folders = [tmp_path / f"{loader}-{format}" for loader, format, _ in OTHER_WAYS]
     runs = [arguments_for(*way, folder) for way, folder in zip(OTHER_WAYS, folders, strict=True)]

@@ -12,6 +12,7 @@ pytestmark = pytest.mark.large
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.slow
 def test_train_imagenet(ranks, tmp_path, device, free_port):
     write_folder(tmp_path / "train", 16)
     write_folder(tmp_path / "val", 7)
@@ -35,6 +36,7 @@ def test_demo(device):
     assert re.search(r"stock loader +[\d,]+ img/s\n +torchdali +[\d,]+ img/s", output)
 
 
+@pytest.mark.slow
 def test_bench(folder):
     options = ["--seconds=0.2", "--batch-size=8", "--device=cpu"]
     output = output_of("-m", "torchdali", "bench", folder, *options)

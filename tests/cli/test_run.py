@@ -34,6 +34,7 @@ if __name__ == "__main__":
 
 
 @pytest.mark.parametrize("first_import", ["", "import torchdali", "import torchvision"])
+@pytest.mark.slow
 def test_run_under_torchrun_or_after_other_imports(first_import, folder, tmp_path, free_port):
     script = tmp_path / "script.py"
     script.write_text(UNEDITED.format(first_import=first_import, spawn=False))
@@ -44,6 +45,7 @@ def test_run_under_torchrun_or_after_other_imports(first_import, folder, tmp_pat
     assert output.splitlines() == ["main compiled cpu cpu cpu"] * (2 if first_import == "" else 1)
 
 
+@pytest.mark.slow
 def test_run_reaches_spawned_children_and_moves_only_images(folder, tmp_path, device):
     script = tmp_path / "script.py"
     script.write_text(UNEDITED.format(first_import="", spawn=True))
@@ -124,6 +126,7 @@ def test_each_used_loader_gets_a_line_when_the_script_fails(run):
     ]
 
 
+@pytest.mark.slow
 def test_two_ranks_share_the_options_and_the_report(run, free_port, tmp_path):
     stale = {"format": "torchdali.report", "version": 1, "loaders": [{"rank": 7}]}
     (tmp_path / "report.json").write_text(json.dumps(stale))

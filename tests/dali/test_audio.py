@@ -37,6 +37,7 @@ def test_the_gpu_against_the_cpu(data, tolerance, call):
     assert_near(run_call(call, *DATA[data], where="gpu"), run_call(call, *DATA[data]), tolerance)
 
 
+@pytest.mark.slow
 def test_features_against_librosa(anywhere, monkeypatch):
     monkeypatch.setenv("NUMBA_OPT", "0")  # Compiling librosa's loops is most of this test's time.
     librosa = pytest.importorskip("librosa")

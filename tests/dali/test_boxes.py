@@ -218,6 +218,7 @@ def crop_features(boxes, arguments, package):
 
 
 @pytest.mark.parametrize(("boxes", "arguments"), CROPS)
+@pytest.mark.slow
 def test_random_bbox_crop_has_dalis_distribution(boxes, arguments):
     ours, kinds = crop_features(boxes, arguments, "torchdali")
     theirs, their_kinds = crop_features(boxes, arguments, "nvidia.dali")

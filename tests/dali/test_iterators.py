@@ -38,6 +38,7 @@ def labels(steps):
 @pytest.mark.parametrize("policy", ["FILL", "PARTIAL", "DROP"])
 @pytest.mark.parametrize("padded", [False, True])
 @pytest.mark.parametrize("auto_reset", [False, True])
+@pytest.mark.slow
 def test_epochs_are_dalis(policy, padded, auto_reset):
     def epochs(package, count, batch_size, shards, ids, sticks, by_size):
         dali = api(package)

@@ -16,6 +16,7 @@ from torchdali import Pipeline, fn
 TESTS = Path(__file__).parents[1]
 
 
+@pytest.mark.slow
 def test_oversized_files_are_refused_under_a_memory_cap(tmp_path):
     command = [sys.executable, "-m", "support.writers.oversized", tmp_path]
     paths = os.pathsep.join([str(TESTS), str(TESTS.parent)])

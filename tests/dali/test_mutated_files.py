@@ -10,6 +10,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 @pytest.mark.parametrize("name", PARSERS)
+@pytest.mark.slow
 def test_mutated_files(name, tmp_path):
     parser, choose = PARSERS[name], random.Random(name)
     seeds = list(parser.seeds(tmp_path))

@@ -98,6 +98,7 @@ POLICIES = {
 
 
 @pytest.mark.parametrize("name", POLICIES)
+@pytest.mark.slow
 def test_policies(name, where):
     def graph(dali, x):
         module, function = name.strip().split(".")

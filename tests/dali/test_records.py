@@ -258,6 +258,7 @@ def test_more_files_than_descriptors(format, tmp_path):
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
+@pytest.mark.slow
 def test_an_error_does_not_wait_for_a_file_that_hangs(format, tmp_path, monkeypatch):
     paths, indexes = numbered(format, tmp_path, 1, 1)
     hangs, released, has_returned = (threading.Event() for _ in range(3))

@@ -157,6 +157,7 @@ def test_format_version_1_still_opens():
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 @pytest.mark.parametrize("source", [counting, generating])
+@pytest.mark.slow
 def test_parallel_sources(method, source):
     @pipeline_def(batch_size=3, py_num_workers=2, py_start_method=method)
     def graph():
@@ -177,6 +178,7 @@ def test_parallel_sources(method, source):
         pipeline.reset()
 
 
+@pytest.mark.slow
 def test_a_pickler_gets_its_keywords():
     pickler = KeywordPickler, {"tag": b"tagged"}, {"skip": len(b"tagged")}
 

@@ -20,6 +20,7 @@ def outcomes(folder, where):
 
 
 @pytest.mark.parametrize("check", re.findall(r"^def (check_\w+)", SCRIPT.read_text(), re.MULTILINE))
+@pytest.mark.slow
 def test_tensorflow(check, folder, where):
     outcome = outcomes(folder, where)[check]
     assert outcome == "passed", outcome

@@ -64,6 +64,7 @@ def assert_same_distribution(graph):
         (VOLUME, {"format": "start_end", "output_class": True, "cache_objects": True}),
     ],
 )
+@pytest.mark.slow
 def test_object_boxes_against_dali(mask, arguments):
     assert_same_distribution(
         lambda dali: dali.fn.segmentation.random_object_bbox(

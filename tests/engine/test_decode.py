@@ -130,6 +130,7 @@ def test_longest_sides(check_native):
 
 
 @pytest.mark.large
+@pytest.mark.slow
 def test_a_hundred_megapixels(decoder, sent_to_pillow):
     file = encode(Image.fromarray(np.tile(np.asarray(picture(1000, 1000)), (10, 10, 1))))
     with pytest.warns(Image.DecompressionBombWarning, match=r"sources\[0\]"):

@@ -118,6 +118,7 @@ def test_an_error_in_a_chunks_name_keeps_its_type(monkeypatch):
 
 @pytest.mark.large
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_crops_of_mutants(device, monkeypatch, sent_to_pillow):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10**5)
     rng, decoded_by_us = random.Random(0), 0

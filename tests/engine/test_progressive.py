@@ -135,6 +135,7 @@ def test_dc_values_that_overflow_below_the_crop_fail_as_in_pillow(decoder):
 
 @pytest.mark.large
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_crops_of_mutants(decoder, monkeypatch, sent_to_pillow):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10**5)
     rng = random.Random(0)
@@ -150,6 +151,7 @@ def test_crops_of_mutants(decoder, monkeypatch, sent_to_pillow):
 
 
 @pytest.mark.large
+@pytest.mark.slow
 def test_more_pixels_than_the_host_holds_at_once(device, sent_to_pillow):
     image = Image.new("L", (7000, 7000), 90)
     image.paste(picture(40, 40).convert("L"), (6950, 6950))

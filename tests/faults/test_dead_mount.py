@@ -43,6 +43,7 @@ PROGRAM = """
 
 
 @pytest.mark.large
+@pytest.mark.slow
 def test_waits_end_and_so_does_the_program(own_root, tmp_path):
     library = tmp_path / "dead_mount.so"
     compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library]

@@ -12,6 +12,7 @@ SMALL += " remote_images=200"
 SMALL += " epochs=5 batch=8 small_batch=2 size=16 wait=false"
 
 
+@pytest.mark.slow
 def test_threads_descriptors_and_memory_stay_flat(child, root, device):
     arguments = ["--device", device, *SMALL.split(), "ways=compiled,fused,workers,parallel"]
     output = child(fault_programs.endurance, "", "--photos", root, *arguments)

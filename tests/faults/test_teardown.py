@@ -51,6 +51,7 @@ def test_ctrl_c_ends_a_hang_and_loading_goes_on(child, root, device):
 
 
 @pytest.mark.parametrize("way", ["compiled", "traced", "fused", "workers", "parallel", "proxy"])
+@pytest.mark.slow
 def test_ctrl_c_at_any_moment(way, child, root, device):
     child(programs.ctrl_c_at_any_moment, root, device, way, os.environ.get("CTRL_C_TRIES", 40))
 

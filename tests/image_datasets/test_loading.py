@@ -106,6 +106,7 @@ def test_workers_are_handed_the_right_bytes_while_memory_is_reused(tmp_path):
     assert_same_batches(seeded(ours), seeded(stock))
 
 
+@pytest.mark.slow
 def test_spawned_workers(tars):
     spawned = StockLoader(tars, 9, num_workers=1, multiprocessing_context="spawn")
     assert_same_batches(spawned, StockLoader(tars, 9))

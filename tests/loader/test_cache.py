@@ -224,6 +224,7 @@ def test_copies_start_empty(root, cached):
         assert other.report().cached_files == 16
 
 
+@pytest.mark.slow
 def test_a_forked_child_has_its_own_and_memory_is_returned(root):
     source = """
     import gc, os, sys, torch, torchdali

@@ -134,6 +134,7 @@ def test_every_sample_comes_once(name, world_size, job):
 
 @pytest.mark.parametrize(("world_size", "padding"), [(1, 0), (4, 3), (15, 2)])
 @pytest.mark.parametrize("name", PADDED)
+@pytest.mark.slow
 def test_only_the_padding_is_repeated(name, world_size, padding, job):
     state, seen = after_changes(job, PADDED[name])
     batches, _ = job(PADDED[name], world_size, 2, state)

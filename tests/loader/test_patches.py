@@ -317,6 +317,7 @@ def test_the_code_is_walked_again_only_after_a_change(folder):
         assert len(list(loader)) == 1
 
 
+@pytest.mark.slow
 def test_patches_and_removals_from_before_the_import(folder):
     script = """
         import functools, sys

@@ -140,6 +140,7 @@ def largest_gap_between_distributions(first, second):
         ((11, 9), [v1.RandomCrop(8, padding=2, padding_mode="edge")]),
     ],
 )
+@pytest.mark.slow
 def test_crops_and_flips_have_torchvisions_distribution(size, geometry, tmp_path):
     dataset = coordinates(tmp_path, size, v1.Compose([*geometry, v1.PILToTensor()]))
 

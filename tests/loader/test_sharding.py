@@ -133,6 +133,7 @@ dist.destroy_process_group()
 
 
 @pytest.mark.large
+@pytest.mark.slow
 def test_two_ranks_with_different_seeds(folder, tmp_path, device, free_port):
     (tmp_path / "script.py").write_text(TWO_RANKS)
     output = output_of(*torchrun(free_port), tmp_path / "script.py", folder, device)

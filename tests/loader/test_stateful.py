@@ -128,6 +128,7 @@ print(*(loader.report().accelerated for loader in (*loaders[:2], loaders[2].pipe
 """
 
 
+@pytest.mark.slow
 def test_under_torchdali_run(folder, tmp_path):
     pytest.importorskip("webdataset")
     (tmp_path / "script.py").write_text(UNEDITED)

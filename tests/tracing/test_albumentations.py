@@ -108,6 +108,7 @@ TRANSFORMS = sorted(
 
 
 @pytest.mark.parametrize("name", TRANSFORMS)
+@pytest.mark.slow
 def test_each_transform_gives_equal_batches(name, photos):
     def steps():
         return [getattr(A, name)(p=1, **_ARGUMENTS.get(name, {}))]

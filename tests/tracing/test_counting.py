@@ -129,6 +129,7 @@ def test_counting_changes_nothing_else(folder, tmp_path):
     assert pickle.loads(pickled) is cv2.imread
 
 
+@pytest.mark.slow
 def test_opencv_is_counted_from_its_import_and_never_imported(folder):
     script = """
         import sys

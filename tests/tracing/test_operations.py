@@ -206,6 +206,7 @@ def test_a_forced_chain_is_replayed_with_its_metadata(odd_sizes):
 
 @pytest.mark.large
 @pytest.mark.parametrize("turn", [0, 0.31])
+@pytest.mark.slow
 def test_hue_of_every_colour(turn, device):
     colours = np.arange(2**24, dtype="<u4").view(np.uint8).reshape(4096, 4096, 4)[..., :3]
     image = Image.fromarray(colours)
@@ -264,6 +265,7 @@ def augmentations(version):
     augmentations(v1) + augmentations(v2),
     ids=lambda transform: f"{type(transform).__name__}{'.v2' in type(transform).__module__:d}",
 )
+@pytest.mark.slow
 def test_torchvisions_augmentation(transform, folder, device):
     chain = v1.Compose([v1.RandomResizedCrop(32), transform, v1.ToTensor()])
     assert_traces_exactly(Transformed(folder, chain, 3), device, batch_size=32, shuffle=True)

@@ -17,7 +17,10 @@ def files(tmp_path_factory):
     return write_files(tmp_path_factory.mktemp("programs"))
 
 
-@pytest.mark.parametrize("first_seed", range(0, 3 * PROGRAMS_PER_TEST, PROGRAMS_PER_TEST))
+LATER_SEEDS = [pytest.param(part * PROGRAMS_PER_TEST, marks=pytest.mark.slow) for part in (1, 2)]
+
+
+@pytest.mark.parametrize("first_seed", [0, *LATER_SEEDS])
 def test_random_programs(first_seed, files):
     never_forced = 0
     for seed in range(first_seed, first_seed + PROGRAMS_PER_TEST):

@@ -285,6 +285,7 @@ def test_a_pillow_image_in_a_closure_is_real(folder):
     assert type(next(iter(DataLoader(dataset, 2, collate_fn=list)))[0]()) is Image.Image
 
 
+@pytest.mark.slow
 def test_the_import_needs_none_of_these_private_names():
     program = """
 import torch, torchvision.transforms.v2

@@ -141,6 +141,7 @@ def test_hooked_functions_keep_their_names(photos):
     compare(Files(photos, load))
 
 
+@pytest.mark.slow
 def test_a_dataset_may_import_opencv_late(photos):
     script = """
         import sys, numpy as np, torch, torchdali

@@ -232,6 +232,7 @@ def test_a_workers_view_of_truncated_files_counts(in_worker, tmp_path, device, m
     assert_traces_exactly(Files(tmp_path, load), device, may_force=True, num_workers=1, **arguments)
 
 
+@pytest.mark.slow
 def test_changes_from_before_the_import(folder):
     """Plain wrappers are in place, and the deprecated names are gone."""
     script = """

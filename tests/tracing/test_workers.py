@@ -112,6 +112,7 @@ def test_worker_init_fn_and_worker_info(on_error, folder, device):
 
 @pytest.mark.large
 @pytest.mark.parametrize("method", ["spawn", "forkserver"])
+@pytest.mark.slow
 def test_start_methods_after_cuda_has_started(method, folder, device):
     script = """
         import sys, torch, torchvision.transforms as v1
