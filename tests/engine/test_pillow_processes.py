@@ -111,3 +111,14 @@ def test_a_death_names_the_file_and_spares_the_next(at_once):
             decode_with_pillow(source_of(BMP), dies, processes=processes)
     pixels = decode_with_pillow(source_of(BMP), processes=processes)
     assert_identical(pixels[..., :3], pillow_pixels(BMP))
+
+
+def test_a_failed_fork_warns(monkeypatch):
+    def fail(self):
+        raise OSError("no room for a process")
+
+    monkeypatch.setattr(pillow_processes.PillowProcesses, "_fork", fail)
+    processes = pillow_processes.PillowProcesses(2)
+    processes._seconds = 60
+    with pytest.warns(UserWarning, match="no room for a process.* in threads"):
+        processes.start_if_needed()

@@ -14,6 +14,7 @@ import socket
 import struct
 import threading
 import time
+import warnings
 import weakref
 from collections.abc import Callable
 from typing import NoReturn
@@ -53,9 +54,15 @@ class PillowProcesses:
         if self._has_started or self._count == 1 or self._seconds < least:
             return
         self._has_started = True
-        with contextlib.suppress(OSError):  # Threads that get no process go on as before.
+        try:
             for _ in range(self._count):
                 self._fork()
+        except OSError as error:
+            warnings.warn(
+                f"torchdali could not start its processes for Pillow ({error}), so Pillow goes on "
+                "decoding in threads, which may be slower",
+                stacklevel=1,
+            )
 
     def _fork(self) -> None:
         ours, theirs = socket.socketpair()
