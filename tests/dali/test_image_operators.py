@@ -79,7 +79,7 @@ def debayer_as_npp(mosaic, red_row, red_column):
         else:
             bends = [abs(2 * line[2] - line[0] - line[4]) for line in (row, column)]
             green = [(across + down) // 2, down, across][np.sign(bends[0] - bends[1])]
-            pairs = padded[y + 1 : y + 4 : 2, x + 1 : x + 4 : 2].sum(int(y % 2 != red_row)) // 2
+            pairs = padded[y + 1 : y + 4 : 2, x + 1 : x + 4 : 2].sum(y % 2) // 2
             colours = row[2], green, pairs.sum() // 2
         made[y, x] = colours if y % 2 == red_row else colours[::-1]
     return made.astype(mosaic.dtype)

@@ -33,14 +33,14 @@ TD_PORTABLE Colours interpolate_bilinear(At at, bool is_green, bool follows_edge
 // Green comes from the axis along which the pixel's own colour bends less. NPP averages two values
 // at a time and rounds down, so their order matters.
 template <class At>
-TD_PORTABLE Colours interpolate_correlated(At at, bool is_green, bool is_red_row) {
+TD_PORTABLE Colours interpolate_correlated(At at, bool is_green, bool is_even_row) {
   const auto mean = [](int a, int b) { return (a + b) >> 1; };
   const int centre = at(0, 0), across = mean(at(-1, 0), at(1, 0)), down = mean(at(0, -1), at(0, 1));
   if (is_green) return {across, centre, down};
   const int bend_across = distance(2 * centre, at(-2, 0) + at(2, 0));
   const int bend_down = distance(2 * centre, at(0, -2) + at(0, 2));
   const int calmer = bend_across < bend_down ? across : down;
-  const int side = is_red_row ? -1 : 1;  // Corners are paired in columns, or else in rows.
+  const int side = is_even_row ? -1 : 1;  // Corners are paired in columns, or else in rows.
   return {centre, bend_across == bend_down ? mean(across, down) : calmer,
           mean(mean(at(-1, -1), at(side, -side)), mean(at(1, 1), at(-side, side)))};
 }
@@ -158,8 +158,9 @@ template <class T>
 TD_PORTABLE void make_part(const op::Debayer& node, const Operands<T>& on, Rect part) {
   if (node.way == Demosaicing::kCorrelated) {
     each_cell<2>(node, on, part,
-                 [](auto at, bool is_green, bool is_red_row, T* to) TD_ALWAYS_INLINE {
-                   store_colours(interpolate_correlated(at, is_green, is_red_row), is_red_row, to);
+                 [&](auto at, bool is_green, bool is_red_row, T* to) TD_ALWAYS_INLINE {
+                   const bool is_even_row = is_red_row == (node.red_y == 0);
+                   store_colours(interpolate_correlated(at, is_green, is_even_row), is_red_row, to);
                  });
   } else if (node.way == Demosaicing::kGradients && lesser(on.in.width, on.in.height) >= 8) {
     each_cell<2>(node, on, part,
