@@ -2,6 +2,7 @@
 
 import functools
 import struct
+from collections.abc import Sequence
 
 import torch
 
@@ -180,10 +181,19 @@ def permute_channels(image: Operand, permutation: object) -> Change | None:
     return Change(ops.shuffle_channels(*order), (tuple(order),), ((1, 2, 0),))
 
 
+def _are_integer_tensors(sizes: Sequence[object]) -> bool:
+    kinds = torch.int32, torch.int64
+    return all(type(n) is torch.Tensor and n.ndim == 0 and n.dtype in kinds for n in sizes)
+
+
 def gaussian_blur(image: Operand, kernel_size: object, sigma: object = None) -> Change | None:
-    if (gaussian := gaussian_of(image.size, kernel_size, sigma)) is None:
+    given = None
+    if isinstance(kernel_size, (list, tuple)) and _are_integer_tensors(kernel_size):
+        # OWLv2's processor gives such sizes. They change the weights' last bits in a replay.
+        given, kernel_size = [n.clone() for n in kernel_size], list(map(int, kernel_size))
+    if (given and sigma is None) or not (gaussian := gaussian_of(image.size, kernel_size, sigma)):
         return None
     sizes, sigmas = gaussian
     blur = torch_ops.gaussian_blur_floats if image.is_floats else ops.torch_gaussian_blur
     node = blur(sizes[0] // 2, sizes[1] // 2, sigmas[0], sigmas[1])
-    return Change(node, (sizes, sigmas), ((5, 3), (1.3, 0.7)), inexact=BLUR)
+    return Change(node, (given or sizes, sigmas), ((5, 3), (1.3, 0.7)), inexact=BLUR)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from torchdali._compat import torch_names
 from torchdali._tracing.proxies.memory import pictures
 from torchdali._tracing.proxies.memory.reading import is_clip
 from torchdali._tracing.proxies.memory.tables import is_constant
@@ -126,6 +127,65 @@ def _get_item(tensor: object, key: object) -> torch.Tensor:
     outcome = rehearse(("index", axis, count), lambda x: x[model_key], [(window, value.dtype)])
     target = required(required(outcome).window(shape, window))
     return new_tensor(_picked(tensor, window, axis, indices, target), target, tensor)
+
+
+def _index(tensor: torch.Tensor, axis: int, *indices: torch.Tensor) -> torch.Tensor:
+    key: list[slice | torch.Tensor] = [slice(None)] * axis
+    return tensor[(*key, *indices)]
+
+
+def _coordinates_of(index: object, sizes: Sequence[int]) -> list[torch.Tensor]:
+    """For a real index of the axes with these sizes. A mask has coordinates for each of its own."""
+    if type(index) is np.ndarray and index.dtype in (np.bool_, np.int64):
+        index = torch_names.from_numpy(index.copy()) if index.flags.c_contiguous else None
+    if type(index) is not torch.Tensor or not is_constant(index) or not index.ndim:
+        raise Unsupported
+    if index.dtype == torch.bool and index.shape == tuple(sizes):
+        return [each.contiguous() for each in index.nonzero(as_tuple=True)]
+    is_usual = index.dtype == torch.int64 and (index.ndim == 1 or index.is_contiguous())
+    # A bad index on the GPU would end the process.
+    if not (is_usual and index.numel() and -sizes[0] <= index.min() and index.max() < sizes[0]):
+        raise Unsupported
+    return [index.clone(memory_format=torch.contiguous_format)]
+
+
+@handles("__getitem__")
+def _get_points(tensor: object, key: object) -> torch.Tensor:
+    """For `image[:, rows, columns]` and `image[:, mask]`, with real indices side by side."""
+    value, whole = required(part_of(tensor))
+    parts = list(map(plain_index, key if type(key) is tuple else (key,)))
+    found = {
+        n: each for n, each in enumerate(parts) if isinstance(each, (torch.Tensor, np.ndarray))
+    }
+    if not found or max(found) - min(found) >= len(found):
+        raise Unsupported
+    before, after = parts[: min(found)], parts[max(found) + 1 :]
+    ranks = [each.ndim if str(each.dtype).endswith("bool") else 1 for each in found.values()]
+    has_ellipsis = any(part is ... for part in before)
+    # torch may count a mask of several axes as one, when it places the key's other parts.
+    is_in_doubt = after or len(found) > 1 or (has_ellipsis and type(parts[-1]) is np.ndarray)
+    if max(ranks) > 1 and is_in_doubt:
+        raise Unsupported
+    window = required(basic_view(whole, (*before, *[slice(None)] * sum(ranks), *after)))
+    if has_ellipsis:
+        axis = len(window.shape) - sum(ranks) - sum(type(part) is not int for part in after)
+    else:
+        axis = sum(type(part) is not int for part in before)
+    indices: list[torch.Tensor] = []
+    for index, rank in zip(found.values(), ranks, strict=True):
+        indices += _coordinates_of(index, window.shape[axis + len(indices) :][:rank])
+    if len({each.shape for each in indices}) > 1 or not indices[0].numel():
+        raise Unsupported
+    shape = *window.shape[:axis], *indices[0].shape, *window.shape[axis + len(indices) :]
+    model, count = tuple(map(small, indices[0].shape)), len(indices)
+
+    def run(x: torch.Tensor) -> torch.Tensor:
+        return _index(x, axis, *[torch.zeros(model, dtype=torch.int64)] * count)
+
+    outcome = rehearse(("points", axis, model, count), run, [(window, value.dtype)])
+    target = required(required(outcome).window(shape, window))
+    arguments = Part(operand_of(tensor).value, window), axis, *indices
+    return new_tensor(Computed(target, value.dtype, _index, arguments, {}), target, tensor)
 
 
 @handles("index_select")
