@@ -84,6 +84,13 @@ def test_a_heavier_chain_with_masks_and_boxes(photos, device):
     compare(photos, heavier, device, targets=targets, options=options)
 
 
+def test_a_chain_on_floats(photos, device):
+    def steps():
+        return [A.RandomCrop(48, 48), A.ToFloat(), A.RandomBrightnessContrast(p=1)]
+
+    compare(photos, steps, device)
+
+
 def _needs_no_arguments(kind):
     if not (inspect.isclass(kind) and issubclass(kind, (A.ImageOnlyTransform, A.DualTransform))):
         return False

@@ -232,6 +232,7 @@ MISTAKES = {
     "overflow": lambda x: assigned(x, np.s_[:3], 300),
     "cast in place": lambda x: x.__imul__(0.5),
     "assigned shape": lambda x: assigned(x, np.s_[:3], x[:4]),
+    "masked shape": lambda x: assigned(x, np.eye(40, 48) > 0, x[np.eye(40, 48, 20) > 0]),
     "read-only": lambda x: assigned(read_only(x), np.s_[:3], 0),
     "read-only in place": lambda x: read_only(x).__iadd__(1),
     "truth": bool,

@@ -13,6 +13,7 @@ import torch.nn.functional as F
 import torchvision.transforms.functional as TF
 from support.oracles.tracing import Files, assert_same_loaders, open_rgb, seed_everything
 from support.writers.images import write_folder
+from torchvision.transforms import v2
 
 import torchdali
 from torchdali._tracing.arrays.recorders.reducing import by_torch
@@ -20,6 +21,7 @@ from torchdali._tracing.arrays.recorders.reducing import by_torch
 pytestmark = pytest.mark.filterwarnings("ignore:torchdali")
 
 MEAN = [0.485, 0.456, 0.406]
+GREY = [0.299, 0.587, 0.114]
 TURN = cv2.getRotationMatrix2D((20, 17), 12, 1.1)
 
 
@@ -76,7 +78,43 @@ def frames_as_channels(image):
     return clip, cv2.resize(frames[..., 3:6], (9, 11))
 
 
+def through_a_mask(image, change, share=0.3, rank=2):
+    mask = np.random.rand(*image.shape[:rank]) < share
+    image[mask] = change(image[::-1, :, ::-1].copy(), mask)
+    return image
+
+
+def masked(change, *arguments):
+    return on_array(lambda x: through_a_mask(x, change, *arguments))
+
+
+def in_floats(function):
+    return on_array(lambda x: function(x.astype(np.float32) / 255))
+
+
+def multiplied_and_added(image):
+    image = cv2.multiply(image, np.ones_like(image) * 1.13, dtype=cv2.CV_64F)
+    return cv2.add(image, np.full(image.shape, 0.07, np.float32), dtype=cv2.CV_32F)
+
+
+def desaturated(image):
+    grey = image.dot(GREY)[..., None]
+    return np.clip(0.2 * grey + 0.7 * image + 0.1 * image.mean(), 0, 255).astype(np.uint8)
+
+
 EXACT = {
+    "pasted through a mask": masked(lambda x, mask: x[mask]),
+    "a mask of values": masked(lambda x, mask: x[mask], 0.3, 3),
+    "an empty mask": masked(lambda x, mask: x[mask], 0),
+    "a tinted mask": masked(lambda x, mask: x[mask] * 0.5 + np.array([100, 0, 20])),
+    "another mask": masked(lambda x, mask: x[mask[::-1]]),
+    "a colour from a palette": masked(lambda x, mask: np.uint8([[1, 2, 3]])[0]),
+    "OpenCV's constant images": in_floats(multiplied_and_added),
+    "OpenCV's product": in_floats(lambda x: cv2.multiply(x, noise(x), dtype=cv2.CV_32F)),
+    "OpenCV's difference": in_floats(lambda x: cv2.subtract(x, x[::-1], dtype=cv2.CV_64F)),
+    "dot of bytes": on_array(lambda x: (np.dot(x, GREY), x[..., ::-1].dot(np.random.rand(3) + 1))),
+    "bytes of a dot": on_array(lambda x: np.dot(x[..., :3], GREY).astype(np.uint8)),
+    "desaturated": on_array(desaturated),
     "gamma": on_tensor(lambda x: (TF.adjust_gamma(x, 0.7), x.sqrt(), (x + 0.1).log_(), x.tanh())),
     "lerp": on_tensor(lambda x: (x.lerp(x.flip(2), 0.3), torch.lerp(x, 1 - x.flip(1), 0.8))),
     "stretched tensor": on_tensor(lambda x: (x - x.min()) / (x.max() - x.min())),
@@ -127,6 +165,10 @@ def resized(dtype, *arguments, **options):
     return on_array(lambda x: cv2.resize(x.astype(dtype) / 255, *arguments, **options))
 
 
+def blurred(image):
+    return v2.functional.gaussian_blur(image, tuple(torch.tensor([5, 3]).int()), [0.9, 0.6])
+
+
 def warped(image):
     image = cv2.warpAffine(np.float32(image) / 255, TURN, (44, 33), borderValue=(0.1, 0.5, 0.9))
     image = cv2.copyMakeBorder(image, 1, 2, 3, 4, cv2.BORDER_CONSTANT, value=MEAN)
@@ -150,7 +192,10 @@ INEXACT = {
         on_array(lambda x: (x / 255 - np.mean(x / 255)) / (x / 255).std()),
         1e-9,
     ),
-    "dot": (on_array(lambda x: np.dot(x, [0.299, 0.587, 0.114])), 1e-9),
+    "dot": (on_array(lambda x: np.dot(x / 1, GREY)), 1e-9),
+    "grey from RGB": (in_floats(lambda x: cv2.cvtColor(x, cv2.COLOR_RGB2GRAY)), 1e-6),
+    "grey from BGR": (in_floats(lambda x: cv2.cvtColor(x[3:, :37], cv2.COLOR_BGR2GRAY)), 1e-6),
+    "blur with tensors for sizes": (on_tensor(blurred), 1e-6),
     "linear": (resized("f4", (31, 57)), 2e-5),
     "linear by a factor": (resized("f8", None, fx=0.7, fy=1.2), 2e-5),
     "cubic": (resized("f4", (31, 57), interpolation=cv2.INTER_CUBIC), 2e-5),
@@ -186,6 +231,9 @@ NEED_PIXELS = {
     "a branch": on_tensor(lambda x: x / 2 if x.mean() > 0.1 else x),
     "rounding a mean": on_tensor(lambda x: ((x - x.mean()) * 255).round()),
     "bytes of resized floats": on_array(lambda x: np.uint8(cv2.resize(np.float32(x), (31, 17)))),
+    "bytes of a grey of floats": in_floats(lambda x: np.uint8(cv2.cvtColor(x, 7) * 255)),
+    "bytes of a blur": on_tensor(lambda x: (blurred(x) * 255).byte()),
+    "real values through a mask": masked(lambda x, mask: np.ones((mask.sum(), 3))),
     "noise that is not clipped": on_array(lambda x: (x + noise(x)).astype(np.uint8)),
     "a mean in the batch": on_array(lambda x: (x, np.float32(x).mean())),
     "a number with others": on_array(lambda x: (x, "%.2f" % x.max(), 2 ** (x.min() // 50))),  # noqa: UP031

@@ -15,6 +15,7 @@ from torchdali._tracing.arrays.recorders import (
     decoding,
     indexing,
     reducing,
+    weighing,
 )
 from torchdali._tracing.arrays.stand_in import living
 from torchdali._tracing.arrays.survivors import replace_kept_arrays
@@ -25,7 +26,7 @@ from torchdali._tracing.proxies.survivors import Survivors
 from torchdali._tracing.tracer import Tally, Tracer, state
 
 # Importing them registers them.
-_HOOKS = albumentations, conversions, decoding, indexing, reducing
+_HOOKS = albumentations, conversions, decoding, indexing, reducing, weighing
 
 _DUE, _PASSED, _FAILED = range(3)
 _REFUSAL = re.compile(r"ndarray|numpy array|buffer|pyobject", re.IGNORECASE)

@@ -77,6 +77,13 @@ class _Step(Computed):
     __slots__ = ()
 
 
+class Bounded(Computed):
+    """Floats that lie between known ends, so that what is made of them may be cast to integers."""
+
+    __slots__ = ("ends",)
+    ends: tuple[float, float]
+
+
 def _given(argument: object) -> object:
     """A deferred array, a real one, or a number. None for anything else."""
     if type(argument) is DeferredArray:
@@ -225,6 +232,8 @@ def _extremes_of(value: object, known: dict[int, torch.Tensor | None]) -> torch.
     if not value.dtype.is_floating_point:
         limits = torch.iinfo(value.dtype)
         return torch.tensor([limits.min, limits.max], dtype=value.dtype)
+    if type(value) is Bounded:
+        return torch.tensor(value.ends, dtype=value.dtype)
     sources: Sequence[object]
     if type(value) is Assembly:
         sources = [

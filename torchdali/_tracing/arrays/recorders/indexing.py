@@ -17,7 +17,7 @@ from torchdali._tracing.arrays.images import (
     tensor_over,
 )
 from torchdali._tracing.arrays.interception import records
-from torchdali._tracing.arrays.recorders import joining
+from torchdali._tracing.arrays.recorders import joining, masking
 from torchdali._tracing.arrays.recorders.arithmetic import astype, compute, store
 from torchdali._tracing.arrays.recorders.slices import paste, sliced
 from torchdali._tracing.arrays.stand_in import (
@@ -52,6 +52,8 @@ def _get(original: _Function, array: DeferredArray, key: object) -> object:
     if not is_deferred(array):
         return NotImplemented
     if not _is_basic(key):
+        if (mask := masking.mask_for(array, key)) is not None:
+            return masking.selected(array, mask)
         return _frames(array, key) if array.ndim == 4 else _channels(array, key)
     ghost = array._ghost[key]  # type: ignore[call-overload]
     if ghost.size == 0:
@@ -106,6 +108,10 @@ def _set(original: _Function, array: DeferredArray, key: object, value: object) 
     if not is_deferred(array):
         return NotImplemented
     if (type(key) is DeferredArray or type(key) is np.ndarray) and key.dtype == np.bool_:
+        if type(value) is np.ndarray and value.shape == (3,) and value.dtype == array.dtype:
+            value = tuple(value)  # A colour, as from a palette.
+        if isinstance(value, np.ndarray) and (mask := masking.mask_for(array, key)) is not None:
+            return _set_selection(array, mask, value)
         return None if store(_through_mask(array, key, value), array) is array else NotImplemented
     if not _is_basic(key):
         return _set_channels(array, key, value)
@@ -133,6 +139,19 @@ def _set_channels(array: DeferredArray, key: object, value: object) -> object:
         return values
 
     return None if store(pointwise(assigned, [array]), array) is array else NotImplemented
+
+
+def _set_selection(array: DeferredArray, mask: NDArray[np.bool_], values: object) -> object:
+    """For `array[mask] = other[mask]`, also with arithmetic on the right."""
+    assert isinstance(values, np.ndarray)
+    if values.size == 0 and not mask.any():  # numpy checks the shapes, and writes nothing.
+        array._ghost[mask] = values
+        return None
+    if type(values) is not DeferredArray or not shows_files(values):
+        return NotImplemented
+    cast = astype(None, values, array.dtype, copy=False)
+    result = masking.with_values(array, mask, cast) if type(cast) is DeferredArray else None
+    return None if store(result, array) is array else NotImplemented
 
 
 def _through_mask(array: DeferredArray, mask: DeferredArray | Array, value: object) -> object:

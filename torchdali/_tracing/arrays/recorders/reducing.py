@@ -9,6 +9,7 @@ import torch
 
 from torchdali._tracing.arrays import ghosts
 from torchdali._tracing.arrays.computing.numbers import DeferredNumber, goes_to_operators
+from torchdali._tracing.arrays.computing.on_device import Bounded
 from torchdali._tracing.arrays.ghosts import TORCH_TYPES
 from torchdali._tracing.arrays.images import tensor_over
 from torchdali._tracing.arrays.stand_in import (
@@ -21,7 +22,6 @@ from torchdali._tracing.arrays.stand_in import (
 from torchdali._tracing.proxies.media import Array
 from torchdali._tracing.proxies.memory.cells import Cell
 from torchdali._tracing.proxies.memory.values import Approximate, Computed
-from torchdali._tracing.proxies.memory.windows import dense
 from torchdali._tracing.proxies.tensor_ops.arithmetic import divide
 from torchdali._tracing.proxies.tensor_ops.changing import possible_values
 from torchdali._tracing.proxies.tensor_ops.reducing import Extreme, if_all_alike
@@ -80,8 +80,12 @@ def _reduce(
         if not allows_inexact(f"numpy's {name}"):
             return NotImplemented
         kind = Approximate
+    elif kind is not Extreme:
+        kind = Bounded
     window, dtype = ghosts.enlarged(small, shape), TORCH_TYPES[small.dtype]
     value = kind(window, dtype, _reduced, (part_of(a), name, axes, keepdims, dtype), {})
+    if isinstance(value, Bounded):
+        value.ends = 0, 255
     value.measured = weakref.ref(a._cell)
     result = new_array(Cell(value), window)
     return result if shape else DeferredNumber(result, f"numpy's {name}")
@@ -95,22 +99,3 @@ def _truth(original: _Function, a: DeferredArray) -> object:
     values = possible_values(part_of(a).value)
     known = None if values is None else if_all_alike(values.numpy())
     return NotImplemented if known is None else known
-
-
-def _weighted_sum(image: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
-    if image.is_cpu:
-        return tensor_over(np.dot(image.numpy(), weights.numpy()))
-    return (image * weights).sum(-1)
-
-
-@handles(np.dot)
-def _dot(original: _Function, a: DeferredArray, b: object) -> object:
-    """For the weights that make a colour image grey."""
-    if type(a) is not DeferredArray or a.shape[2:] != (3,) or not shows_files(a):
-        return NotImplemented
-    if type(b) not in (list, tuple, np.ndarray) or (weights := np.array(b)).shape != (3,):
-        return NotImplemented
-    if weights.dtype != np.float64 or a.dtype not in _DTYPES or not allows_inexact("numpy.dot"):
-        return NotImplemented
-    window, arguments = dense(a.shape[:2]), (part_of(a), tensor_over(weights))
-    return new_array(Cell(Approximate(window, torch.float64, _weighted_sum, arguments, {})), window)

@@ -10,7 +10,7 @@ from torchdali._tracing.arrays.interception import records
 from torchdali._tracing.arrays.pixels import array_of, deliver, planes_of, pointwise, recording_of
 from torchdali._tracing.arrays.stand_in import DeferredArray
 from torchdali._tracing.hooks.patching import Purpose, intercepts
-from torchdali._tracing.opencv import colours
+from torchdali._tracing.opencv import calculating, colours
 from torchdali._tracing.opencv.arguments import integer, real
 from torchdali._tracing.opencv.hooks.layouts import copy_slice_to, copy_to, is_image
 from torchdali._tracing.opencv.probing import Function
@@ -53,6 +53,9 @@ def _convert_colour(
         return copy_to(np.stack([src if src.ndim == 2 else src[..., 0]] * 3, -1), dst)  # type: ignore[arg-type]
     if number == _BGR2RGB:
         return copy_slice_to(src, np.s_[..., ::-1], dst)
+    if src.dtype == np.float32 and number in (colours.RGB2GRAY, colours.RGB2GRAY - 1):
+        grey = calculating.grey(src, number)
+        return NotImplemented if grey is None else deliver(grey, dst)
     if number not in _CONVERSIONS or (image := recording_of(src)) is None:
         return NotImplemented
     recorded, before, after = _CONVERSIONS[number]
@@ -158,17 +161,22 @@ def _have_one_shape(first: object, second: object) -> bool:
     if not is_image(first) or type(second) not in (DeferredArray, np.ndarray):
         return False
     assert isinstance(second, np.ndarray)
-    is_alike = (first.shape, first.dtype) == (second.shape, second.dtype)
-    return is_alike and min(first.shape[:2]) > _SCALAR_LENGTH
+    return first.shape == second.shape and min(first.shape[:2]) > _SCALAR_LENGTH
 
 
-def _sum_on_device(first: object, second: object, sign: int) -> DeferredArray | None:
-    """For floats, and for bytes with real ones such as noise, whose sum saturates."""
+def _of_floats(
+    original: Function, ufunc: np.ufunc, first: object, second: object, dtype: object
+) -> DeferredArray | None:
+    if not _have_one_shape(first, second):
+        return None
+    assert type(first) is DeferredArray and isinstance(second, np.ndarray)
+    return calculating.combined(original, ufunc, first, second, integer(dtype))
+
+
+def _with_real_bytes(ufunc: np.ufunc, first: object, second: object) -> DeferredArray | None:
+    """For noise, say. The sum saturates."""
     assert type(first) is DeferredArray
-    ufunc = np.add if sign > 0 else np.subtract
-    if first.dtype != np.uint8:
-        return on_device.apply(ufunc, (first, second))
-    if type(second) is not np.ndarray:
+    if type(second) is not np.ndarray or not first.dtype == second.dtype == np.uint8:
         return None
     total = on_device.clip(on_device.apply(ufunc, (first, second.astype(np.int16))), 0, 255)
     return None if total is None else on_device.cast(total, first.dtype, "C", "unsafe")
@@ -186,8 +194,11 @@ def _records_sum(name: str, sign: int) -> None:
     ) -> object:
         if mask is not None:
             return NotImplemented
-        is_plain = _have_one_shape(src1, src2) and integer(dtype) == -1
-        if is_plain and (total := _sum_on_device(src1, src2, sign)) is not None:
+        ufunc = np.add if sign > 0 else np.subtract
+        total = _of_floats(original, ufunc, src1, src2, dtype)
+        if total is None and _have_one_shape(src1, src2) and integer(dtype) == -1:
+            total = _with_real_bytes(ufunc, src1, src2)
+        if total is not None:
             return copy_to(total, dst)
         if not (is_image(src1) and is_image(src2)):
             return _with_constants(original, (src1, src2), dst, dtype=dtype)
@@ -212,6 +223,9 @@ def _scale(
     scale: object = 1,
     dtype: object = -1,
 ) -> object:
+    is_product = original.__name__ == "multiply" and real(scale) == 1
+    if is_product and (product := _of_floats(original, np.multiply, src1, src2, dtype)) is not None:
+        return copy_to(product, dst)
     return _with_constants(original, (src1, src2), dst, scale=scale, dtype=dtype)
 
 
