@@ -42,6 +42,10 @@ def read_files(paths: Sequence[str]) -> Batch:
     if has_urls(paths):
         with op_context().waiting():
             return fetched_files(paths, reading.read_files(paths))
+    return read_local_files(paths)
+
+
+def read_local_files(paths: Sequence[str]) -> Batch:
     if op_context().only_plans:
         return UnreadFiles(list(paths))
     with op_context().waiting():

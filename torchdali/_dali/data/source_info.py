@@ -39,10 +39,12 @@ def renamed(batch: _Batch, names: Sequence[str] | None, read: Batch | None = Non
 
 def inheriting(output: Batch, inputs: Sequence[Batch]) -> Batch:
     """An output without names takes those of the first input that has any."""
+    if output.source_info is not None:
+        return output
     named = [batch for batch in inputs if batch.source_info]
     if len(named) > 1:
         named = [batch for batch in named if batch.source_info and batch.source_info[0]] or named
-    if output.source_info is not None or not named or len(named[0]) != len(output):
+    if not named or len(named[0]) != len(output):
         return output
     if any(output is batch for batch in inputs):  # Other operators may read it too.
         output = copy.copy(output)

@@ -143,6 +143,7 @@ class Pipeline:
         self._py_num_workers, self._py_start_method = py_num_workers, py_start_method
         self._py_callback_pickler = py_callback_pickler
         self._expected = {"dtype": output_dtype, "ndim": output_ndim, "layout": output_layout}
+        self._checked = [what for what, wanted in self._expected.items() if wanted is not None]
         self._checkpoint = checkpoint
         self._set_affinity, self._enable_memory_stats = set_affinity, enable_memory_stats
         self._max_streams = max_streams
@@ -453,7 +454,7 @@ class Pipeline:
         return tuple(results)
 
     def _check_output(self, place: int, batch: Batch) -> None:
-        for what in self._expected:
+        for what in self._checked:
             wanted = self._declared(what, place)
             if wanted not in (None, ""):
                 found = to_dali_type(batch.dtype) if what == "dtype" else getattr(batch, what)

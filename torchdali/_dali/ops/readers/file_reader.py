@@ -52,6 +52,7 @@ def file(
 ) -> Reader:
     """Gives the bytes and the label of each file, from class folders, a list file or `files`."""
     listed: lists.ListedNames | Sequence[str]
+    are_in_root = file_list is None and files is None
     if file_list is not None:
         listed, numbers = lists.read_list(file_list)
         root = urls.folder_of(file_list) if file_root is None else file_root
@@ -73,6 +74,8 @@ def file(
             names = list(map(listed.__getitem__, indices.tolist()))
         if is_remote:
             return [urls.join(root, name) for name in names]
+        if are_in_root:
+            return [prefix + name for name in names]
         return [name if name[:1] == "/" else prefix + name for name in names] if prefix else names
 
     def outputs(contents: Batch, indices: IntArray) -> tuple[Batch, Batch]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from torchdali._dali.data.array_types import IntArray
 from torchdali._dali.data.batch import Batch
-from torchdali._dali.data.files import fetched_files, read_files
+from torchdali._dali.data.files import fetched_files, read_local_files
 from torchdali._dali.data.op_context import op_context
 from torchdali._dali.data.source_info import renamed
 from torchdali._dali.ops.arguments import Bool, Int
@@ -96,7 +96,7 @@ class FileReader(Reader):
         def named(files: Batch, rows: IntArray) -> object:
             return outputs(files if name_of is None else as_listed(files, name_of, rows), rows)
 
-        super().__init__(size, sharding, lambda rows: named(read_files(paths_of(rows)), rows))
+        super().__init__(size, sharding, lambda rows: named(read_local_files(paths_of(rows)), rows))
         self._paths_of, self._outputs, self._is_remote = paths_of, named, is_remote
 
     def draw(self) -> Drawn:
