@@ -106,3 +106,11 @@ def test_files_beyond_torchs_pinned_memory_get_our_own(cache, tmp_path, monkeypa
     for _ in range(2):
         assert_same_batches(loader, torch.utils.data.DataLoader(dataset, 2))
     assert len(unpinned) > 2
+
+
+def test_staging_buffers_keep_one_size_near_a_power_of_two():
+    buffers, sizes = memory.StagingBuffers(torch.device("cpu")), []
+    for file_bytes in 105_000, 104_000, 106_000, 103_000, 10_000:
+        buffers.note_use(256, 256 * file_bytes)
+        sizes.append(buffers.take(256).numel() >> 20)
+    assert sizes == [64, 64, 64, 64, 4]

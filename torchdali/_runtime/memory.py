@@ -95,6 +95,7 @@ class StagingBuffers:
         self._device = device
         self._idle: list[torch.Tensor] = []
         self._file_bytes = _FIRST_GUESS_OF_FILE_BYTES
+        self._last_size = 0
 
     def take(self, files: int, at_least: int = 1) -> torch.Tensor:
         size = max(at_least, files * self._file_bytes * 5 // 4)
@@ -104,7 +105,10 @@ class StagingBuffers:
         on_gpu = self._device.type == "cuda"
         if on_gpu and size > _MOST_PINNED_BYTES:
             return large_pinned_buffer(size * 9 // 8, self._device)  # The next may be larger.
-        return host_buffer(size, on_gpu)
+        # Batches on both sides of a power of two would fill torch's cache with both sizes.
+        if not size <= self._last_size <= size * 5 // 2:
+            self._last_size = power_of_two(size) if size <= _MOST_PINNED_BYTES else 0
+        return host_buffer(self._last_size or size, on_gpu)
 
     def note_use(self, files: int, size: int) -> None:
         if files:
