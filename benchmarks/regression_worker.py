@@ -72,8 +72,16 @@ def measure(ask: SimpleNamespace) -> dict[str, object]:
     digest = digest_of(next(batches)) if ask.digest else None
     consume(batches, ask, 0)
     consume(batches, ask, min(WARM_UP_SECONDS, ask.seconds))
-    rate, reserved = consume(batches, ask, ask.seconds), torch.cuda.max_memory_reserved()
-    return {"rate": rate, "reserved": reserved, "digest": digest, "package": torchdali.__file__}
+    started, used = time.perf_counter(), time.thread_time()
+    rate = consume(batches, ask, ask.seconds)
+    share = (time.thread_time() - used) / (time.perf_counter() - started)
+    return {
+        "rate": rate,
+        "caller": share * ask.batch_size / rate,
+        "reserved": torch.cuda.max_memory_reserved(),
+        "digest": digest,
+        "package": torchdali.__file__,
+    }
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
 """This checkout against another built one, which --baseline names.
 
-The checkouts take turns for up to {runs} rounds, or as many as fit {job_seconds:g} seconds. Each
-turn is a new process, which is timed for {seconds:g} seconds after a warm-up, at batch
-{batch_size}. Both must give the same first batch for one seed. Rates are medians, the spread is
-from the slowest to the fastest round, and memory is the peak that torch reserved.
+The checkouts take turns, and each goes first in every other round, for up to {runs} rounds or as
+many as fit {job_seconds:g} seconds. Each turn is a new process, which is timed for {seconds:g}
+seconds after a warm-up, at batch {batch_size}. Both must give the same first batch for one seed.
+Rates are medians, the spread is from the slowest to the fastest round, and memory is the peak that
+torch reserved. The caller's time is the processor time of the loop's own thread for a batch.
 """
 
 import functools
@@ -71,7 +72,9 @@ def measure(run: Run, job: str) -> list[Row]:
     deadline, last = time.monotonic() + settings.job_seconds, 0.0
     while len(rounds) < settings.runs and (len(rounds) < 2 or time.monotonic() + last < deadline):
         started, ask["digest"] = time.monotonic(), not rounds
-        ours, theirs = (take_turn(*pair, ask) for pair in zip(workers, checkouts, strict=True))
+        order = -1 if len(rounds) % 2 else 1
+        pairs = list(zip(workers, checkouts, strict=True))[::order]
+        ours, theirs = [take_turn(*pair, ask) for pair in pairs][::order]
         run.require(ours["digest"] == theirs["digest"], f"{job}: the first batches differ")
         print(f"  {ours['rate']:,.0f} against {theirs['rate']:,.0f} a second", flush=True)
         rounds.append([ours, theirs])
@@ -87,6 +90,7 @@ def measure(run: Run, job: str) -> list[Row]:
                 "times_baseline": None,
                 "spread_share": (max(rates) - min(rates)) / statistics.median(rates),
                 "best_rate": max(rates),
+                "caller_ms": 1000 * statistics.median(turn["caller"] for turn in turns),
                 "median_reserved_mib": statistics.median(reserved) / 2**20 or None,
                 "most_reserved_mib": max(reserved) / 2**20 or None,
             }

@@ -47,6 +47,9 @@ def images_per_second(
 
     for _ in range(WARM_UP_STEPS):
         train()
+    warm = time.perf_counter() + (workload.warm_up_seconds or 0)
+    while time.perf_counter() < warm:
+        train()
     started, steps = now(), 0
     while time.perf_counter() - started < workload.seconds:
         train()

@@ -3,7 +3,8 @@
 A clip is 16 frames at a stride of 4 from a random start, with RandomResizedCrop(224), a flip and
 normalization; PyNvVideoCodec only decodes it. The data are {files} copies of a generated H.264
 file of 10 seconds: 456x256 at 600 kbit/s with key frames 250 apart, or 1280x720 at 2.5 Mbit/s with
-key frames 60 apart. The batch is {batch_size}, and a run lasts {seconds:g} seconds.
+key frames 60 apart. The batch is {batch_size}, and a run lasts {seconds:g} seconds, after
+{warm_up:g} in which decoders and processes start.
 """
 
 import dataclasses
@@ -35,7 +36,7 @@ from torchdali._cli.bench.workload import Workload
 from torchdali._engine.devices import usable_cores
 from torchdali.datasets import VideoClips
 
-SETTINGS = {"seconds": 2.0, "runs": 1, "batch_size": 4, "files": 12}
+SETTINGS = {"seconds": 2.0, "warm_up": 2.5, "runs": 1, "batch_size": 4, "files": 12}
 JOBS = {
     "256p": "256p",
     "720p": "720p",
@@ -103,7 +104,7 @@ def peers_for(run: Run, job: str) -> list[Contender]:
 
 def measure(run: Run, job: str) -> list[Row]:
     folder = run.folder(write_files, 720 if job == "720p" else 256, run.settings.files)
-    workload = VideoWorkload(**vars(run.workload(folder)))
+    workload = VideoWorkload(**vars(run.workload(folder, warm_up_seconds=run.settings.warm_up)))
     if job == "no_gpu":
         workload = dataclasses.replace(workload, device="cpu")
     run.check(check, workload)

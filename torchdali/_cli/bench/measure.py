@@ -36,6 +36,7 @@ def measure_at_best(contender: Contender, workload: Workload) -> Measurement:
         trial = dataclasses.replace(
             workload,
             seconds=min(_TRIAL_SECONDS, workload.seconds),
+            warm_up_seconds=None,
             one_epoch=contender.name != DALI.name,
         )
         trials = in_new_process(_measure_each, contender, trial, choices)
@@ -81,7 +82,8 @@ def measure_once(
     batches = contender.batches(workload, **settings)
     burst = settings.get("num_workers", 1) if bursts else 1
     _consume(batches, 2 * burst, 0, workload.device)
-    _consume(batches, burst, min(_WARM_UP_SECONDS, workload.seconds), workload.device)
+    warm_up = workload.warm_up_seconds or min(_WARM_UP_SECONDS, workload.seconds)
+    _consume(batches, burst, warm_up, workload.device)
     cpu_started, started = cpu_seconds(), time.perf_counter()
     count = _consume(batches, burst, workload.seconds, workload.device)
     elapsed, cpu = time.perf_counter() - started, cpu_seconds() - cpu_started

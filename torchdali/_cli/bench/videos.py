@@ -37,7 +37,8 @@ class VideoWorkload(Workload):
     def files(self) -> list[str]:
         files = find_videos(self.folder)
         # The workers' first rounds come on top of what is timed.
-        needed = _BEYOND_ANY_RATE * (self.seconds + 1) + 1000 * self.batch_size
+        needed = _BEYOND_ANY_RATE * (self.seconds + (self.warm_up_seconds or 0) + 1)
+        needed += 1000 * self.batch_size
         return files * -(-int(needed) // len(files))
 
 

@@ -23,6 +23,7 @@ class Workload:
     device: str = "cuda"
     batch_size: int = 256
     seconds: float = 5.0
+    warm_up_seconds: float | None = None  # For a job that is slow to reach its pace.
     runs: int = 1  # The median counts.
     beyond_any_rate: int | None = None  # In images a second. By default: for the standard job.
     one_epoch: bool = True  # Otherwise the contender must wrap around a shorter list.
@@ -36,7 +37,7 @@ class Workload:
         """The images, repeated so that no contender reaches the end of an epoch."""
         files = find_images(self.folder)
         beyond_any_rate = self.beyond_any_rate or (400_000 if self.device == "cuda" else 50_000)
-        needed = int(beyond_any_rate * (self.seconds + 1))
+        needed = int(beyond_any_rate * (self.seconds + (self.warm_up_seconds or 0) + 1))
         return files * (-(-needed // len(files)) if self.one_epoch else 1)
 
 
