@@ -1,9 +1,12 @@
 """How the host and the GPU share progressive JPEGs."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from support.writers.images import assert_identical, encode, picture, pillow_pixels
 
+from torchdali._engine import sharing as sharing_module
 from torchdali._engine.context import Context
 from torchdali._engine.devices import choose_device
 from torchdali._engine.engine import Engine
@@ -16,6 +19,12 @@ from torchdali._io.sources import InMemory
 from torchdali._program.programs import Program, Programs, identity_table
 
 SMALL, LARGE = (encode(picture(side, side), progressive=True) for side in (40, 200))
+
+
+@pytest.fixture(autouse=True)
+def many_cores(monkeypatch):
+    """The loops below are simulated, so this process's own work must not count."""
+    monkeypatch.setattr(sharing_module, "share_of_cores", lambda: 1 << 20)
 
 
 @pytest.fixture
@@ -76,6 +85,32 @@ def uses_of_the_gpu(steps, host=50, gpu=7, burst=1, sharing=None):
         asked, now = now + step, now + max(step, decoding)
         balance.note_batch(asked / 1000, now / 1000)
     return uses
+
+
+def uses_on_busy_cores(monkeypatch, cores_busy, step_beside_gpu):
+    """The loop never waits, and its step takes 75 ms while the host decodes."""
+    balance, now, used, uses = Balance(Sharing()), 0.0, 0.0, []
+    monkeypatch.setattr(sharing_module, "share_of_cores", lambda: 16)
+    monkeypatch.setattr(sharing_module, "time", SimpleNamespace(process_time=lambda: used))
+    for _ in range(5000):
+        uses.append(balance.uses_gpu)
+        step, busy = (step_beside_gpu, 3) if balance.uses_gpu else (0.075, cores_busy)
+        now, used = now + step, used + busy * step
+        balance.note_batch(now, now)
+    return uses
+
+
+def test_the_gpu_takes_over_from_a_host_that_slows_the_step(monkeypatch):
+    uses = uses_on_busy_cores(monkeypatch, 10, 0.06)
+    assert uses.index(True) == 20 and sum(uses) > 0.98 * len(uses)
+
+
+def test_busy_cores_give_a_slower_gpu_one_try(monkeypatch):
+    assert sum(uses_on_busy_cores(monkeypatch, 10, 0.08)) == 32
+
+
+def test_free_cores_keep_the_files(monkeypatch):
+    assert not any(uses_on_busy_cores(monkeypatch, 7, 0.06))
 
 
 def test_a_host_that_keeps_up_leaves_the_gpu_alone():

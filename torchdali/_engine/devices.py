@@ -66,7 +66,7 @@ def usable_cores() -> int:
     return min([len(os.sched_getaffinity(0)), *cpu_quotas()])
 
 
-def _share_of_cores() -> int:
+def share_of_cores() -> int:
     """Cores to which a launcher has bound this rank are its share already."""
     own = shared = usable_cores()
     if of_all := cores_of_all_tasks():
@@ -75,7 +75,7 @@ def _share_of_cores() -> int:
 
 
 def default_threads(device: torch.device) -> int:
-    share = _share_of_cores()
+    share = share_of_cores()
     if device.type == "cpu" or share <= _FEW_CORES:
         return share
     return min(max(share - _SPARED_CORES, _FEW_CORES), _MOST_READER_THREADS)
