@@ -11,6 +11,10 @@ COLUMNS = {
     "times_dali": ("Against DALI", "{:.1f}×"),  # noqa: RUF001
     "times_stock": ("Against stock", "{:.1f}×"),  # noqa: RUF001
     "times_baseline": ("Against the baseline", "{:.3f}×"),  # noqa: RUF001
+    "times_pynvvideocodec": ("Against PyNvVideoCodec", "{:.2f}×"),  # noqa: RUF001
+    "dali_rate": ("DALI's rate", ""),
+    "kernels_us": ("Kernels, µs", "{:,.0f}"),
+    "dali_kernels_us": ("DALI's kernels, µs", "{:,.0f}"),
     "cores_busy": ("Cores busy", "{:.1f}"),
     "copy_HtoD_us": ("Upload, µs", "{:.2f}"),
     "copy_DtoH_us": ("Download, µs", "{:.2f}"),

@@ -1,11 +1,12 @@
 """The training job on other formats than sequential JPEG, beside DALI and the stock loader.
 
-The photos are saved again in each format, and a run lasts {seconds:g} seconds. The batch is
-{batch_size}, and an eighth of that for the two jobs with large images. Loaders with workers get a
-quarter of that batch, so that a round of the workers fits the run. Every loader has 16 threads or
-workers. "Own dataset" is a hand-written one, on the traced route. WebP is lossy, of quality 90. Its
-files repeat, as in a later epoch, except in the job that says otherwise. The pairs are mosaics of
-photos with palette masks, cropped to 768 pixels and flipped alike.
+The photos are saved again in each format, and a run lasts {seconds:g} seconds, after {warm_up:g} in
+which buffers grow to their size. The batch is {batch_size}, and an eighth of that for the two jobs
+with large images. Loaders with workers get a quarter of that batch, so that a round of the workers
+fits the run. Every loader has 16 threads or workers. "Own dataset" is a hand-written one, on the
+traced route. WebP is lossy, of quality 90. Its files repeat, as in a later epoch, except in the job
+that says otherwise. The pairs are mosaics of photos with palette masks, cropped to 768 pixels and
+flipped alike.
 """
 
 import dataclasses
@@ -22,7 +23,7 @@ from benchmarks.run import ON_PHOTOS, Run
 from torchdali._cli.bench.contenders import DALI, STOCK, TORCHDALI
 from torchdali._cli.bench.pixels import check_first_batch
 
-SETTINGS = ON_PHOTOS | {"seconds": 1.5, "copies": 8}
+SETTINGS = ON_PHOTOS | {"seconds": 1.5, "warm_up": 1.5, "copies": 8}
 JOBS = {
     "progressive": "Progressive JPEG",
     "web-mix": "Web mix: 20% progressive, 5% PNG",
@@ -56,14 +57,16 @@ def files_of(run: Run, job: str) -> Path:
         return run.copies(web_mix)
     copies = run.settings.copies
     if job == "webp-once":
-        count = MOST_ONCE_RATE * (run.settings.seconds + 1) + 16 * run.settings.batch_size
+        seconds = run.settings.seconds + run.settings.warm_up + 0.5
+        count = MOST_ONCE_RATE * seconds + 16 * run.settings.batch_size
         return run.folder(format_sets.distinct_webps, files_of(run, "webp") / "0", int(count))
     return run.folder(format_sets.saved_again, run.photos, job, copies)
 
 
 def measure(run: Run, job: str) -> list[Row]:
     size = run.settings.batch_size // (8 if job in ("png-1024", "pairs") else 1)
-    in_threads = functools.partial(run.workload, batch_size=max(size, 1), beyond_any_rate=100_000)
+    pace = {"beyond_any_rate": 100_000, "warm_up_seconds": run.settings.warm_up}
+    in_threads = functools.partial(run.workload, batch_size=max(size, 1), **pace)
     in_workers = functools.partial(in_threads, batch_size=max(size // 4, 1))
     if job == "pairs":
         pairs = in_workers(run.folder(format_sets.pairs, run.photos), dataset=format_sets.Pairs)

@@ -2,7 +2,9 @@
 
 Each pipeline has one operator, and is fed {batch_size} photos once. They all have {width} by
 {height} pixels, or sides of between half and one and a half times those. It runs for {seconds:g}
-seconds. The last column is the mean difference from what DALI gives on the same device, in levels.
+seconds. The rate includes each package's own time for a call. The kernels' time is for one batch,
+and is what the operator takes from training. The difference is the mean one from what DALI gives on
+the same device, in levels.
 """
 
 import importlib
@@ -16,6 +18,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
+from torch.autograd import DeviceType
 
 from benchmarks.results import Row
 from benchmarks.run import Run
@@ -31,7 +34,7 @@ JOBS = {"equal": "Samples of one size", "unequal": "Samples of different sizes"}
 
 Samples = list[NDArray[np.generic]]
 CHECKED = 2  # Samples.
-WARM_UP = 6  # Batches.
+WARM_UP = PROFILED = 6  # Batches.
 _TILT = [0.9, 0.2, 3.0, -0.1, 1.1, 9.0, 0.0002, -0.0003, 1.0]
 _HALVES = "shapes_rel=halves, out_anchors=corners, output_size=[2 * height, 2 * width]"
 # `x` is the photos, `mosaic` their green channel, and `columns` and `rows` a map for each.
@@ -59,6 +62,12 @@ CALLS = {
     "warp_perspective": f"fn.experimental.warp_perspective(x, matrix={_TILT})",
 }
 ONLY_ON_DALIS_GPU = "jitter", "dilate", "erode", "median_blur", "remap", "resize"
+
+
+def call_of(name: str, on_gpu: bool) -> str:
+    if name == "debayer" and on_gpu:  # Its default is another on the CPU.
+        return CALLS[name].replace(")", ", algorithm='default_npp')")
+    return CALLS[name]
 
 
 def inputs_from(photos: Path, settings: SimpleNamespace, job: str) -> dict[str, Samples]:
@@ -136,12 +145,29 @@ def rate_of(pipeline: "Pipeline", seconds: float, on_gpu: bool) -> float:
     return batches * pipeline.max_batch_size / (time.perf_counter() - start)
 
 
+def kernel_microseconds(pipeline: "Pipeline") -> float:
+    """Each run starts one more batch, so the profile begins and ends with a full queue."""
+
+    def come_to_rest() -> None:
+        time.sleep(0.03)
+        torch.cuda.synchronize()
+
+    come_to_rest()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
+        for _ in range(PROFILED):
+            pipeline.run()
+            torch.cuda.synchronize()  # Kernels that overlap would each seem slower.
+        come_to_rest()
+    events = (each for each in profiler.events() if each.device_type == DeviceType.CUDA)
+    kernels = (each for each in events if not (each.is_user_annotation or each.name[:3] == "Mem"))
+    return round(sum(each.device_time for each in kernels) / PROFILED, 1)
+
+
 def time_operator(
     name: str, inputs: dict[str, Samples], seconds: float, on_gpu: bool, with_dali: bool
 ) -> Row:
-    call, on_dalis_cpu = CALLS[name], not name.startswith(ONLY_ON_DALIS_GPU)
-    if name == "debayer" and on_gpu:  # Its default is another on the CPU.
-        call, on_dalis_cpu = call.replace(")", ", algorithm='default_npp')"), False
+    call = call_of(name, on_gpu)
+    on_dalis_cpu = call == CALLS[name] and not name.startswith(ONLY_ON_DALIS_GPU)
     pipeline = build("torchdali", call, inputs, on_gpu)
     made = first_samples(pipeline)
     check(call, made, inputs, with_dali and on_dalis_cpu)
@@ -152,6 +178,16 @@ def time_operator(
         theirs = rate_of(pipeline, seconds, on_gpu)
         row |= {"dali_rate": round(theirs), "times_dali": round(rate / theirs, 2)}
         row["difference"] = round(float(error), 3)
+    return row
+
+
+def profile_operator(name: str, inputs: dict[str, Samples], with_dali: bool) -> Row:
+    row: Row = {}
+    for package, key in [("torchdali", "kernels_us"), ("nvidia.dali", "dali_kernels_us")]:
+        if package == "torchdali" or with_dali:
+            pipeline = build(package, call_of(name, on_gpu=True), inputs, on_gpu=True)
+            rate_of(pipeline, 0, on_gpu=True)
+            row[key] = kernel_microseconds(pipeline)
     return row
 
 
@@ -166,6 +202,8 @@ def time_all(
             print(f"  {rows[-1]}", flush=True)
         except (RuntimeError, TypeError, ValueError) as error:
             failures.append(f"{job}, {name}: {error}")
+    for row in rows if on_gpu else ():  # Last, since a profiler slows later launches.
+        row |= profile_operator(row["operator"], inputs, with_dali)
     return rows, failures
 
 
