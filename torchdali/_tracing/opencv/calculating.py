@@ -26,14 +26,17 @@ _GREY_WEIGHTS = 0.299, 0.587, 0.114
 
 
 @probing.remembered
-def _is_numpys(
+def _working_dtype(
     original: Function, ufunc: np.ufunc, first: _DType, second: _DType, depth: int
-) -> bool:
-    """Whether it works in the wider dtype of the two images, and only then casts."""
+) -> _DType | None:
+    """Before OpenCV 5.1, a wider result widens the two images first."""
     one, other = (probing.noise(3) / 251).astype(first), (probing.noise(3)[::-1] / 7).astype(second)
-    theirs = original(one, other, dtype=depth)
-    ours = ufunc(one, other).astype(_BY_DEPTH.get(depth, first))
-    return theirs.dtype == ours.dtype and np.array_equal(theirs, ours)
+    theirs, made = original(one, other, dtype=depth), _BY_DEPTH.get(depth, first)
+    for dtype in np.result_type(first, second), np.result_type(first, second, made):
+        ours = ufunc(one.astype(dtype), other).astype(made)
+        if theirs.dtype == made and np.array_equal(theirs, ours):
+            return dtype
+    return None
 
 
 def _as_constant(image: DeferredArray | Array) -> DeferredArray | Array:
@@ -58,9 +61,11 @@ def combined(
         return None
     if depth is None or depth not in (-1, *_BY_DEPTH):
         return None
-    if not _is_numpys(original, ufunc, first.dtype, second.dtype, depth):
+    if (dtype := _working_dtype(original, ufunc, first.dtype, second.dtype, depth)) is None:
         return None
-    operands = first, _as_constant(second)
+    if type(widened := astype(None, first, dtype, copy=False)) is not DeferredArray:
+        return None
+    operands = widened, _as_constant(second)
     result = compute(ufunc, operands, {})
     if result is NotImplemented:
         result = on_device.apply(ufunc, operands)
