@@ -53,11 +53,12 @@ def soak(options: SimpleNamespace, device: str) -> list[Row]:
     on_gpu, checksums, usages = device == "cuda", set(), []
     for epoch in range(1, options.epochs + 1):
         checksums.add(int(endurance.checksum_of_an_epoch(loader, waits=True)))
+        print(f"  {epoch * length:,} clips", flush=True)
         if epoch in (max(options.epochs // 5, 1), options.epochs):
             time.sleep(0.1)
             usages.append(endurance.measure_idle(on_gpu))
     pool = pool_on(torch.device(device, 0))
-    decoders = len(pool._idle) if isinstance(pool, NvdecPool) else 0
+    decoders = pool.size if isinstance(pool, NvdecPool) else 0
     # The decoders that the pool keeps are of several codecs, and their sizes differ.
     allowed = endurance.ALLOWED_WHEN_IDLE._replace(device=256, tensors=3, gpu=32)
     return [

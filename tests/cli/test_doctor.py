@@ -1,5 +1,4 @@
 import re
-import sys
 from types import SimpleNamespace
 from unittest import mock
 
@@ -22,7 +21,7 @@ def test_a_sound_installation(device):
     output = output_of("-m", "torchdali", "doctor", **environment_for(device))
     assert re.search(rf"torch: +{re.escape(torch.__version__)}", output)
     assert re.search(rf"a batch on {device}: +Pixels equal", output)
-    assert re.search(r"Video decoding\n.*\n  libnvcuvid: .*\n  PyNvVideoCodec: ", output)
+    assert re.search(r"Video decoding\n.*\n  libnvcuvid: ", output)
     assert ("GPU and driver" in output) >= (device == "cuda")
     assert output.endswith("No problem found.\n") and "\n!" not in output
 
@@ -50,21 +49,15 @@ def test_a_missing_codec_names_its_fix(monkeypatch, capsys):
 
 
 @pytest.mark.parametrize(
-    ("has_driver", "has_module", "expected"),
-    [
-        (True, True, r"libnvcuvid: can be loaded\nPyNvVideoCodec: can be loaded$"),
-        (True, False, r"can be loaded\n!PyNvVideoCodec: .*pip install 'torchdali\[video\]'$"),
-        (False, True, r"!libnvcuvid: .*NVIDIA_DRIVER_CAPABILITIES\nPyNvVideoCodec: cannot be"),
-    ],
+    ("has_driver", "expected"),
+    [(True, r"\nlibnvcuvid: can be loaded$"), (False, r"\n!libnvcuvid: .*DRIVER_CAPABILITIES$")],
 )
 @pytest.mark.parametrize(("has_gpu", "has_extra"), [(True, True), (True, False), (False, True)])
-def test_video_decoding(monkeypatch, has_driver, has_module, expected, has_gpu, has_extra):
+def test_video_decoding(monkeypatch, has_driver, expected, has_gpu, has_extra):
     """What cannot be loaded is a problem only with both a GPU and the extra."""
     pytest.importorskip("av")
     load = mock.Mock(side_effect=None if has_driver else OSError)
     monkeypatch.setattr(doctor.nvdec, "ctypes", SimpleNamespace(CDLL=load))
-    monkeypatch.setattr(doctor.nvdec, "library", doctor.nvdec.library.__wrapped__)
-    monkeypatch.setitem(sys.modules, "PyNvVideoCodec", mock.Mock() if has_module else None)
     monkeypatch.setattr(doctor, "_installed", lambda package: has_extra and package)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: has_gpu)
     text = "\n".join(f"{'!' * bad}{name}: {value}" for name, value, bad in doctor._video())

@@ -163,7 +163,6 @@ def test_floats_are_not_made_for_operators_that_read_bytes(paths, anywhere, monk
 @pytest.mark.gpu
 @pytest.mark.parametrize("shuffles", [False, True])
 def test_frames_from_nvdec(shuffles, tmp_path):
-    pytest.importorskip("PyNvVideoCodec")
     path = write_video(tmp_path / "a.mp4", frames=150, size=(320, 240), key_every=70)
     frames = decode_video(path)
     frames = np.concatenate([frames, 0 * frames[:1]])[:, :99, 199::-1].transpose(0, 3, 1, 2)

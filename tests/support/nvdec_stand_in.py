@@ -1,10 +1,9 @@
-"""Takes the place of PyNvVideoCodec on the host, so that the pool can be tested without a GPU.
+"""Takes the place of NVDEC's operators on the host, so that the pool can be tested without a GPU.
 
-Like NVDEC, it is given only a bitstream, reuses its frames' memory, and must be told of a new size.
+Like NVDEC, it is given only a bitstream with stamps.
 """
 
 import contextlib
-import ctypes
 from types import SimpleNamespace
 
 import av
@@ -13,90 +12,66 @@ import torch
 
 from torchdali._engine.video import decoders, nvdec
 from torchdali._engine.video.nvdec_pool import NvdecPool
+from torchdali._program.types import VideoCodec
 
 
-class _Frame:
-    def __init__(self, planes, stamp):
-        self.shape, self.strides = tuple(planes.shape), planes.stride()
-        self.GetPtrToPlane = lambda plane: planes.data_ptr()
-        self.getPTS = lambda: stamp
-
-
-class _Decoder:
-    def __init__(self, library, codec, room):
-        self._library, self._room, self._size, self._first = library, room, None, 0
-        self._context, self._given = av.CodecContext.create(codec, "r"), []
-        self._context.thread_count = 1
-
-    def SetSeekPTS(self, stamp):
-        self._first = stamp
-
-    def setReconfigParams(self, width, height):
-        if self._size not in (None, (width, height)):
-            self._library.reconfigured += 1
-            blocks = -(-np.array([self._size, (width, height)]) // 16)
-            assert (blocks[0] != blocks[1]).any(), "the library would give wrong pixels"
-        self._size, self._first = (width, height), 0
-
-    def Decode(self, data):
-        for planes in self._given:
-            planes.zero_()
-        frames = [
-            frame
-            for packet in self._packets_of(data)
-            for frame in self._context.decode(packet)
-            if frame.pts >= self._first
-        ]
-        if not data.bsl:
-            self._context.flush_buffers()
-        frames = self._library.meddle(frames)
-        self._given = list(map(self._planes_of, frames))
-        return [_Frame(planes, own.pts) for planes, own in zip(self._given, frames, strict=True)]
-
-    def _packets_of(self, data):
-        """Only the first frame in the data has the stamp."""
-        if not data.bsl:
-            return [None]
-        parser = av.CodecContext.create(self._context.name, "r")
-        packets = parser.parse(ctypes.string_at(data.bsl_data, data.bsl)) + parser.parse()
-        for number, packet in enumerate(packets):
-            packet.pts = 0 if number else data.pts
-        return packets
-
-    def _planes_of(self, frame):
-        assert self._size == (frame.width, frame.height)
-        assert frame.width <= self._room[0] and frame.height <= self._room[1]
-        luma, chroma = np.split(frame.to_ndarray(), [frame.height])
-        pairs = chroma.reshape(2, -1).T.reshape(-1, frame.width)
-        return torch.from_numpy(np.concatenate([luma, pairs]))
-
-
-class Library:
-    cudaVideoCodec = SimpleNamespace(H264="h264", HEVC="hevc", VP9="vp9")
-    PacketData = SimpleNamespace
-
+class Operators:
     def __init__(self):
         self.made = self.reconfigured = 0
-        self.meddle = lambda frames: frames
+        self.meddle = lambda frames: frames  # None stands for damage.
 
-    def CreateDecoder(self, gpuid, codec, cudastream, usedevicememory, maxwidth, maxheight):
+    def create_nvdec(self, device, codec, *room):
         self.made += 1
-        return _Decoder(self, codec, (maxwidth, maxheight))
+        return SimpleNamespace(codec=VideoCodec(codec).name.lower(), room=room, size=None)
+
+    def destroy_nvdec(self, decoder):
+        decoder.codec = None
+
+    def decode_on_nvdec(self, decoder, bitstream, packets, awaited, frames, stream):
+        size = frames.shape[2], frames.shape[1] // 3 * 2
+        assert size[0] <= decoder.room[0] and size[1] <= decoder.room[1]
+        self.reconfigured += decoder.size not in (None, size)
+        decoder.size = size
+        if (decoded := _decode(decoder.codec, bitstream, packets)) is not None:
+            decoded = self.meddle(decoded)
+        if decoded is None:
+            return "a picture is damaged"
+        # It deals the stamps out in order, so a lost frame gives the later ones the wrong stamps.
+        shown = dict(zip(sorted(packets[:, 1].tolist()), decoded, strict=False))
+        for stamp, place in awaited.tolist():
+            if stamp not in shown:
+                return "it gave other frames than FFmpeg would"
+            if place >= 0:
+                frames[place] = _as_nv12(shown[stamp])
+        return ""
 
 
-def _copy(target, source, size, stream):
-    ctypes.memmove(target, source, size)
+def _decode(codec, bitstream, packets):
+    context = av.CodecContext.create(codec, "r")
+    context.thread_count, context.options = 1, {"err_detect": "explode"}
+    parts = [av.Packet(part.numpy().tobytes()) for part in bitstream.split(packets[:, 0].tolist())]
+    try:
+        frames = [frame for packet in [*parts, None] for frame in context.decode(packet)]
+    except av.FFmpegError:
+        return None
+    return None if any(frame.is_corrupt for frame in frames) else frames
+
+
+def _as_nv12(frame):
+    luma, chroma = np.split(frame.to_ndarray(), [frame.height])
+    pairs = chroma.reshape(2, -1).T.reshape(-1, frame.width)
+    return torch.from_numpy(np.concatenate([luma, pairs]))
 
 
 def install(monkeypatch):
     """Engines on the CPU then have a pool."""
-    library, stream = Library(), SimpleNamespace(cuda_stream=0, wait_stream=id, allocation=None)
+    operators, stream = Operators(), SimpleNamespace(cuda_stream=0, wait_stream=id, allocation=None)
     monkeypatch.setattr(torch.cuda, "Stream", lambda device, priority: stream)
-    pool = NvdecPool(library, torch.device("cpu"))
+    pool = NvdecPool(torch.device("cpu"))
     monkeypatch.setattr(decoders, "pool_on", lambda device: pool)
+    monkeypatch.setattr(nvdec, "ops", lambda: operators)
     monkeypatch.setattr(nvdec, "streams_on", lambda device: stream)
     monkeypatch.setattr(nvdec, "on_stream", contextlib.nullcontext)
     monkeypatch.setattr(nvdec, "wait_for", id)
     monkeypatch.setattr(nvdec, "adopt_thread", id)
-    monkeypatch.setattr(nvdec, "_copier", lambda: _copy)
-    return library
+    return operators

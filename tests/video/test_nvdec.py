@@ -1,5 +1,6 @@
 """The pool of NVDEC decoders: on a GPU, and with a stand-in on the host."""
 
+import contextlib
 import functools
 import threading
 
@@ -11,9 +12,12 @@ from support.cases.videos import CASES, video_of
 from support.oracles.clips import in_memory, run_recipe, whole_frames
 from support.writers.videos import decode_video, encode_video
 
-from torchdali._engine.video import decoders, nvdec
+from torchdali._engine.video import decoders, nvdec, nvdec_pool
 from torchdali._engine.video.clips import Clip
+from torchdali._engine.video.host import decode_on_host
 from torchdali._engine.video.nvdec_pool import UNTRIED
+from torchdali._io.video.excerpts import cut_excerpt
+from torchdali._io.video.files import open_video
 from torchdali._io.video.indexing import index_video
 
 PICKS = [13], [22, 3, 3, 9], range(1, 24, 5), [7, 8], [23]
@@ -27,7 +31,6 @@ def stand_in(monkeypatch):
 @pytest.fixture(params=["stand-in", pytest.param("cuda", marks=pytest.mark.gpu)])
 def pool_device(request):
     if request.param == "cuda":
-        pytest.importorskip("PyNvVideoCodec")
         return "cuda"
     request.getfixturevalue("stand_in")
     return "cpu"
@@ -68,7 +71,7 @@ def test_decoders_serve_many_sizes_and_codecs(pool_device):
     assert decoders_of(videos, pool_device, PICKS[:3] * 2) == {"NVDEC": 6 * len(videos)}
 
 
-def test_a_decoder_is_not_asked_for_another_crop_of_its_coded_size(pool_device):
+def test_a_decoder_gives_other_crops_of_its_coded_size(pool_device):
     for size in (64, 48), (160, 146), (160, 150), (160, 146), (160, 150):
         found = decoders_of([video("h264", size)], pool_device, PICKS[:1])
     assert found == {"NVDEC": 1}
@@ -78,6 +81,47 @@ def test_a_decoder_is_kept_and_reconfigured(stand_in):
     for size in (160, 146), (64, 48), (64, 48), (160, 146):
         decoders_of([video("h264", size)], picks=PICKS[:1])
     assert (stand_in.made, stand_in.reconfigured) == (1, 2)
+
+
+@pytest.mark.parametrize(("stale_seconds", "waits"), [(1000, True), (0, False)])
+def test_a_full_pool_replaces_only_a_stale_decoder(stale_seconds, waits, stand_in, monkeypatch):
+    monkeypatch.setattr(nvdec_pool, "DECODERS", 2)
+    monkeypatch.setattr(nvdec_pool, "_STALE_SECONDS", stale_seconds)
+    for case in "vp9", "hevc", "h264":
+        decoders_of([video(case)], picks=PICKS[:1])
+    pool, format = decoders.pool_on(None), index_video(video()[0]).format
+    assert (stand_in.made, pool.size) == (3, 2)
+    assert decoders_of([video()], picks=PICKS * 4) == {"NVDEC": 4 * len(PICKS)}
+    assert pool.size == 2 and (stand_in.made == 3 or not waits)
+    pool._take(format)
+    assert pool._can_serve(format) != waits
+
+
+def ffmpeg_finds_damage(source, frame):
+    with open_video(source) as file, contextlib.suppress(OSError):
+        decode_on_host(cut_excerpt(file, index_video(source), [frame]))
+        return False
+    return True
+
+
+@pytest.mark.parametrize(("case", "frame"), [("h264", 0), ("h264", 4), ("hevc", 0)])
+def test_damage_in_an_unwanted_frame_is_an_error(case, frame, pool_device):
+    source, _ = video(case)
+    decoders_of([video(case)], pool_device, PICKS[:1])
+    index = index_video(source)
+    (packet,) = np.flatnonzero(index.ranks == frame)
+    start, size = index.offsets[packet], index.sizes[packet]
+
+    def spoiled(seed):
+        contents = source.data.copy()
+        half = contents[start + size // 2 : start + size]
+        half[:] = np.random.default_rng(seed).integers(4, 256, len(half))
+        return in_memory(contents.tobytes())
+
+    damaged = next(own for own in map(spoiled, range(40)) if ffmpeg_finds_damage(own, 3))
+    with pytest.raises(OSError, match="cannot decode"):
+        run_recipe(whole_frames([Clip(damaged, [3])]), pool_device, 1)
+    assert decoders_of([video(case)], pool_device) == {"NVDEC": len(PICKS)}
 
 
 def test_the_host_takes_clips_while_nvdec_is_busy(stand_in, monkeypatch):
@@ -100,7 +144,7 @@ def test_a_kind_whose_pixels_differ_stays_on_the_host(stand_in):
     assert decoders_of([video()]) == {"the host, as NVDEC gives other pixels for them": len(PICKS)}
 
 
-@pytest.mark.parametrize("meddle", [lambda frames: frames[1:], lambda frames: 1 / 0])
+@pytest.mark.parametrize("meddle", [lambda frames: frames[1:], lambda frames: None])
 def test_a_decoder_that_fails_is_replaced_and_loses_no_clip(stand_in, meddle):
     decoders_of([video()], picks=PICKS[:1])
     sound, stand_in.meddle = stand_in.meddle, meddle
@@ -133,4 +177,4 @@ def test_a_missing_driver_library_is_named(monkeypatch):
         raise OSError(name)
 
     monkeypatch.setattr(nvdec.ctypes, "CDLL", fail)
-    assert "libnvcuvid.so.1 is missing" in nvdec.library.__wrapped__()
+    assert "libnvcuvid.so.1 is missing" in nvdec.why_no_driver()

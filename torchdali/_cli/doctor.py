@@ -38,7 +38,7 @@ EXTRAS = {
     "parquet": ["pyarrow"],
     "stores": ["obstore", "botocore"],
     "tensorflow": ["tensorflow"],
-    "video": ["av", "PyNvVideoCodec"],
+    "video": ["av"],
     "volumes": ["scipy"],
 }
 _OTHER_BUILDS = {"nvidia-dali-cuda120": "nvidia-dali-cuda130", "tensorflow": "tensorflow-cpu"}
@@ -116,16 +116,9 @@ def _video() -> Iterator[Finding]:
         yield Finding("on the host", f"with PyAV and FFmpeg {av.ffmpeg_version_info}")
     except ImportError as error:
         yield Finding("on the host", str(error), bool(_installed("av")))
-    is_wanted = bool(_installed("PyNvVideoCodec")) and torch.cuda.is_available()
-    if reason := nvdec.why_no_driver():
-        yield Finding("libnvcuvid", reason, is_wanted)
-        yield Finding("PyNvVideoCodec", "cannot be loaded without that, so the host decodes")
-        return
-    yield Finding("libnvcuvid", "can be loaded")
-    if isinstance(reason_or_module := nvdec.library(), str):
-        yield Finding("PyNvVideoCodec", reason_or_module, is_wanted)
-    else:
-        yield Finding("PyNvVideoCodec", "can be loaded")
+    reason = nvdec.why_no_driver()
+    is_wanted = bool(_installed("av")) and torch.cuda.is_available()
+    yield Finding("libnvcuvid", reason or "can be loaded", bool(reason) and is_wanted)
 
 
 def _extras() -> Iterator[Finding]:

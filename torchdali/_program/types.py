@@ -130,6 +130,15 @@ class TaskKind(IntEnum):
 
 
 @native_enum
+class VideoCodec(IntEnum):
+    """Those that NVDEC is used for."""
+
+    H264 = 0
+    HEVC = 1
+    VP9 = 2
+
+
+@native_enum
 class ElementType(IntEnum):
     """What an image task reads."""
 
@@ -339,6 +348,18 @@ class BoxAxis(NamedTuple):
     size: int
     file_stride: int
     output_stride: int
+
+
+@native_record
+class VideoPacket(NamedTuple):
+    size: int
+    stamp: int  # That of the frame which it gives.
+
+
+@native_record
+class AwaitedFrame(NamedTuple):
+    stamp: int
+    place: int  # Among the frames that are kept, or -1 if it only has to appear.
 
 
 @native_record

@@ -60,10 +60,12 @@ def outcome_of(clip, case, mutant):
     if np.array_equal(clip, sound_clip(case)):
         return "the sound file's frames"
     try:
-        is_equal = np.array_equal(clip, middle_clip(decode_video(mutant)))
-    except Exception:
-        return "frames, where a whole pass with PyAV fails"
-    return "PyAV's frames" if is_equal else "other frames than PyAV's"
+        on_host = VideoClips([mutant], None, FRAMES, STRIDE, fixed_clips=1)[0]
+    except OSError:
+        return "frames, though FFmpeg finds damage"
+    if np.array_equal(clip, on_host.permute(0, 2, 3, 1)):
+        return "FFmpeg's frames, in which it finds no damage"
+    return "other frames than those, in which it finds no damage"
 
 
 def run_trial(seed, count, device, cases=SEEDS):

@@ -1,19 +1,17 @@
 """A GPU's video decoders, which are kept since making one takes as long as decoding a clip."""
 
-import atexit
 import functools
 import itertools
-import os
 import threading
+import time
 from collections.abc import Hashable, Mapping
-from types import ModuleType
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from torchdali._engine.video.colours import bytes_of
-from torchdali._engine.video.nvdec import Nvdec, NvdecFailure, library
+from torchdali._engine.video.nvdec import Nvdec, NvdecFailure, why_no_driver
 from torchdali._io.video.excerpts import Excerpt
 from torchdali._io.video.index import VideoFormat
 from torchdali._io.video.library import av
@@ -22,20 +20,26 @@ from torchdali._io.video.library import av
 DECODERS = 14
 UNTRIED = "the first of each kind is compared with NVDEC's"
 _MOST_VERDICTS = 1 << 14
+_STALE_SECONDS = 1.0
 
 
 class NvdecPool:
     """NVDEC gets a kind of stream only after it has given FFmpeg's planes for one clip of it."""
 
-    def __init__(self, nvc: ModuleType, device: torch.device) -> None:
-        self._nvc, self._device = nvc, device
-        self._lock = threading.Lock()
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._freed = threading.Condition()
         # torch has few streams to deal out, so new decoders must not go on taking them.
         self._streams = itertools.cycle(
             [torch.cuda.Stream(device, priority=-1) for _ in range(DECODERS)]
         )
-        self._idle: list[Nvdec] = []  # The one that was used last comes last.
+        self._idle: dict[Nvdec, float] = {}  # Since when, in that order.
+        self._busy: set[Nvdec] = set()
         self._obstacles: dict[Hashable, str | None] = {}  # By kind.
+
+    @property
+    def size(self) -> int:
+        return len(self._idle) + len(self._busy)
 
     def obstacle_to(self, excerpt: Excerpt) -> str | None:
         return self._obstacles.get(_kind_of(excerpt), UNTRIED)
@@ -47,7 +51,7 @@ class NvdecPool:
     def try_out(self, excerpt: Excerpt, expected: "Mapping[int, av.VideoFrame]") -> None:
         """Compares NVDEC's frames with the host's, unless that is done or under way."""
         kind = _kind_of(excerpt)
-        with self._lock:
+        with self._freed:
             if kind in self._obstacles:
                 return
             if len(self._obstacles) >= _MOST_VERDICTS:
@@ -67,27 +71,42 @@ class NvdecPool:
 
     def decode(self, excerpt: Excerpt) -> torch.Tensor:
         """As `Nvdec.decode`. A decoder that fails is not used again."""
-        decoder = self._take(excerpt.format)
-        frames = decoder.decode(excerpt)
-        with self._lock:
-            self._idle.append(decoder)
-            surplus = self._idle[:-DECODERS]
-            del self._idle[:-DECODERS]
-        del surplus  # Outside the lock, as it takes long.
-        return frames
+        decoder, frames = self._take(excerpt.format), None
+        try:
+            frames = decoder.decode(excerpt)
+            return frames
+        finally:
+            with self._freed:
+                self._busy.remove(decoder)
+                if frames is not None:
+                    self._idle[decoder] = time.monotonic()
+                self._freed.notify_all()
 
     def _take(self, format: VideoFormat) -> Nvdec:
         """At best one that need not be reconfigured."""
-        with self._lock:
+        with self._freed:
+            self._freed.wait_for(lambda: self._can_serve(format))
+            old = None  # It closes outside the lock, as that takes long.
             if fitting := [decoder for decoder in reversed(self._idle) if decoder.can_take(format)]:
-                best = max(fitting, key=lambda own: own.format.size(False) == format.size(False))
-                self._idle.remove(best)
-                return best
-        return Nvdec(self._nvc, self._device, next(self._streams), format)
+                taken = max(fitting, key=lambda own: own.format.coded_size == format.coded_size)
+                del self._idle[taken]
+            else:
+                if self.size >= DECODERS:
+                    del self._idle[old := next(iter(self._idle))]
+                taken = Nvdec(self._device, next(self._streams), format)
+            self._busy.add(taken)
+        del old
+        return taken
 
-    def close(self, owner: int) -> None:
-        if os.getpid() == owner:
-            self._idle.clear()
+    def _can_serve(self, format: VideoFormat) -> bool:
+        """A clip rather waits for a busy decoder than replaces one that is still in demand. With a
+        mix of codecs, most of the time would else go into making decoders."""
+        if self.size < DECODERS or any(decoder.can_take(format) for decoder in self._idle):
+            return True
+        if not self._idle:
+            return False
+        is_stale = time.monotonic() - min(self._idle.values()) > _STALE_SECONDS
+        return is_stale or not any(decoder.can_take(format) for decoder in self._busy)
 
 
 @functools.cache
@@ -95,11 +114,7 @@ def pool_on(device: torch.device) -> NvdecPool | str:
     """The same for all loaders and epochs. Or why there is none."""
     if device.type != "cuda":
         return "the loader's device is the CPU"
-    if isinstance(nvc := library(), str):
-        return nvc
-    pool = NvdecPool(nvc, device)
-    atexit.register(pool.close, os.getpid())  # While CUDA is still there.
-    return pool
+    return why_no_driver() or NvdecPool(device)
 
 
 def _kind_of(excerpt: Excerpt) -> Hashable:
