@@ -1,5 +1,6 @@
 """Takes in arrays of other libraries."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,9 @@ import torch
 
 from torchdali._dali.data.batch import Batch
 from torchdali._dali.data.enums import to_dali_type
+
+# Finding a type's name takes longer than all else that a sample needs.
+_check_type = functools.lru_cache(64)(to_dali_type)
 
 
 def tensor_of(value: Any) -> torch.Tensor:
@@ -24,7 +28,7 @@ def tensor_of(value: Any) -> torch.Tensor:
         tensor = torch.utils.dlpack.from_dlpack(value)
     else:
         array = np.asarray(value)
-        to_dali_type(array.dtype)
+        _check_type(array.dtype)
         if (
             not array.dtype.isnative
             or min(array.strides, default=0) < 0
@@ -32,7 +36,7 @@ def tensor_of(value: Any) -> torch.Tensor:
         ):
             array = np.array(array, array.dtype.newbyteorder("="), order="C")
         tensor = torch.from_numpy(array)
-    to_dali_type(tensor.dtype)
+    _check_type(tensor.dtype)
     return tensor
 
 
