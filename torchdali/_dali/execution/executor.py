@@ -12,6 +12,7 @@ from torchdali._compat import torch_names
 from torchdali._dali.data.batch import Batch
 from torchdali._dali.execution.fitting import GraphFit
 from torchdali._dali.execution.fusing import Fuser, Turn
+from torchdali._dali.execution.launching import Launch, Launcher
 from torchdali._dali.execution.plan import Plan, Work
 from torchdali._dali.execution.report import PipelineReport
 from torchdali._dali.execution.workers import Workers
@@ -25,6 +26,8 @@ from torchdali._runtime.threads import Task, finished
 _MOST_AT_ONCE = 3
 # On a shared stream, more cost little memory, and they keep both Python and the readers busy.
 _MORE_ON_ONE_STREAM = 2
+
+_Queued = Task[list[Batch]] | Turn | Launch
 
 
 class Place(NamedTuple):
@@ -81,7 +84,8 @@ class Executor:
         self._workers = Workers(plan, workers, threads, gpu)
         self._fit = fit = GraphFit(plan)
         self._fuser = Fuser(plan, fit, self._workers, threads, gpu) if fit.report.fused else None
-        self._queue: deque[tuple[Task[list[Batch]] | Turn, Place]] = deque()
+        self._launcher = Launcher(plan, self._workers, threads, gpu)
+        self._queue: deque[tuple[_Queued, Place]] = deque()
         self._number = 0
         self._drawing_from: Place | None = None  # Stays set if Ctrl-C strikes meanwhile.
         self.has_ended = False
@@ -121,6 +125,8 @@ class Executor:
             self._number += 1
             self._queue.append((task, self._place()))
             self._drawing_from = None
+            if isinstance(task, Launch):  # Only now, so that Ctrl-C loses no batch.
+                self._launcher.launch(task)
 
     def take(self) -> list[Batch]:
         self._check_process()
@@ -202,16 +208,18 @@ class Executor:
             return self._depth
         return max(self._depth, self._fuser.depth)
 
-    def _outcome(self, queued: Task[list[Batch]] | Turn) -> Task[list[Batch]]:
+    def _outcome(self, queued: _Queued) -> Task[list[Batch]]:
         if isinstance(queued, Task):
             return queued
+        if isinstance(queued, Launch):
+            return self._launcher.finish(queued)
         assert self._fuser is not None
         return self._fuser.finish(queued)
 
     def _place(self) -> Place:
         return Place(self._number, [producer.state() for producer in self._producers.values()])
 
-    def _start(self, drawn: dict[Op, Drawn]) -> Task[list[Batch]] | Turn:
+    def _start(self, drawn: dict[Op, Drawn]) -> _Queued:
         counts = {item.samples for item in drawn.values()} or {self._batch_size}
         if len(counts) > 1:
             raise ValueError(
@@ -220,6 +228,8 @@ class Executor:
         work = Work(self._number, counts.pop(), drawn)
         if self._fuser is not None and self._fuser.report.fused:
             return self._fuser.start(work)
+        if self._launcher.takes(work):
+            return Launch(work)
         self._workers.videos.start_processes_if_needed()
         if not torch_names.is_profiling():
             return self._workers.start(work)

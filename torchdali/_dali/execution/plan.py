@@ -32,6 +32,10 @@ def operator_seed(op: Op, pipeline_seed: int, place: int) -> int:
     return int(np.random.SeedSequence((pipeline_seed, place)).generate_state(1, np.uint64)[0]) >> 1
 
 
+def _is_reader(op: Op) -> bool:
+    return op.declaration.is_producer and op.declaration.name != "external_source"
+
+
 def _read_twice(ops: Sequence[Op]) -> set[Op]:
     scopes: dict[Op, list[Scope | None]] = defaultdict(list)
     for op in ops:
@@ -61,8 +65,7 @@ class Plan:
         # Decoders and readers wait for their streams. All else only queues work, so iterations can
         # share a stream, and with it the memory that torch caches.
         self.shares_a_stream = self.uses_gpu and not any(
-            op.device == "mixed" or (op.device == "gpu" and op.declaration.is_producer)
-            for op in self.ops
+            op.device == "mixed" or (op.device == "gpu" and _is_reader(op)) for op in self.ops
         )
         random = [op for op in self.ops if op.declaration.random]
         self.seeds = {op: operator_seed(op, seed, place) for place, op in enumerate(random)}
@@ -83,14 +86,18 @@ class Plan:
 
     def run(self, context: OpContext, work: Work) -> list[Batch]:
         with use_context_and_stream(context):
-            # Statistics and profiles show every operator in every iteration.
-            known = {}
-            if self.statistics is None and not torch_names.is_profiling():
-                known = self._scalars.of(context, self.random_key, work.number, work.samples)
-            iteration = Iteration(context, work.samples, known)
-            for op in self._others if known else self.ops:
-                self.step(iteration, op, work, op in self.made)
-            return separate([iteration.fetch(node) for node in self.outputs])
+            return self.evaluate(context, work)
+
+    def evaluate(self, context: OpContext, work: Work) -> list[Batch]:
+        """The context must be in use. On a GPU, the outputs may still be in the making."""
+        # Statistics and profiles show every operator in every iteration.
+        known = {}
+        if self.statistics is None and not torch_names.is_profiling():
+            known = self._scalars.of(context, self.random_key, work.number, work.samples)
+        iteration = Iteration(context, work.samples, known)
+        for op in self._others if known else self.ops:
+            self.step(iteration, op, work, op in self.made)
+        return separate([iteration.fetch(node) for node in self.outputs])
 
     def check(self, context: OpContext, work: Work) -> None:
         """Raises what `run` would raise before it makes the outputs' pixels."""

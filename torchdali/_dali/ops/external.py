@@ -101,9 +101,9 @@ class External(Producer):
             self._last = given
         if len({len(output.batch) for output in given}) > 1:
             raise ValueError("the outputs of one call must have the same number of samples")
-        return Drawn(
-            len(given[0].batch), functools.partial(_load, given, self._options.repeat_last)
-        )
+        load = functools.partial(_load, given, self._options.repeat_last)
+        is_on_gpu = all(output.batch.device.type == "cuda" for output in given)
+        return Drawn(len(given[0].batch), load, is_on_gpu=is_on_gpu)
 
     def _split(self, result: Any) -> list[Given]:
         count, layouts = self._options.num_outputs, self._options.layout

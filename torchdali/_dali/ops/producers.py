@@ -24,6 +24,7 @@ class Drawn(NamedTuple):
     load: Callable[[], Any]  # Gives the outputs, on the iteration's thread.
     # The same in two calls, of which the first needs no context and hardly any Python.
     prepare: Callable[[], tuple[Callable[[], None], Callable[[], Any]]] | None = None
+    is_on_gpu: bool = False  # Its data is, so that `load` waits for nothing.
 
 
 class Producer:
