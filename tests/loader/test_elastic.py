@@ -15,7 +15,7 @@ from support.writers.records import write_tar
 from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler
 
 from torchdali import DataLoader
-from torchdali._loader.state import ranks, sharding
+from torchdali._loader.state.distributed import ranks, sharding
 from torchdali.datasets import ImageShards
 
 pytestmark = pytest.mark.filterwarnings("error:.*(order|new epoch)")

@@ -17,7 +17,7 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.utils.data import DistributedSampler
 
 from torchdali import DataLoader
-from torchdali._loader.state import groups, rank_check
+from torchdali._loader.state.distributed import groups, rank_check
 
 TRAINING = v1.Compose([v1.RandomResizedCrop(8), v1.RandomHorizontalFlip(), v1.ToTensor()])
 PLAIN = {"route": "stock", "device": "cpu"}

@@ -10,7 +10,7 @@ from support.oracles.loading import labels_of, numbered, output_of, torchrun
 from torch.utils.data import DistributedSampler, SubsetRandomSampler
 
 from torchdali import DataLoader
-from torchdali._loader.state import ranks, sharding
+from torchdali._loader.state.distributed import ranks, sharding
 
 SMALL = v1.Compose([v1.CenterCrop(8), v1.ToTensor()])
 
@@ -170,7 +170,7 @@ def test_an_endless_sampler_is_dealt_without_end(folder, monkeypatch):
 DISAGREEING = """
 import json, random, sys, torch, torch.distributed as dist, torchdali
 from torch.utils.data import DistributedSampler
-from torchdali._loader.state import rank_check
+from torchdali._loader.state.distributed import rank_check
 
 rank_check._SECONDS_BETWEEN_LOOKS = 0
 dist.init_process_group("gloo")

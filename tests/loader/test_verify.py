@@ -19,7 +19,7 @@ import torchdali
 from torchdali import DataLoader, verify
 from torchdali._loader.compile import arguments as transform_arguments
 from torchdali._loader.compile.datasets import CompiledDataset
-from torchdali._loader.state import ranks
+from torchdali._loader.state.distributed import ranks
 from torchdali._loader.verify.comparing import first_difference, take_apart
 from torchdali._program import operations as ops
 from torchdali._program.types import Filter

@@ -39,10 +39,10 @@ from torchdali._loader.routes.reporting import warn_of_scattered_reads, write_re
 from torchdali._loader.routes.stock import StockEpoch
 from torchdali._loader.routes.traced import TracedEpoch
 from torchdali._loader.state import storing
-from torchdali._loader.state.groups import ShardLike
+from torchdali._loader.state.distributed.groups import ShardLike
+from torchdali._loader.state.distributed.sharding import Shard, check_sharding, watch_set_epoch
 from torchdali._loader.state.samplers import Samplers
 from torchdali._loader.state.sampling import Sampling
-from torchdali._loader.state.sharding import Shard, check_sharding, watch_set_epoch
 from torchdali._loader.warning import warn
 
 _Sample = TypeVar("_Sample", covariant=True)

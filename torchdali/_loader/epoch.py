@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from torchdali._compat import lightning
 from torchdali._loader.errors.bad_samples import BadSample
 from torchdali._loader.errors.losses import Losses
-from torchdali._loader.state import sharding
+from torchdali._loader.state.distributed import sharding
 from torchdali._loader.state.samplers import Samplers, length_of
 from torchdali._loader.state.sampling import Order
 

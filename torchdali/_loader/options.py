@@ -13,7 +13,7 @@ from torchdali._engine.devices import DeviceLike, parse_device
 from torchdali._loader.errors.bad_samples import OnError
 from torchdali._loader.routes.caching import CacheFolder, CacheMode, check_caching
 from torchdali._loader.routes.formats import ImageFormat
-from torchdali._loader.state.groups import Sharding, ShardLike
+from torchdali._loader.state.distributed.groups import Sharding, ShardLike
 from torchdali._loader.subclasses import codes_of, users_classes
 
 RouteName = Literal["auto", "compiled", "traced", "stock"]

@@ -20,7 +20,7 @@ from torchdali._loader.run.host_errors import NOTE, FailureWatch
 from torchdali._loader.run.report_file import add_to_report
 from torchdali._loader.run.settings import RunSettings
 from torchdali._loader.run.summary import Outcome, summary
-from torchdali._loader.state import ranks
+from torchdali._loader.state.distributed import ranks
 
 _LIGHT = (type(None), int, float, str, frozenset, Choice, Options)
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from torchdali._loader.state import randomness, ranks, sampler_state
-from torchdali._loader.state.dealing import Stretch
+from torchdali._loader.state import randomness, sampler_state
+from torchdali._loader.state.distributed import ranks
+from torchdali._loader.state.distributed.dealing import Stretch
 from torchdali._loader.state.draw_watch import DrawWatch
 from torchdali._loader.state.plain_data import NotPlain, to_plain
 from torchdali._loader.state.randomness import States

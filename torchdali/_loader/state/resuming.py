@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import dataclass, field
 
 from torchdali._loader.state import randomness, sampler_state
-from torchdali._loader.state.dealing import Share, batches_in
+from torchdali._loader.state.distributed.dealing import Share, batches_in
 from torchdali._loader.state.progress import Progress, checksum_of, copy_of
 from torchdali._loader.state.samplers import Samplers
 

@@ -9,13 +9,14 @@ import torch
 from torch.utils.data import DataLoader, IterableDataset
 
 from torchdali._compat.streaming import shuffle_buffer_size
-from torchdali._loader.state import dealing, randomness, sampler_state, sharding
-from torchdali._loader.state.groups import Sharding
+from torchdali._loader.state import randomness, sampler_state
+from torchdali._loader.state.distributed import dealing, sharding
+from torchdali._loader.state.distributed.groups import Sharding
+from torchdali._loader.state.distributed.rank_check import RankCheck
+from torchdali._loader.state.distributed.sharding import Shard
 from torchdali._loader.state.progress import NotedSampler, Progress, noting_changes
-from torchdali._loader.state.rank_check import RankCheck
 from torchdali._loader.state.resuming import replay
 from torchdali._loader.state.samplers import Samplers, length_of
-from torchdali._loader.state.sharding import Shard
 from torchdali._loader.state.streams import Streams
 from torchdali._loader.state.undo import Undo
 from torchdali._loader.warning import warn

@@ -16,9 +16,10 @@ import torch
 from torch.utils.data import DataLoader, IterableDataset
 
 from torchdali._compat.lightning import TrainerPlace
-from torchdali._loader.state import dealing, randomness, ranks, resizing, sampler_state, sharding
-from torchdali._loader.state.dealing import Stretch
-from torchdali._loader.state.groups import Sharding
+from torchdali._loader.state import randomness, sampler_state
+from torchdali._loader.state.distributed import dealing, ranks, resizing, sharding
+from torchdali._loader.state.distributed.dealing import Stretch
+from torchdali._loader.state.distributed.groups import Sharding
 from torchdali._loader.state.plain_data import from_plain, to_plain
 from torchdali._loader.state.progress import Progress
 from torchdali._loader.state.samplers import Samplers

@@ -21,8 +21,8 @@ from torchdali._engine.engine import without_frames
 from torchdali._loader.compile.compiling import compile_loader
 from torchdali._loader.compile.refusal import class_name
 from torchdali._loader.dataloader import DataLoader
+from torchdali._loader.state.distributed.sharding import Shard
 from torchdali._loader.state.samplers import samplers_of
-from torchdali._loader.state.sharding import Shard
 from torchdali._loader.verify.blur import WorkerWithoutBlur, narrowed_blurs, without_blur
 from torchdali._loader.verify.comparing import Difference, Part, first_difference, take_apart
 from torchdali._loader.verify.replaying import Positioned, Replay, Replayed

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import torch.distributed as dist
 
 from torchdali._compat import torch_names
-from torchdali._loader.state import ranks
+from torchdali._loader.state.distributed import ranks
 
 _WAIT_SECONDS = 3.0  # A rank that comes later is compared during the epoch.
 _POLL_SECONDS = 0.002

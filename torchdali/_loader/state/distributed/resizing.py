@@ -6,9 +6,10 @@ from typing import Any
 
 from torch.utils.data import DataLoader, DistributedSampler
 
-from torchdali._loader.state import dealing, sampler_state
-from torchdali._loader.state.dealing import Batching, SelfDealing, Stretch
-from torchdali._loader.state.groups import Sharding
+from torchdali._loader.state import sampler_state
+from torchdali._loader.state.distributed import dealing
+from torchdali._loader.state.distributed.dealing import Batching, SelfDealing, Stretch
+from torchdali._loader.state.distributed.groups import Sharding
 from torchdali._loader.state.progress import MOST_NOTED_DRAWS, Progress, checksum_of
 from torchdali._loader.state.samplers import Samplers, length_of
 from torchdali._loader.state.stored import StoredState

@@ -13,9 +13,16 @@ from torch.utils.data import (
     SequentialSampler,
 )
 
-from torchdali._loader.state import dealing, randomness, sampler_state
-from torchdali._loader.state.dealing import Batching, Dealer, SelfDealing, Share, Stretch
-from torchdali._loader.state.groups import Sharding
+from torchdali._loader.state import randomness, sampler_state
+from torchdali._loader.state.distributed import dealing
+from torchdali._loader.state.distributed.dealing import (
+    Batching,
+    Dealer,
+    SelfDealing,
+    Share,
+    Stretch,
+)
+from torchdali._loader.state.distributed.groups import Sharding
 from torchdali._loader.state.progress import checksum_of, copy_of
 from torchdali._loader.state.samplers import Samplers, length_of, samplers_of
 

@@ -9,7 +9,7 @@ import torch.distributed as dist
 from torch.distributed.device_mesh import DeviceMesh
 
 from torchdali._compat import torch_names
-from torchdali._loader.state import ranks
+from torchdali._loader.state.distributed import ranks
 from torchdali._loader.warning import warn
 
 ShardMode = Literal["equal", "exact"]

@@ -1,0 +1,1 @@
+"""How an epoch is split between ranks, also when their number changes within it."""
