@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 import torch
 import torch.utils.data
 
-from torchdali._compat import lightning
+from torchdali._compat.frameworks import lightning
 from torchdali._datasets.sampler import block_sampler_for
 from torchdali._engine.devices import DeviceLike, choose_device
 from torchdali._io.caching import FileCache

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from torchdali._compat import lightning
+from torchdali._compat.frameworks import lightning
 from torchdali._loader.errors.bad_samples import BadSample
 from torchdali._loader.errors.losses import Losses
 from torchdali._loader.state.distributed import sharding

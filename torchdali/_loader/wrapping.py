@@ -8,7 +8,8 @@ from typing import Any
 from torch.utils.data import BatchSampler, IterableDataset, SequentialSampler
 from torch.utils.data import DataLoader as StockDataLoader
 
-from torchdali._compat import rebuilders, torch_names
+from torchdali._compat import torch_names
+from torchdali._compat.frameworks import rebuilders
 from torchdali._loader import subclasses
 from torchdali._loader.compile.refusal import class_name
 from torchdali._loader.dataloader import DataLoader

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from torchdali._compat.lightning import asks_for_length
+from torchdali._compat.frameworks.lightning import asks_for_length
 from torchdali._dali.execution.pipeline import Pipeline
 
 _STATE = ("_counter", "_size", "_shards_id", "_counter_per_gpu", "_shard_sizes_per_gpu")

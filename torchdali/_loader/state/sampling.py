@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import torch
 from torch.utils.data import DataLoader, IterableDataset
 
-from torchdali._compat.streaming import shuffle_buffer_size
+from torchdali._compat.frameworks.hugging_face_streams import shuffle_buffer_size
 from torchdali._loader.state import randomness, sampler_state
 from torchdali._loader.state.distributed import dealing, sharding
 from torchdali._loader.state.distributed.groups import Sharding

@@ -15,7 +15,7 @@ from typing import Any, cast
 import torch
 from torch.utils.data import DataLoader, IterableDataset
 
-from torchdali._compat.lightning import TrainerPlace
+from torchdali._compat.frameworks.lightning import TrainerPlace
 from torchdali._loader.state import randomness, sampler_state
 from torchdali._loader.state.distributed import dealing, ranks, resizing, sharding
 from torchdali._loader.state.distributed.dealing import Stretch

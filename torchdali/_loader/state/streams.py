@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Protocol, TypeGuard
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from torchdali._compat.streaming import using_loaded_state
+from torchdali._compat.frameworks.hugging_face_streams import using_loaded_state
 from torchdali._loader.state.plain_data import NotPlain, from_plain, to_plain
 
 # A larger state is taken less often, and a resume reads the samples since then again.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from torchdali._compat import hugging_face
+from torchdali._compat.frameworks import hugging_face
 from torchdali._tracing.arrays.scopes import array_scope, confine
 from torchdali._tracing.hooks.patching import Purpose, intercepts
 from torchdali._tracing.proxies.images import DeferredImage

@@ -10,7 +10,7 @@ from typing import Protocol
 
 import torch
 
-from torchdali._compat.hugging_face import ALL_STEPS
+from torchdali._compat.frameworks.hugging_face import ALL_STEPS
 from torchdali._compat.modes import default_device
 from torchdali._tracing.arrays.computing.pointwise import pointwise as on_array
 from torchdali._tracing.arrays.images import array_of_picture, images_of

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from torchdali._compat.hugging_face import IN_TORCHVISION, IN_TRANSFORMERS, replaced_in
+from torchdali._compat.frameworks.hugging_face import IN_TORCHVISION, IN_TRANSFORMERS, replaced_in
 from torchdali._compat.modes import default_device, has_custom_modes
 from torchdali._tracing.arrays.images import array_of_picture
 from torchdali._tracing.arrays.scopes import array_scope, confine, may_make_arrays

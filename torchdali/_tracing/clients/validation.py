@@ -6,7 +6,7 @@ A processor checks each of its options at every call, which costs more than defe
 import enum
 from collections.abc import Callable, Hashable
 
-from torchdali._compat.hugging_face import is_hugging_face
+from torchdali._compat.frameworks.hugging_face import is_hugging_face
 from torchdali._tracing.hooks.patching import intercepts
 
 _PLAIN = frozenset([str, int, bool, type(None)])
