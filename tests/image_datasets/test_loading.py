@@ -22,7 +22,7 @@ from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
 import torchdali
-from torchdali._datasets.selection import Selection
+from torchdali._datasets.reading.selection import Selection
 from torchdali._loader.routes import caching
 from torchdali.datasets import BlockSampler, ImageFiles, ImageShards
 

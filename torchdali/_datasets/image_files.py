@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from torchdali._datasets.base import ImageDataset, Transform
-from torchdali._datasets.file_reader import fetch_files
+from torchdali._datasets.reading.file_reader import fetch_files
 from torchdali._datasets.samples import Field, Samples
 from torchdali._io.stores.urls import is_url, redact
 

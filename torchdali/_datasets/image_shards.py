@@ -5,11 +5,11 @@ import warnings
 from collections.abc import Iterable, Sequence
 
 from torchdali._datasets.base import ImageDataset, Transform
-from torchdali._datasets.handover import handover_for
 from torchdali._datasets.index import Index
+from torchdali._datasets.reading.handover import handover_for
+from torchdali._datasets.reading.selection import Selection
 from torchdali._datasets.samples import Samples
 from torchdali._datasets.scanning.scan import DEFAULT_IMAGE, Columns
-from torchdali._datasets.selection import Selection
 from torchdali._io.patterns import find_files
 from torchdali._io.stores.read_ahead import MEMORY_BUDGET
 from torchdali._io.stores.reading import current_cache

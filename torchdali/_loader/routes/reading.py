@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from torchdali._datasets.file_reader import FileReader
 from torchdali._datasets.image_files import ImageFiles
 from torchdali._datasets.image_shards import ImageShards
+from torchdali._datasets.reading.file_reader import FileReader
+from torchdali._datasets.reading.shard_reader import ShardReader
 from torchdali._datasets.samples import PendingSamples, Samples, at_hand, rearranged
-from torchdali._datasets.shard_reader import ShardReader
 from torchdali._datasets.video_clips import VideoClips
 from torchdali._io.caching import FileCache
 from torchdali._io.stores.messages import DiskCache

@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from torchdali._compat import torch_names
 from torchdali._compat.torch_workers import start_iterator
-from torchdali._datasets.handover import receiving
+from torchdali._datasets.reading.handover import receiving
 from torchdali._io.stores.messages import DiskCache
 from torchdali._io.stores.reading import current_cache, using_cache
 from torchdali._loader.errors import bad_samples

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from torch.utils.data import DataLoader
 
-from torchdali._datasets.handover import ForWorker, Handover, receive
 from torchdali._datasets.image_shards import ImageShards
 from torchdali._datasets.nesting import is_read_in_blocks, samples_of_shards
-from torchdali._datasets.selection import Selection
+from torchdali._datasets.reading.handover import ForWorker, Handover, receive
+from torchdali._datasets.reading.selection import Selection
 from torchdali._io.stores.messages import DiskCache
 from torchdali._io.stores.read_ahead import ReadAhead, Ticket
 from torchdali._io.stores.reading import Fetched

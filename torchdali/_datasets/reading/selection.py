@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from torchdali._datasets import cells
 from torchdali._datasets.fields import DECODERS, Kind
-from torchdali._datasets.handover import Handover
 from torchdali._datasets.index import Index
+from torchdali._datasets.reading.handover import Handover
 from torchdali._datasets.samples import Field, Samples
 from torchdali._io import pieces
 from torchdali._io.sources import Names, Pieces

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from torchdali._datasets.image_shards import ImageShards
+from torchdali._datasets.reading.selection import Selection
 from torchdali._datasets.samples import PendingSamples, Samples, at_hand
-from torchdali._datasets.selection import Selection
 from torchdali._io.caching import FileCache
 from torchdali._io.stores.messages import DiskCache
 from torchdali._io.stores.read_ahead import MEMORY_BUDGET, ReadAhead
