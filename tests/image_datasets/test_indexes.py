@@ -12,7 +12,7 @@ import pytest
 from support.writers.shards import image_file, write_shard, write_shards
 
 from torchdali._datasets import indexing
-from torchdali._datasets.table import Table, bounds_of, write_table
+from torchdali._datasets.index_file import IndexFile, bounds_of, write_index_file
 from torchdali.datasets import ImageShards
 
 
@@ -126,7 +126,7 @@ def test_columns_take_the_bytes_that_their_ranges_need(tmp_path):
     rows = np.array([[5, 2**40, -(2**63), -1, 0], [5, 2**40 + 255, 2**63 - 1, 255, 2**32 - 1]] * 2)
     sizes = []
     for count in 3, 4:
-        write_table(tmp_path / "t", {}, count, bounds_of(rows), [rows[:count]])
+        write_index_file(tmp_path / "t", {}, count, bounds_of(rows), [rows[:count]])
         sizes.append((tmp_path / "t").stat().st_size)
-    assert np.array_equal(Table(tmp_path / "t").take(np.arange(4)[::-1]), rows[::-1])
+    assert np.array_equal(IndexFile(tmp_path / "t").take(np.arange(4)[::-1]), rows[::-1])
     assert sizes[1] - sizes[0] == 0 + 1 + 8 + 2 + 4

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from torchdali._datasets.fields import Kind
+from torchdali._datasets.fields import FieldKind
 
 # The numbers of a cell. A record's size is kept as its excess over the length, which seldom varies.
 KIND, IS_COPY, FRAMING, VALUE, EXCESS, START, LENGTH = range(WIDTH := 7)
@@ -25,8 +25,8 @@ def located(
     return np.stack(np.broadcast_arrays(*columns), -1).astype(np.int64)
 
 
-def numbers(kind: Kind, values: ArrayLike) -> Cells:
-    given = np.asarray(values, np.float64 if kind == Kind.FLOAT else np.int64)
+def numbers(kind: FieldKind, values: ArrayLike) -> Cells:
+    given = np.asarray(values, np.float64 if kind == FieldKind.FLOAT else np.int64)
     cells = np.zeros((*given.shape, WIDTH), np.int64)
     cells[..., KIND], cells[..., VALUE] = kind, given.view(np.int64)
     return cells

@@ -9,7 +9,7 @@ from enum import IntEnum
 import numpy as np
 
 
-class Kind(IntEnum):
+class FieldKind(IntEnum):
     """Indexes store these numbers."""
 
     # The index holds the value itself.
@@ -26,22 +26,22 @@ class Kind(IntEnum):
 
 # WebDataset's conventions. Its pickles stay bytes, since loading one runs its code.
 _KINDS = {
-    **dict.fromkeys(["cls", "cls2", "class", "count", "index", "inx", "id"], Kind.INT),
-    **dict.fromkeys(["txt", "text", "transcript"], Kind.TEXT),
-    **dict.fromkeys(["json", "jsn"], Kind.JSON),
-    "npy": Kind.NPY,
+    **dict.fromkeys(["cls", "cls2", "class", "count", "index", "inx", "id"], FieldKind.INT),
+    **dict.fromkeys(["txt", "text", "transcript"], FieldKind.TEXT),
+    **dict.fromkeys(["json", "jsn"], FieldKind.JSON),
+    "npy": FieldKind.NPY,
 }
 DECODERS: dict[int, Callable[[bytes], object]] = {
-    Kind.BYTES: bytes,
-    Kind.TEXT: lambda data: data.decode("utf-8-sig"),
-    Kind.JSON: json.loads,
-    Kind.NPY: lambda data: np.lib.format.read_array(io.BytesIO(data), allow_pickle=False),
+    FieldKind.BYTES: bytes,
+    FieldKind.TEXT: lambda data: data.decode("utf-8-sig"),
+    FieldKind.JSON: json.loads,
+    FieldKind.NPY: lambda data: np.lib.format.read_array(io.BytesIO(data), allow_pickle=False),
 }
 
 
-def kind_of_bytes(name: str) -> Kind:
+def kind_of_bytes(name: str) -> FieldKind:
     """By the last part of an extension, or of a feature's name."""
-    return _KINDS.get(re.split(r"[./]", name.lower())[-1], Kind.BYTES)
+    return _KINDS.get(re.split(r"[./]", name.lower())[-1], FieldKind.BYTES)
 
 
 def parse_int(data: bytes) -> int | None:

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from torchdali._datasets import cells
 from torchdali._datasets.cells import Cells
-from torchdali._datasets.fields import Kind
-from torchdali._datasets.indexing import table_of
+from torchdali._datasets.fields import FieldKind
+from torchdali._datasets.indexing import index_file_of
 from torchdali._datasets.scanning.scan import Columns
 from torchdali._io.cache_folder import cache_folder
 from torchdali._io.stores.objects import Object, stat
@@ -21,9 +21,9 @@ class Index:
 
     def __init__(self, shards: Sequence[Object], columns: Columns) -> None:
         self.shards, self.columns = shards, columns
-        self._table = table_of(shards, columns)
-        self.key: str = self._table.header["version"]  # The same in every process.
-        self._notes = notes = self._table.header["shards"]
+        self._file = index_file_of(shards, columns)
+        self.key: str = self._file.header["version"]  # The same in every process.
+        self._notes = notes = self._file.header["shards"]
         self._starts = np.cumsum([0, *(shard["count"] for shard in notes)])
         # All that samples are read from. A shard's copies of fields follow it.
         self.files: list[Object] = [
@@ -36,12 +36,12 @@ class Index:
         self.paths = [identity(file.url) for file in self.files]  # For the native library.
         self.is_remote: NDArray[np.bool_] = np.array([is_url(file.url) for file in self.files])
         self.has_remote_files = bool(self.is_remote.any())
-        kinds = self._table.high.reshape(-1, cells.WIDTH)[1:, cells.KIND]
-        self.has_bytes_in_fields = bool((kinds >= Kind.BYTES).any())
+        kinds = self._file.high.reshape(-1, cells.WIDTH)[1:, cells.KIND]
+        self.has_bytes_in_fields = bool((kinds >= FieldKind.BYTES).any())
         self.sample_bytes: int = sum(shard["bytes"] for shard in notes) // max(len(self), 1) + 1
 
     def __len__(self) -> int:
-        return self._table.count
+        return self._file.count
 
     def __reduce__(self) -> tuple[object, ...]:
         """Another process maps the same file. Another machine builds its own."""
@@ -67,7 +67,7 @@ class Index:
         return self._starts.searchsorted(indices, "right") - 1
 
     def cells_of(self, indices: NDArray[np.int64]) -> Cells:
-        return self._table.take(indices).reshape(len(indices), -1, cells.WIDTH)
+        return self._file.take(indices).reshape(len(indices), -1, cells.WIDTH)
 
     def name_of(self, index: int) -> str:
         (shard,) = self.shards_of(np.array([index]))

@@ -19,10 +19,10 @@ from tqdm import tqdm
 
 from torchdali._datasets import cells
 from torchdali._datasets.cells import Cells
+from torchdali._datasets.index_file import MAGIC, IndexFile, bounds_of, write_index_file
 from torchdali._datasets.scanning.records import scan_recordio, scan_tfrecord
 from torchdali._datasets.scanning.scan import Columns, Scan
 from torchdali._datasets.scanning.tar import scan_tar
-from torchdali._datasets.table import MAGIC, Table, bounds_of, write_table
 from torchdali._io.cache_folder import subfolder
 from torchdali._io.formats import parquet
 from torchdali._io.formats.walking import RecordFile, UnknownFormat, head_of
@@ -42,17 +42,17 @@ _SCANNERS = {
 }
 
 
-def table_of(shards: Sequence[Object], columns: Columns) -> Table:
+def index_file_of(shards: Sequence[Object], columns: Columns) -> IndexFile:
     """Its header has "shards", with what `_index_shard` notes of each."""
     path = path_of(shards, columns, "index")
     version = f"{path.stem}-{_version_of(shards)}"
-    if table := _current(path, version):
-        return table
+    if index_file := _current(path, version):
+        return index_file
     _index_all(list(dict.fromkeys(shards)), columns)
     with FileLock(path.with_suffix(".lock")):
         if not _current(path, version):
             _join([path_of([shard], columns, "part") for shard in shards], path, version)
-        return Table(path)
+        return IndexFile(path)
 
 
 def _digest(items: Iterable[object]) -> str:
@@ -69,15 +69,17 @@ def _version_of(shards: Sequence[Object]) -> str:
     return _digest((shard.size, shard.version) for shard in shards)
 
 
-def _current(path: Path, version: str) -> Table | None:
+def _current(path: Path, version: str) -> IndexFile | None:
     """None if it is missing, damaged or stale, or if a copy that it points to is."""
     with contextlib.suppress(OSError, ValueError, KeyError):
-        table = Table(path)
-        copies = (file for shard in table.header["shards"] for file in shard["files"] if file[0])
-        if table.header["version"] == version and all(
+        index_file = IndexFile(path)
+        copies = (
+            file for shard in index_file.header["shards"] for file in shard["files"] if file[0]
+        )
+        if index_file.header["version"] == version and all(
             _stamp(path.parents[1] / name) == stamp for name, *stamp in copies
         ):
-            return table
+            return index_file
     return None
 
 
@@ -150,7 +152,7 @@ def _index_shard(
     }
     flat = rows.reshape(len(rows), rows.shape[1] * cells.WIDTH)
     header = {"version": _version_of([shard]), "shards": [notes]}
-    write_table(path, header, len(flat), bounds_of(flat), [flat])
+    write_index_file(path, header, len(flat), bounds_of(flat), [flat])
 
 
 def _scan(shard: Object, scan: Scan) -> tuple[Cells, Object]:
@@ -176,16 +178,16 @@ def _scan(shard: Object, scan: Scan) -> tuple[Cells, Object]:
 def _join(parts: Sequence[Path], path: Path, version: str) -> None:
     """It opens each part twice, since a process may map only so many files."""
     notes, bounds = [], []
-    for table in map(Table, parts):
-        notes += table.header["shards"]
-        bounds += [table.low, table.high] if table.count else []
+    for index_file in map(IndexFile, parts):
+        notes += index_file.header["shards"]
+        bounds += [index_file.low, index_file.high] if index_file.count else []
 
     def rows() -> Iterator[Cells]:
-        for table, noted in zip(map(Table, parts), notes, strict=True):
-            if table.header["shards"] != [noted]:
+        for index_file, noted in zip(map(IndexFile, parts), notes, strict=True):
+            if index_file.header["shards"] != [noted]:
                 raise OSError("a shard has changed while it was being indexed")
-            for start in range(0, table.count, _ROWS_AT_ONCE):
-                yield table.take(slice(start, start + _ROWS_AT_ONCE))
+            for start in range(0, index_file.count, _ROWS_AT_ONCE):
+                yield index_file.take(slice(start, start + _ROWS_AT_ONCE))
 
     count, header = sum(shard["count"] for shard in notes), {"version": version, "shards": notes}
-    write_table(path, header, count, bounds_of(np.array(bounds or [table.low])), rows())
+    write_index_file(path, header, count, bounds_of(np.array(bounds or [index_file.low])), rows())

@@ -85,5 +85,5 @@ class PendingSamples(NamedTuple):
     result: Callable[[], Samples]  # To be called once.
 
 
-def at_hand(make: Callable[[], Samples]) -> PendingSamples:
+def without_waiting(make: Callable[[], Samples]) -> PendingSamples:
     return PendingSamples(lambda: True, make)

@@ -39,7 +39,7 @@ def wrap(loader: Any, **options: Any) -> Any:
     """
     if unknown := options.keys() - set(NAMES):
         raise TypeError(f"wrap() got an unexpected keyword argument {min(unknown)!r}")
-    if (inside := rebuilders.inside_rays(loader)) is not None:
+    if (inside := rebuilders.unwrap_ray_loader(loader)) is not None:
         return wrap(inside[0], **{"device": inside[1], **options})
     attributes = getattr(loader, "__dict__", {})
     for name in _INNER_LOADER:
@@ -202,9 +202,9 @@ def _prepare_for_ray(
 
 
 def _hook_rebuilders() -> None:
-    rebuilders.after_accelerate("skip_first_batches", _keep_ours)
-    rebuilders.after_accelerate("prepare_data_loader", _warn_of_lost_options)
-    rebuilders.around_ray(_prepare_for_ray)
+    rebuilders.hook_accelerate("skip_first_batches", _keep_ours)
+    rebuilders.hook_accelerate("prepare_data_loader", _warn_of_lost_options)
+    rebuilders.hook_ray(_prepare_for_ray)
 
 
 DataLoader._on_use.append(_hook_rebuilders)

@@ -16,7 +16,7 @@ _Finish = Callable[[object, object], object]  # From the old loader and the new,
 _RAY_MODULES = ("ray.train.torch.train_loop_utils", "ray.train.v2.torch.train_loop_utils")
 
 
-def after_accelerate(function_name: str, finish: _Finish) -> None:
+def hook_accelerate(function_name: str, finish: _Finish) -> None:
     def call(
         original: Callable[..., object], dataloader: object, *args: object, **kwargs: object
     ) -> object:
@@ -25,7 +25,7 @@ def after_accelerate(function_name: str, finish: _Finish) -> None:
     _around("accelerate.data_loader", function_name, call)
 
 
-def around_ray(call: Callable[..., object]) -> None:
+def hook_ray(call: Callable[..., object]) -> None:
     """`call` gets the original `prepare_data_loader`, and then its arguments."""
     for module in _RAY_MODULES:
         _around(module, "prepare_data_loader", call)
@@ -35,7 +35,7 @@ def ray_device() -> torch.device:
     return sys.modules["ray.train.torch"].get_device()  # type: ignore[no-any-return]
 
 
-def inside_rays(loader: object) -> tuple[object, torch.device] | None:
+def unwrap_ray_loader(loader: object) -> tuple[object, torch.device] | None:
     """The loader and the device, if it is Ray's wrapper that moves batches."""
     kind = type(loader)
     if kind.__name__ != "_WrappedDataLoader" or not kind.__module__.startswith("ray."):

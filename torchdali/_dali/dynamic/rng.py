@@ -81,14 +81,14 @@ class _Default(threading.local):
         self.rng = RNG()
         self.random_seed = self.rng.seed
 
-    def part_from_parent(self) -> None:
+    def reseed_after_fork(self) -> None:
         """Without a seed of the user's, a loader's workers must not all draw the same."""
         if self.rng.seed == self.random_seed:
             self.rng.seed = self.random_seed = RNG().seed
 
 
 _default = _Default()
-os.register_at_fork(after_in_child=_default.part_from_parent)
+os.register_at_fork(after_in_child=_default.reseed_after_fork)
 
 
 def get_default_rng() -> RNG:

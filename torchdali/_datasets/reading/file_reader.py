@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from torchdali._datasets.samples import PendingSamples, Samples, at_hand
+from torchdali._datasets.samples import PendingSamples, Samples, without_waiting
 from torchdali._io import pieces
 from torchdali._io.caching import FileCache
 from torchdali._io.sources import Names, Pieces
@@ -41,11 +41,11 @@ class FileReader(Generic[_Key]):
     def request(self, keys: Sequence[_Key]) -> PendingSamples:
         samples = self._listed(keys)
         if self._ahead is None:
-            return at_hand(lambda: samples)
+            return without_waiting(lambda: samples)
         files = _Files(samples, self._cache)
         self._is_reading = bool(files.wanted)
         if not files.wanted:
-            return at_hand(files.samples)
+            return without_waiting(files.samples)
         ticket = self._ahead.add(files.wanted)
         return PendingSamples(ticket.done, lambda: files.samples(ticket.result()))
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from torchdali._datasets import cells
-from torchdali._datasets.fields import DECODERS, Kind
+from torchdali._datasets.fields import DECODERS, FieldKind
 from torchdali._datasets.index import Index
 from torchdali._datasets.reading.handover import Handover
 from torchdali._datasets.samples import Field, Samples
@@ -29,7 +29,7 @@ class Selection:
         self._names = Names(index.name_of, wanted)
         found = index.cells_of(wanted)
         self._kinds, self._values = found[..., cells.KIND], found[..., cells.VALUE]
-        self.has_bytes: Mask = self._kinds >= Kind.BYTES
+        self.has_bytes: Mask = self._kinds >= FieldKind.BYTES
         self.is_copy: Mask = found[..., cells.IS_COPY] != 0
         self.files = index.first_files[self._shards, None] + self.is_copy
         self.pieces = np.zeros((*self.files.shape, len(Piece._fields)), np.int64)
@@ -104,14 +104,14 @@ class Selection:
     def samples(self, read: _Read | None = None) -> Samples:
         """`read` is the result of `read_fields`, if another thread has called that."""
         sources = Pieces(self.image_paths, self.images, self._names, self.read_image)
-        if self.has_bytes[:, 0].all() and not self._kinds[:, 1:].any():  # Kind.INT is zero.
+        if self.has_bytes[:, 0].all() and not self._kinds[:, 1:].any():  # FieldKind.INT is zero.
             return Samples(sources, list(self._values[:, 1:].T.copy()), {})
         return Samples(sources, *self._decode(*(read or self.read_fields())))
 
     def _decode(
         self, joined: NDArray[np.uint8], errors: dict[int, Exception]
     ) -> tuple[list[Field], dict[int, Exception]]:
-        for row, column in np.argwhere(self._kinds == Kind.FLAWED)[::-1].tolist():
+        for row, column in np.argwhere(self._kinds == FieldKind.FLAWED)[::-1].tolist():
             flaw = self._index.flaw(self._shards[row], self._values[row, column])
             errors[row] = pieces.damaged(self._names[row], flaw)
         lengths = self.pieces[:, 1:, pieces.LENGTH]
@@ -119,7 +119,7 @@ class Selection:
         fields: list[Field] = []
         for column, name in enumerate(self._index.columns.fields):
             kinds, numbers = self._kinds[:, column + 1], self._values[:, column + 1].copy()
-            if np.isin(kinds, (Kind.INT, Kind.FLAWED)).all():
+            if np.isin(kinds, (FieldKind.INT, FieldKind.FLAWED)).all():
                 fields.append(numbers)
                 continue
             values: list[object] = numbers.view(np.float64).tolist()
@@ -131,7 +131,7 @@ class Selection:
                     except Exception as error:  # numpy's parser lets several kinds through.
                         problem = f"the sample's {name!r} cannot be decoded: {error}"
                         errors[row] = pieces.damaged(self._names[row], problem)
-                elif kind != Kind.FLOAT:
-                    values[row] = bool(number) if kind == Kind.BOOL else number
+                elif kind != FieldKind.FLOAT:
+                    values[row] = bool(number) if kind == FieldKind.BOOL else number
             fields.append(values)
         return fields, errors

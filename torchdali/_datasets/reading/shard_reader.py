@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torchdali._datasets.image_shards import ImageShards
 from torchdali._datasets.reading.selection import Selection
-from torchdali._datasets.samples import PendingSamples, Samples, at_hand
+from torchdali._datasets.samples import PendingSamples, Samples, without_waiting
 from torchdali._io.caching import FileCache
 from torchdali._io.stores.messages import DiskCache
 from torchdali._io.stores.read_ahead import MEMORY_BUDGET, ReadAhead
@@ -39,7 +39,7 @@ class ShardReader:
         if self._ahead is not None:
             return self._through_blocks(selection, self._ahead)
         if not self._index.has_bytes_in_fields:
-            return at_hand(selection.samples)
+            return without_waiting(selection.samples)
         task = self._threads.submit(selection.read_fields)
         return PendingSamples(task.done, lambda: selection.samples(task.result()))
 
@@ -51,7 +51,7 @@ class ShardReader:
             wanted[:, 0] &= has_fields | ~self._cache.has(selection.image_paths, selection.images)
         self._is_reading = bool(wanted[:, 0].any())
         if not wanted.any():
-            return at_hand(selection.samples)
+            return without_waiting(selection.samples)
         ticket = ahead.add(*selection.ranges(wanted))
 
         def result() -> Samples:

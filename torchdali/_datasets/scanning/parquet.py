@@ -7,7 +7,7 @@ import numpy as np
 
 from torchdali._datasets import cells
 from torchdali._datasets.cells import Cells
-from torchdali._datasets.fields import Kind, as_npy, kind_of_bytes
+from torchdali._datasets.fields import FieldKind, as_npy, kind_of_bytes
 from torchdali._datasets.scanning.scan import DEFAULT_IMAGE, Scan
 from torchdali._io.formats.parquet import Chunk, Damaged, NotInPlace, locate_values
 from torchdali._io.stores.objects import Object
@@ -50,7 +50,7 @@ class _Shard:
             columns = [images, *(self._field(group, name) for name in fields)]
             if len(set(map(len, columns))) > 1:
                 raise Damaged(f"the columns of row group {group} differ in length")
-            is_null = images[:, cells.KIND] == Kind.FLAWED
+            is_null = images[:, cells.KIND] == FieldKind.FLAWED
             scan.add([column[~is_null] for column in columns])
             left_out += (first_row + np.flatnonzero(is_null)).tolist()
             first_row += len(images)
@@ -98,12 +98,12 @@ class _Shard:
         leaf = self._leaves[f"{name}.bytes" if is_media else name]
         try:
             pieces = locate_values(self._stream, self._chunk(group, leaf))
-            found, is_null = cells.located(Kind.BYTES, *pieces.T), pieces[:, 0] == 0
+            found, is_null = cells.located(FieldKind.BYTES, *pieces.T), pieces[:, 0] == 0
         except NotInPlace as reason:
             self._why_copied = str(reason)
             values = self._read(group, name).to_pylist()
             values = [value and value["bytes"] for value in values] if is_media else values
-            found = self._scan.copied(Kind.BYTES, [value or b"" for value in values])
+            found = self._scan.copied(FieldKind.BYTES, [value or b"" for value in values])
             is_null = np.array([value is None for value in values], bool)
         found[is_null] = self._scan.lacking(name)
         return found
@@ -117,7 +117,7 @@ class _Shard:
 
     def _field(self, group: int, name: str) -> Cells:
         type = self._types[name]
-        if _is_media(type) or (_is_binary(type) and kind_of_bytes(name) == Kind.BYTES):
+        if _is_media(type) or (_is_binary(type) and kind_of_bytes(name) == FieldKind.BYTES):
             return self._bytes(group, name)
         array = self._read(group, name)
         found = np.tile(self._scan.lacking(name), (len(array), 1))
@@ -129,21 +129,21 @@ class _Shard:
     def _values(self, name: str, array: pa.Array) -> Cells:
         scan, type = self._scan, array.type
         if pa.types.is_integer(type):
-            return cells.numbers(Kind.INT, array.cast(pa.int64()).to_numpy())
+            return cells.numbers(FieldKind.INT, array.cast(pa.int64()).to_numpy())
         if pa.types.is_floating(type) or pa.types.is_boolean(type):
-            kind = Kind.FLOAT if pa.types.is_floating(type) else Kind.BOOL
+            kind = FieldKind.FLOAT if pa.types.is_floating(type) else FieldKind.BOOL
             return cells.numbers(kind, array.to_numpy(zero_copy_only=False))
         values = array.to_pylist()
         if _is_binary(type):
             return scan.by_convention(name, values)
         if isinstance(values[0], str):
-            kind = Kind.JSON if kind_of_bytes(name) == Kind.JSON else Kind.TEXT
+            kind = FieldKind.JSON if kind_of_bytes(name) == FieldKind.JSON else FieldKind.TEXT
             return scan.copied(kind, [value.encode() for value in values])
         if _is_list_of_numbers(array):
             dtype = array.flatten().to_numpy().dtype
-            return scan.copied(Kind.NPY, [as_npy(np.array(value, dtype)) for value in values])
+            return scan.copied(FieldKind.NPY, [as_npy(np.array(value, dtype)) for value in values])
         try:
-            return scan.copied(Kind.JSON, [json.dumps(value).encode() for value in values])
+            return scan.copied(FieldKind.JSON, [json.dumps(value).encode() for value in values])
         except TypeError:
             raise ValueError(
                 f"the column {name!r} of {scan.name} holds {type}, which cannot be a field"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from torchdali._datasets import cells
 from torchdali._datasets.cells import Cells
-from torchdali._datasets.fields import Kind, as_npy, kind_of_bytes
+from torchdali._datasets.fields import FieldKind, as_npy, kind_of_bytes
 from torchdali._datasets.scanning.scan import DEFAULT_IMAGE, Scan
 from torchdali._io.formats.record_files import Failure, FileSet, ListType
 from torchdali._io.formats.walking import RecordFile, Run
@@ -61,7 +61,7 @@ def scan_tfrecord(file: RecordFile, scan: Scan) -> Cells:
         offsets, lengths, _, _ = parsed.fields[chosen, np.arange(len(chosen))].T
         places, sizes = parsed.extents.T
         starts = (offsets + parsed.start - places) * (lengths > 0)
-        columns = [cells.located(Kind.BYTES, Framing.TFRECORD, places, sizes, starts, lengths)]
+        columns = [cells.located(FieldKind.BYTES, Framing.TFRECORD, places, sizes, starts, lengths)]
         for name, outputs in zip(fields, others, strict=True):
             columns.append(np.tile(scan.lacking(name), (len(chosen), 1)))
             for output in reversed(outputs):
@@ -78,7 +78,7 @@ def scan_recordio(file: RecordFile, scan: Scan) -> Cells:
     left_out = []
     for parsed in _parse(file, scan, ()):
         (places, sizes), lengths = parsed.extents.T, parsed.fields[0, :, 1]
-        columns = [cells.located(Kind.BYTES, Framing.RECORDIO, places, sizes, 0, lengths)]
+        columns = [cells.located(FieldKind.BYTES, Framing.RECORDIO, places, sizes, 0, lengths)]
         for name in scan.columns.fields:
             if name == "label":
                 columns.append(np.empty_like(columns[0]))
@@ -87,7 +87,7 @@ def scan_recordio(file: RecordFile, scan: Scan) -> Cells:
             counts = parsed.fields[1, :, 3]
             labels = parsed.numbers[1].numpy().view(np.float32)[counts.cumsum() - counts]
             is_whole = (labels == np.round(labels)) & (abs(labels) < 2**62)
-            columns.append(cells.numbers(Kind.INT, np.where(is_whole, labels, 0)))
+            columns.append(cells.numbers(FieldKind.INT, np.where(is_whole, labels, 0)))
             columns[-1][~is_whole] = scan.flawed("the sample's first label is not an integer")
         scan.add([column[lengths > 0] for column in columns])
         left_out += parsed.extents[lengths == 0, 0].tolist()
@@ -96,7 +96,7 @@ def scan_recordio(file: RecordFile, scan: Scan) -> Cells:
 
 def _finish(scan: Scan, left_out: list[int], contents: str) -> Cells:
     rows = scan.finish(contents)
-    if left_out and (rows[:, 0, cells.KIND] == Kind.FLAWED).all():
+    if left_out and (rows[:, 0, cells.KIND] == FieldKind.FLAWED).all():
         raise ValueError(
             f"no record of {scan.name} has an image {scan.columns.image!r}; {contents}"
         )
@@ -109,7 +109,7 @@ def _fill(column: Cells, parsed: _Parsed, output: int, name: str, scan: Scan) ->
     """Sets the cells of the records that have this output."""
     offsets, lengths, types, counts = parsed.fields[output].T
     if (rows := (types == ListType.STRING) & (counts == 1)).any():
-        if (kind := kind_of_bytes(name)) == Kind.INT:
+        if (kind := kind_of_bytes(name)) == FieldKind.INT:
             extents = zip(offsets[rows].tolist(), lengths[rows].tolist(), strict=True)
             texts = [parsed.memory[offset:][:length].tobytes() for offset, length in extents]
             column[rows] = scan.integers(name, texts)
@@ -119,11 +119,11 @@ def _fill(column: Cells, parsed: _Parsed, output: int, name: str, scan: Scan) ->
     if (rows := (types == ListType.STRING) & (counts > 1)).any():
         column[rows] = scan.flawed(f"the sample's {name!r} has several strings, not one")
     lists = parsed.lists(output)
-    for list_type, kind in (ListType.INT64, Kind.INT), (ListType.FLOAT32, Kind.FLOAT):
+    for list_type, kind in (ListType.INT64, FieldKind.INT), (ListType.FLOAT32, FieldKind.FLOAT):
         if len(rows := np.flatnonzero((types == list_type) & (counts == 1))):
             column[rows] = cells.numbers(kind, [lists[row][0] for row in rows])
         if len(rows := np.flatnonzero((types == list_type) & (counts != 1))):
-            column[rows] = scan.copied(Kind.NPY, [as_npy(lists[row]) for row in rows])
+            column[rows] = scan.copied(FieldKind.NPY, [as_npy(lists[row]) for row in rows])
 
 
 def _parse(file: RecordFile, scan: Scan, features: Sequence[str]) -> Iterator[_Parsed]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from torchdali._datasets import cells
 from torchdali._datasets.cells import Cells
-from torchdali._datasets.fields import Kind, kind_of_bytes, parse_int
+from torchdali._datasets.fields import FieldKind, kind_of_bytes, parse_int
 from torchdali._program.types import Framing
 
 DEFAULT_IMAGE = "jpg"
@@ -48,12 +48,12 @@ class Scan:
         self._parts.append(np.stack(columns, 1))
 
     def flawed(self, reason: str) -> Cells:
-        return cells.numbers(Kind.FLAWED, self.flaws.setdefault(reason, len(self.flaws)))
+        return cells.numbers(FieldKind.FLAWED, self.flaws.setdefault(reason, len(self.flaws)))
 
     def lacking(self, name: str) -> Cells:
         return self.flawed(f"the sample has no {name!r}")
 
-    def copied(self, kind: Kind, values: Sequence[bytes]) -> Cells:
+    def copied(self, kind: FieldKind, values: Sequence[bytes]) -> Cells:
         """For what cannot be read from the shard as it is."""
         lengths = np.array(list(map(len, values)), np.int64)
         self._copies = self._copies or self._open_copies()
@@ -63,7 +63,7 @@ class Scan:
 
     def integers(self, name: str, texts: Sequence[bytes]) -> Cells:
         values = list(map(parse_int, texts))
-        found = cells.numbers(Kind.INT, [value or 0 for value in values])
+        found = cells.numbers(FieldKind.INT, [value or 0 for value in values])
         if None in values:
             reason = f"the sample's {name!r} is not an integer in decimal digits"
             found[[value is None for value in values]] = self.flawed(reason)
@@ -71,7 +71,7 @@ class Scan:
 
     def by_convention(self, name: str, values: Sequence[bytes]) -> Cells:
         kind = kind_of_bytes(name)
-        return self.integers(name, values) if kind == Kind.INT else self.copied(kind, values)
+        return self.integers(name, values) if kind == FieldKind.INT else self.copied(kind, values)
 
     def leave_out(self, count: int, first: str) -> None:
         if count:
@@ -86,7 +86,7 @@ class Scan:
         reach = rows[..., cells.LENGTH] + rows[..., [cells.EXCESS, cells.START]].max(-1)
         if (is_too_large := reach >= _LARGEST_RECORD).any():
             rows[is_too_large] = self.flawed("the sample has a record of 4 GiB or more")
-        is_flawed = rows[..., cells.KIND] == Kind.FLAWED
+        is_flawed = rows[..., cells.KIND] == FieldKind.FLAWED
         if is_flawed.any():
             reasons, is_bad = list(self.flaws), is_flawed.any(1)
             if is_flawed.all(0).any() and len(rows) > 1:

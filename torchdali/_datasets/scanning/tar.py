@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from torchdali._datasets import cells
 from torchdali._datasets.cells import Cells
-from torchdali._datasets.fields import Kind, kind_of_bytes
+from torchdali._datasets.fields import FieldKind, kind_of_bytes
 from torchdali._datasets.scanning.scan import KEY, Scan
 from torchdali._io.formats import tar
 from torchdali._io.formats.record_files import TAR_HEADER_BYTES, Listing, join_listings
@@ -22,12 +22,12 @@ def scan_tar(file: RecordFile, scan: Scan) -> Cells:
         listings.append(run.listing)
         chosen = tar.choose(run.listing, names, case_sensitive=False)
         kept = np.flatnonzero(chosen[:, 0] >= 0)
-        columns = [_members(run.listing, chosen[kept, 0], Kind.BYTES)]
+        columns = [_members(run.listing, chosen[kept, 0], FieldKind.BYTES)]
         for name, members in zip(names[1:], chosen[kept].T[1:], strict=True):
             if name == KEY:
                 keys = tar.keys_of(run.listing)
                 texts = [keys[sample].encode(errors="replace") for sample in kept.tolist()]
-                columns.append(scan.copied(Kind.TEXT, texts))
+                columns.append(scan.copied(FieldKind.TEXT, texts))
             else:
                 columns.append(_field(file, run, scan, name, members))
         scan.add(columns)
@@ -37,7 +37,9 @@ def scan_tar(file: RecordFile, scan: Scan) -> Cells:
     return scan.finish(tar.describe_extensions(listing))
 
 
-def _members(listing: Listing, members: NDArray[np.int64], kind: Kind | NDArray[np.int64]) -> Cells:
+def _members(
+    listing: Listing, members: NDArray[np.int64], kind: FieldKind | NDArray[np.int64]
+) -> Cells:
     offsets, lengths = listing.extents[members].T
     header = TAR_HEADER_BYTES
     return cells.located(kind, Framing.TAR, offsets - header, lengths + header, header, lengths)
@@ -47,7 +49,7 @@ def _field(file: RecordFile, run: Run, scan: Scan, name: str, members: NDArray[n
     listing = run.listing
     kinds = np.array(list(map(kind_of_bytes, listing.extensions)), np.int64)
     found = _members(listing, members, kinds[listing.members[members, 1]])
-    is_integer = (found[:, cells.KIND] == Kind.INT) & (members >= 0)
+    is_integer = (found[:, cells.KIND] == FieldKind.INT) & (members >= 0)
     if is_integer.any():
         extents = listing.extents[members[is_integer]]
         extents[extents[:, 1] > _LONGEST_INTEGER, 1] = 0

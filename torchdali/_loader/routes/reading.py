@@ -11,7 +11,7 @@ from torchdali._datasets.image_files import ImageFiles
 from torchdali._datasets.image_shards import ImageShards
 from torchdali._datasets.reading.file_reader import FileReader
 from torchdali._datasets.reading.shard_reader import ShardReader
-from torchdali._datasets.samples import PendingSamples, Samples, at_hand, rearranged
+from torchdali._datasets.samples import PendingSamples, Samples, rearranged, without_waiting
 from torchdali._datasets.video_clips import VideoClips
 from torchdali._io.caching import FileCache
 from torchdali._io.stores.messages import DiskCache
@@ -88,7 +88,7 @@ class Readers:
     def fetch(self, indices: list[int]) -> Found:
         """Out of turn."""
         request, owners, keys = self._ask(
-            indices, lambda own, keys: at_hand(lambda: own.fetch(keys))
+            indices, lambda own, keys: without_waiting(lambda: own.fetch(keys))
         )
         return Found(request.result(), owners, keys)
 

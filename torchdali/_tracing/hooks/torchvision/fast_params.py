@@ -44,7 +44,7 @@ def random_index(count: int) -> int:
     return _scratch.whole.random_(0, count).item()  # type: ignore[return-value]
 
 
-def if_the_same(
+def if_draws_agree(
     cases: Callable[[], Sequence[tuple[object, ...]]], **dummies: object
 ) -> Callable[[Callable[..., _Result]], Callable[..., _Result]]:
     """During the trial, `dummies` replace global names behind which may be a user's code."""
@@ -124,7 +124,7 @@ def _crop_cases() -> list[tuple[object, ...]]:
 
 
 @intercepts(_V1, "RandomResizedCrop.get_params")
-@if_the_same(_crop_cases)
+@if_draws_agree(_crop_cases)
 def _crop_v1(original: _Hook, img: object, scale: Sequence[float], ratio: object) -> object:
     if (size := _size_of(img)) is None or not isinstance(ratio, (tuple, list)):
         return original(img, scale, ratio)
@@ -132,7 +132,9 @@ def _crop_v1(original: _Hook, img: object, scale: Sequence[float], ratio: object
 
 
 @intercepts(modules.V2_GEOMETRY, "RandomResizedCrop.make_params")
-@if_the_same(lambda: [(v2.RandomResizedCrop(8, *rest), [image]) for image, *rest in _crop_cases()])
+@if_draws_agree(
+    lambda: [(v2.RandomResizedCrop(8, *rest), [image]) for image, *rest in _crop_cases()]
+)
 def _crop_v2(original: _Hook, self: v2.RandomResizedCrop, inputs: Sequence[object]) -> object:
     if len(inputs) != 1 or (size := _size_of(inputs[0])) is None:
         return original(self, inputs)
@@ -141,7 +143,7 @@ def _crop_v2(original: _Hook, self: v2.RandomResizedCrop, inputs: Sequence[objec
 
 
 @intercepts(_V1, "ColorJitter.get_params")
-@if_the_same(lambda: [((0.6, 1.4), None, (0.8, 1.2), (-0.1, 0.1)), (None, (0, 2), None, None)])
+@if_draws_agree(lambda: [((0.6, 1.4), None, (0.8, 1.2), (-0.1, 0.1)), (None, (0, 2), None, None)])
 def _jitter(original: _Hook, *ranges: Sequence[float] | None) -> tuple[object, ...]:
     order, real = torch.randperm(4), _scratch.real
     return order, *(None if r is None else real.uniform_(r[0], r[1]).item() for r in ranges)
@@ -165,7 +167,7 @@ def _happens(p: float) -> bool:
 
 
 @intercepts(_V1, "RandomHorizontalFlip.forward", Purpose.WATCHING)
-@if_the_same(
+@if_draws_agree(
     lambda: [(types.SimpleNamespace(p=p), "image") for p in (0.1, 0.5, 0.9)],
     F=types.SimpleNamespace(hflip=str.upper),
 )
@@ -206,7 +208,7 @@ def _transform_one(transform: v2.Transform, image: object) -> object:
 
 
 @intercepts(modules.V2_TRANSFORM, "Transform.forward", Purpose.WATCHING)
-@if_the_same(_listeners)
+@if_draws_agree(_listeners)
 def _forward_v2(original: types.FunctionType, self: v2.Transform, *inputs: object) -> object:
     """A lone image needs no flattening."""
     if len(inputs) != 1 or not isinstance(inputs[0], _LEAVES):
@@ -216,7 +218,7 @@ def _forward_v2(original: types.FunctionType, self: v2.Transform, *inputs: objec
 
 
 @intercepts(modules.V2_TRANSFORM, "_RandomApplyTransform.forward", Purpose.WATCHING)
-@if_the_same(_listeners)
+@if_draws_agree(_listeners)
 def _maybe_forward_v2(original: types.FunctionType, self: v2.Transform, *inputs: object) -> object:
     is_lone = len(inputs) == 1 and isinstance(inputs[0], _LEAVES)
     if not is_lone or not _is_plain_chance(self.p) or has_modes():

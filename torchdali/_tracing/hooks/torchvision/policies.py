@@ -19,7 +19,7 @@ from torchdali._compat.modes import has_modes
 from torchdali._compat.originals import is_original
 from torchdali._program.schema import Node
 from torchdali._tracing.hooks.patching import Purpose, intercepts
-from torchdali._tracing.hooks.torchvision.fast_params import if_the_same, random_index
+from torchdali._tracing.hooks.torchvision.fast_params import if_draws_agree, random_index
 from torchdali._tracing.proxies.images import DeferredImage, derive, recording_of, stand_in
 from torchdali._tracing.proxies.recording import Call, Recording
 
@@ -123,7 +123,7 @@ def _note(img: object, *args: object, **kwargs: object) -> object:
 
 
 @intercepts(_V1, "RandAugment.forward", Purpose.WATCHING)
-@if_the_same(
+@if_draws_agree(
     lambda: [(v1.RandAugment(9, bin, fill=3), Image.new("1", (40, 30))) for bin in (0, 9, 30)],
     _apply_op=_note,
 )
@@ -149,7 +149,9 @@ def _remembering(make: _Magnitudes) -> _Magnitudes:
     return functools.lru_cache(256)(make) if is_original(make) else make
 
 
-@if_the_same(lambda: [(None, dict.fromkeys("abcdefghijklmn"[:count], 1)) for count in (1, 3, 14)])
+@if_draws_agree(
+    lambda: [(None, dict.fromkeys("abcdefghijklmn"[:count], 1)) for count in (1, 3, 14)]
+)
 def _random_item(
     original: Callable[..., _Item], self: object, items: Mapping[str, object]
 ) -> _Item:

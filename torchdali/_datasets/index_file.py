@@ -20,7 +20,7 @@ _LENGTH_BYTES = 8
 _Rows = NDArray[np.int64]
 
 
-class Table:
+class IndexFile:
     """Raises OSError or ValueError for anything but a whole file of this version."""
 
     # Without a __dict__, code that compares a dataset's attributes does not read all the rows.
@@ -50,7 +50,7 @@ class Table:
         return rows
 
 
-def write_table(
+def write_index_file(
     path: Path, header: Mapping[str, object], count: int, bounds: _Rows, parts: Iterable[_Rows]
 ) -> None:
     """`bounds` has each column's least value, and then each one's greatest."""
