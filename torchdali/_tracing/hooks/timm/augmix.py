@@ -12,6 +12,7 @@ from PIL import Image
 from torchdali._compat.originals import has_original
 from torchdali._program import operations as ops
 from torchdali._tracing.hooks.patching import intercepts
+from torchdali._tracing.hooks.timm.probe import have_same_outcome
 from torchdali._tracing.proxies.graphs import join
 from torchdali._tracing.proxies.images import derive, recording_of
 from torchdali._tracing.proxies.media import Array, OnArray
@@ -76,17 +77,10 @@ def _agrees(original: _Mix) -> bool:
     weights = np.array([0.2, 0.5, 0.4], np.float32)
 
     def outcome(mix: _Mix) -> list[object]:
-        np.random.seed(0)
         settings = (types.SimpleNamespace(ops=turns, depth=depth) for depth in (-1, -1, 2))
         return [*(mix(each, image, weights, 0.7).tobytes() for each in settings), np.random.rand()]
 
-    before = np.random.get_state()
-    try:
-        return outcome(original) == outcome(_mix)
-    except Exception:
-        return False
-    finally:
-        np.random.set_state(before)
+    return have_same_outcome(outcome, original, _mix)
 
 
 @intercepts("timm.data.auto_augment", "AugMixAugment._apply_basic")

@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from torchdali._tracing.hooks.patching import intercepts
+from torchdali._tracing.hooks.timm.probe import have_same_outcome
 from torchdali._tracing.tracer import state
 
 
@@ -33,7 +34,6 @@ def _outcome(augment: _Call) -> list[object]:
     def note(number: int, so_far: object) -> object:
         return so_far, number, np.random.rand()
 
-    np.random.seed(0)
     results = []
     for count, layers in ((1, 2), (15, 2), (16, 3), (300, 1)):
         ops = [functools.partial(note, number) for number in range(count)]
@@ -44,13 +44,7 @@ def _outcome(augment: _Call) -> list[object]:
 
 @functools.cache
 def _agrees(original: _Call) -> bool:
-    before = np.random.get_state()
-    try:
-        return _outcome(_augment) == _outcome(original)
-    except Exception:
-        return False
-    finally:
-        np.random.set_state(before)
+    return have_same_outcome(_outcome, _augment, original)
 
 
 @intercepts("timm.data.auto_augment", "RandAugment.__call__")
