@@ -122,7 +122,10 @@ class TracingCollate:
         gc.freeze()
 
     def tracing(self) -> contextlib.AbstractContextManager[None]:
-        """For a loader without workers. It ends once torch has let go of the batch's samples."""
+        """The context in which a loader without workers makes a batch.
+
+        It ends once torch has let go of the batch's samples.
+        """
         return self._recording() if self._batches_until_idle else self._tracer.counting()
 
     @contextlib.contextmanager

@@ -47,7 +47,7 @@ def consumers_of_result() -> frozenset[str]:
 
 
 def _instructions_of(code: CodeType) -> Iterator[_Instruction]:
-    """As Python 3.11 would have them."""
+    """The code's instructions, as Python 3.11 would have them."""
     for each in dis.get_instructions(code):
         if pair := _TWO_VARIABLES.fullmatch(each.opname):
             for name, variable in zip(pair.groups(), each.argval, strict=True):

@@ -9,7 +9,7 @@ def add_note(error: Exception, note: str) -> None:
 
 
 def name_the_file(error: Exception, file: object) -> None:
-    """In a note, as the dataset's own handler must see the stock loader's message."""
+    """Adds the file's name as a note, as the dataset's handler must see the original message."""
     paths = (str, bytes, os.PathLike)
     path = file if isinstance(file, paths) else getattr(file, "name", None)
     if isinstance(path, paths) and (name := os.fsdecode(path)) not in str(error):

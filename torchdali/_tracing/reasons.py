@@ -78,7 +78,10 @@ _ADVICE = [
 
 
 class LeftToLibrary(Exception):
-    """Its message goes into the report: the kind of file or, for frames, a clause that says why."""
+    """Raised for a file that cannot be deferred.
+
+    Its message goes into the report: the kind of file or, for frames, a clause that says why.
+    """
 
 
 def advice(cause: str) -> str:

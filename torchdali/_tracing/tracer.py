@@ -52,7 +52,7 @@ class Tally:
         return self.libraries.total()
 
     def count_undeferred(self, kind: str, count: int = 1, is_mask: bool = False) -> None:
-        """For files that a decoder has made real at once. Masks are quick, and so no loss."""
+        """Counts files that a decoder has made real at once. Masks are quick, and so no loss."""
         self.opened += count
         self.undeferred[kind] += count
         self.pillow_decoded += 0 if is_mask else count

@@ -73,7 +73,10 @@ def _span_of(instruction: dis.Instruction) -> tuple[int, ...] | None:
 def hooked_attribute(
     members: dict[str, object], name: str, function: object, hook: Callable[..., object]
 ) -> property:
-    """For the class of a module with these members. What the user sets there takes effect."""
+    """A property that hooks one of a module's functions, to be put on the module's class.
+
+    What the user sets on the module still takes effect.
+    """
 
     def get(module: object) -> object:
         if name not in members:

@@ -27,7 +27,7 @@ _addresses: dict[int, int] = {}  # By the id of a space.
 
 
 class Flags:
-    """Those of a ghost, but for one: a ghost never owns its memory."""
+    """A stand-in's flags. They are its ghost's but for `owndata`, as a ghost never owns memory."""
 
     def __init__(self, ghost: Array, owns_memory: bool) -> None:
         vars(self).update(_flags=ghost.flags, owndata=owns_memory)
@@ -46,7 +46,7 @@ class Flags:
 
 
 def ghost_of(window: Window, dtype: np.dtype[np.generic], elements: int) -> Array:
-    """`elements` is the size of the memory that the window looks into."""
+    """A ghost: an array with the window's layout, in a memory of so many unused elements."""
     return laid_over(_space_for(elements * dtype.itemsize), window, dtype)
 
 

@@ -59,7 +59,7 @@ def real_axes(axes: Axes) -> tuple[int, ...]:
 
 
 def images_of(array: object) -> Images | None:
-    """None unless it is a deferred array that shows images, or crops and flips of them."""
+    """The images that a deferred array shows, perhaps cropped or flipped, or else None."""
     if type(array) is not DeferredArray:
         return None
     value = array._cell.value
@@ -78,7 +78,7 @@ def images_of(array: object) -> Images | None:
 
 
 def picture_in(array: object) -> Picture | None:
-    """For the shapes [H, W] and [H, W, C]."""
+    """The one picture that an array of shape [H, W] or [H, W, C] shows, or None."""
     found = images_of(array)
     if found is None or found.axes not in AS_IMAGE:
         return None
@@ -119,7 +119,7 @@ def known_picture(array: DeferredArray) -> Picture | None:
 
 
 def set_picture(view: DeferredArray, picture: Picture) -> None:
-    """For a view whose picture is plain to see, which spares reading its window."""
+    """Notes the picture that a view shows, which spares reading its window."""
     view._images = _new(
         Images, ((picture,), _GREY if view.ndim == 2 else _COLOUR, view._cell.value)
     )
@@ -145,7 +145,7 @@ def planes_in(array: Array, axes: Axes) -> Array:
 
 
 def tensor_over(array: Array) -> torch.Tensor:
-    """For a real array that nothing else will change."""
+    """A tensor for a real array that nothing else will change. It shares the memory if it can."""
     is_taken = array.flags.writeable and min(array.strides, default=0) >= 0
     return torch_names.from_numpy(array if is_taken else np.array(array))
 

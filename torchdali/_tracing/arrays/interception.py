@@ -95,7 +95,7 @@ class _Change(Protocol):
 
 
 class _Wrapper:
-    """It is found under the function's name, and in the dictionaries that hold the function."""
+    """A hook that passes for its function: by name, in dictionaries, and in pickles."""
 
     __slots__ = ("__call__", "__dict__", "__weakref__")
     __wrapped__: _Function
@@ -121,7 +121,7 @@ class _Wrapper:
 
 
 class _Replacement(NamedTuple):
-    """Of an attribute of a module or a class. One that the user has replaced is left alone."""
+    """Replaces an attribute of a module or a class, unless the user has replaced it."""
 
     owner: object
     name: str
@@ -261,7 +261,7 @@ def _is_opencvs(member: object) -> bool:
 
 
 class _Switch:
-    """Some changes, which are found when they are first needed."""
+    """Turns a set of changes on and off. They are found when they are first needed."""
 
     def __init__(self, find: Callable[[], Iterator[_Change]], looks_again: bool = False) -> None:
         self.changes = functools.cache(lambda: list(find()))
@@ -302,7 +302,7 @@ def prepare() -> None:
 
 
 def install(everywhere: bool) -> None:
-    """Without `everywhere`, only numpy's and torch's own names are replaced."""
+    """Turns the hooks on. Without `everywhere`, only numpy's and torch's own names are replaced."""
     global _users
     with _lock:
         _users += 1

@@ -20,7 +20,7 @@ class Planes(NamedTuple):
 
 
 def recording_of(array: object) -> Recording | None:
-    """For deferred bytes of shape [H, W], [H, W, 1] or [H, W, 3]."""
+    """The recording behind deferred bytes of shape [H, W], [H, W, 1] or [H, W, 3], or None."""
     picture = picture_in(array)
     return picture and pictures.as_recording(picture)
 

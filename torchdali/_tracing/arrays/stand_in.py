@@ -48,7 +48,10 @@ _older: list["weakref.ref[DeferredArray]"] = []
 
 
 def handles(*functions: object) -> Callable[[_AnyRecorder], _AnyRecorder]:
-    """For methods of ndarray, for numpy's functions that dispatch, and `np.ufunc` for all those."""
+    """Registers a recorder for methods of ndarray, or for numpy's functions that dispatch.
+
+    `np.ufunc` stands for all ufuncs.
+    """
 
     def register(recorder: _AnyRecorder) -> _AnyRecorder:
         _recorders.update(dict.fromkeys(functions, recorder))
@@ -172,7 +175,7 @@ class DeferredArray(metaclass=ProxyType):
         real_of(self)
 
     def settle(self) -> None:
-        """For one that has outlived its batch. It may hold its file, as an image does."""
+        """Limits the memory of one that has outlived its batch. It may hold its file."""
         if isinstance(value := self._cell.value, torch.Tensor):
             return
         files = value.files()
@@ -273,7 +276,7 @@ def window_of(array: DeferredArray) -> Window:
 
 
 def part_of(array: DeferredArray) -> Part:
-    """For a deferred one."""
+    """The value and the window of an array that is still deferred."""
     value = array._cell.value
     assert not isinstance(value, torch.Tensor)
     return Part(value, window_of(array))
@@ -285,12 +288,12 @@ def files_of(array: DeferredArray) -> set[File]:
 
 
 def shows_files(array: DeferredArray) -> bool:
-    """False for a canvas, and for one that has its values."""
+    """Whether it still depends on a file. A canvas does not, nor one that has its values."""
     return bool(files_of(array))
 
 
 def latest(count: int) -> list[DeferredArray]:
-    """Those of the batch's last few stand-ins that are still alive."""
+    """The batch's last few stand-ins, without those that have died."""
     return [array for reference in _made[-count:] if (array := reference()) is not None]
 
 
@@ -308,7 +311,10 @@ def living() -> list[DeferredArray]:
 
 
 def real_of(array: DeferredArray, operation: str | None = None) -> Array:
-    """`operation` is the call to report, unless the array is a canvas that shows no file."""
+    """The real array, which is made now if need be.
+
+    `operation` is the call to report, unless the array is a canvas that shows no file.
+    """
     if not array._is_real:
         cell, ghost = array._cell, array._ghost
         if operation is not None and shows_files(array):
@@ -363,7 +369,7 @@ def _holds(items: Iterable[object]) -> bool:
 
 
 def holds_stand_in(args: Iterable[object], kwargs: Mapping[str, object]) -> bool:
-    """It looks into lists and tuples."""
+    """Whether a stand-in is among the arguments, or in their lists and tuples."""
     return _holds(args) or (bool(kwargs) and _holds(kwargs.values()))
 
 

@@ -8,7 +8,10 @@ _SOUGHT_AT_ONCE = 16  # A search of all objects takes longer for each.
 
 
 def replace_kept_arrays() -> None:
-    """Those that are out of reach, as in a closure, get their values and stay stand-ins."""
+    """Replaces each living stand-in by its real array, wherever it is held.
+
+    Those that are out of reach, as in a closure, get their values and stay stand-ins.
+    """
     if living():
         gc.collect()  # They may be garbage, in cycles.
     count = sum(real_of(array) is not None for array in living())

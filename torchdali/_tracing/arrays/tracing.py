@@ -65,13 +65,13 @@ class ArrayTracing:
             interception.uninstall()
 
     def end_epoch(self) -> None:
-        """For a loader without workers."""
+        """Makes real the arrays that the dataset of a loader without workers has kept."""
         if self.is_wanted:
             replace_kept_arrays()
 
     def end_batch(self, batch: object, survivors: Survivors) -> None:
         """After a difference, the libraries make this batch, and all that the dataset has kept."""
-        living()  # It forgets the others.
+        living()  # Called only to forget the stand-ins that have died.
         tracer = self._tracer
         if not tracer.trace_arrays:
             return

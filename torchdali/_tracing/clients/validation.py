@@ -19,7 +19,7 @@ class MayChange(Exception):
 
 
 def frozen(value: object) -> Hashable:
-    """With its types, since a check may tell 1 from True."""
+    """A hashable form of the value. It includes the types, since a check may tell 1 from True."""
     kind: type = type(value)
     if kind is float:
         return kind, repr(value)  # The two zeros are equal, and NaN is not even itself.

@@ -49,7 +49,7 @@ class OpenCounter:
 
     @contextlib.contextmanager
     def counting(self) -> Iterator[None]:
-        """For a loader without workers."""
+        """Counts within a block, for a loader without workers."""
         self.start()
         try:
             yield

@@ -31,7 +31,10 @@ _YCBCR_IDS = b"\x01\x02\x03", b"\x00\x01\x02"
 def read_file(
     path: str | bytes, signatures: tuple[bytes, ...] = (SIGNATURE,)
 ) -> tuple[bytes, os.stat_result | None]:
-    """Of a file with other first bytes it may give only the start, and of a bad one nothing."""
+    """A file's bytes and status. A file that cannot be read gives no bytes.
+
+    If it begins with none of the signatures, only its start may be given.
+    """
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     except (OSError, ValueError):
@@ -81,7 +84,7 @@ def count_deferred(file: File, status: os.stat_result | None, tracer: Tracer) ->
 
 @functools.cache
 def tiny_jpeg(channels: int, orientation: int | None = None) -> bytes:
-    """Its corners have the levels 0, 64, 128 and 192."""
+    """A JPEG for probes, whose corners have the levels 0, 64, 128 and 192."""
     levels = np.arange(0, 256, 64, dtype=np.uint8).reshape(2, 2)
     image = Image.fromarray(levels.repeat(TINY_HEIGHT // 2, 0).repeat(TINY_WIDTH // 2, 1))
     exif, file = Image.Exif(), io.BytesIO()

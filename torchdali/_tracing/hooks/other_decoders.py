@@ -55,7 +55,10 @@ def format_of(data: bytes) -> str:
 def decoded_like(
     decode: Decode, key: Hashable, data: bytes, tracer: Tracer
 ) -> Recording | Array | None:
-    """None leaves the file to the library. `key` stands for the decoder and its arguments."""
+    """What a library's decoder would make of a PNG or a WebP.
+
+    None leaves the file to the library. `key` stands for the decoder and its arguments.
+    """
     if not data.startswith(SIGNATURES) or (header := codecs.peek(data)) is None:
         return None
     size, is_png = header[:2], data.startswith(PNG_SIGNATURE)

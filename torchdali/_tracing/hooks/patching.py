@@ -116,7 +116,7 @@ def _pass_on(name: str) -> _Hook:
 
 
 _waiting: list[tuple[str, str, Purpose, _Hook]] = []  # For their modules to be imported.
-_awaited: set[str] = set()  # Those modules.
+_awaited: set[str] = set()  # The modules that those hooks wait for.
 _watchers: dict[str, ImportWatcher] = {}
 _patches: dict[FunctionType, _Patch] = {}
 _counting: set[_Patch] = set()  # The patches that have a hook for counting.
@@ -154,7 +154,7 @@ def intercepts(
 
 
 def patch_on_import(module: str) -> None:
-    """For a decoder that datasets import when they first need it, within their first batch."""
+    """Hooks a module on its import, as a dataset may import its decoder in its first batch."""
     # Only that module is sure to be complete by then.
     _watchers[module] = ImportWatcher(module, functools.partial(patch_new_modules, module))
 
@@ -180,7 +180,7 @@ def patch_new_modules(only: str | None = None) -> None:
 
 
 def look_for_replacements() -> None:
-    """For each epoch. It also sees a function whose code or defaults were changed."""
+    """Looks for the user's patches, once for each epoch. It sees changed code and defaults too."""
     if _survey is None or not _survey.is_unchanged():
         _take_survey()
 
@@ -222,7 +222,7 @@ def passes_anything_on() -> bool:
 
 
 def is_tracing() -> bool:
-    """In any thread."""
+    """Whether any thread is tracing."""
     return _tracers > 0
 
 

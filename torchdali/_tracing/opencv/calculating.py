@@ -56,7 +56,7 @@ def combined(
     second: DeferredArray | Array,
     depth: int | None,
 ) -> DeferredArray | None:
-    """For images of one shape, whose dtypes may differ."""
+    """Records a ufunc of two images of one shape, whose dtypes may differ."""
     if not all(each.dtype in _BY_DEPTH.values() for each in (first, second)):
         return None
     if depth is None or depth not in (-1, *_BY_DEPTH):
@@ -83,7 +83,10 @@ def _grey(image: torch.Tensor, weights: torch.Tensor, code: int) -> torch.Tensor
 
 
 def grey(image: DeferredArray, code: int) -> DeferredArray | None:
-    """For float32. The order in which OpenCV adds depends on a pixel's place in its row."""
+    """Records the grey of a float32 image.
+
+    It is inexact, as the order in which OpenCV adds depends on a pixel's place in its row.
+    """
     if not shows_files(image) or not allows_inexact("cv2.cvtColor of floats"):
         return None
     weights = np.array(_GREY_WEIGHTS[:: 1 if code == RGB2GRAY else -1], np.float32)

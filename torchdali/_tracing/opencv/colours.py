@@ -42,7 +42,7 @@ def _conversion(original: Function, code: int) -> Node | None:
 
 
 def convert(image: Recording, original: Function, code: int) -> Recording | None:
-    """For the codes above."""
+    """Records `cvtColor` with one of the codes above."""
     node = _conversion(original, code)
     mode = "L" if code == RGB2GRAY else "RGB"
     return image.then(node, (OnArray(original), code), mode=mode) if node else None

@@ -123,7 +123,10 @@ def box_blur(
     anchor: Pair,
     border: int,
 ) -> Recording | None:
-    """`depth` has the argument that `boxFilter` takes ahead of the size, and `blur` does not."""
+    """Records `blur` or `boxFilter`.
+
+    `depth` has the argument that `boxFilter` takes ahead of the size, and `blur` does not.
+    """
     anchor, area = _anchored(anchor, size), size[0] * size[1]
     # In a large box, where a half goes depends on the column.
     if not _is_taken(size, anchor, border) or area > (_LARGEST_BOX if area % 2 else 256):

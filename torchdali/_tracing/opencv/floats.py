@@ -168,7 +168,7 @@ def warp_affine(
     flags: int,
     fill: Sequence[float],
 ) -> Picture | None:
-    """With a constant border. OpenCV 4 rounds its places, and so fails the probe."""
+    """Records a warp with a constant border. OpenCV 4 rounds its places, and so fails the probe."""
     entries = entries_of(matrix.astype(np.float64), flags) if flags == INTER_LINEAR else None
     if entries is None or not fits(size) or not stays_near(entries, size):
         return None
@@ -188,7 +188,7 @@ def _blurring(old: Size, taps: Pair, across: float, dst: None, down: float) -> N
 def gaussian_blur(
     picture: Picture, original: Function, taps: Pair, across: float, down: float
 ) -> Picture | None:
-    """With a given size, and the default border."""
+    """Records a blur with a given size, and the default border."""
     size = picture.recording.size
     if not all(n % 2 and 0 < n <= min(side, MOST_TAPS) for n, side in zip(taps, size, strict=True)):
         return None

@@ -182,7 +182,7 @@ def remap(
     border: int,
     fill: Sequence[int],
 ) -> Recording | None:
-    """`maps` is [2, H, W], of float32, and nobody else's."""
+    """Records `remap`. `maps` is [2, H, W], of float32, and nothing else may hold it."""
     size = maps.shape[2], maps.shape[1]
     if interpolation & ~INTER_LINEAR or not (fits(image.size) and fits(size)):
         return None

@@ -33,7 +33,7 @@ def fill(image: Image.Image) -> None:
 
 
 class Canvas(Image.Image, metaclass=ImageProxyType):
-    """Its `_blank` is a recording that reads no file."""
+    """A blank image that is not filled yet. Its `_blank` is a recording that reads no file."""
 
     _stands_in_for: type = Image.Image
     __class__ = Image.Image  # type: ignore[assignment]
@@ -74,7 +74,10 @@ def blank_of(image: object) -> Recording | None:
 
 
 def repaint(canvas: Image.Image, before: Recording, after: Recording) -> bool:
-    """It becomes a deferred image once it shows a file. False if another thread has changed it."""
+    """Gives a canvas a new recording. It becomes a deferred image if that shows a file.
+
+    Returns False if another thread has changed it first.
+    """
     own = vars(canvas)
     with before.file.lock:
         if own.get("_blank") is not before:

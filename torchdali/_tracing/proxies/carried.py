@@ -52,20 +52,20 @@ class CarriedFile(File):
         return image if self.mode == "RGB" else image.convert(self.mode)
 
     def count_as_deferred(self) -> None:
-        """For the first pixels of a file that the dataset has opened."""
+        """Counts the first pixels that are carried for a file that the dataset has opened."""
         self._uncounted.append(None)
         if (tracer := current_tracer()) is not None:
             tracer.tally.deferred += 1
 
     def count_decode(self) -> None:
-        """Nothing is decoded, but deferring it was in vain."""
+        """Counts the file as forced. Nothing is decoded, but deferring it was in vain."""
         if self._uncounted and (tracer := current_tracer()) is not None:
             self._uncounted.clear()
             tracer.tally.forced_files += 1
 
 
 def carried(pixels: torch.Tensor) -> Recording:
-    """For bytes of shape [C, H, W], with one channel or three."""
+    """A recording that carries bytes of shape [C, H, W], with one channel or three."""
     channels, height, width = pixels.shape
     file = CarriedFile((width, height), mode="L" if channels == 1 else "RGB")
     file.pixels[..., :3] = pixels.numpy().transpose(1, 2, 0)
@@ -73,7 +73,7 @@ def carried(pixels: torch.Tensor) -> Recording:
 
 
 def note_keeping(cause: str, files: Collection[File]) -> None:
-    """For a kept image that is made real. That loses nothing if its files are decoded already."""
+    """Reports a kept image that is made real, unless its files were decoded already."""
     decoded = [file for file in files if isinstance(file, CarriedFile)]
     if not decoded or len(decoded) < len(files):
         note_cause(cause)

@@ -44,7 +44,7 @@ class File:
         *("is_piece", "kept_images", "lock", "name", "size"),
     )
 
-    is_frame = False  # Of a video.
+    is_frame = False  # Whether it is a frame of a video.
 
     def __init__(self, data: bytes, name: str, status: os.stat_result | None = None) -> None:
         self.name = name
@@ -59,12 +59,12 @@ class File:
         self._spared = 0
 
     def locate(self, path: str, status: os.stat_result) -> None:
-        """For bytes that the dataset has read from there."""
+        """Notes the file from which the dataset has read these bytes."""
         self.name, self._status = path, status
 
     @property
     def data(self) -> bytes | None:
-        """None if `name` is a path from which the same bytes can be read."""
+        """The bytes, or None if `name` is a path from which the same bytes can be read."""
         if self._data is None and not self._is_at(self.name):
             return self.hold()
         return self._data
@@ -92,7 +92,7 @@ class File:
             return self._data
 
     def reopen(self) -> BinaryIO | None:
-        """None if the name no longer leads to the same file."""
+        """Opens the file again, or returns None if the name no longer leads to it."""
         try:
             return open(self.name, "rb") if self._is_at(self.name) else None
         except OSError:

@@ -16,7 +16,10 @@ MOST_JOINS = min(64, ops.MOST_KEPT)
 
 
 class Graph(Recording):
-    """Its `steps` are only its own. Without a parent it is a blank image, whose file is empty."""
+    """A recording with up to two inputs. Its `steps` leave out those of its inputs.
+
+    Without a parent it is a blank image, whose file is empty.
+    """
 
     __slots__ = ("_files", "in_place", "joins", "second")
 

@@ -51,7 +51,10 @@ STRUCTURE = {"im", "_im", "_size", "_mode", "palette", "tile", "decoderconfig", 
 
 
 def recording_of(image: object, method: str | None = None) -> Recording | None:
-    """For a use that loads the image, as by this method of Pillow's. None leaves it to Pillow."""
+    """The image's recording, for a call that would load it, such as this method of Pillow's.
+
+    None leaves the call to Pillow.
+    """
     if not patching.may_record(method):
         return None
     if not isinstance(image, DeferredImage):

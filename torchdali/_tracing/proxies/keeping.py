@@ -30,7 +30,7 @@ def end_epoch(tracer: object) -> None:
 
 
 def settle_leftovers() -> None:
-    """Those of all tracers. Call it while none runs, whose report would get the blame."""
+    """Settles all tracers' images. Call it while none runs, as its report would get the blame."""
     _settle(_take_recent())
     for key in list(_earlier):
         _settle(_earlier.pop(key, []))
@@ -59,7 +59,7 @@ def _deferred(reference: weakref.ref[Keepable]) -> Keepable | None:
 
 
 def realise_recent() -> None:
-    """Those made since the last batch."""
+    """Makes real the deferred images that were made since the last batch."""
     for reference in recent[:]:
         if (image := _deferred(reference)) is not None:
             image.become_real()

@@ -20,7 +20,10 @@ _loans: dict[int, _Loan] = {}  # By the id of the image.
 
 
 def lend(cell: object, image: Image.Image, make_real: Callable[[], Image.Image]) -> None:
-    """`make_real` gives Pillow's own image over the real memory."""
+    """Notes that an image shares a cell's memory.
+
+    `make_real` gives Pillow's own image over the real memory.
+    """
     key = id(image)
     reference = weakref.ref(image, lambda _: _loans.pop(key, None))
     _loans[key] = _Loan(reference, vars(image)["_recording"], cell, make_real)

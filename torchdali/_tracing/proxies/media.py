@@ -54,7 +54,7 @@ def replay_call(
     inputs: tuple[Pixels, ...],
     arguments: list[object],
 ) -> Pixels:
-    """Any function that is not wrapped takes Pillow's images."""
+    """Makes one recorded call. A function that is not wrapped takes Pillow's images."""
     if isinstance(function, OnTensor):
         return function.function(*map(as_tensor, inputs), *arguments)
     if isinstance(function, OnArray):

@@ -20,7 +20,7 @@ from torchdali._tracing.proxies.recording import Recording
 
 
 def opened(recording: Recording, filename: str | bytes, stream: object) -> "DeferredJpeg":
-    """`stream` is the caller's file object, or None for a path."""
+    """A stand-in for an opened JPEG. `stream` is the caller's file object, or None for a path."""
     image: DeferredJpeg = stand_in(DeferredJpeg, recording)
     image.__dict__["filename"], image.__dict__["_stream"] = filename, stream
     return image
@@ -48,7 +48,7 @@ def _end(image: Image.Image, method: str) -> None:
 
 
 class DeferredJpeg(DeferredImage, JpegImageFile):
-    """Pillow parses the header only for code that asks about it."""
+    """An opened JPEG, whose header Pillow parses only for code that asks about it."""
 
     _stands_in_for = JpegImageFile
     __class__ = JpegImageFile  # type: ignore[assignment]

@@ -47,7 +47,7 @@ class Recording:
     def then(
         self, step: Node, call: Call, size: Size | None = None, mode: str | None = None
     ) -> "Recording | None":
-        """`call` must make a new image."""
+        """Adds a step, or returns None if it has failed its probe. `call` must make a new image."""
         if distrusted and is_distrusted(step):
             return None
         steps = self.steps + step

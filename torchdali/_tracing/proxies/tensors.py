@@ -261,7 +261,7 @@ def cell_of(item: object) -> Cell | None:
 
 
 def view_of(item: object) -> tuple[Cell, Window] | None:
-    """None for anything but a stand-in whose values are yet to be made."""
+    """The cell and the window of a stand-in that is still deferred, and otherwise None."""
     if isinstance(item, DeferredTensor):
         own = item.__dict__
         cell, window = own.get("_cell"), own.get("_window")
@@ -271,7 +271,7 @@ def view_of(item: object) -> tuple[Cell, Window] | None:
 
 
 def part_of(item: object) -> Part | None:
-    """What such a stand-in shows now."""
+    """What a stand-in that is still deferred shows now, and otherwise None."""
     if isinstance(item, DeferredTensor):
         own = item.__dict__
         cell, window = own.get("_cell"), own.get("_window")

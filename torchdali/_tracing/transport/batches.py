@@ -52,7 +52,10 @@ class RenderRequest:
     def recipe(
         self, pass_order: PassOrder, pin_memory: bool, on_damage: Callable[[str, int], None]
     ) -> Recipe:
-        """`on_damage` is told of each clip that its library has decoded after all."""
+        """The recipe for the engine.
+
+        `on_damage` is told of each clip that its library has decoded after all.
+        """
         memory, end_of_tables = self.lease.memory, self.step_bytes + self.table_bytes
         steps, tables = memory[: self.step_bytes], memory[self.step_bytes : end_of_tables]
         recipe = Recipe(

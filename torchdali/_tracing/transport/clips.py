@@ -131,7 +131,7 @@ class ClipPacker:
         return len(self._files)
 
     def packed(self, start: int) -> tuple[PackedClips, list[bytes | memoryview]]:
-        """With the parts that go into the slab, from that place on."""
+        """The clips, and the parts that go into the slab from `start` on."""
         parts = [pickle.dumps(self._excerpts, pickle.HIGHEST_PROTOCOL), *self._files]
         edges = np.cumsum([start, *map(len, parts)])
         return PackedClips(np.stack([edges[:-1], edges[1:]], 1), self._spares), parts

@@ -26,7 +26,7 @@ from torchdali._tracing.video.videos import FrameFile
 
 
 class Packer:
-    """For one batch. `dtype` and `memory_format` are the loader's."""
+    """Packs one batch's deferred tensors. `dtype` and `memory_format` are the loader's."""
 
     def __init__(
         self, dtype: torch.dtype | None, memory_format: torch.memory_format | None
@@ -46,7 +46,7 @@ class Packer:
         self._has_files: dict[Cell, bool] = {}
 
     def slot_for(self, tensor: DeferredTensor) -> Slot | None:
-        """None if it is real now."""
+        """Adds a tensor's work and returns its slot, or makes it real and returns None."""
         view, kind = view_of(tensor), tensor._stands_in_for
         if view is None or not self._needs_engine(view[0]):
             realise(tensor)

@@ -60,7 +60,10 @@ class WaitingBatch:
         return self
 
     def finish(self, tensor_for: TensorFor, is_stock: bool) -> object:
-        """`is_stock` says that the tensors have the stock loader's device, dtype and strides."""
+        """Returns the batch with its tensors.
+
+        `is_stock` says that the tensors have the stock loader's device, dtype and strides.
+        """
         batch = self._fill(tensor_for, is_stock)
         if not self._pins:
             return batch
@@ -90,7 +93,10 @@ class _PinOnlyHostTensors(TorchFunctionMode):
 
 
 class HeldBatch(WaitingBatch):
-    """For a loader without workers. `on_finish` is called once this has let go of the batch."""
+    """A batch that waits as it is, in a loader without workers.
+
+    `on_finish` is called once this has let go of the batch.
+    """
 
     def __init__(self, batch: object, slot_for: SlotFor, on_finish: Callable[[], None]) -> None:
         self._batch = batch
@@ -141,7 +147,7 @@ class HeldBatch(WaitingBatch):
 
 
 class PickledBatch(WaitingBatch):
-    """For a worker. Tensors and arrays travel beside the pickle, in torch's own way."""
+    """A worker's batch, as a pickle. Tensors and arrays travel beside it, in torch's own way."""
 
     def __init__(self, batch: object, slot_for: SlotFor) -> None:
         pickler = _Pickler(stream := io.BytesIO(), slot_for)

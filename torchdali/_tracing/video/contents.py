@@ -34,7 +34,7 @@ Origin = LocalFile | InMemory
 
 
 def local_file(source: object) -> LocalFile | None:
-    """For a path, or for an open file that gives its bytes as they are."""
+    """The regular file behind a path, or behind an open file that gives its bytes unchanged."""
     if type(source).__name__ == "LocalFileOpener" and not getattr(source, "compression", True):
         source = getattr(source, "f", None)  # That is fsspec's, which LeRobot uses.
     raw = source.raw if type(source) is io.BufferedReader else source

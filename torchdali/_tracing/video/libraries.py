@@ -30,7 +30,7 @@ own = _Own()
 
 @contextlib.contextmanager
 def own_calls() -> Iterator[None]:
-    """Inside, the libraries neither defer frames nor count them."""
+    """Within it, the libraries neither defer frames nor count them."""
     outer, own.is_calling = own.is_calling, True
     try:
         with default_modes():

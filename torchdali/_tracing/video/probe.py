@@ -47,7 +47,10 @@ def check_kind(library: Library, index: VideoIndex, length: int) -> None:
 
 
 def check_seeks_to_keys(index: VideoIndex) -> None:
-    """For a library that seeks by a key frame's time, where FFmpeg may land on a later one."""
+    """Raises LeftToLibrary if a seek may miss.
+
+    For a library that seeks by a key frame's time, where FFmpeg may land on a later one.
+    """
     if _has_open_gops(index) and _has_hidden_frames(index):
         raise LeftToLibrary("its seeks may miss in a file with open GOPs and hidden frames")
     gaps = np.diff(_keys(index))
@@ -56,7 +59,10 @@ def check_seeks_to_keys(index: VideoIndex) -> None:
 
 
 def check_corrected_seeks(index: VideoIndex, least_gap: float = _LEAST_CORRECTED_GAP) -> None:
-    """For a library that seeks forwards by a key frame's time, and tries again after a miss."""
+    """Raises LeftToLibrary if a seek may miss.
+
+    For a library that seeks forwards by a key frame's time, and tries again after a miss.
+    """
     if _has_open_gops(index) or _has_hidden_frames(index):
         raise LeftToLibrary("its seeks may miss in a file with open GOPs or hidden frames")
     if index.container == "matroska" and index.timestamps[0]:
@@ -66,7 +72,10 @@ def check_corrected_seeks(index: VideoIndex, least_gap: float = _LEAST_CORRECTED
 
 
 def check_blind_seeks(index: VideoIndex) -> None:
-    """For a library that seeks by any frame's time, where FFmpeg may land after that frame."""
+    """Raises LeftToLibrary if a seek may miss.
+
+    For a library that seeks by any frame's time, where FFmpeg may land after that frame.
+    """
     check_corrected_seeks(index, math.inf)
 
 

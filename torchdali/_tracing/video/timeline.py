@@ -129,7 +129,7 @@ class Timeline:
         return self._at(indices)
 
     def get_frame_played_at(self, seconds: object) -> Selection:
-        """It decodes until a frame is playing then, or starts later."""
+        """Selects the first frame that is playing at that time, or starts later."""
         time = _number(seconds)
         _require(self._begin <= time < self._end)
         reached = np.flatnonzero((self._ends > time) | (self._starts > time))

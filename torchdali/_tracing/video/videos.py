@@ -128,7 +128,7 @@ class Video:
         return self._length <= _PACKETS_PER_OPEN + _PACKETS_PER_FRAME * _taken[self.origin.name]
 
     def note_taken(self, count: int) -> None:
-        """For frames that the library has given."""
+        """Counts frames that the library itself has given."""
         if self._index is None and self._length > _PACKETS_PER_OPEN:
             if len(_taken) > _MOST_LONG_FILES:
                 _taken.clear()
@@ -151,13 +151,13 @@ class Video:
         return index
 
     def read(self, contents: Contents, numbers: Sequence[int]) -> NDArray[np.uint8]:
-        """By a decoder of our own, since the dataset may have closed or moved its own."""
+        """Decodes frames with a new reader, since the dataset may have closed or moved its own."""
         self._reader = self._reader or self.library.open(contents.for_library(), self.origin.name)
         return self._reader(numbers)
 
 
 class Frames:
-    """Those of one call. If any is needed in the worker, the library makes them all at once."""
+    """The frames of one call. If the worker needs any, the library makes them all at once."""
 
     def __init__(
         self, video: Video, contents: Contents, index: VideoIndex, numbers: Sequence[int]
@@ -214,4 +214,4 @@ class FrameFile(File):
         return Image.frombytes("RGB", pixels.shape[1::-1], np.ascontiguousarray(pixels))
 
     def count_decode(self) -> None:
-        """Its frames count themselves."""
+        """Does nothing, since `Frames` counts what it decodes."""

@@ -67,5 +67,5 @@ def recorded(recording: Recording, image: Operand, change: Change) -> Recording 
 
 
 def is_number(value: object) -> TypeGuard[float]:
-    """For Python's own kinds, since torch treats some others differently."""
+    """Whether it is a moderate int or float of Python's. torch treats other kinds differently."""
     return (type(value) is int or isinstance(value, float)) and abs(value) < 1e30

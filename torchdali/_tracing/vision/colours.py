@@ -130,7 +130,7 @@ def gamma(image: Operand, gamma: float, gain: float = 1.0) -> Change | None:
 
 
 def gamma_v1(image: Operand, exponent: float, gain: float = 1) -> Change | None:
-    """Its default is an int, and defaults are compared with the library's."""
+    """As `gamma`, with v1's default: an int. Defaults are compared with the library's."""
     return gamma(image, exponent, gain)
 
 
@@ -160,7 +160,7 @@ def invert(image: Operand) -> Change | None:
 
 
 def autocontrast(image: Operand) -> Change | None:
-    """It would magnify an earlier difference."""
+    """Takes only an exact image, since it would magnify an earlier difference."""
     node = torch_ops.torch_autocontrast(image.api)
     return Change(node, (), (), rounds=True) if image.is_exact else None
 

@@ -48,7 +48,10 @@ def layout_of(
     on_tv_image: bool,
     returns_tv_images: bool,
 ) -> Layout | None:
-    """None unless the result is new, and planar or interleaved. The model is `model_of`'s."""
+    """The layout of a kernel's result, if that is new, and planar or interleaved.
+
+    `model` comes from `model_of`.
+    """
     *batch, channels, _, _ = model.shape
     if len(batch) > len(_BATCH_SIZES):
         return None

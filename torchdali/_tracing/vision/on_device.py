@@ -26,7 +26,7 @@ def resized_on_device(
     recompute_scale_factor: object = None,
     antialias: object = False,
 ) -> torch.Tensor | None:
-    """For `interpolate`, and a batch of images. None leaves it to torch."""
+    """Records `interpolate` for a batch of images. None leaves it to torch."""
     part, given = part_of(input), (size, size) if type(size) is int else size
     if part is None or part.value.dtype != torch.float32 or not isinstance(given, (tuple, list)):
         return None

@@ -79,7 +79,7 @@ def _are_alike(ours: torch.Tensor, theirs: torch.Tensor, is_exact: bool) -> bool
 
 @functools.cache
 def _noise(width: int, height: int) -> torch.Tensor:
-    """It leaves out the darkest and lightest levels, so that autocontrast has work to do."""
+    """A random image without the darkest and lightest levels, so that autocontrast has work."""
     return torch.from_numpy(np.random.default_rng(0).integers(3, 250, (3, height, width), np.uint8))
 
 

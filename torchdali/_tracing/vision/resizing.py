@@ -95,7 +95,7 @@ def resize(
     max_size: object = None,
     antialias: object = True,
 ) -> Change | None:
-    """v2's."""
+    """Plans v2's `resize`."""
     wanted = _sides(size) if max_size is None else None
     wanted = wanted or _sides(vision_names.resized_size(image.size, size, max_size))
     member = vision_names.interpolation_mode(interpolation)
@@ -116,7 +116,7 @@ def resize(
 def resize_v1(
     image: Operand, size: object, interpolation: object = "bilinear", antialias: object = True
 ) -> Change | None:
-    """It resizes bytes as floats."""
+    """Plans v1's `resize`, which resizes bytes as floats."""
     wanted = _sides(size)
     if wanted is None or wanted == image.size or type(interpolation) is not str:
         return None
@@ -137,7 +137,7 @@ def resize_v1(
 
 @functools.cache
 def for_one_image(interpolate: Function) -> Function:
-    """`interpolate` takes only batches."""
+    """Lets `interpolate`, which takes only batches, take one image too."""
 
     def call(image: torch.Tensor, *arguments: object) -> torch.Tensor:
         if image.ndim == 3:
@@ -182,7 +182,7 @@ def interpolate(
 
 @functools.cache
 def for_planes(interpolate: Function) -> Function:
-    """For frames that it gets as [3, T, H, W], where it takes their colours for the batch."""
+    """Calls `interpolate` on frames as [3, T, H, W], so that it takes the colours for the batch."""
 
     def call(frames: torch.Tensor, *arguments: object) -> torch.Tensor:
         if frames.ndim == 3:
@@ -194,7 +194,10 @@ def for_planes(interpolate: Function) -> Function:
 
 
 def interpolate_planes(image: Operand, *args: object, **kwargs: object) -> Change | None:
-    """For a small output, torch's kernel rounds a frame by its place in the clip."""
+    """Plans `interpolate` for [3, T, H, W], unless the output is small.
+
+    torch's kernel then rounds a frame by its place in the clip.
+    """
     change = interpolate(image._replace(channels=1), *args, **kwargs)
     return change if change and change.size and sum(change.size) > _SMALL_OUTPUT else None
 

@@ -24,7 +24,7 @@ _TILT = 0.9, 0.3, -1.1, -0.2, 1.1, 0.3, 0.002, -0.001
 
 
 def _levels(image: Operand, fill: object) -> Sequence[float] | None:
-    """One for each of three channels."""
+    """A fill as one level for each of three channels, or None."""
     levels = fill if isinstance(fill, (tuple, list)) else (fill,)
     if len(levels) not in (1, image.channels) or not all(map(is_number, levels)):
         return None
@@ -66,7 +66,7 @@ def _padding(
 def pad(
     image: Operand, padding: object, fill: object = None, padding_mode: object = "constant"
 ) -> Change | None:
-    """v2's."""
+    """Plans v2's `pad`."""
     given = padding if isinstance(padding, (tuple, list)) else [padding]
     is_vector = isinstance(fill, (tuple, list)) and len(fill) > 1
     if len(given) not in (1, 2, 4) or (is_vector and padding_mode != "constant"):
@@ -160,7 +160,7 @@ def affine(
     fill: object = None,
     center: object = None,
 ) -> Change | None:
-    """v2's."""
+    """Plans v2's `affine`."""
     if isinstance(shear, (tuple, list)) and len(shear) == 1:
         shear = shear * 2
     shears = [shear, 0.0] if is_number(shear) else _numbers(shear, 2)
@@ -187,7 +187,7 @@ def rotate(
     center: object = None,
     fill: object = None,
 ) -> Change | None:
-    """v2's, which takes short cuts for right angles."""
+    """Plans v2's `rotate`, which takes short cuts for right angles."""
     centre, member = _centre(image, center), vision_names.interpolation_mode(interpolation)
     if not is_number(angle) or centre is None or member is None or type(expand) is not bool:
         return None
@@ -212,7 +212,7 @@ def perspective(
     fill: object = None,
     coefficients: object = None,
 ) -> Change | None:
-    """v2's."""
+    """Plans v2's `perspective`."""
     matrix = _numbers(vision_names.perspective_matrix(startpoints, endpoints, coefficients), 8)
     member = vision_names.interpolation_mode(interpolation)
     node = matrix and member and _warping(image, image.size, matrix, member.value, fill)

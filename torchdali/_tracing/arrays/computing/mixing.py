@@ -39,7 +39,7 @@ def _replay(first: Array, second: Array, table: Array) -> Array:
 
 
 class _Mixture(Computed):
-    """Its value at each place is `table[first, second]`, for the two images' bytes there."""
+    """An image whose value at each place is `table[first, second]`, for two images' bytes there."""
 
     __slots__ = ("axes", "sources", "table")
 

@@ -17,7 +17,7 @@ _FORCING = "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"
 
 
 class DeferredNumber:
-    """Its array has no axes. Its operators are added below."""
+    """A deferred number, held as an array without axes. Its operators are added below."""
 
     __slots__ = ("array", "call")
 

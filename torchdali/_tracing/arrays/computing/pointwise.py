@@ -178,7 +178,10 @@ def _remember(key: Hashable, outcome: _Outcome | None) -> None:
 # numpy would warn of these only if the image has the byte at fault.
 @np.errstate(divide="raise", over="raise", invalid="raise")
 def run_on_ramps(function: Function, ramps: Sequence[Array]) -> Array | None:
-    """None unless it gives an array of their shape, and of a dtype that a stand-in may have."""
+    """Calls the function on ramps, which are arrays of all 256 byte values.
+
+    None unless it gives an array of their shape, and of a dtype that a stand-in may have.
+    """
     try:
         result = function(*ramps)
     except Exception:  # The real call will raise it.

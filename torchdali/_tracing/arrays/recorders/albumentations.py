@@ -75,7 +75,7 @@ def _normalize(original: _Function, img: object, mean: object, denominator: obje
 
 @intercepts("albumentations.core.utils", "ensure_contiguous_output")
 def _contiguous(original: _Function, arg: object) -> object:
-    """It is called before and after each step."""
+    """A short cut, since albumentations calls this before and after each step."""
     return arg if type(arg) is DeferredArray and arg._ghost.flags.c_contiguous else original(arg)
 
 

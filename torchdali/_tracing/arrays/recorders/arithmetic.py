@@ -71,7 +71,7 @@ def _fits(argument: object, shape: tuple[int, ...]) -> bool:
 
 
 def compute(function: _Function, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
-    """For a function that works element by element."""
+    """Records a function that works element by element, or returns NotImplemented."""
     given = [*args, *kwargs.values()]
     places = [place for place, each in enumerate(given) if type(each) is DeferredArray]
     arrays = [each for each in given if type(each) is DeferredArray]

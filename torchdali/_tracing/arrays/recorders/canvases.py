@@ -47,7 +47,10 @@ _IMAGE_TYPES = tuple(map(np.dtype, (np.uint8, np.int64, np.float32, np.float64))
 
 
 def canvas(window: Window, colour: Array, axes: Axes | None) -> DeferredArray:
-    """`colour` has one value or, with the axes of images, one for each channel."""
+    """A stand-in for an array of one colour.
+
+    `colour` has one value or, with the axes of images, one for each channel.
+    """
     values = tensor_over(colour)
     if axes is not None:
         *leading, channels, height, width = window.permuted(axes).shape

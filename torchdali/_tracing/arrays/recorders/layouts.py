@@ -61,7 +61,7 @@ def _as_number(original: _Function, array: DeferredArray) -> object:
 
 
 def layout_like(array: DeferredArray, order: object) -> Window | None:
-    """That of a copy in one of numpy's orders."""
+    """The layout of a copy in one of numpy's orders."""
     ghost = array._ghost
     if order == "C" or (order in ("K", "A") and ghost.flags.c_contiguous):
         return dense(ghost.shape)

@@ -56,7 +56,10 @@ def sliced(whole: Picture, key: object) -> Picture | None:
 
 
 def as_planes(array: DeferredArray) -> Picture | None:
-    """For a whole [H, W, 3] array with its channels moved first, and any of its axes reversed."""
+    """The picture of a whole [H, W, 3] array that is viewed with its channels first, or None.
+
+    Any of its axes may be reversed.
+    """
     whole, size = array._cell.value, array.itemsize
     if type(whole) is not Picture or not whole.is_interleaved or array.shape != whole.shape:
         return None
@@ -72,7 +75,7 @@ def as_planes(array: DeferredArray) -> Picture | None:
 
 
 def paste(array: DeferredArray, whole: Picture, key: object, value: object) -> bool:
-    """For one colour, or an image of the slice's shape. False leaves the array as it was."""
+    """Writes one colour, or an image of the slice's shape. False leaves the array as it was."""
     if array._cell.value is not whole or (found := _by_axis(whole, key)) is None:
         return False
     rows, columns, channels = found
@@ -93,7 +96,7 @@ def paste(array: DeferredArray, whole: Picture, key: object, value: object) -> b
 
 
 def _colour(value: object, array: DeferredArray) -> torch.Tensor | None:
-    """As [C, 1, 1]."""
+    """The value as a colour of shape [C, 1, 1], or None if it is no colour."""
     channels = 3 if array.ndim == 3 else 1
     if type(value) is np.ndarray:
         if value.shape not in ((), (channels,)):

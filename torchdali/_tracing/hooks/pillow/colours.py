@@ -90,7 +90,7 @@ def filter_cause(chosen: object) -> str:
 
 
 def smoothing_weights() -> list[float]:
-    """Those of the filter that gives the base of a change in sharpness."""
+    """The weights of the filter that gives the base of a change in sharpness."""
     return _weights(*ImageFilter.SMOOTH.filterargs) or []
 
 
@@ -178,7 +178,7 @@ def gaussian_of(
 def gaussian_blur(
     image: Recording, blur: _Original, size: object, sigma: object
 ) -> Recording | None:
-    """torchvision's."""
+    """Records torchvision's Gaussian blur."""
     if (gaussian := gaussian_of(image.size, size, sigma)) is None or not allows_inexact(BLUR):
         return None
     sizes, sigmas = gaussian

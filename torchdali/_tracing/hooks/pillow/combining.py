@@ -26,7 +26,10 @@ def blank(mode: object, size: object, fill: object) -> Recording | None:
 
 
 def blank_like(image: Image.Image) -> Recording | None:
-    """For a real image of one colour. Pillow stops at the second colour that it meets."""
+    """A blank recording for a real image of one colour, or None.
+
+    The test is quick, as Pillow stops at the second colour that it meets.
+    """
     if type(image) is not Image.Image or image.mode not in ("RGB", "L"):
         return None
     counts = image.getcolors(1)

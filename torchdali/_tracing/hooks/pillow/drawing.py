@@ -36,7 +36,10 @@ def _is_colour(fill: object, mode: str) -> bool:
 
 
 class _WaitingDraw(_Plain, metaclass=ProxyType):
-    """It turns into Pillow's own, and needs pixels, as soon as anything else is asked of it."""
+    """An ImageDraw that records filled rectangles.
+
+    Anything else turns it into Pillow's own, which needs the pixels.
+    """
 
     _stands_in_for: type = _Plain
     __class__ = _Plain  # type: ignore[assignment]

@@ -64,14 +64,14 @@ class OpenedFile:
         self._note(_is_mask=False)
 
     def recording_of(self, image: object, tracer: Tracer) -> Recording | None:
-        """For a use that loads the image, if it is this file's."""
+        """Loads the image and gives a recording of it, if it is this file's and RGB."""
         if (own := self.image()) is None or own is not image or own.mode != "RGB":
             return None
         own.load()
         return self.copy_of(own, tracer)
 
     def copy_of(self, image: Image.Image, tracer: Tracer) -> Recording | None:
-        """Of a loaded image's pixels as they are now, if they are RGB."""
+        """A recording of a loaded image's pixels as they are now, if they are RGB."""
         if not self.may_defer or image.mode != "RGB" or 0 in image.size:
             return None
         tracer.notice_replacements()
@@ -90,7 +90,7 @@ class OpenedFile:
 
 
 def has_room(size: tuple[int, int], tracer: Tracer) -> bool:
-    """Above the main process's limit, the engine would warn."""
+    """Whether such an image may be carried. Above the main process's limit, the engine warns."""
     limit = tracer.engine_pixel_limit
     return CarriedFile.has_room(size) and (limit is None or size[0] * size[1] <= limit)
 
@@ -107,7 +107,7 @@ def _file_of(image: Image.Image, tracer: Tracer) -> OpenedFile | None:
 
 @contextlib.contextmanager
 def changing_in_place(image: Image.Image) -> Iterator[None]:
-    """Inside, nothing that is made from an opened image is deferred: it takes the pixels back."""
+    """Defers nothing that is made from this opened image, since it takes those pixels back."""
     files = state.tracer.other_files if state.tracer else {}
     file = files.pop(id(image), None)
     try:

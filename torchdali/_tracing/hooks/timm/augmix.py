@@ -42,7 +42,7 @@ def _truncate(total: _Floats) -> NDArray[np.uint8]:
 
 
 def weighted_sum(parts: Sequence[Recording], weights: _Floats) -> Recording | None:
-    """Of images of one size and mode."""
+    """Records the weighted sum of images of one size and mode."""
     total = parts[0].then(ops.weigh(weights[0]), (OnArray(_weigh), weights[0]))
     for part, weight in zip(parts[1:], weights[1:], strict=True):
         call = OnArray(_add_weighted), weight

@@ -42,7 +42,7 @@ def _real(image: AnyImage) -> torch.Tensor:
 
 
 class _Sum:
-    """Of multiples of images, in floats."""
+    """A sum of multiples of images, in floats."""
 
     def __init__(self, sample: "_Sample", terms: list[tuple[AnyImage, float | None]]) -> None:
         self._sample, self._terms, self._is_rounded = sample, terms, False
@@ -88,7 +88,10 @@ class _Box(NamedTuple):
 
 
 class _Sample:
-    """It has no channels, so timm's output takes no memory. What is added to that is noted."""
+    """Takes an image's place in timm's code.
+
+    It has no channels, so timm's output takes no memory. What is added to that is noted.
+    """
 
     def __init__(self, image: AnyImage, shape: Sequence[int], outputs: dict[int, AnyImage]) -> None:
         self.image, self.shape, self._outputs = image, shape, outputs

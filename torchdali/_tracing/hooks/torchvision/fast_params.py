@@ -40,14 +40,17 @@ _scratch = _Scratch()
 
 
 def random_index(count: int) -> int:
-    """As `torch.randint(count, ())`."""
+    """Draws as `torch.randint(count, ())` does."""
     return _scratch.whole.random_(0, count).item()  # type: ignore[return-value]
 
 
 def if_draws_agree(
     cases: Callable[[], Sequence[tuple[object, ...]]], **dummies: object
 ) -> Callable[[Callable[..., _Result]], Callable[..., _Result]]:
-    """During the trial, `dummies` replace global names behind which may be a user's code."""
+    """Uses a short cut only if it gives the original's results and draws on these cases.
+
+    During that trial, `dummies` replace global names behind which may be a user's code.
+    """
 
     def outcome(function: _Hook, trials: Sequence[tuple[object, ...]]) -> str:
         torch.default_generator.manual_seed(0)
@@ -91,7 +94,7 @@ def _random_area(
     log_ratios: Sequence[float],
     ratio: Sequence[float],
 ) -> tuple[float, float, int, int]:
-    """Top, left, height and width."""
+    """Draws RandomResizedCrop's box: its top, left, height and width."""
     real, whole = _scratch.real, _scratch.whole
     full_width, full_height = size
     for _ in range(10):

@@ -121,7 +121,7 @@ def _parameter(
     data: object = None,
     requires_grad: bool = True,
 ) -> torch.Tensor:
-    """It asks for the exact class."""
+    """Makes the tensor real first, since Parameter asks for the exact class."""
     real = realise(data, "torch's Parameter") if isinstance(data, DeferredTensor) else data
     return original(cls, real, requires_grad)
 

@@ -46,7 +46,7 @@ _FUNCTIONS: dict[Arithmetic, Callable[[torch.Tensor, torch.Tensor], torch.Tensor
 
 
 def run_steps(image: torch.Tensor, steps: Steps) -> torch.Tensor:
-    """For a float32 image of shape [C, H, W]."""
+    """Applies the steps to a float32 image of shape [C, H, W]."""
     for kind, operands in steps:
         operand = torch.tensor(operands, dtype=torch.float32, device="cpu").view(-1, 1, 1)
         image = _FUNCTIONS[kind](image, operand)

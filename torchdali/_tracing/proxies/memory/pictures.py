@@ -33,7 +33,7 @@ def picture_of(recording: Recording, is_interleaved: bool = False) -> Picture:
 
 
 def as_recording(picture: Picture) -> Recording | None:
-    """For a picture of bytes. Its table and its patches become steps."""
+    """A picture of bytes as one recording, in which its table and its patches are steps."""
     if (plain := without_table(picture)) is None:
         return None
     recording: Recording | None = plain.recording
@@ -70,7 +70,7 @@ def without_table(picture: Picture) -> Picture | None:
 
 
 def filled(shape: Shape, colour: torch.Tensor) -> Picture | None:
-    """`colour` has one value, or one for each channel."""
+    """A picture of one colour, which has one value, or one for each channel."""
     channels, height, width = shape
     if channels not in _MODES or colour.element_size() not in _AS_INTEGERS:
         return None
@@ -111,7 +111,7 @@ def _looked_up(table: Table, levels: tuple[int, ...]) -> torch.Tensor:
 
 
 def colour_of(image: AnyImage) -> torch.Tensor | None:
-    """As [C, 1, 1], if it is plain to see that the image has only one."""
+    """The image's colour as [C, 1, 1], if it is plain to see that it has only one."""
     if isinstance(image, Picture):
         return None if image.patches else _blank_colour(image)
     if image.element_size() not in _AS_INTEGERS:
@@ -157,7 +157,7 @@ def crop(picture: Picture, left: int, top: int, width: int, height: int) -> Pict
 
 
 def turned(picture: Picture, method: Image.Transpose) -> Picture | None:
-    """For a flip of one axis, or TRANSPOSE."""
+    """The picture after a flip of one axis, or TRANSPOSE."""
     full_width, full_height = picture.recording.size
     patches = []
     for (left, top, width, height), values in picture.patches:
@@ -351,7 +351,7 @@ def pasted(canvas: Picture, piece: AnyImage, left: int, top: int) -> Picture | N
 
 
 def side_by_side(pieces: Sequence[AnyImage], is_across: bool) -> Picture | None:
-    """In a row or, unless `is_across`, in a column."""
+    """Joins images in a row or, unless `is_across`, in a column."""
     axis, shape, start = 2 if is_across else 1, list(pieces[0].shape), 0
     shape[axis] = sum(piece.shape[axis] for piece in pieces)
     whole = filled(tuple(shape), torch.zeros(1, dtype=pieces[0].dtype, device="cpu"))

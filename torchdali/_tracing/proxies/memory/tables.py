@@ -34,7 +34,10 @@ _PLAIN_ARGUMENTS = (
 
 
 class Table:
-    """`values` is what has become of a 16x16 image of all byte values, as [C, 16, 16]."""
+    """A lookup table for each channel.
+
+    `values` is what has become of a 16x16 image of all byte values, as [C, 16, 16].
+    """
 
     # A FloatTable, which has no values, may differ in these.
     holds_floats = False
@@ -91,7 +94,7 @@ class Table:
         return planes.clone() if self.is_identity else self.look_up(planes)
 
     def look_up(self, planes: torch.Tensor) -> torch.Tensor:
-        """For bytes of shape [C, H, W]."""
+        """Applies the table to bytes of shape [C, H, W]."""
         _, height, width = planes.shape
         indices = planes.to(torch.int32, memory_format=torch.contiguous_format).flatten(1)
         made = torch.empty((self.channels, height, width), dtype=self.dtype, device="cpu")
@@ -127,7 +130,7 @@ _first_tables: dict[Hashable, Table | None] = {}
 
 
 def first_table(convert: Callable[[Image.Image], torch.Tensor], mode: str) -> Table | None:
-    """None if the default device takes the tensor off the host."""
+    """The table of a conversion from Pillow, or None if the default device is not the host."""
     key = convert, mode, torch.get_default_dtype(), default_device()
     if key not in _first_tables:
         ramp = Image.fromarray(np.arange(256, dtype=np.uint8).reshape(16, 16)).convert(mode)

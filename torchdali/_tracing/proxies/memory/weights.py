@@ -21,7 +21,7 @@ def _node(axis: Axis, firsts: Places, weights: Places) -> Node:
 
 
 def centres(new: int, step: float) -> Places:
-    """Both torch and OpenCV round them to float32."""
+    """Where the new pixels' centres lie among the old. torch and OpenCV round them to float32."""
     return ((np.arange(new) + 0.5) * step - 0.5).astype(np.float32)
 
 
@@ -44,7 +44,7 @@ def cubic(axis: Axis, old: int, places: Places) -> Node:
 
 
 def lanczos(axis: Axis, old: int, places: Places) -> Node:
-    """OpenCV's, with eight taps."""
+    """Resamples with OpenCV's Lanczos filter, which has eight taps."""
     below, past = _split(places, old)
     distances = past + np.arange(3.0, -5, -1)[:, None]
     weights = np.sinc(distances) * np.sinc(distances / 4)
@@ -60,5 +60,5 @@ def means(axis: Axis, starts: Places, ends: Places, least_share: float = 0) -> N
 
 
 def filtered(axis: Axis, new: int, kernel: Places) -> Node:
-    """For an axis that is padded on both sides, by as much as the kernel reaches."""
+    """Filters an axis that is padded on both sides, by as much as the kernel reaches."""
     return _node(axis, np.arange(float(new)), kernel[:, None].repeat(new, 1))

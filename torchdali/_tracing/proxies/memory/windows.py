@@ -46,7 +46,7 @@ class Window(NamedTuple):
         return sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis]))
 
     def span(self) -> range:
-        """From the first place in memory that it shows to the last."""
+        """The range from the first place in memory that it shows to the last."""
         low = high = self.offset
         for size, stride in zip(self.shape, self.strides, strict=True):
             if stride < 0:
@@ -56,7 +56,10 @@ class Window(NamedTuple):
         return range(low, high + 1)
 
     def permuted(self, axes: Iterable[int | None]) -> "Window":
-        """None adds an axis of size one. An axis that is left out stays at its first index."""
+        """Reorders the axes.
+
+        None adds an axis of size one. An axis that is left out stays at its first index.
+        """
         shape, strides = [], []
         for axis in axes:
             shape.append(1 if axis is None else self.shape[axis])
@@ -105,7 +108,7 @@ class Window(NamedTuple):
         return Window(tuple(shape), tuple(strides[::-1]), self.offset)
 
     def indexed(self, key: object) -> "Window | None":
-        """None unless the key is made of ints within range, slices, None and one ellipsis."""
+        """Applies a key of ints within range, slices, None and one ellipsis, or returns None."""
         parts = key if type(key) is tuple else (key,)
         sizes, steps, offset = self
         shape: list[int] = []
@@ -141,7 +144,10 @@ class Window(NamedTuple):
         return Window((*shape, *sizes[axis:]), (*strides, *steps[axis:]), offset)
 
     def reshaped(self, shape: Shape) -> "Window | None":
-        """None if that needs a copy. The shape must have as many elements, and at least one."""
+        """The window in another shape.
+
+        None if that needs a copy. The shape must have as many elements, and at least one.
+        """
         strides = _strides_for(shape, self.shape, self.strides)
         return None if strides is None else Window(shape, strides, self.offset)
 
@@ -167,7 +173,7 @@ def _strides_for(shape: Shape, old_shape: Shape, old_strides: Shape) -> Shape | 
 
 
 def dense(shape: Sequence[int], order: Sequence[int] | None = None) -> Window:
-    """`order` has the axes from the outermost in memory to the innermost."""
+    """A window without gaps. `order` has the axes from the outermost in memory to the innermost."""
     strides, step = [0] * len(shape), 1
     for axis in reversed(range(len(shape)) if order is None else order):
         strides[axis] = step
@@ -180,7 +186,7 @@ def dense_like(window: Window) -> Window:
 
 
 def channels_last(shape: Sequence[int]) -> Window:
-    """For a shape [..., C, H, W]."""
+    """The dense window of shape [..., C, H, W] whose channels are innermost."""
     return dense(shape, (*range(len(shape) - 3), -2, -1, -3))
 
 

@@ -34,7 +34,7 @@ def stack(tensors: Sequence[object], dim: int = 0) -> torch.Tensor:
 
 
 def parts_of(tensors: Sequence[object]) -> list[Part]:
-    """They get one dtype."""
+    """The tensors as parts of one dtype. Raises Unsupported unless one of them is deferred."""
     deferred = list(map(part_of, tensors))
     dtypes = {part.value.dtype for part in deferred if part is not None}
     if not dtypes:

@@ -75,7 +75,7 @@ _shortcuts: dict[Hashable, tuple[Table, bool, bool]] = {}
 
 
 def pointwise(function: Function, args: Args, kwargs: Kwargs) -> object:
-    """For any such function whose first argument is the tensor. NotImplemented if it is not one."""
+    """Records such a call, whose first argument is the tensor, or returns NotImplemented."""
     view = view_of(args[0]) if args else None
     if view is None or "alpha" in kwargs:
         return NotImplemented

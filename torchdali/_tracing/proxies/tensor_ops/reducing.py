@@ -156,7 +156,7 @@ def if_all_alike(answers: torch.Tensor | Array) -> object:
 
 
 def candidates_for(value: Value) -> torch.Tensor | None:
-    """For an extreme of images, all the values that it may have."""
+    """All the values that an extreme of images may have, if tables tell that."""
     source = value.args[0] if type(value) is Extreme else None
     return possible_values(source.value) if type(source) is Part else None
 

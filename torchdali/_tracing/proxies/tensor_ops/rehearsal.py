@@ -27,7 +27,7 @@ class Outcome(NamedTuple):
     is_tv_image: bool
 
     def window(self, shape: Shape, first: Window) -> Window | None:
-        """That of a new result, given its real shape and the first operand's window."""
+        """The window of a new result, given its real shape and the first operand's window."""
         return _enlarged(self.model, shape, first.strides)
 
 
@@ -63,7 +63,10 @@ def rehearse(
     operands: Sequence[tuple[Window, torch.dtype]],
     on_tv_image: bool = False,
 ) -> Outcome | None:
-    """`run` gets the operands' models. None if it fails, or gives no plain tensor on the host."""
+    """Calls `run` on tiny models of the operands, once for each key and layout.
+
+    Returns None if the call fails, or gives no plain tensor on the host.
+    """
     models = [(model_of(window.shape, window.strides), dtype) for window, dtype in operands]
     key = key, on_tv_image, torch.get_default_dtype(), *models
     try:

@@ -127,7 +127,7 @@ def _squeeze(window: Window, *given: object, dim: object = None) -> Window:
 
 
 def resolved(sizes: Shape, count: int) -> Shape:
-    """With a size in the place of -1."""
+    """The shape for so many elements, with a size in the place of -1."""
     known = math.prod(sizes)
     if known < 0 and sizes.count(-1) == 1:
         sizes = tuple(count // -known if size == -1 else size for size in sizes)
