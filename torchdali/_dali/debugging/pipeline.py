@@ -38,7 +38,10 @@ _NO_CHECKPOINTS = "a pipeline with debug=True has no checkpoints; use debug=Fals
 
 
 class DebugPipeline(Pipeline):
-    """An operator is known from run to run by its place among those of its kind."""
+    """A pipeline with ``debug=True``.
+
+    An operator is known from run to run by its place among those of its kind.
+    """
 
     def __init__(self, graph: Callable[[], object], **settings: object) -> None:
         super().__init__(**settings)  # type: ignore[arg-type]
@@ -128,7 +131,7 @@ class _Session:
         self._samples: int | None = None
 
     def catch_up(self, op: Op) -> None:
-        """For operators that were made outside the function."""
+        """Runs an operator that was made outside the graph function, if it has not run."""
         if op not in self._seen and not (op.call and op.call.is_given):
             self.run(op, [])
 

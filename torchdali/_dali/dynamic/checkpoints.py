@@ -49,7 +49,7 @@ class Checkpoint:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Those of the registered objects."""
+        """The names of the registered objects."""
         return tuple(self._objects)
 
     def __len__(self) -> int:

@@ -34,7 +34,7 @@ class EvalMode(enum.Enum):
 
     @staticmethod
     def current() -> "EvalMode":
-        """That of the innermost ``with``."""
+        """The mode of the innermost ``with``."""
         return _thread.modes[-1]
 
     def __enter__(self) -> "EvalMode":
@@ -112,7 +112,7 @@ class EvalContext:
 
     @staticmethod
     def current() -> "EvalContext":
-        """That of the innermost ``with``, or else the default one."""
+        """The context of the innermost ``with``, or else the default one."""
         return _thread.contexts[-1]
 
     @staticmethod
@@ -127,7 +127,7 @@ class EvalContext:
 
     @property
     def thread_pool(self) -> ThreadPool:
-        """Its threads."""
+        """The context's :class:`ThreadPool`."""
         return self._pool or ThreadPool(device_id=self.device_id)
 
     @property

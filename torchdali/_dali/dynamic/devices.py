@@ -64,7 +64,7 @@ class Device:
 
     @staticmethod
     def current() -> "Device":
-        """That of the innermost ``with``, or else torch's current GPU, or else the CPU."""
+        """The device of the innermost ``with``, or else torch's current GPU, or else the CPU."""
         if _chosen.devices:
             return _chosen.devices[-1]
         return Device("gpu") if torch.cuda.is_available() else Device.CPU

@@ -18,7 +18,10 @@ _PROGRAMS = SymbolicImages, OutputImages, Clips, Widened  # They hold their file
 
 
 def evaluate(node: DataNode, threads: int, makes_data: bool = True) -> Batch:
-    """Without `makes_data`, the batch has its shapes and type, but its images may be symbolic."""
+    """Runs the calls that a node needs, and returns its batch.
+
+    Without `makes_data`, the batch has its shapes and type, but its images may be symbolic.
+    """
     target, call = node._op, call_of(node._op)
     if not (call.is_made or (call.results is not None and not makes_data)):
         ops = _needed_by(target)

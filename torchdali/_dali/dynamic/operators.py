@@ -81,7 +81,7 @@ def call_operator(name: str, inputs: tuple[object, ...], given: Mapping[str, obj
 
 
 def signature_of(declaration: Declaration, **common: object) -> inspect.Signature:
-    """That of the function under `fn`, with `common` in place of a graph's own arguments."""
+    """The signature of the function under `fn`, with `common` in place of a graph's arguments."""
     *kept, hints = (
         parameter
         for parameter in namespaces.signature_of(declaration).parameters.values()

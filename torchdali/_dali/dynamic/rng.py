@@ -82,7 +82,7 @@ class _Default(threading.local):
         self.random_seed = self.rng.seed
 
     def reseed_after_fork(self) -> None:
-        """Without a seed of the user's, a loader's workers must not all draw the same."""
+        """Unless the user has set a seed, draws a new one, so that a loader's workers differ."""
         if self.rng.seed == self.random_seed:
             self.rng.seed = self.random_seed = RNG().seed
 

@@ -55,6 +55,7 @@ class Value:
 
     @classmethod
     def _of(cls, node: DataNode, is_shared: bool = False) -> Self:
+        """A value for a node, without the conversions of `__init__`."""
         self = object.__new__(cls)
         self._node, self._is_shared = node, is_shared
         return self
@@ -64,11 +65,13 @@ class Value:
         return None if self._node.device == "cpu" else call_of(self._node._op).gpu
 
     def _as_input(self) -> DataNode:
+        """The node that a call reads. That of a shared value is a copy."""
         if not self._is_shared:
             return self._node
         return intake.node_of(batch_of_node(self._node), copies=True, gpu=self._gpu)
 
     def _described(self) -> _Data:
+        """The shapes, type and layout, without making the data if that can be avoided."""
         return batch_of_node(self._node, makes_data=False)
 
     def _in_order_of_current_stream(self) -> _Data:
@@ -100,6 +103,7 @@ class Value:
         return data
 
     def _applied(self, name: str, gpu: torch.device | None = None, **given: object) -> Self:
+        """The result of calling an operator on it."""
         node = self._as_input()
         samples = call_of(node._op).samples
         return self._of(invoke(lambda: nodes.call(name, node, **given), samples, gpu))
@@ -114,10 +118,12 @@ class Value:
         return value
 
     def _view(self, kind: type[_Kind], data: _Data) -> _Kind:
+        """A value over some of the same memory."""
         call_of(self._node._op).is_view = True
         return kind._of(data_node(data, self._gpu, is_view=True), self._is_shared)
 
     def _become(self, other: "Value", copies: bool) -> None:
+        """Takes over another value's node, for `__init__`."""
         if other._is_shared and not copies:
             self._node, self._is_shared = other._node, True
         elif other._is_shared:
@@ -377,6 +383,7 @@ class Batch(Value):
         return self._text(self.shape)
 
     def _dense(self, pad: bool) -> "Batch":
+        """The batch with samples of one shape. Raises if that needs padding, unless `pad`."""
         # Asking for the shapes alone would read the files, and would start no guess.
         if (labels_to_upload(self._node) or batch_of_node(self._node)).is_dense:
             return self
@@ -432,6 +439,8 @@ class Samples(Sequence[Tensor]):
 
 
 class Slicer:
+    """What `Batch.slice` gives: it applies a subscript to each sample."""
+
     def __init__(self, batch: Batch) -> None:
         self._whole = batch
 
@@ -468,6 +477,7 @@ def as_value(data: object) -> Value:
 
 
 def arithmetic(function: str, *operands: object) -> Value:
+    """Applies one of Python's operators or a function of `math` to values and constants."""
     is_constant = (int, float, np.generic, ScalarConstant)
     try:
         values = [item if isinstance(item, is_constant) else as_value(item) for item in operands]
@@ -485,6 +495,7 @@ def _wanted_type(dtype: object) -> torch.dtype | None:
 
 
 def _stacked(samples: Batch, pad: bool) -> Tensor:
+    """A batch as one tensor, whose first axis counts the samples."""
     dense = samples._dense(pad)
     data = batch_of_node(dense._node)
     return dense._view(
@@ -520,7 +531,7 @@ def _batch_from(data: object, dtype: object) -> Batch:
         return whole._view(Batch, _Data.of_dense(rows, (whole.layout or "")[1:]))
     items, wanted = list(data), _wanted_type(dtype)
     if all(isinstance(item, (np.ndarray, np.generic, torch.Tensor, int, float)) for item in items):
-        # They need no call each.
+        # Plain arrays and numbers are stacked at once, without a call for each.
         joined = intake.stacked([intake.array_of(item, wanted) for item in items], "")
         return Batch._of(copied_node(joined, joined.device if joined.data.is_cuda else None))
     tensors = [_tensor_from(item, dtype)._converted(dtype, None, None) for item in items]

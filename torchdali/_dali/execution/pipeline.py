@@ -66,6 +66,7 @@ def _deepest(depth: int | dict[str, int]) -> int:
 
 
 def _setting(name: str, meaning: str) -> Any:
+    """A read-only property for the attribute of this name with an underscore."""
     return property(lambda self: getattr(self, f"_{name}"), doc=meaning)
 
 
@@ -190,6 +191,7 @@ class Pipeline:
         return [self._declared("ndim", place) for place in range(self.num_outputs)]
 
     def _declared(self, what: str, place: int) -> Any:
+        """What `output_dtype`, `output_ndim` or `output_layout` says of one output."""
         expected = self._expected[what]
         return expected[place] if isinstance(expected, (list, tuple)) else expected
 
@@ -302,6 +304,7 @@ class Pipeline:
             self.set_outputs(*(returned if isinstance(returned, (list, tuple)) else [returned]))
 
     def _plan(self) -> Plan:
+        """The graph's plan. The first call writes the graph if need be, and fixes it."""
         if self._made_plan is None:
             if self._output_nodes is None:
                 with self:
@@ -406,6 +409,7 @@ class Pipeline:
         self._fed[name].append(Given(data, layout, cuda_stream))
 
     def _inputs(self) -> list[Op]:
+        """The external sources that `feed_input` can feed."""
         sources = (op for op in self._plan().ops if op.declaration.is_fed)
         return [op for op in sources if "source" not in op.arguments]
 
@@ -444,6 +448,7 @@ class Pipeline:
     def _deliver(
         self, batches: list[Batch], nodes: list[DataNode], cuda_stream: object
     ) -> tuple[Any, ...]:
+        """Checks an iteration's batches, and gives them as TensorLists."""
         results = []
         for place, (batch, node) in enumerate(zip(batches, nodes, strict=True)):
             self._check_output(place, batch)

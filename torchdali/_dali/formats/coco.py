@@ -48,7 +48,7 @@ class Choices:
 
 
 class RaggedTable:
-    """Some rows for each image."""
+    """Rows that are grouped by image, with any number in each group."""
 
     def __init__(self, rows: NDArray[Any], counts: ArrayLike) -> None:
         self.rows, self.counts = rows, np.asarray(counts, np.int64)

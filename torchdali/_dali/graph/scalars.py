@@ -63,7 +63,7 @@ class ScalarConstant:
 
 
 def is_number(value: object) -> bool:
-    """Python's, numpy's or torch's."""
+    """Whether it is a single number of Python, numpy or torch."""
     if isinstance(value, (np.generic, np.ndarray, torch.Tensor)):
         return value.ndim == 0
     return isinstance(value, (int, float))

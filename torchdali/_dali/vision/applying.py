@@ -53,7 +53,7 @@ def is_batch(data: Pictures) -> bool:
 
 
 class Draws:
-    """With a seed, it stands in for torch's generator on the host."""
+    """A transform's random state. With a seed, it stands in for torch's generator on the host."""
 
     def __init__(self, seed: object) -> None:
         own = seed_of(seed)
