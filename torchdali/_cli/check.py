@@ -66,7 +66,7 @@ def add_parser(commands: Commands) -> None:
 
 
 class _Findings:
-    """Prints each as it comes, and keeps only counts."""
+    """Prints each finding as it comes, and keeps only counts."""
 
     def __init__(self) -> None:
         self.broken = 0
@@ -147,7 +147,10 @@ def _prepare_videos(options: argparse.Namespace) -> None:
 
 
 def _count(folder: str, medium: _Medium) -> tuple[int, int]:
-    """Its files of that medium, and the others. A second walk costs less than keeping the paths."""
+    """Counts the folder's files of that medium, and the others.
+
+    A second walk costs less than keeping the paths.
+    """
     os.scandir(folder).close()  # For the error, if it is no folder.
     listed = tqdm(files_under(folder, lambda error: None), "Counting", unit=" files", leave=False)
     counts = Counter(map(medium.has_extension, listed))
@@ -201,6 +204,6 @@ def _with_wrong_name(reason: str, path: str) -> str:
 
 
 def _print(line: str) -> None:
-    """Above the progress bar. A name may hold bytes that are no text."""
+    """Prints above the progress bar. A file's name may hold bytes that are not valid text."""
     encoding = sys.stdout.encoding or "utf-8"
     tqdm.write(line.encode(encoding, "backslashreplace").decode(encoding), sys.stdout)

@@ -12,7 +12,7 @@ _FILES_TO_JUDGE_BY = 10_000
 
 
 def files_under(root: str, on_error: Callable[[OSError], None]) -> Iterator[str]:
-    """It follows links as ImageFolder does, but not those that lead in a circle."""
+    """Lists all files under a folder. It follows links as ImageFolder does, but no cycle."""
     ancestors: list[tuple[str, str]] = []  # As walked, and resolved.
     for folder, subfolders, names in os.walk(root, onerror=on_error, followlinks=True):
         ancestors = [pair for pair in ancestors if folder.startswith(os.path.join(pair[0], ""))]

@@ -66,7 +66,7 @@ def _is_sheet(path: Path) -> bool:
 
 
 def _images(options: argparse.Namespace) -> tuple[_Dataset, list[str]]:
-    """With the files that it reads."""
+    """Returns the dataset to preview, and the files that it reads."""
     crop, flip = transforms.RandomResizedCrop(options.size), transforms.RandomHorizontalFlip()
     transform = transforms.Compose([crop, flip, transforms.PILToTensor()])
     if shards.names_shards(options):

@@ -25,7 +25,7 @@ def add_names(parser: argparse.ArgumentParser, with_fields: bool) -> None:
 
 
 def medium_name(options: argparse.Namespace) -> str:
-    """That of the image or the video, in shards."""
+    """The name that the image or the video has within the shards."""
     return str(options.video or options.image or DEFAULT_IMAGE)
 
 

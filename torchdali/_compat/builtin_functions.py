@@ -59,7 +59,7 @@ def can_redirect() -> bool:
 
 
 class Redirection:
-    """For a function that ignores its first argument, as those of OpenCV's modules do.
+    """Redirects a function that ignores its first argument, as OpenCV's functions do.
 
     Another thread may then call it between any two of these writes.
     """

@@ -104,7 +104,7 @@ def has_original(holder: object, name: str) -> bool:
 
 
 def open_is_replaced() -> bool:
-    """Image.open opens a path with it."""
+    """Whether Python's `open` is replaced, with which Image.open opens a path."""
     return type(builtins.open) is not BuiltinFunctionType
 
 

@@ -18,7 +18,7 @@ def _trampoline(*args: object, **kwargs: object) -> object:
 
 
 def copy_of(function: FunctionType) -> FunctionType:
-    """For a function without a closure. The copy keeps its code when the function's is swapped."""
+    """Copies a function without a closure. The copy keeps its code if the original is hooked."""
     copy = FunctionType(
         function.__code__, function.__globals__, function.__name__, function.__defaults__
     )

@@ -12,8 +12,11 @@ from torchdali._compat.modes import default_modes
 
 @functools.cache
 def fuses_all_of_a_sum() -> bool | None:
-    """For `tensor.add_(number, alpha=...)`. torch 2.14 leaves out some of the last elements, as
-    `fuses_element` in torch_colour.h has it, and 2.16 none. None means that neither rule holds."""
+    """Whether `tensor.add_(number, alpha=...)` fuses its product and sum for every element.
+
+    torch 2.14 leaves out some of the last elements, as `fuses_element` in torch_colour.h has it,
+    and 2.16 none. None means that neither rule holds.
+    """
     factor = 1 + 2**-12  # Its square loses a bit in float32, and only that bit is left of the sum.
     found, expected = [], []
     with default_modes():
@@ -30,7 +33,10 @@ def fuses_all_of_a_sum() -> bool | None:
 
 @functools.cache
 def fuses_bilinear_position() -> bool:
-    """For the kernel that resizes floats one axis at a time. torch 2.14 does, and 2.16 does not."""
+    """Whether the kernel that resizes floats axis by axis fuses the arithmetic of a position.
+
+    torch 2.14 does, and 2.16 does not.
+    """
     width = 131
     with default_modes():
         ramp = torch.arange(2, dtype=torch.float32).repeat(1, 1, 2, 1)

@@ -32,7 +32,7 @@ def _is_followed(module: str) -> bool:
 
 
 def have_same_defaults(ours: Callable[..., object], theirs: Callable[..., object]) -> bool:
-    """For the parameters that both give a default."""
+    """Whether two functions agree on each parameter to which both give a default."""
     first, second = (inspect.signature(function).parameters for function in (ours, theirs))
     return all(
         repr(parameter.default) == repr(second[name].default)
@@ -127,7 +127,7 @@ class Survey:
         self._insides = self._look_inside()
 
     def names_are_unchanged(self) -> bool:
-        """Quick enough to ask for each image."""
+        """Whether no watched name was rebound. It is quick enough to ask for each image."""
         try:
             values = [pick(members) for pick, members in self._modules]
         except KeyError:

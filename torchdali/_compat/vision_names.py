@@ -53,7 +53,7 @@ def interpolation_mode(interpolation: object) -> InterpolationMode | None:
 
 
 def resized_size(size: tuple[int, int], wanted: object, max_size: object) -> object:
-    """It takes width and height, and gives height and width."""
+    """The height and width that Resize gives an image of this width and height."""
     return _ask(_geometry, "_compute_resized_output_size", size[::-1], wanted, max_size)
 
 
@@ -114,19 +114,22 @@ def magnitude_makers(policy: object) -> list[object]:
 
 
 def sub_policies(policy: Any) -> Sequence[Sequence[tuple[str, float, int | None]]]:
-    """AutoAugment's."""
+    """The sub-policies of an AutoAugment."""
     return policy._policies if hasattr(policy, "_policies") else policy.policies  # type: ignore[no-any-return]
 
 
 def fill_of(transform: Any, kind: type) -> object:
-    """In v2, an edit of `fill` has no effect."""
+    """The fill that a transform uses for this type of input. v2 ignores later edits of `fill`."""
     if not hasattr(transform, "_fill"):
         return transform.fill
     return transform._fill.get(kind, transform._fill.get("others"))
 
 
 def log_ratio(transform: object) -> list[float] | None:
-    """v2 works it out once, and does not see a later edit of `ratio`."""
+    """The logarithms of a transform's `ratio`.
+
+    v2 works it out once, and does not see a later edit of `ratio`.
+    """
     kept = getattr(transform, "_log_ratio", None)
     return None if kept is None else list(kept.tolist())
 

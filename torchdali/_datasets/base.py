@@ -63,7 +63,7 @@ class ImageDataset(Dataset[Any]):
 
 
 class _NamedBytes(io.BytesIO):
-    """So that Pillow's errors, and our reports, name the sample."""
+    """A stream with a name, so that Pillow's errors and our reports name the sample."""
 
     name: str
 
@@ -72,7 +72,7 @@ class _NamedBytes(io.BytesIO):
 
 
 def _open_as_rgb(source: Source) -> Image.Image:
-    """As ImageFolder's loader does."""
+    """Opens an image as ImageFolder's loader does."""
     if isinstance(source, str):
         with open(source, "rb") as file:
             return Image.open(file).convert("RGB")

@@ -10,7 +10,7 @@ import numpy as np
 
 
 class FieldKind(IntEnum):
-    """Indexes store these numbers."""
+    """How a field's value is stored and decoded. Indexes store these numbers."""
 
     # The index holds the value itself.
     INT = 0
@@ -40,7 +40,7 @@ DECODERS: dict[int, Callable[[bytes], object]] = {
 
 
 def kind_of_bytes(name: str) -> FieldKind:
-    """By the last part of an extension, or of a feature's name."""
+    """Tells a field's kind from the last part of its extension, or of its feature's name."""
     return _KINDS.get(re.split(r"[./]", name.lower())[-1], FieldKind.BYTES)
 
 

@@ -17,7 +17,7 @@ from torchdali._io.stores.urls import identity, is_url
 
 
 class Index:
-    """Nothing in it ever changes."""
+    """The place of each sample's image and fields within some shards. It never changes."""
 
     def __init__(self, shards: Sequence[Object], columns: Columns) -> None:
         self.shards, self.columns = shards, columns
@@ -52,7 +52,7 @@ class Index:
         return [warning for shard in self._notes for warning in shard["warnings"]]
 
     def checked(self, indices: Sequence[int]) -> NDArray[np.int64]:
-        """Negative ones count from the end."""
+        """The indices as an array, checked against the length. Negative ones count from the end."""
         given = np.asarray(indices)
         if given.dtype.kind not in "iu" or given.ndim != 1:
             raise TypeError(f"a sample's index must be an integer, got {indices[0]!r}")

@@ -21,7 +21,7 @@ _Rows = NDArray[np.int64]
 
 
 class IndexFile:
-    """Raises OSError or ValueError for anything but a whole file of this version."""
+    """An open index. Raises OSError or ValueError for anything but a whole file of this version."""
 
     # Without a __dict__, code that compares a dataset's attributes does not read all the rows.
     __slots__ = "_rows", "_stored", "count", "header", "high", "low"
@@ -53,7 +53,7 @@ class IndexFile:
 def write_index_file(
     path: Path, header: Mapping[str, object], count: int, bounds: _Rows, parts: Iterable[_Rows]
 ) -> None:
-    """`bounds` has each column's least value, and then each one's greatest."""
+    """Writes the rows. `bounds` has each column's least value, and then each one's greatest."""
     text = json.dumps({**header, "count": count, "bounds": bounds.tolist()}).encode()
     layout = _layout(*bounds)
     with replacing(str(path)) as file:

@@ -43,7 +43,10 @@ _SCANNERS = {
 
 
 def index_file_of(shards: Sequence[Object], columns: Columns) -> IndexFile:
-    """Its header has "shards", with what `_index_shard` notes of each."""
+    """Opens the index of these shards, and builds it first if it is missing or stale.
+
+    Its header has "shards", with what `_index_shard` notes of each.
+    """
     path = path_of(shards, columns, "index")
     version = f"{path.stem}-{_version_of(shards)}"
     if index_file := _current(path, version):

@@ -20,7 +20,10 @@ _DEEPEST = 8  # A wrapper may refer to itself.
 
 
 def shards_in(dataset: object, depth: int = _DEEPEST) -> list[ImageShards]:
-    """Subclasses count too. They may have skipped their base's constructor."""
+    """The ImageShards within a dataset.
+
+    Subclasses count too. They may have skipped their base's constructor.
+    """
     if isinstance(dataset, ImageShards):
         return [dataset]
     if isinstance(dataset, Subset):
@@ -34,7 +37,7 @@ def shards_in(dataset: object, depth: int = _DEEPEST) -> list[ImageShards]:
 
 
 def own_datasets_in(dataset: object, depth: int = _DEEPEST) -> list[ImageDataset]:
-    """Those of torchdali.datasets that it is or holds. They use the disk cache on any route."""
+    """The datasets of ours that a dataset is or holds. They use the disk cache on any route."""
     if isinstance(dataset, ImageDataset):
         return [dataset]
     is_concatenation = isinstance(dataset, ConcatDataset)

@@ -92,7 +92,7 @@ class SequentialBlockSampler(_InBlocks, SequentialSampler):
 
 
 def block_and_window(budget: int, sample_bytes: float) -> tuple[int, int]:
-    """Both in samples."""
+    """The samples in a block and in a window, for a budget of memory."""
     window = max(int(budget / _WINDOWS_IN_BUDGET / sample_bytes), 1)
     return max(
         min(int(_BLOCK_BYTES / sample_bytes), window // _LEAST_BLOCKS_IN_A_WINDOW), 1
@@ -121,7 +121,7 @@ class _Share:
 def block_sampler_for(
     dataset: Any, shuffle: bool | None, generator: torch.Generator | None
 ) -> Sampler[int] | None:
-    """None if torch's own sampler will do."""
+    """The sampler that a remote or very long dataset needs, or None if torch's own will do."""
     is_long = bool(shards_in(dataset)) and len(dataset) > MOST_LISTED_SAMPLES
     if not (is_long or is_read_in_blocks(dataset)):
         return None

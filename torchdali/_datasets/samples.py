@@ -27,7 +27,7 @@ class Samples(NamedTuple):
             raise_copy(self.errors[row])
 
     def image_of(self, row: int) -> NDArray[np.uint8]:
-        """For a sample of shards. It raises what is wrong with any part of the sample."""
+        """The encoded image of a sample in a shard. Raises if any part of the sample is bad."""
         self.check(row)
         assert isinstance(self.sources, Pieces)
         return self.sources.read(row)

@@ -32,7 +32,10 @@ class Spacing:
     fixed_clips: int | None
 
     def numbers(self, place: int, length: int) -> list[int]:
-        """`place` is a large random number or, for fixed clips, the number of one."""
+        """The numbers of a clip's frames, in a video of this length.
+
+        `place` is a large random number or, for fixed clips, the number of one.
+        """
         steps = range(self.frames)
         if self.stride == "even":
             # Each frame lies at the same fraction of its own part of the video.
@@ -63,7 +66,7 @@ def _count(value: object, name: str, otherwise: str = "") -> int:
 
 
 def load_clip(clip: Clip) -> torch.Tensor:
-    """Its frames, of shape [T, 3, H, W]."""
+    """Decodes a clip to a tensor of shape [T, 3, H, W]."""
     return torch.from_numpy(np.ascontiguousarray(read_clip(clip).transpose(0, 3, 1, 2)))
 
 

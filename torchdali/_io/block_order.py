@@ -22,7 +22,10 @@ _Numbers = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class BlockOrder:
-    """`block` and `window` count samples. Without a seed, nothing is shuffled."""
+    """Shuffles blocks of samples, and then the samples within each window of blocks.
+
+    `block` and `window` count samples. Without a seed, nothing is shuffled.
+    """
 
     count: int
     block: int
@@ -46,7 +49,7 @@ class BlockOrder:
             yield self._samples_at(deal.places(number, rank)[skipped if number == first else 0 :])
 
     def _samples_at(self, places: _Numbers) -> _Numbers:
-        """From places in the sequence of blocks."""
+        """The samples at these places in the sequence of blocks."""
         if self.seed is None:
             return places
         blocks, within = np.divmod(places, self.block)

@@ -11,7 +11,7 @@ def cache_folder() -> Path:
 
 
 def subfolder(name: str) -> Path:
-    """It is created if need be."""
+    """A folder within the cache's, which is created if need be."""
     folder = cache_folder() / name
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -23,7 +23,10 @@ class CacheUse(NamedTuple):
 
 
 class FileCache:
-    """Given a device, it keeps there the files that are decoded there."""
+    """Keeps encoded files in memory.
+
+    Given a device, it keeps there the files that are decoded there.
+    """
 
     def __init__(self, budget: int, device: torch.device | None = None) -> None:
         self.budget, self.device = budget, device

@@ -17,7 +17,7 @@ _WILDCARD = re.compile(r"[*?[]")
 
 
 def find_files(patterns: Iterable[str]) -> list[Object]:
-    """In the order given, with each glob's matches sorted."""
+    """The files that the patterns name, in the order given, with each glob's matches sorted."""
     found = _find(patterns)
     for path in found:
         if isinstance(path, str) and not is_url(path) and not stat.S_ISREG(os.stat(path).st_mode):
@@ -28,7 +28,7 @@ def find_files(patterns: Iterable[str]) -> list[Object]:
 
 
 def expand_names(patterns: Iterable[str]) -> list[str]:
-    """The same without sizes, so a name that is no glob need not exist."""
+    """As `find_files`, but gives only names, so one that is no glob need not exist."""
     return [item if isinstance(item, str) else item.url for item in _find(patterns)]
 
 

@@ -21,7 +21,7 @@ _limit = _Limit()
 
 @contextlib.contextmanager
 def without_pixel_limit() -> Iterator[None]:
-    """For this thread's calls of the engine: a probe image must pass whatever the user's limit."""
+    """Lifts the limit for this thread's calls of the engine, as a probe image must always pass."""
     before, _limit.is_lifted = _limit.is_lifted, True
     try:
         yield

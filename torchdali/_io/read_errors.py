@@ -26,8 +26,11 @@ def raise_read_error(path: str, status: int, error_number: int) -> NoReturn:
 
 
 def raise_copy(error: Exception) -> NoReturn:
-    """For an error that is kept with its batch. Its own traceback would refer back to that, and the
-    batch's memory would then wait for the garbage collector."""
+    """Raises a copy of an error that is kept with its batch.
+
+    The error's own traceback would refer back to the batch, whose memory would then wait for the
+    garbage collector.
+    """
     raise copy.copy(error)
 
 

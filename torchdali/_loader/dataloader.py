@@ -112,10 +112,10 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
     # Defaults on the class, as some subclasses skip __init__.
     _keywords = Options()
     _shown: frozenset[str] = frozenset()
-    _choice: Choice | None = None  # That of the latest epoch.
+    _choice: Choice | None = None  # The latest epoch's route.
     _file_cache: FileCache | None = None
     _disk_cache: DiskCache | None = None
-    _relay: Relay | None = None  # That of persistent workers.
+    _relay: Relay | None = None  # Kept between epochs for persistent workers.
     _is_in_iter = False
     _on_use: ClassVar[list[Callable[[], None]]] = []  # As a loader is built, unpickled or iterated.
 

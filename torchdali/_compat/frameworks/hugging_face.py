@@ -100,7 +100,7 @@ class _Survey:
                     self._visit(vars(member), used, IN_TORCHVISION)
 
     def _look(self) -> object:
-        """A class may also gain a method."""
+        """A snapshot of the watched members. Classes' sizes count too, as one may gain a method."""
         return [*map(len, self._classes)], [get(members) for get, members in self._getters]
 
     def is_current(self) -> bool:

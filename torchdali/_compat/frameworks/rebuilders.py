@@ -26,7 +26,7 @@ def hook_accelerate(function_name: str, finish: _Finish) -> None:
 
 
 def hook_ray(call: Callable[..., object]) -> None:
-    """`call` gets the original `prepare_data_loader`, and then its arguments."""
+    """Hooks `prepare_data_loader`. `call` gets the original function, and then its arguments."""
     for module in _RAY_MODULES:
         _around(module, "prepare_data_loader", call)
 
@@ -36,7 +36,7 @@ def ray_device() -> torch.device:
 
 
 def unwrap_ray_loader(loader: object) -> tuple[object, torch.device] | None:
-    """The loader and the device, if it is Ray's wrapper that moves batches."""
+    """The loader and the device inside Ray's wrapper, or None for any other object."""
     kind = type(loader)
     if kind.__name__ != "_WrappedDataLoader" or not kind.__module__.startswith("ray."):
         return None

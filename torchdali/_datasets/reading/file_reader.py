@@ -20,7 +20,7 @@ _Key = TypeVar("_Key")
 
 
 class FileReader(Generic[_Key]):
-    """For one epoch. `listed` gives the paths and the fields of some samples."""
+    """Reads whole files for one epoch. `listed` gives the paths and the fields of some samples."""
 
     def __init__(
         self,
@@ -50,7 +50,7 @@ class FileReader(Generic[_Key]):
         return PendingSamples(ticket.done, lambda: files.samples(ticket.result()))
 
     def fetch(self, keys: Sequence[_Key]) -> Samples:
-        """Out of turn."""
+        """Gets these samples at once, outside the order of the read-ahead."""
         return fetch_files(self._listed(keys), self.reads_ahead)
 
     def finish(self) -> None:

@@ -22,7 +22,7 @@ class Handover(NamedTuple):
     offsets: NDArray[np.int64]  # For each sample, that of its image's record and each field's.
 
     def rows_of(self, samples: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Negative for those that it lacks."""
+        """Each sample's row, or -1 for a sample that was not handed over."""
         rows = self.samples.searchsorted(samples).clip(max=len(self.samples) - 1)
         return np.where(self.samples[rows] == samples, rows, -1)
 

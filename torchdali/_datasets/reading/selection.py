@@ -64,7 +64,7 @@ class Selection:
         self._fetched.append(fetched)
 
     def handed_over(self, path: str, fetched: Fetched) -> Handover:
-        """`fetched` has all its bytes, and lies in the file at `path`."""
+        """Tells a worker where the bytes are. `fetched` has them all, in the file at `path`."""
         offsets, order = np.zeros(self.files.shape, np.int64), self._indices.argsort()
         offsets[self.has_bytes] = fetched.extents[:, 0]
         return Handover(path, self._indices[order], offsets[order])
@@ -102,7 +102,10 @@ class Selection:
         return data
 
     def samples(self, read: _Read | None = None) -> Samples:
-        """`read` is the result of `read_fields`, if another thread has called that."""
+        """The samples, with their fields decoded.
+
+        `read` is the result of `read_fields`, if another thread has called that.
+        """
         sources = Pieces(self.image_paths, self.images, self._names, self.read_image)
         if self.has_bytes[:, 0].all() and not self._kinds[:, 1:].any():  # FieldKind.INT is zero.
             return Samples(sources, list(self._values[:, 1:].T.copy()), {})

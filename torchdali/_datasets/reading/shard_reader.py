@@ -14,8 +14,11 @@ _FIELD_THREADS = 8  # Each reads the fields of one batch, and holds the GIL for 
 
 
 class ShardReader:
-    """For one epoch. The engine itself reads the images of local shards, unless those are read in
-    blocks or through the disk cache."""
+    """Reads one dataset's shards for one epoch.
+
+    The engine itself reads the images of local shards, unless those are read in blocks or through
+    the disk cache.
+    """
 
     def __init__(
         self, dataset: ImageShards, cache: FileCache | None, disk_cache: DiskCache | None
@@ -61,7 +64,7 @@ class ShardReader:
         return PendingSamples(ticket.done, result)
 
     def fetch(self, indices: Sequence[int]) -> Samples:
-        """Out of turn."""
+        """Gets these samples at once, outside the order of the read-ahead."""
         return self._dataset._fetch(indices)
 
     def finish(self) -> None:

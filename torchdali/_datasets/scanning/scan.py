@@ -23,7 +23,7 @@ class Columns(NamedTuple):
 
 
 class Scan:
-    """`advance` is told how much of the shard is done, from 0 to 1."""
+    """Collects one shard's rows. `advance` is told how much of the shard is done, from 0 to 1."""
 
     def __init__(
         self,
@@ -54,7 +54,7 @@ class Scan:
         return self.flawed(f"the sample has no {name!r}")
 
     def copied(self, kind: FieldKind, values: Sequence[bytes]) -> Cells:
-        """For what cannot be read from the shard as it is."""
+        """Stores values that cannot be read in place beside the index, and returns their cells."""
         lengths = np.array(list(map(len, values)), np.int64)
         self._copies = self._copies or self._open_copies()
         offsets = self._copies.tell() + lengths.cumsum() - lengths

@@ -34,12 +34,15 @@ _OPENERS: dict[str, Callable[..., BinaryIO]] = {
 
 
 def compression_of(start: bytes) -> str | None:
-    """For a file that has failed to parse: a sound one may start with the same bytes."""
+    """The compression that a file's first bytes suggest, if any.
+
+    Ask only after the file has failed to parse, as a plain one may start with the same bytes.
+    """
     return next((name for name, magics in _MAGICS.items() if start.startswith(magics)), None)
 
 
 def unpacked_copy(file: Object, compression: str) -> Object:
-    """It replaces the copy of an earlier version."""
+    """The file's unpacked copy in the cache. A new one replaces that of an earlier version."""
     if compression == "zstd":
         raise ValueError(f"{file} is compressed with zstd; decompress it first")
     folder = subfolder("unpacked")

@@ -47,7 +47,10 @@ class Header(NamedTuple):
 
 
 def header_of(encoded: bytes) -> Header | None:
-    """None for all other files, and for damaged headers, which Pillow then judges."""
+    """The header of an image in one of these formats.
+
+    None for all other files, and for damaged headers, which Pillow then judges.
+    """
     try:
         if encoded.startswith(_TIFF_MARKS):
             return _tiff_header(encoded)

@@ -22,7 +22,10 @@ _IN_MEMORY = -1  # In place of a file's number.
 
 
 class Failure(Exception):
-    """`place` is an offset, a line of an index, or the number of one of a batch's extents."""
+    """An error from the native parser.
+
+    `place` is an offset, a line of an index, or the number of one of a batch's extents.
+    """
 
     def __init__(self, problem: str, error_number: int, place: int) -> None:
         super().__init__(problem)
@@ -40,7 +43,7 @@ class Listing(NamedTuple):
 
     @property
     def samples(self) -> int:
-        """Of a tar."""
+        """The number of samples in a tar file."""
         return int(self.members[:, 0].max(initial=-1)) + 1
 
 
@@ -113,7 +116,7 @@ def unpack_snappy(
 
 
 class FileSet:
-    """Some of its files stay open until it is dropped."""
+    """Files of records, for the native reader. Some stay open until this is dropped."""
 
     def __init__(
         self, format: RecordFormat, paths: Sequence[str], features: Sequence[str] = ()
@@ -133,13 +136,13 @@ class FileSet:
     def prepare(
         self, pool: BlockingPool, files: NDArray[np.int64], extents: NDArray[np.int64], pinned: bool
     ) -> "Reading":
-        """`extents` is [row, part, 2]. Only a tar's samples have several parts."""
+        """Prepares a read. `extents` is [row, part, 2]; only a tar's samples have several parts."""
         return self._reading(pool, files, extents, memory_for(extents, pinned))
 
     def prepare_parsing(
         self, pool: BlockingPool | None, memory: torch.Tensor, extents: NDArray[np.int64]
     ) -> "Reading":
-        """For records that are in the memory already. Without a pool, this thread parses them."""
+        """Prepares to parse records that are in memory. Without a pool, this thread does it."""
         return self._reading(pool, np.full(len(extents), _IN_MEMORY), extents, memory)
 
     def _reading(
@@ -176,7 +179,7 @@ class Reading:
     arguments: tuple[object, ...]
     memory: torch.Tensor
     fields: NDArray[np.int64]
-    owners: object  # Of the handles.
+    owners: object  # Keeps the objects behind the native handles alive.
     outcome: Any = None
 
     def run(self) -> None:

@@ -6,7 +6,7 @@ _DEEPEST = 8
 
 
 class Cursor:
-    """Raises IndexError at the end of the data."""
+    """Reads Thrift's values in turn. Raises IndexError at the end of the data."""
 
     def __init__(self, data: bytes) -> None:
         self.data, self.at = data, 0
@@ -31,7 +31,7 @@ class Cursor:
         return (value >> 1) ^ -(value & 1)
 
     def struct(self, path: tuple[int, ...] = ()) -> dict[tuple[int, ...], int]:
-        """Its integers and booleans, by the numbers of the fields that lead to them."""
+        """Reads a struct's integers and booleans, keyed by the field numbers that lead to them."""
         found: dict[tuple[int, ...], int] = {}
         number = 0
         while head := self.take(1)[0]:

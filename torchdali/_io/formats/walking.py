@@ -26,7 +26,7 @@ _WORDS = {
 
 
 class Run(NamedTuple):
-    """Some records in a row."""
+    """Consecutive records of one file."""
 
     listing: Listing
     end: int  # Where the next starts.
@@ -40,7 +40,10 @@ class UnknownFormat(ValueError):
 
 
 class RecordFile:
-    """Without a format, that is told from the first record or, if it is damaged, from the name."""
+    """One file of records.
+
+    If no format is given, it is told from the first record or, if that is damaged, from the name.
+    """
 
     def __init__(
         self, file: Object, format: RecordFormat | None = None, index_name: str = ""
@@ -77,7 +80,7 @@ class RecordFile:
         return None
 
     def walk(self, offset: int = 0, most: int = _RECORDS_AT_ONCE) -> Iterator[Run]:
-        """Of a local file it reads only the headers."""
+        """Lists the records from an offset on. Of a local file it reads only their headers."""
         if is_url(self.plain.url):
             yield from self.read_through(offset, most)
             return
@@ -92,7 +95,7 @@ class RecordFile:
                 return
 
     def read_through(self, offset: int = 0, most: int = _RECORDS_AT_ONCE) -> Iterator[Run]:
-        """Each run comes with its contents."""
+        """Lists the records from an offset on, and gives each run's contents too."""
         window = np.empty(0, np.uint8)
         with open_object(self.plain) as stream:
             stream.seek(offset)

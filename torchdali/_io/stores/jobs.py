@@ -50,7 +50,7 @@ _MOST_CLIENT_THREADS = 8
 
 
 class _Fetcher:
-    """It ends when this is dropped, or when this process ends."""
+    """The fetcher's process. It ends when this is dropped, or when this process ends."""
 
     def __init__(self, variables: dict[str, str]) -> None:
         self.variables, self.settings = variables, read_settings()
@@ -99,7 +99,7 @@ _lock = threading.Lock()
 
 
 def drop_fetchers() -> None:
-    """Ends them or, in a forked child, leaves them to the parent."""
+    """Ends this process's fetchers or, in a forked child, leaves them to the parent."""
     global _lock
     _lock = threading.Lock()
     while _fetchers:
@@ -143,7 +143,7 @@ class Job:
         return self._reply is not None and self._reply.failure is not None
 
     def done(self) -> bool:
-        """It turns true in the end, even if the fetcher has died or is stuck."""
+        """Whether the reply has come. It does in the end, even if the fetcher is dead or stuck."""
         while self._reply is None and self._receive(0):
             pass
         if self._reply is None:

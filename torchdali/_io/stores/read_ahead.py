@@ -38,7 +38,7 @@ class _Load:
         self.reads, self.size = reads, int(reads.sizes.sum())
         self.start = 0
         self.job: Job | None = None
-        self.error: Exception | None = None  # That of its start.
+        self.error: Exception | None = None  # Why it could not start.
 
 
 class Ticket:

@@ -153,7 +153,7 @@ def _joined(pieces: list[bytes]) -> NDArray[np.uint8]:
 
 
 def open_path(path: str) -> BinaryIO:
-    """For a file that is read whole."""
+    """Opens a path or a URL. A remote file is first downloaded whole."""
     return io.BytesIO(read_bytes(path)) if is_url(path) else open(path, "rb")
 
 

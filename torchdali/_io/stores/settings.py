@@ -7,7 +7,7 @@ _TIMEOUTS_IN_A_REQUEST = 60
 
 
 class Settings(NamedTuple):
-    timeout: float = 30.0  # For the next byte.
+    timeout: float = 30.0  # The seconds to wait for the next byte.
     retries: int = 10
     connections: int = 256
 

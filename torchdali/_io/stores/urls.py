@@ -38,7 +38,7 @@ def is_url(path: str) -> bool:
 
 
 def has_urls(paths: Sequence[str]) -> bool:
-    """Quick for many local paths."""
+    """Whether any path is a URL. It is quick for many local paths."""
     return "://" in "".join(paths) and any(map(is_url, paths))
 
 

@@ -56,7 +56,7 @@ def interval(bounds: Iterable[float], name: str, least: float = 0) -> tuple[floa
 
 
 def four_sides(padding: object) -> list[int]:
-    """Left, top, right and bottom."""
+    """A padding as its left, top, right and bottom sides."""
     given = list(padding) if isinstance(padding, Sequence) else [padding]
     if len(given) not in (1, 2, 4):
         raise ValueError(f"padding={padding!r} does not have 1, 2 or 4 values")
@@ -64,7 +64,7 @@ def four_sides(padding: object) -> list[int]:
 
 
 def levels(fill: object, of_floats: bool) -> list[float]:
-    """One for each channel."""
+    """A fill as one level for each of three channels."""
     given = fill if isinstance(fill, Sequence) else [0 if fill is None else fill]
     values = [real(level, "the fill") for level in given]
     if len(values) not in (1, 3) or not (of_floats or all(0 <= level < 256 for level in values)):

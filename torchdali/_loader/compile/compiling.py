@@ -31,7 +31,7 @@ class Compiled:
 
 
 def compile_loader(loader: DataLoader[object]) -> Compiled:
-    """Raises NotCompilable. It draws no random numbers."""
+    """Compiles a loader's dataset, or raises NotCompilable. It draws no random numbers."""
     if has_custom_modes():
         raise NotCompilable("a torch function or dispatch mode may change what the transform gives")
     dataset = CompiledDataset(loader.dataset, copies=loader.num_workers > 0)

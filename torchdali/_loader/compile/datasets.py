@@ -36,7 +36,10 @@ _OWN_METHODS: dict[type, dict[str, object]] = {
 
 
 class CompiledDataset:
-    """With `copies`, later edits of `samples` and `indices` go unseen, as they do in a worker."""
+    """A dataset, as the files behind its indices and the programs for them.
+
+    With `copies`, later edits of `samples` and `indices` go unseen, as they do in a worker.
+    """
 
     def __init__(self, dataset: object, copies: bool = False) -> None:
         self.parts: list[object] = []  # The dataset, and those inside it.

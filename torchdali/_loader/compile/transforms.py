@@ -39,7 +39,7 @@ class Chain(NamedTuple):
 
     @property
     def functions(self) -> list[object]:
-        """Those that its items hold and call."""
+        """The functions that its transforms hold and call."""
         return [function for item in self.items for function in rule_of(item).functions(item)]
 
     @property

@@ -21,7 +21,7 @@ from torchdali._loader.routes.reading import MOST_SAMPLES_AHEAD, Wanted
 from torchdali._loader.routes.recipes import RecipeWriter
 from torchdali._loader.state.sampling import Order
 
-_SAMPLED_WITHOUT_WORKERS = 16  # As with eight.
+_SAMPLED_WITHOUT_WORKERS = 16  # As many batches as torch samples ahead for eight workers.
 # So many read no faster than two batches at a time are decoded.
 _MOST_THREADS_FOR_LEAN = 8
 _BATCHES_PER_REVIEW = 32
@@ -60,7 +60,7 @@ class CompiledEpoch:
         # The sampler runs as far ahead as the stock loader's would, in case it shares a generator
         # with the training loop. The engine needs only the nearest of those batches.
         self._sampled: deque[Wanted | Exception] = deque()
-        self._batch_size = 1  # Of the latest.
+        self._batch_size = 1  # Of the latest batch.
         self._least_ahead = (loader.prefetch_factor or 0) * loader.num_workers
         self._least_ahead = self._least_ahead or _SAMPLED_WITHOUT_WORKERS
         self._sample()

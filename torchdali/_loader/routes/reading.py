@@ -63,7 +63,7 @@ class Wanted:
 
 
 class Readers:
-    """Those of an epoch: one for all folders, and one for each other dataset."""
+    """An epoch's readers: one for all folders, and one for each other dataset."""
 
     def __init__(
         self, dataset: CompiledDataset, cache: FileCache | None, disk_cache: DiskCache | None
@@ -79,14 +79,17 @@ class Readers:
         return bool(wishes) and all(wishes)
 
     def want(self, indices: list[int]) -> Wanted:
-        """With nothing to read ahead, the dataset is first looked at in the batch's turn."""
+        """Asks for a batch.
+
+        With nothing to read ahead, the dataset is first looked at in the batch's turn.
+        """
         wanted = Wanted(indices, lambda: self._ask(indices, lambda own, keys: own.request(keys)))
         if self.reads_ahead and indices:
             wanted.start()
         return wanted
 
     def fetch(self, indices: list[int]) -> Found:
-        """Out of turn."""
+        """Gets these samples at once, outside the order of the read-ahead."""
         request, owners, keys = self._ask(
             indices, lambda own, keys: without_waiting(lambda: own.fetch(keys))
         )

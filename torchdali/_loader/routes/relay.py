@@ -136,7 +136,7 @@ class Relay:
         return has_same_cache and self._settings == _settings_of(traces, counts, options)
 
     def hooked(self) -> contextlib.AbstractContextManager[None]:
-        """For a loader without workers, whose dataset runs in the caller."""
+        """The context in which a loader without workers runs its dataset."""
         is_plain = self._disk_cache is None and not isinstance(self._indices, Supplier)
         return self._watching() if is_plain else self._watching_with_bytes()
 

@@ -179,5 +179,5 @@ def checksum_of(item: object, previous: int = 0) -> int | None:
 
 
 def copy_of(item: object) -> object:
-    """Some batch samplers refill one list."""
+    """Copies a sampler's item, since some batch samplers refill one list."""
     return list(item) if isinstance(item, list) else item

@@ -47,7 +47,7 @@ def common_generators(samplers: Samplers) -> dict[str, Generator]:
 
 
 def own_generators(samplers: Samplers) -> dict[str, Generator]:
-    """Any other generators that the samplers hold."""
+    """The generators that the samplers hold, apart from those of `common_generators`."""
     known = set(map(id, common_generators(samplers).values()))
     return {
         name: member

@@ -74,7 +74,10 @@ class Sampling:
         workers: bool,
         keeps_workers: bool,
     ) -> Order:
-        """`workers` and `keeps_workers` say which of the stock loader's ways to imitate."""
+        """Starts an epoch, or resumes a loaded one.
+
+        `workers` and `keeps_workers` say which of the stock loader's ways to imitate.
+        """
         last = self._prepare(loader)
         if last is not None and self.is_loaded and not last.finished:
             if last.streams is not None:
@@ -98,7 +101,7 @@ class Sampling:
         return streams is not None and bool(streams.places)
 
     def begin_without_draws(self, loader: DataLoader[object]) -> Order:
-        """For an epoch whose iterator runs the sampler and draws its seeds by itself."""
+        """Starts an epoch whose iterator runs the sampler and draws its seeds by itself."""
         last = self._prepare(loader)
         self.latest = Progress(0 if last is None else last.number + 1, 0, 0)
         return Order(None, self.latest, loader._index_sampler, loader.generator)

@@ -91,7 +91,10 @@ def load(
     strict: bool,
     trainer: TrainerPlace | None,
 ) -> Sampling:
-    """Unless `strict`, a place that has lost its meaning gives a warning and a new epoch."""
+    """Restores what `save` gave.
+
+    Unless `strict`, a place that has lost its meaning gives a warning and a new epoch.
+    """
     if not isinstance(given, Mapping) or given.get("format") != _FORMAT:
         raise StateDoesNotFit("state_dict is not the state of a torchdali.DataLoader")
     version = given.get("version")
@@ -213,7 +216,7 @@ def _from_version_2(state: Mapping[str, Any]) -> dict[str, object]:
 
 
 def _check_values(samplers: Samplers, latest: Progress | None, state: StoredState) -> None:
-    """Now, so that damage does not show in the middle of an epoch."""
+    """Checks a state's values now, so that damage does not show in the middle of an epoch."""
     counts: list[object] = [0 if state["shard_seed"] is None else state["shard_seed"]]
     plain = [*state["shape"].values(), state["all_delivered"], state["job size"]]
     sizes = [state["shape"].get(name) for name in ("batch_size", "world size")]

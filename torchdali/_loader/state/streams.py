@@ -65,7 +65,7 @@ class Streams:
         return Streams(self.workers, self.generator_state, places, following, before)
 
     def carried_over(self) -> "Streams":
-        """For the next epoch of the same workers, whose datasets may count their epochs."""
+        """The places for the next epoch of the same workers, whose datasets may count epochs."""
         places = {
             worker: place._replace(is_from_last_epoch=True)
             for worker, place in self.places.items()

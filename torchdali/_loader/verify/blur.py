@@ -21,7 +21,7 @@ _BLURS = (
 
 @contextlib.contextmanager
 def without_blur() -> Iterator[None]:
-    """For this thread and the processes that it forks. The transforms still make their draws."""
+    """Turns blurs off in this thread and its forks. The transforms still make their draws."""
     with contextlib.ExitStack() as undo:
         _switch_off(undo)
         yield
@@ -29,7 +29,10 @@ def without_blur() -> Iterator[None]:
 
 @contextlib.contextmanager
 def narrowed_blurs(chains: Iterable[Chain]) -> Iterator[None]:
-    """For the compiled route, which takes no replaced function. A kernel of one pixel is exact."""
+    """Gives each blur a kernel of one pixel, which is exact.
+
+    The compiled route needs this, as it takes no replaced function.
+    """
     items = (item for chain in chains for item in chain.items)
     with contextlib.ExitStack() as undo:
         for blur in (

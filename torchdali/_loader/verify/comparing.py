@@ -75,7 +75,10 @@ def take_apart(
 def first_difference(
     ours: Sequence[Part], theirs: Sequence[Part], samples: int | None, unknown: Sequence[int] = ()
 ) -> Difference | None:
-    """`samples` is the size of the batch. The values of the `unknown` samples are not compared."""
+    """Where two batches first differ, or None.
+
+    `samples` is the size of the batch. The values of the `unknown` samples are not compared.
+    """
     lists = set()  # The paths of those that have an item for each sample.
     for part, expected in zip(ours, theirs, strict=False):
         if expected.keys is not None and samples and expected.keys == tuple(range(samples)):

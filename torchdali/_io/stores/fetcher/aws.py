@@ -28,7 +28,7 @@ class _Profile(NamedTuple):
 def client(
     bucket: str, region: str | None, options: "ClientConfig", retries: "RetryConfig"
 ) -> "S3Store":
-    """Without credentials it does not sign, so obstore never looks for any by itself."""
+    """A bucket's client. Without credentials it does not sign, so obstore never looks for any."""
     from obstore.store import S3Store
 
     try:
@@ -62,7 +62,7 @@ def lacks_credentials() -> bool:
 
 
 def region_of(bucket: str, timeout: float) -> str | None:
-    """S3 names it in any answer about the bucket, a refusal too."""
+    """Asks for a bucket's region, which S3 names in any answer, even a refusal."""
     import urllib.error
     import urllib.request
 

@@ -21,7 +21,7 @@ class Entry(NamedTuple):
 
 
 def size_on_disk(size: int) -> int:
-    """With the header, the file system's rounding, and the entry's row in the ledger."""
+    """The bytes that an entry takes, with its header, its row in the ledger, and rounding."""
     return size + 4 * _pages_in(size) + 4096 + 256
 
 

@@ -40,7 +40,7 @@ class Totals(NamedTuple):
 
 
 class Ledger:
-    """Its calls raise sqlite3.Error and OSError."""
+    """Keeps the disk cache within its budget. Its calls raise sqlite3.Error and OSError."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder

@@ -84,8 +84,8 @@ class _Job:
         self._memory = memory
         if memory >= 0:  # Tasks may outlast the connection.
             weakref.finalize(self, os.close, memory)
-        self._used = 0  # Of the memory, by whole files.
-        self._left = 0  # Of the tasks.
+        self._used = 0  # The bytes of the memory that whole files have taken.
+        self._left = 0  # The tasks that have not ended.
         self._lock, self._ended = threading.Lock(), threading.Event()
         self._failure: Failure | None = None
         self._warnings: set[str] = set()

@@ -25,7 +25,10 @@ _hosts_that_answered: set[str] = set()
 
 
 class Store:
-    """Its calls raise Failure. `pause` waits so many seconds, and raises if the job has ended."""
+    """Looks up, lists and reads objects in any store. Its calls raise Failure.
+
+    `pause` waits so many seconds, and raises if the job has ended.
+    """
 
     def __init__(
         self, settings: Settings, pause: Callable[[float], None], note_progress: Callable[[], None]

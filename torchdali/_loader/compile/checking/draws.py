@@ -62,7 +62,7 @@ class Draws:
     def sample(
         self, items: Sequence[_Item], count: int, replace: bool, p: Sequence[float] | None = None
     ) -> list[_Item]:
-        """As numpy's `choice`."""
+        """Draws items as numpy's `choice` does."""
         weights, drawn = [1.0] * len(items) if p is None else list(map(float, p)), []
         for _ in range(count):
             rest = self.uniform(0, sum(weights))
@@ -155,7 +155,7 @@ _lock = threading.RLock()
 
 @contextlib.contextmanager
 def drawing_from(draws: Draws) -> Iterator[None]:
-    """For this thread. torch gets one thread meanwhile, as in a worker."""
+    """Gives this thread these draws. torch has one thread meanwhile, as in a worker."""
     numpy = types.SimpleNamespace(random=types.SimpleNamespace(choice=draws.sample))
     with _lock, contextlib.ExitStack() as undo:
         for module in filter(None, map(sys.modules.get, _DRAWING_MODULES)):

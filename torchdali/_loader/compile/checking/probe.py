@@ -108,7 +108,7 @@ def _size_for(item: object) -> tuple[int, int]:
 
 @functools.lru_cache(4)
 def _noise(size: tuple[int, int]) -> tuple[Image.Image, bytes]:
-    """It leaves out the darkest and lightest levels, so that autocontrast has work to do."""
+    """A random image without the darkest and lightest levels, so that autocontrast has work."""
     image = Image.fromarray(np.random.default_rng(0).integers(9, 240, (*size[::-1], 3), np.uint8))
     image.save(file := io.BytesIO(), "PNG", compress_level=0)
     return image, file.getvalue()

@@ -64,7 +64,7 @@ def _random_resized_crop(
 
 
 def _factor(image: SymbolicImage, probability: float, draw: Callable[[], Value]) -> Value:
-    """One, unless the draw happens."""
+    """The drawn factor with this probability, and otherwise 1."""
     return image.select(image.happens(probability), lambda: 1.0, draw) if probability > 0 else 1.0
 
 

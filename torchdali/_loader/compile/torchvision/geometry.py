@@ -68,7 +68,7 @@ def _resize_tensor(image: SymbolicImage, width: Value, height: Value, how: Resam
 
 
 def resize_by(image: SymbolicImage, size: object, max_size: object, how: Resampling) -> None:
-    """With the arguments of Resize."""
+    """Resizes as Resize does with this `size` and `max_size`."""
     sizes = size if isinstance(size, Sequence) else [size]
     if len(sizes) == 2 and max_size is None:
         return resize(image, *arguments.width_height(sizes), how)

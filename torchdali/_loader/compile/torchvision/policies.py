@@ -67,7 +67,7 @@ class _Space:
     def apply(
         self, name: str, place: int | Formula | None, is_negated: Value | None = None
     ) -> None:
-        """`place` is the magnitude's bin. The sign is drawn here unless it is given."""
+        """Adds an operation. `place` is its magnitude's bin. The sign is drawn unless given."""
         image, (magnitudes, is_signed) = self._image, self.operations[name]
         is_v2 = self._style.api == Api.V2
         if is_signed and is_negated is None and not (is_v2 and magnitudes is None):

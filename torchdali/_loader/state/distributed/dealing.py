@@ -51,7 +51,10 @@ class SelfDealing(Protocol):
     def share(
         self, seed: int, rank: int, world_size: int, history: Sequence[tuple[int, int]] = ()
     ) -> Iterable[int]:
-        """`history` has the world size and the samples of each earlier stretch."""
+        """One rank's samples.
+
+        `history` has the world size and the samples of each earlier stretch.
+        """
 
 
 @dataclass(frozen=True)
@@ -120,7 +123,7 @@ class Dealer:
     def deal_parts(
         self, first: list[object], later: Iterable[list[object]], earlier: Sequence[Stretch]
     ) -> Share:
-        """For an order that may never end."""
+        """Deals an order that comes in parts, and may never end."""
         taken, size = samples_in(earlier), self.world_size
         padding = first[:size] * size if self.ending == "equal" else []
 

@@ -29,7 +29,7 @@ def world_size() -> int:
 
 
 def from_first_rank(value: int) -> int:
-    """Every rank must call this."""
+    """Returns rank 0's value. Every rank must call this."""
     values = [value]
     if world_size() > 1:
         dist.broadcast_object_list(values)
