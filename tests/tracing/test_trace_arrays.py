@@ -26,8 +26,10 @@ from support.oracles.tracing import (
 )
 from support.writers.images import encode, picture, write_folder
 from torch import from_numpy
+from torchvision import datasets, transforms
 
 import torchdali
+from torchdali._compat.hook_wrapper import HookWrapper
 from torchdali._program import operations as ops
 from torchdali._tracing.arrays.scopes import array_scope, confine
 
@@ -146,6 +148,29 @@ def test_hooked_functions_keep_their_names(photos):
         return cv2.imread(path), [(each.__name__, each.__doc__) for each in functions]
 
     compare(Files(photos, load))
+
+
+@pytest.mark.parametrize("is_patched", [False, True])
+def test_hooks_that_an_error_leaves_on_are_not_the_users_patches(is_patched, photos, monkeypatch):
+    def fail(path):
+        image = cv2.imread(path)
+        raise KeyError(image.shape)
+
+    steps = transforms.RandomResizedCrop(16), transforms.ToTensor(), transforms.Normalize(0.5, 0.5)
+    folder = datasets.ImageFolder(photos, transforms.Compose(steps))
+    with pytest.raises(KeyError) as kept:  # Its traceback holds the stand-in.
+        list(torchdali.DataLoader(Files(photos, fail), device="cpu", trace_arrays=True))
+    hooked = torch.tensor
+    assert type(hooked) is HookWrapper
+    with monkeypatch.context() as patches:
+        if is_patched:
+            patches.setattr(torch, "tensor", lambda *args, **kwargs: hooked(*args, **kwargs))
+        loader = torchdali.DataLoader(folder, 2, device="cpu")
+        list(loader)
+    assert loader.report().route == ("traced" if is_patched else "compiled")
+
+    del kept
+    compare(Files(photos, cv2.imread))  # The hooks come off at its end.
 
 
 @pytest.mark.slow

@@ -15,6 +15,7 @@ import sys
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import NamedTuple, TypeGuard
 
+from torchdali._compat.hook_wrapper import without_wrapper
 from torchdali._compat.python_functions import copies, without_hooks
 from torchdali._compat.references import closure_of, with_nested_code
 
@@ -53,7 +54,7 @@ def layers_of(member: object) -> list[FunctionType]:
     """The functions behind a member: itself or a descriptor's, and those that wrappers hold."""
     found: list[FunctionType] = []
     waiting = [member]
-    for item in waiting:
+    for item in map(without_wrapper, waiting):
         if type(item) in (staticmethod, classmethod, MethodType):
             waiting.append(item.__func__)  # type: ignore[attr-defined]
         elif isinstance(item, property):
@@ -70,6 +71,7 @@ def layers_of(member: object) -> list[FunctionType]:
 
 def is_original(member: object, owner: ModuleType | type | None = None, name: str = "") -> bool:
     """Whether a library came with this member, and in this place if one is given."""
+    member = without_wrapper(member)  # Our hooks stay on for as long as any stand-in lives.
     functions = list(map(without_hooks, layers_of(member)))
     if not all(map(is_untouched, functions)):
         return False

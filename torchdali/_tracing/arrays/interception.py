@@ -6,7 +6,6 @@ OpenCV's, and `torch.from_numpy`, would raise, so with `trace_arrays` they are r
 
 import functools
 import os
-import pkgutil
 import re
 import sys
 import threading
@@ -19,6 +18,7 @@ import torch
 
 from torchdali._compat import torch_names
 from torchdali._compat.builtin_functions import Redirection
+from torchdali._compat.hook_wrapper import HookWrapper
 from torchdali._tracing.arrays.callers import hooked_attribute, needs_real_arrays
 from torchdali._tracing.arrays.stand_in import (
     DeferredArray,
@@ -94,32 +94,6 @@ class _Change(Protocol):
     def undo(self) -> None: ...
 
 
-class _Wrapper:
-    """A hook that passes for its function: by name, in dictionaries, and in pickles."""
-
-    __slots__ = ("__call__", "__dict__", "__weakref__")
-    __wrapped__: _Function
-
-    def __init__(self, function: _Function, hook: _Function) -> None:
-        functools.update_wrapper(self, function)
-        self.__call__ = hook
-
-    def __getattr__(self, name: str) -> object:
-        return getattr(self.__wrapped__, name)
-
-    def __eq__(self, other: object) -> bool:
-        return other is self or other is self.__wrapped__
-
-    def __hash__(self) -> int:
-        return hash(self.__wrapped__)
-
-    def __repr__(self) -> str:
-        return repr(self.__wrapped__)
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return pkgutil.resolve_name, (f"{self.__module__}:{self.__name__}",)
-
-
 class _Replacement(NamedTuple):
     """Replaces an attribute of a module or a class, unless the user has replaced it."""
 
@@ -150,14 +124,14 @@ class _NewClass(NamedTuple):
             self.module.__class__ = types.ModuleType
 
 
-def _wrappers_for(module: types.ModuleType) -> Iterator[tuple[str, _Function, _Wrapper]]:
+def _wrappers_for(module: types.ModuleType) -> Iterator[tuple[str, _Function, HookWrapper]]:
     """For the functions that the user has not replaced."""
     for full_name in _entries:
         library, _, name = full_name.partition(".")
         if library == module.__name__:
             function = vars(module)[name]
             if _is_from(library, function):
-                yield name, function, _Wrapper(function, _hook_for(full_name, function))
+                yield name, function, HookWrapper(function, _hook_for(full_name, function))
 
 
 def _is_from(library: str, function: object) -> bool:
@@ -179,7 +153,7 @@ def _replacements() -> Iterator[_Change]:
 
 
 @functools.cache
-def _conversions() -> list[tuple[str, _Function, _Wrapper]]:
+def _conversions() -> list[tuple[str, _Function, HookWrapper]]:
     return [each for each in _wrappers_for(np) if each[0] in _CONVERSIONS]
 
 
