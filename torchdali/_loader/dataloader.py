@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 import torch
 import torch.utils.data
 
-from torchdali._compat import lightning
+from torchdali._compat.frameworks import lightning
 from torchdali._datasets.sampler import block_sampler_for
 from torchdali._engine.devices import DeviceLike, choose_device
 from torchdali._io.caching import FileCache
@@ -39,10 +39,10 @@ from torchdali._loader.routes.reporting import warn_of_scattered_reads, write_re
 from torchdali._loader.routes.stock import StockEpoch
 from torchdali._loader.routes.traced import TracedEpoch
 from torchdali._loader.state import storing
-from torchdali._loader.state.groups import ShardLike
+from torchdali._loader.state.distributed.groups import ShardLike
+from torchdali._loader.state.distributed.sharding import Shard, check_sharding, watch_set_epoch
 from torchdali._loader.state.samplers import Samplers
 from torchdali._loader.state.sampling import Sampling
-from torchdali._loader.state.sharding import Shard, check_sharding, watch_set_epoch
 from torchdali._loader.warning import warn
 
 _Sample = TypeVar("_Sample", covariant=True)
@@ -112,10 +112,10 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):
     # Defaults on the class, as some subclasses skip __init__.
     _keywords = Options()
     _shown: frozenset[str] = frozenset()
-    _choice: Choice | None = None  # That of the latest epoch.
+    _choice: Choice | None = None  # The latest epoch's route.
     _file_cache: FileCache | None = None
     _disk_cache: DiskCache | None = None
-    _relay: Relay | None = None  # That of persistent workers.
+    _relay: Relay | None = None  # Kept between epochs for persistent workers.
     _is_in_iter = False
     _on_use: ClassVar[list[Callable[[], None]]] = []  # As a loader is built, unpickled or iterated.
 

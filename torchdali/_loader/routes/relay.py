@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from torchdali._compat import torch_names
 from torchdali._compat.torch_workers import start_iterator
-from torchdali._datasets.handover import receiving
+from torchdali._datasets.reading.handover import receiving
 from torchdali._io.stores.messages import DiskCache
 from torchdali._io.stores.reading import current_cache, using_cache
 from torchdali._loader.errors import bad_samples
@@ -136,7 +136,7 @@ class Relay:
         return has_same_cache and self._settings == _settings_of(traces, counts, options)
 
     def hooked(self) -> contextlib.AbstractContextManager[None]:
-        """For a loader without workers, whose dataset runs in the caller."""
+        """The context in which a loader without workers runs its dataset."""
         is_plain = self._disk_cache is None and not isinstance(self._indices, Supplier)
         return self._watching() if is_plain else self._watching_with_bytes()
 

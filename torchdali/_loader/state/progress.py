@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from torchdali._loader.state import randomness, ranks, sampler_state
-from torchdali._loader.state.dealing import Stretch
+from torchdali._loader.state import randomness, sampler_state
+from torchdali._loader.state.distributed import ranks
+from torchdali._loader.state.distributed.dealing import Stretch
 from torchdali._loader.state.draw_watch import DrawWatch
 from torchdali._loader.state.plain_data import NotPlain, to_plain
 from torchdali._loader.state.randomness import States
@@ -178,5 +179,5 @@ def checksum_of(item: object, previous: int = 0) -> int | None:
 
 
 def copy_of(item: object) -> object:
-    """Some batch samplers refill one list."""
+    """Copies a sampler's item, since some batch samplers refill one list."""
     return list(item) if isinstance(item, list) else item

@@ -8,14 +8,15 @@ from dataclasses import dataclass, field
 import torch
 from torch.utils.data import DataLoader, IterableDataset
 
-from torchdali._compat.streaming import shuffle_buffer_size
-from torchdali._loader.state import dealing, randomness, sampler_state, sharding
-from torchdali._loader.state.groups import Sharding
+from torchdali._compat.frameworks.hugging_face_streams import shuffle_buffer_size
+from torchdali._loader.state import randomness, sampler_state
+from torchdali._loader.state.distributed import dealing, sharding
+from torchdali._loader.state.distributed.groups import Sharding
+from torchdali._loader.state.distributed.rank_check import RankCheck
+from torchdali._loader.state.distributed.sharding import Shard
 from torchdali._loader.state.progress import NotedSampler, Progress, noting_changes
-from torchdali._loader.state.rank_check import RankCheck
 from torchdali._loader.state.resuming import replay
 from torchdali._loader.state.samplers import Samplers, length_of
-from torchdali._loader.state.sharding import Shard
 from torchdali._loader.state.streams import Streams
 from torchdali._loader.state.undo import Undo
 from torchdali._loader.warning import warn
@@ -73,7 +74,10 @@ class Sampling:
         workers: bool,
         keeps_workers: bool,
     ) -> Order:
-        """`workers` and `keeps_workers` say which of the stock loader's ways to imitate."""
+        """Starts an epoch, or resumes a loaded one.
+
+        `workers` and `keeps_workers` say which of the stock loader's ways to imitate.
+        """
         last = self._prepare(loader)
         if last is not None and self.is_loaded and not last.finished:
             if last.streams is not None:
@@ -97,7 +101,7 @@ class Sampling:
         return streams is not None and bool(streams.places)
 
     def begin_without_draws(self, loader: DataLoader[object]) -> Order:
-        """For an epoch whose iterator runs the sampler and draws its seeds by itself."""
+        """Starts an epoch whose iterator runs the sampler and draws its seeds by itself."""
         last = self._prepare(loader)
         self.latest = Progress(0 if last is None else last.number + 1, 0, 0)
         return Order(None, self.latest, loader._index_sampler, loader.generator)

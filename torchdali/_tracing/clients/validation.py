@@ -6,7 +6,7 @@ A processor checks each of its options at every call, which costs more than defe
 import enum
 from collections.abc import Callable, Hashable
 
-from torchdali._compat.hugging_face import is_hugging_face
+from torchdali._compat.frameworks.hugging_face import is_hugging_face
 from torchdali._tracing.hooks.patching import intercepts
 
 _PLAIN = frozenset([str, int, bool, type(None)])
@@ -19,7 +19,7 @@ class MayChange(Exception):
 
 
 def frozen(value: object) -> Hashable:
-    """With its types, since a check may tell 1 from True."""
+    """A hashable form of the value. It includes the types, since a check may tell 1 from True."""
     kind: type = type(value)
     if kind is float:
         return kind, repr(value)  # The two zeros are equal, and NaN is not even itself.

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from torchdali._datasets.samples import PendingSamples, Samples, at_hand
+from torchdali._datasets.samples import PendingSamples, Samples, without_waiting
 from torchdali._io import pieces
 from torchdali._io.caching import FileCache
 from torchdali._io.sources import Names, Pieces
@@ -20,7 +20,7 @@ _Key = TypeVar("_Key")
 
 
 class FileReader(Generic[_Key]):
-    """For one epoch. `listed` gives the paths and the fields of some samples."""
+    """Reads whole files for one epoch. `listed` gives the paths and the fields of some samples."""
 
     def __init__(
         self,
@@ -41,16 +41,16 @@ class FileReader(Generic[_Key]):
     def request(self, keys: Sequence[_Key]) -> PendingSamples:
         samples = self._listed(keys)
         if self._ahead is None:
-            return at_hand(lambda: samples)
+            return without_waiting(lambda: samples)
         files = _Files(samples, self._cache)
         self._is_reading = bool(files.wanted)
         if not files.wanted:
-            return at_hand(files.samples)
+            return without_waiting(files.samples)
         ticket = self._ahead.add(files.wanted)
         return PendingSamples(ticket.done, lambda: files.samples(ticket.result()))
 
     def fetch(self, keys: Sequence[_Key]) -> Samples:
-        """Out of turn."""
+        """Gets these samples at once, outside the order of the read-ahead."""
         return fetch_files(self._listed(keys), self.reads_ahead)
 
     def finish(self) -> None:

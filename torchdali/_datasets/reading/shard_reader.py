@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from torchdali._datasets.image_shards import ImageShards
-from torchdali._datasets.samples import PendingSamples, Samples, at_hand
-from torchdali._datasets.selection import Selection
+from torchdali._datasets.reading.selection import Selection
+from torchdali._datasets.samples import PendingSamples, Samples, without_waiting
 from torchdali._io.caching import FileCache
 from torchdali._io.stores.messages import DiskCache
 from torchdali._io.stores.read_ahead import MEMORY_BUDGET, ReadAhead
@@ -14,8 +14,11 @@ _FIELD_THREADS = 8  # Each reads the fields of one batch, and holds the GIL for 
 
 
 class ShardReader:
-    """For one epoch. The engine itself reads the images of local shards, unless those are read in
-    blocks or through the disk cache."""
+    """Reads one dataset's shards for one epoch.
+
+    The engine itself reads the images of local shards, unless those are read in blocks or through
+    the disk cache.
+    """
 
     def __init__(
         self, dataset: ImageShards, cache: FileCache | None, disk_cache: DiskCache | None
@@ -39,7 +42,7 @@ class ShardReader:
         if self._ahead is not None:
             return self._through_blocks(selection, self._ahead)
         if not self._index.has_bytes_in_fields:
-            return at_hand(selection.samples)
+            return without_waiting(selection.samples)
         task = self._threads.submit(selection.read_fields)
         return PendingSamples(task.done, lambda: selection.samples(task.result()))
 
@@ -51,7 +54,7 @@ class ShardReader:
             wanted[:, 0] &= has_fields | ~self._cache.has(selection.image_paths, selection.images)
         self._is_reading = bool(wanted[:, 0].any())
         if not wanted.any():
-            return at_hand(selection.samples)
+            return without_waiting(selection.samples)
         ticket = ahead.add(*selection.ranges(wanted))
 
         def result() -> Samples:
@@ -61,7 +64,7 @@ class ShardReader:
         return PendingSamples(ticket.done, result)
 
     def fetch(self, indices: Sequence[int]) -> Samples:
-        """Out of turn."""
+        """Gets these samples at once, outside the order of the read-ahead."""
         return self._dataset._fetch(indices)
 
     def finish(self) -> None:
