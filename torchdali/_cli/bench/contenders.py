@@ -22,7 +22,7 @@ Settings = dict[str, Any]
 class Contender:
     name: str
     batches: Callable[..., Iterator[object]]
-    # The settings worth trying on a device with so many cores.
+    # The settings worth trying on a device with so many cores, the likeliest first.
     choices: Callable[[str, int], list[Settings]]
     cores: int | None = None  # Holds the process to this many.
 
@@ -116,8 +116,8 @@ def _dali_choices(device: str, cores: int) -> list[Settings]:
         return [{"num_threads": threads} for threads in (cores, cores + 1)]
     return [
         {"num_threads": threads, "hw_decoder_load": load}
-        for threads in sorted({min(cores, most) for most in (4, 8, 16)})
-        for load in (0.65, 0.75, 0.9, 1.0)
+        for threads in dict.fromkeys(min(cores, most) for most in (8, 16, 4))
+        for load in (0.75, 0.9, 0.65, 1.0)
     ]
 
 

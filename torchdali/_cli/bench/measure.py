@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from torchdali._engine.devices import usable_cores
 
 _TRIAL_SECONDS = 0.8
 _WARM_UP_SECONDS = 0.6
+_LEAST_GAIN = 1.03  # Trials of equally good settings differ by about as much.
 
 
 @dataclass(frozen=True)
@@ -29,22 +30,16 @@ class Measurement:
 
 
 def measure_at_best(contender: Contender, workload: Workload) -> Measurement:
-    """Tries each of the contender's settings briefly, then measures the best one afresh."""
+    """Measures the first of the contender's settings, and afresh any that a trial finds faster."""
     cores = min(contender.cores or usable_cores(), usable_cores())
     choices = contender.choices(workload.device, cores)
-    if len(choices) > 1:
-        trial = dataclasses.replace(
-            workload,
-            seconds=min(_TRIAL_SECONDS, workload.seconds),
-            warm_up_seconds=None,
-            one_epoch=contender.name != DALI.name,
-        )
-        trials = in_new_process(_measure_each, contender, trial, choices)
-        choices = [max(trials, key=lambda result: result.images_per_second).settings]
-    runs = in_new_process(_measure_each, contender, workload, choices * workload.runs)
-    median = sorted(runs, key=lambda result: result.images_per_second)[(len(runs) - 1) // 2]
-    # Later runs may find memory that earlier ones have left in a pool.
-    return dataclasses.replace(median, gpu_bytes=runs[0].gpu_bytes)
+    if contender.name == DALI.name:  # It reads on without a pause at the end of its list.
+        workload = dataclasses.replace(workload, one_epoch=False)
+    first, best = in_new_process(_measure_and_try, contender, workload, choices)
+    if best == first.settings:
+        return first
+    second, _ = in_new_process(_measure_and_try, contender, workload, [best])
+    return max(first, second, key=lambda result: result.images_per_second)
 
 
 def format_table(measurements: Sequence[Measurement], unit: str = "img/s") -> str:
@@ -63,16 +58,33 @@ def format_table(measurements: Sequence[Measurement], unit: str = "img/s") -> st
     return "\n".join(lines)
 
 
-def _measure_each(
+def _measure_and_try(
     contender: Contender, workload: Workload, choices: list[Settings]
-) -> list[Measurement]:
+) -> tuple[Measurement, Settings]:
+    """The measurement of the first choice, and the best choice."""
     if contender.cores:
         hold_to_cores(contender.cores)
     in_processes = contender.name == "stock" or workload.dataset is not None
-    return [
-        measure_once(contender, workload, own, in_processes or own.get("route") == "traced")
-        for own in choices
-    ]
+
+    def measure(workload: Workload, own: Settings) -> Measurement:
+        return measure_once(contender, workload, own, in_processes or own.get("route") == "traced")
+
+    runs = [measure(workload, choices[0]) for _ in range(workload.runs)]
+    median = sorted(runs, key=lambda result: result.images_per_second)[(len(runs) - 1) // 2]
+    trial = dataclasses.replace(workload, seconds=min(_TRIAL_SECONDS, workload.seconds))
+    best = climb(choices, median.images_per_second, lambda s: measure(trial, s).images_per_second)
+    # Later runs may find memory that earlier ones have left in a pool.
+    return dataclasses.replace(median, gpu_bytes=runs[0].gpu_bytes), best
+
+
+def climb(choices: list[Settings], rate: float, rate_of: Callable[[Settings], float]) -> Settings:
+    """From the first choice, which has this rate, to one that no change of one setting beats."""
+    best, *untried = choices
+    while near := [own for own in untried if sum(own[key] != best[key] for key in own) <= 1]:
+        untried.remove(near[0])
+        if (found := rate_of(near[0])) > _LEAST_GAIN * rate:
+            best, rate = near[0], found
+    return best
 
 
 def measure_once(
@@ -109,6 +121,7 @@ def hold_to_cores(count: int) -> None:
     cores = sorted(os.sched_getaffinity(0))[:count]
     for thread in os.listdir("/proc/self/task"):
         os.sched_setaffinity(int(thread), cores)
+    torch.set_num_threads(min(count, torch.get_num_threads()))  # More would spin, and starve it.
 
 
 def cpu_seconds() -> float:

@@ -83,10 +83,11 @@ def check_clips(workload: Workload) -> str:
     transform = _to_floats(v2.Resize(256), v2.CenterCrop(224))
     dataset = VideoClips(files, None, FRAMES, STRIDE, transform, fixed_clips=1)
     loader: DataLoader[torch.Tensor] = DataLoader(dataset, batch_size=4, device=workload.device)
-    clips = (clip for batch in loader for clip in batch.cpu())
-    for number, clip in enumerate(clips):
-        if not torch.equal(clip, dataset[number]):
-            raise RuntimeError(f"torchdali's pixels differ from PyAV's for {files[number]}")
+    # The host decodes the first clips of each kind, so only a second epoch is sure to use the GPU.
+    for _ in range(2 if workload.device == "cuda" else 1):
+        for number, clip in enumerate(clip for batch in loader for clip in batch.cpu()):
+            if not torch.equal(clip, dataset[number]):
+                raise RuntimeError(f"torchdali's pixels differ from PyAV's for {files[number]}")
     found = f"Pixels equal PyAV's and torchvision's on {len(files)} files."
     return "\n  ".join([found, *loader.report().notes])
 
