@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from benchmarks.results import Value
-from torchdali._cli.bench.contenders import DALI, TORCHDALI, Contender, Settings
+from torchdali._cli.bench.contenders import DALI, STOCK, TORCHDALI, Contender, Settings
 from torchdali._cli.bench.workload import Workload
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def trying(contender: Contender, cores: int | None = None, **choices: Sequence[Value]) -> Contender:
-    """The contender, held to so many cores, at the best combination of these settings."""
+    """The contender, held to so many cores, at the best of these settings, likeliest first."""
     combinations = functools.partial(_combinations, choices) if choices else contender.choices
     return dataclasses.replace(contender, cores=cores, choices=combinations)
 
@@ -23,14 +23,15 @@ def trying(contender: Contender, cores: int | None = None, **choices: Sequence[V
 def _combinations(choices: dict[str, Sequence[Value]], device: str, cores: int) -> list[Settings]:
     """Threads beyond the cores are cut to those."""
     options = {
-        name: sorted({min(n, cores) for n in values}) if name.startswith("num_") else values
+        name: dict.fromkeys(min(n, cores) for n in values) if name.startswith("num_") else values
         for name, values in choices.items()
     }
     return [dict(zip(options, row, strict=True)) for row in itertools.product(*options.values())]
 
 
-COMPILED = trying(TORCHDALI, num_workers=(8, 12, 16))
+COMPILED = trying(TORCHDALI, num_workers=[16])
 TRACED = trying(TORCHDALI, num_workers=[16], route=["traced"])
+STOCK_LOADER = trying(STOCK, num_workers=[16])
 TWELVE_THREADS = trying(TORCHDALI, num_threads=[12])
 DALI_ON_PHOTOS = trying(DALI, num_threads=(8, 16), hw_decoder_load=(0.75, 0.9))
 

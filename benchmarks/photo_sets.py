@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from PIL import Image
@@ -12,10 +13,14 @@ from torchdali._cli.bench.workload import find_images
 def copy_images(target: Path, folder: Path, copies: int) -> None:
     """Real copies, so that the files overflow the processor's caches but sit in the page cache."""
     files = find_images(folder)
-    for copy in range(copies):
+
+    def copy_all(copy: int) -> None:
         (target / str(copy)).mkdir()
         for number, file in enumerate(files):
             shutil.copyfile(file, target / str(copy) / f"{number}{Path(file).suffix}")
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(copy_all, range(copies)))
 
 
 def web_mix(target: Path, folder: Path, copies: int) -> None:

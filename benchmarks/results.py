@@ -1,6 +1,7 @@
 """The results file: for each suite, its figures and where they come from."""
 
 import datetime
+import functools
 import importlib.metadata
 import json
 import platform
@@ -58,21 +59,45 @@ def write(path: Path, results: Results) -> None:
     text = json.dumps({"version": VERSION, "suites": results}, indent=1, ensure_ascii=False)
     # A row to a line keeps the file and its diffs short.
     text = re.sub(r"\{\n[^{}\[\]]*\}", lambda row: re.sub(r"\n *", " ", row[0]), text)
-    path.write_text(text + "\n")
+    if path.is_file():  # A command that is killed must not leave half a file.
+        (draft := Path(f"{path.resolve()}.draft")).write_text(text + "\n")
+        draft.replace(path.resolve())
+    else:
+        path.write_text(text + "\n")
 
 
-def merge(committed: Results, new: Results) -> Results:
-    """A suite is replaced as a whole, so only a run that is sound and complete may replace it."""
+def merge(committed: Results, new: Results) -> tuple[Results, dict[str, str]]:
+    """Returns the results, and why each suite that it has left out could not be taken.
+
+    A suite is replaced as a whole, so only a run that is sound and complete may replace it.
+    """
+    merged, left_out = _still_measured(committed), {}
     for name, result in new.items():
-        if name not in suites.names():
-            raise ValueError(f"there is no suite {name!r}")
-        if result["failures"]:
-            raise ValueError(f"the run of {name} failed: {result['failures'][0]}")
-        missing = suites.load(name).JOBS.keys() - result["jobs"].keys()
-        missing |= _loaders(committed.get(name, result)) - _loaders(result)
-        if missing:
-            raise ValueError(f"the run of {name} lacks {', '.join(sorted(missing))}")
-    return committed | new
+        if flaw := _flaw(name, result, merged.get(name, result)):
+            left_out[name] = flaw
+        else:
+            merged[name] = result
+    return merged, left_out
+
+
+def _still_measured(results: Results) -> Results:
+    """Without the figures that no suite or job can regenerate."""
+    kept: Results = {}
+    for name, result in results.items():
+        known = suites.load(name).JOBS if name in suites.names() else {}
+        if jobs := {job: figures for job, figures in result["jobs"].items() if job in known}:
+            kept[name] = result | {"jobs": jobs}
+    return kept
+
+
+def _flaw(name: str, result: SuiteResult, earlier: SuiteResult) -> str | None:
+    if name not in suites.names():
+        return "there is no such suite"
+    if result["failures"]:
+        return f"it failed: {result['failures'][0]}"
+    missing = suites.load(name).JOBS.keys() - result["jobs"].keys()
+    missing = missing or _loaders(earlier) - _loaders(result)
+    return f"it lacks {', '.join(sorted(missing))}" if missing else None
 
 
 def _loaders(result: SuiteResult) -> set[str]:
@@ -88,6 +113,7 @@ def current_commit() -> str:
         raise ValueError("git does not know this checkout's commit; pass --commit") from error
 
 
+@functools.cache
 def origin(commit: str, device: str) -> Origin:
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     hardware: dict[str, Value] = {

@@ -1,13 +1,17 @@
 """What a suite is given: its settings, its data, and the means to check and to compare."""
 
 import dataclasses
-import functools
 import importlib
 import itertools
 import sys
+import threading
 from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import Future
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
+from typing import TypeVar
+
+import torch
 
 from benchmarks.photo_sets import copy_images
 from benchmarks.results import ROOT, Row
@@ -19,7 +23,9 @@ from torchdali._cli.bench.workload import Workload
 from torchdali._engine.devices import usable_cores
 
 # The settings of a suite that compares loaders on photos.
-ON_PHOTOS = {"seconds": 5.0, "runs": 1, "copies": 128, "batch_size": 256}
+ON_PHOTOS = {"seconds": 1.5, "runs": 1, "copies": 32, "batch_size": 256}
+
+_Result = TypeVar("_Result")
 
 
 @dataclasses.dataclass
@@ -38,7 +44,6 @@ class Run:
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
-            print(text, flush=True)
 
     def require(self, holds: bool, failure: str) -> None:
         """Fails the command unless the condition holds, but keeps the job's figures."""
@@ -47,7 +52,7 @@ class Run:
 
     def check(self, check: Callable[..., str], *arguments: Hashable) -> None:
         """Runs a check once, in a process of its own. It raises, or says what it found."""
-        self.note(_in_new_process_once(check, *arguments))
+        self.note(checked(check, *arguments))
 
     def check_with_dali(self, check: Callable[..., str], *arguments: Hashable) -> None:
         if dali_is_installed():
@@ -57,7 +62,7 @@ class Run:
 
     def folder(self, write: Callable[..., object], *arguments: Hashable) -> Path:
         """The folder that `write(folder, *arguments)` fills, once for all suites."""
-        return _write_once(self.scratch, write, *arguments)
+        return once(_write, self.scratch, write, *arguments)
 
     def copies(self, write: Callable[[Path, Path, int], None] = copy_images) -> Path:
         return self.folder(write, self.photos, self.settings.copies)
@@ -80,9 +85,16 @@ class Run:
         self, workload: Workload, ours: Sequence[Contender], peers: Sequence[Contender]
     ) -> list[Row]:
         """Times each contender at its best settings. Our rows have a ratio to each peer."""
-        rows, peers = [], self.present(peers)
-        for contender in (*ours, *peers):
-            result = measure_at_best(contender, workload)
+        return with_ratios(self.time(workload, ours), self.time_peers(workload, peers))
+
+    def time_peers(self, workload: Workload, peers: Sequence[Contender]) -> list[Row]:
+        return self.time(workload, self.present(peers))
+
+    def time(self, workload: Workload, contenders: Sequence[Contender]) -> list[Row]:
+        """A contender that the command has timed on this workload keeps that figure."""
+        rows = []
+        for contender in contenders:
+            result = once(measure_at_best, contender, workload)
             print(f"  {contender.name}: {result.images_per_second:,.0f} a second", flush=True)
             settings = (f"`{name}={value!r}`" for name, value in result.settings.items())
             rows.append(
@@ -96,9 +108,19 @@ class Run:
                     "settings": ", ".join(settings),
                 }
             )
-        for own, peer in itertools.product(rows[: len(ours)], rows[len(ours) :]):
-            own[f"times_{peer['loader'].lower()}"] = round(own["rate"] / peer["rate"], 3)
         return rows
+
+
+def with_ratios(ours: list[Row], peers: list[Row]) -> list[Row]:
+    for own, peer in itertools.product(ours, peers):
+        own[f"times_{peer['loader'].lower()}"] = round(own["rate"] / peer["rate"], 3)
+    return ours + peers
+
+
+def for_stock(workload: Workload) -> Workload:
+    """With a quarter of the batch, at which a round of the stock loader's workers fits a run."""
+    size = max(workload.batch_size // 4, 1)
+    return dataclasses.replace(workload, batch_size=size, beyond_any_rate=20_000)
 
 
 def import_test_support(name: str) -> ModuleType:
@@ -108,12 +130,35 @@ def import_test_support(name: str) -> ModuleType:
     return importlib.import_module(f"support.{name}")
 
 
-_in_new_process_once = functools.cache(in_new_process)
+_outcomes: dict[Hashable, Future] = {}
+_outcomes_lock = threading.Lock()
 _folder_numbers = itertools.count()
 
 
-@functools.cache
-def _write_once(scratch: Path, write: Callable[..., object], *arguments: Hashable) -> Path:
+def once(work: Callable[..., _Result], *arguments: Hashable) -> _Result:
+    """Any later call, from any thread, gets the first one's result or error."""
+    own: Future[_Result] = Future()
+    with _outcomes_lock:
+        outcome = _outcomes.setdefault((work, *arguments), own)
+    if outcome is own:
+        try:
+            own.set_result(work(*arguments))
+        except BaseException as error:
+            own.set_exception(error)
+    return outcome.result()
+
+
+def checked(check: Callable[..., _Result], *arguments: Hashable) -> _Result:
+    """What the check has returned, in a process of its own."""
+    return once(in_new_process, _on_one_thread, check, *arguments)
+
+
+def _on_one_thread(check: Callable[..., _Result], *arguments: Hashable) -> _Result:
+    torch.set_num_threads(1)  # Checks run side by side, and torch's threads spin.
+    return check(*arguments)
+
+
+def _write(scratch: Path, write: Callable[..., object], *arguments: Hashable) -> Path:
     folder = scratch / str(next(_folder_numbers))
     folder.mkdir()
     write(folder, *arguments)

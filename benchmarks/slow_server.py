@@ -15,13 +15,17 @@ from pathlib import Path
 _PIECE_BYTES = 1 << 20
 
 
+def avoid_proxies() -> None:
+    """Each process that asks the server must call this."""
+    os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy"), "127.0.0.1"]))
+
+
 @contextlib.contextmanager
 def serving(
     folder: Path, latency: float, bytes_per_second: float, cores: Sequence[int]
 ) -> Iterator[str]:
     """Gives the folder's URL. The rate is each connection's. Each core runs a process."""
     with socket.create_server(("127.0.0.1", 0), backlog=4096) as listener:
-        os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy"), "127.0.0.1"]))
         settings = listener.fileno(), folder, latency, bytes_per_second
         servers = [
             subprocess.Popen(

@@ -2,7 +2,9 @@
 
 - a docstring, whose first line says what it measures and whose rest is its method;
 - `JOBS`, from each job's name to its title;
-- `measure(run, job)`, which checks the job's output and returns its rows of figures;
+- `measure(run, job)`, which returns the job's rows of figures;
+- `prepare(run, job)`, if it writes data or checks the job's output first. It is called beside other
+  jobs before any timing, and again before `measure`, so it works through `Run`, which remembers;
 - `SETTINGS`, the sizes and times that `--set` can change, with their defaults;
 - `DEVICE`, if it runs on one device only.
 """

@@ -5,8 +5,6 @@ The chain is the training job with torchvision's v1 RandAugment after the flip. 
 With a cache, a later epoch is timed. DALI has the best of a `hw_decoder_load` of 0.9 and 1.0.
 """
 
-import dataclasses
-
 import torchdali
 from benchmarks.contenders import trying
 from benchmarks.results import Row
@@ -15,7 +13,7 @@ from torchdali._cli.bench.contenders import DALI, TORCHDALI
 from torchdali._cli.bench.pixels import check_first_batch
 from torchdali._cli.bench.workload import Workload, find_images
 
-SETTINGS = ON_PHOTOS | {"seconds": 2.0, "copies": 32, "cores": 2}
+SETTINGS = ON_PHOTOS | {"cores": 2}
 JOBS = {"rand-augment": "RandAugment(2, 9)"}
 
 
@@ -30,16 +28,20 @@ def check_replay(workload: Workload) -> str:
     return "Given its draws, torchvision makes the first batch of the compiled route."
 
 
+def prepare(run: Run, job: str) -> None:
+    run.copies()
+    on_photos = run.workload(run.photos, task="rand_augment")
+    run.check(check_replay, on_photos)
+    run.check(check_first_batch, on_photos, "traced")
+
+
 def measure(run: Run, job: str) -> list[Row]:
     cores, cache = run.settings.cores, "gpu" if run.device == "cuda" else "ram"
     workload = run.workload(run.copies(), task="rand_augment", beyond_any_rate=300_000)
-    on_photos = dataclasses.replace(workload, folder=run.photos)
-    run.check(check_replay, on_photos)
-    run.check(check_first_batch, on_photos, "traced")
     ours = [
         trying(TORCHDALI, cores, num_workers=[cores], route=["compiled"]),
         trying(TORCHDALI, cores, num_workers=[0], cache=[cache]),
         trying(TORCHDALI, cores, num_workers=[cores], route=["traced"]),
     ]
-    dali = trying(DALI, cores, num_threads=[cores], hw_decoder_load=(0.9, 1.0))
+    dali = trying(DALI, cores, num_threads=[cores], hw_decoder_load=(1.0, 0.9))
     return run.compare(workload, ours, [dali])

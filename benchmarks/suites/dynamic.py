@@ -14,15 +14,16 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.contenders import DALI_ON_PHOTOS, TWELVE_THREADS
+from benchmarks.contenders import DALI_ON_PHOTOS, TWELVE_THREADS, trying
 from benchmarks.graphs import MEAN, STD
 from benchmarks.results import Row
 from benchmarks.run import ON_PHOTOS, Run
 from torchdali._cli.bench.workload import Workload, find_images
 from torchdali.experimental import dynamic
 
-SETTINGS = ON_PHOTOS | {"seconds": 3.0}
+SETTINGS = ON_PHOTOS
 JOBS = {"training": "The plain loop", "captured": "With `capture=True`"}
+DALI_ON_MORE_THREADS = trying(DALI_ON_PHOTOS, num_threads=(16, 8), hw_decoder_load=(0.75, 0.9))
 
 
 def batches(
@@ -85,11 +86,16 @@ def check_batches_made_ahead(photos: Path, device: str) -> str:
     return "The training batches equal those that are made an operator at a time."
 
 
-def measure(run: Run, job: str) -> list[Row]:
+def prepare(run: Run, job: str) -> None:
+    run.copies()
     run.check(check_batches_made_ahead, run.photos, run.device)
     run.check_with_dali(check_against_dali, run.photos, run.device)
+
+
+def measure(run: Run, job: str) -> list[Row]:
+    dali = DALI_ON_PHOTOS if job == "captured" else DALI_ON_MORE_THREADS
     ours, theirs = (
         [dataclasses.replace(contender, batches=functools.partial(batches, job, package))]
-        for contender, package in ((TWELVE_THREADS, "torchdali"), (DALI_ON_PHOTOS, "nvidia.dali"))
+        for contender, package in ((TWELVE_THREADS, "torchdali"), (dali, "nvidia.dali"))
     )
     return run.compare(run.workload(run.copies()), ours, theirs)

@@ -26,7 +26,7 @@ import torchvision.transforms as v1
 
 from benchmarks.results import Row
 from benchmarks.run import Run
-from benchmarks.slow_server import serving
+from benchmarks.slow_server import avoid_proxies, serving
 from benchmarks.suites.shards import write_shards
 from torchdali import DataLoader, Pipeline, fn
 from torchdali._cli.bench.isolation import in_new_process
@@ -263,10 +263,9 @@ def rebuild(way: str, options: SimpleNamespace) -> list[Row]:
     return repeat(count, run, options.device == "cuda")
 
 
-def memory_row(images: int, seconds: float, used: Usage) -> Row:
+def memory_row(images: int, used: Usage) -> Row:
     return {
         "images_count": images,
-        "time_s": round(seconds, 1),
         "resident_mib": round(used.resident),
         "children_mib": round(used.children),
         "pinned_mib": round(used.pinned) or None,
@@ -301,18 +300,21 @@ def soak(way: str, options: SimpleNamespace) -> list[Row]:
         if epoch in fifths:
             time.sleep(0.1)  # What runs ahead comes to rest.
             usages.append(usage(options.device == "cuda", empty_caches=False))
-            rows.append(memory_row(length * epoch, time.monotonic() - started, usages[-1]))
-            print(f"  {way}: {rows[-1]}", flush=True)  # In case the run is cut short.
+            rows.append(memory_row(length * epoch, usages[-1]))
+            # In case the run is cut short.
+            print(f"  {way}, after {time.monotonic() - started:.0f} s: {rows[-1]}", flush=True)
     if way not in PIPELINES and not (report := source.report()).accelerated:
         raise RuntimeError(f"the soak has accelerated nothing:\n{report}")
     rows[-1]["checksums_count"] = len(checksums)
-    rows[-1] |= growth(usages[0], usages[-1], allowed_in_a_soak(way, usages[0]))
+    grown = growth(usages[0], usages[-1], allowed_in_a_soak(way, usages[0]))
+    rows[-1]["undue_growth"] = grown["undue_growth"]
     return rows
 
 
 def run_way(job: str, way: str, options: SimpleNamespace) -> list[Row]:
     if way == "remote":
         os.environ["TORCHDALI_CACHE"] = options.indexes
+        avoid_proxies()
     gc.freeze()  # Collections need not walk through what was imported.
     part = {"abandon": abandon, "rebuild": rebuild, "soak": soak}[job]
     return [{"way": way, **row} for row in part(way, options)]

@@ -51,6 +51,9 @@ def time_epochs(run: Run) -> Row:
     return {"shuffling_ms": 1e3 * own, "first_batch_after_that_ms": 1e3 * beyond}
 
 
-def measure(run: Run, job: str) -> list[Row]:
+def prepare(run: Run, job: str) -> None:
     run.check_pixels(run.photos)
+
+
+def measure(run: Run, job: str) -> list[Row]:
     return [in_new_process(time_epochs, run)]

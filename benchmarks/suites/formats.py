@@ -1,29 +1,30 @@
 """The training job on other formats than sequential JPEG, beside DALI and the stock loader.
 
 The photos are saved again in each format, and a run lasts {seconds:g} seconds, after {warm_up:g} in
-which buffers grow to their size. The batch is {batch_size}, and an eighth of that for the two jobs
-with large images. Loaders with workers get a quarter of that batch, so that a round of the workers
-fits the run. Every loader has 16 threads or workers. "Own dataset" is a hand-written one, on the
-traced route. WebP is lossy, of quality 90. Its files repeat, as in a later epoch, except in the job
-that says otherwise. The pairs are mosaics of photos with palette masks, cropped to 768 pixels and
-flipped alike.
+which buffers grow to their size. On progressive files torchdali gets {shared_warm_up:g} seconds, to
+choose between the host and the GPU. The batch is {batch_size}, and an eighth of that for the two
+jobs with large images. Loaders with workers get a quarter of that batch, so that a round of the
+workers fits the run. Every loader has 16 threads or workers. "Own dataset" is a hand-written one,
+on the traced route. WebP is lossy, of quality 90. Its files repeat, as in a later epoch, except in
+the job that says otherwise. The pairs are mosaics of photos with palette masks, cropped to 768
+pixels and flipped alike.
 """
 
 import dataclasses
-import functools
-import itertools
+import importlib.metadata
 from pathlib import Path
 
 from benchmarks import datasets_by_hand as by_hand
 from benchmarks import format_sets
-from benchmarks.contenders import TRACED, trying
+from benchmarks.contenders import COMPILED, STOCK_LOADER, TRACED, trying
 from benchmarks.photo_sets import web_mix
 from benchmarks.results import Row
-from benchmarks.run import ON_PHOTOS, Run
-from torchdali._cli.bench.contenders import DALI, STOCK, TORCHDALI
-from torchdali._cli.bench.pixels import check_first_batch
+from benchmarks.run import ON_PHOTOS, Run, checked, with_ratios
+from torchdali._cli.bench.contenders import DALI
+from torchdali._cli.bench.pixels import check_first_batch, check_pixels
+from torchdali._cli.bench.workload import Workload
 
-SETTINGS = ON_PHOTOS | {"seconds": 1.5, "warm_up": 1.5, "copies": 8}
+SETTINGS = ON_PHOTOS | {"warm_up": 1.5, "shared_warm_up": 4.0, "copies": 4}
 JOBS = {
     "progressive": "Progressive JPEG",
     "web-mix": "Web mix: 20% progressive, 5% PNG",
@@ -37,14 +38,13 @@ JOBS = {
     "png-1024": "PNG of 1024x1024",
     "pairs": "PNG images and masks of 2048x1024",
 }
-COMPILED = trying(TORCHDALI, num_workers=[16])
 OWN_DATASET = dataclasses.replace(TRACED, name="torchdali, own dataset")
-STOCK_LOADER = trying(STOCK, num_workers=[16])
 DALI_ON_HOST = trying(DALI, num_threads=[16], hw_decoder_load=[0.75])
-DALI_ON_BOTH = trying(DALI, num_threads=[16], hw_decoder_load=(0.65, 0.9))
+DALI_ON_BOTH = trying(DALI, num_threads=[16], hw_decoder_load=(0.9, 0.65))
 WITH_DALI = {"web-mix": DALI_ON_BOTH} | dict.fromkeys(
     ("progressive", "png", "webp", "tiff", "bmp", "png-1024"), DALI_ON_HOST
 )
+WITH_OWN_DATASET = ("progressive", "png", "webp", "pairs")
 MOST_ONCE_RATE = 6000  # Images a second, on 16 cores.
 
 
@@ -55,34 +55,52 @@ def own_dataset(files: list[str]) -> object:
 def files_of(run: Run, job: str) -> Path:
     if job == "web-mix":
         return run.copies(web_mix)
-    copies = run.settings.copies
+    if job == "pairs":
+        return run.folder(format_sets.pairs, run.photos)
     if job == "webp-once":
         seconds = run.settings.seconds + run.settings.warm_up + 0.5
         count = MOST_ONCE_RATE * seconds + 16 * run.settings.batch_size
         return run.folder(format_sets.distinct_webps, files_of(run, "webp") / "0", int(count))
-    return run.folder(format_sets.saved_again, run.photos, job, copies)
+    return run.folder(format_sets.saved_again, run.photos, job, run.settings.copies)
+
+
+def workloads(run: Run, job: str, warm_up: float) -> tuple[Workload, Workload]:
+    """For a loader with threads, and for one with workers."""
+    size = max(run.settings.batch_size // (8 if job in ("png-1024", "pairs") else 1), 1)
+    pace = {"beyond_any_rate": 100_000, "warm_up_seconds": warm_up, "one_epoch": job != "webp-once"}
+    in_threads = run.workload(files_of(run, job), batch_size=size, **pace)
+    dataset = format_sets.Pairs if job == "pairs" else own_dataset
+    return in_threads, dataclasses.replace(
+        in_threads, batch_size=max(size // 4, 1), dataset=dataset
+    )
+
+
+def prepare(run: Run, job: str) -> None:
+    in_threads, in_workers = workloads(run, job, run.settings.warm_up)
+    if job != "pairs":
+        checked(check_pixels, Workload(in_threads.folder / "0", device=run.device))
+        run.note("In each format, pixels equal Pillow's and torchvision's.")
+    if job in WITH_OWN_DATASET:
+        run.check(check_first_batch, in_workers, "traced")
+
+
+def has_nvtiff() -> bool:
+    names = (f"nvidia-nvtiff-cu{cuda}" for cuda in (12, 13))
+    return any(list(importlib.metadata.distributions(name=name)) for name in names)
 
 
 def measure(run: Run, job: str) -> list[Row]:
-    size = run.settings.batch_size // (8 if job in ("png-1024", "pairs") else 1)
-    pace = {"beyond_any_rate": 100_000, "warm_up_seconds": run.settings.warm_up}
-    in_threads = functools.partial(run.workload, batch_size=max(size, 1), **pace)
-    in_workers = functools.partial(in_threads, batch_size=max(size // 4, 1))
-    if job == "pairs":
-        pairs = in_workers(run.folder(format_sets.pairs, run.photos), dataset=format_sets.Pairs)
-        run.check(check_first_batch, pairs, "traced")
-        return run.compare(pairs, [OWN_DATASET], [STOCK_LOADER])
-    folder = files_of(run, job)
-    run.check_pixels(folder / "0")
-    if job == "webp-once":
-        return run.compare(in_threads(folder, one_epoch=False), [COMPILED], [])
-    ours = run.compare(in_threads(folder), [COMPILED], [])
-    if job in ("progressive", "png", "webp", "png-1024"):
-        traced = in_workers(folder, dataset=own_dataset)
-        run.check(check_first_batch, traced, "traced")
-        ours += run.compare(traced, [OWN_DATASET], [])
-    peers = run.compare(in_threads(folder), [], [WITH_DALI[job]] if job in WITH_DALI else [])
-    peers += run.compare(in_workers(folder), [], [STOCK_LOADER])
-    for own, peer in itertools.product(ours, peers):
-        own[f"times_{peer['loader'].lower()}"] = round(own["rate"] / peer["rate"], 3)
-    return ours + peers
+    warm_up, chooses = run.settings.warm_up, job in ("progressive", "web-mix")
+    in_threads, in_workers = workloads(
+        run, job, run.settings.shared_warm_up if chooses else warm_up
+    )
+    ours = run.time(in_threads, [COMPILED] if job != "pairs" else [])
+    ours += run.time(in_workers, [OWN_DATASET] if job in WITH_OWN_DATASET else [])
+    in_threads, in_workers = workloads(run, job, warm_up)
+    peers = run.time_peers(in_threads, [WITH_DALI[job]] if job in WITH_DALI else [])
+    if peers and job == "tiff" and run.device == "cuda" and not has_nvtiff():
+        run.note("nvTIFF is not installed, so DALI decodes TIFF on the host.")
+    if job != "webp-once":
+        in_workers = dataclasses.replace(in_workers, beyond_any_rate=20_000)
+        peers += run.time_peers(in_workers, [STOCK_LOADER])
+    return with_ratios(ours, peers)

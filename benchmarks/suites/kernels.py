@@ -37,12 +37,15 @@ def profile(photos: Path, task: Task, batch_size: int, batches: int) -> Row:
         microseconds = event.device_time_total / (batches * batch_size)
         if name := re.search(r"(\w+)_kernel", event.key):
             kernels[f"{name[1]}_us"] += microseconds
-        elif name := re.search(r"Memcpy (\w+)", event.key):
+        elif name := re.search(r"Memcpy (HtoD)", event.key):
             copies[f"copy_{name[1]}_us"] += microseconds
     return {"batch": batch_size, **kernels, "all_kernels_us": kernels.total(), **copies}
 
 
-def measure(run: Run, job: Task) -> list[Row]:
+def prepare(run: Run, job: str) -> None:
     run.check_pixels(run.photos)
+
+
+def measure(run: Run, job: Task) -> list[Row]:
     batches = run.settings.batches
     return [in_new_process(profile, run.photos, job, size, batches) for size in (256, 2048)]

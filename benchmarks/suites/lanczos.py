@@ -1,8 +1,9 @@
 """Resize(256, LANCZOS), RandomCrop(256), flip and normalize, beside the stock loader.
 
-An `ImageFolder` at batch {batch_size} is timed for {seconds:g} seconds. With `route="auto"` the
-first batch must equal the stock loader's. The compiled route draws other crops, so it is checked
-with a centre crop.
+An `ImageFolder` at batch {batch_size} is timed for {seconds:g} seconds. The stock loader has a
+quarter of that batch, so that a round of its workers fits the run. With `route="auto"` the first
+batch must equal the stock loader's. The compiled route draws other crops, so it is checked with a
+centre crop.
 """
 
 import functools
@@ -10,16 +11,14 @@ import functools
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
-from benchmarks.contenders import trying
+from benchmarks.contenders import STOCK_LOADER, trying
 from benchmarks.results import Row
-from benchmarks.run import ON_PHOTOS, Run
-from torchdali import DataLoader
-from torchdali._cli.bench.contenders import STOCK, TORCHDALI
-from torchdali._cli.bench.isolation import in_new_process
+from benchmarks.run import ON_PHOTOS, Run, for_stock, with_ratios
+from torchdali._cli.bench.contenders import TORCHDALI
 from torchdali._cli.bench.pixels import check_first_batch
-from torchdali._cli.bench.workload import MEAN, STD, dataset_of, find_images
+from torchdali._cli.bench.workload import MEAN, STD, dataset_of
 
-SETTINGS = ON_PHOTOS | {"seconds": 3.0}
+SETTINGS = ON_PHOTOS
 JOBS = {"lanczos": "Lanczos"}
 
 
@@ -34,22 +33,13 @@ def make_dataset(files: list[str], random: bool = True) -> ImageFolder:
 CENTRED = functools.partial(make_dataset, random=False)
 
 
-def obstacle_to_compiling(files: list[str]) -> str | None:
-    try:
-        iter(DataLoader(make_dataset(files), device="cpu", route="compiled"))
-    except ValueError as error:
-        return str(error)
-    return None
+def prepare(run: Run, job: str) -> None:
+    run.check(check_first_batch, run.workload(run.copies(), dataset=make_dataset), "auto")
+    run.check(check_first_batch, run.workload(run.copies(), dataset=CENTRED), "compiled")
 
 
 def measure(run: Run, job: str) -> list[Row]:
     workload = run.workload(run.copies(), dataset=make_dataset)
-    run.check(check_first_batch, workload, "auto")
-    routes = ["auto"]
-    if obstacle := in_new_process(obstacle_to_compiling, find_images(run.photos)):
-        run.note(f"The compiled route is left out: {obstacle}")
-    else:
-        run.check(check_first_batch, run.workload(run.copies(), dataset=CENTRED), "compiled")
-        routes.append("compiled")
-    ours = [trying(TORCHDALI, num_workers=[16], route=[route]) for route in routes]
-    return run.compare(workload, ours, [trying(STOCK, num_workers=[16])])
+    routes = [trying(TORCHDALI, num_workers=[16], route=[route]) for route in ("auto", "compiled")]
+    ours = run.time(workload, routes)
+    return with_ratios(ours, run.time_peers(for_stock(workload), [STOCK_LOADER]))

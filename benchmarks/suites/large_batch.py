@@ -1,11 +1,10 @@
 """The memory that a batch of very large photos takes, outputs included.
 
-The photos have {width} by {height} pixels. The later figure is what is in use after 30 ordinary
-batches.
+The photos have {width} by {height} pixels, and the loader has 8 threads. The later figure is what
+is in use after 100 ordinary batches.
 """
 
 import resource
-import time
 from pathlib import Path
 
 import torch
@@ -20,31 +19,35 @@ from torchdali._cli.bench.workload import dataset_of, find_images
 
 SETTINGS = {"width": 6000, "height": 4000, "batch_size": 256}
 JOBS = {"sequential": "Sequential JPEGs", "progressive": "Progressive JPEGs"}
-MOST_GB, MOST_GB_LATER = 4, 1
+MOST_GB, MOST_GB_LATER = 4, 1.2  # One stream that kept its scratch memory would exceed the latter.
+THREADS, LATER = 8, 100  # More threads would decode further ahead, in more memory.
 
 
 def load(file: Path, count: int, ordinary: str, device: str) -> Row:
-    dataset = dataset_of([str(file)] * count + [ordinary] * (40 * count), WHOLE)
+    dataset = dataset_of([str(file)] * count + [ordinary] * ((LATER + 10) * count), WHOLE)
     expected = dataset[0][0]
-    started, batches = time.perf_counter(), iter(DataLoader(dataset, count, device=device))
+    batches = iter(DataLoader(dataset, count, num_workers=THREADS, device=device))
     if not (next(batches)[0].cpu() == expected).all():
         raise RuntimeError("the pixels differ from Pillow's")
-    seconds = time.perf_counter() - started
-    for _ in range(30):
+    for _ in range(LATER):
         next(batches)
     return {
         "batch": count,
-        "time_s": seconds,
         "peak_gpu_memory_gb": torch.cuda.max_memory_allocated() / 1e9,
         "later_gpu_memory_gb": torch.cuda.memory_allocated() / 1e9,
         "peak_host_memory_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6,
     }
 
 
+def write_photo(folder: Path, photos: Path, width: int, height: int, progressive: bool) -> None:
+    image = mosaic(find_images(photos), width, height)
+    image.save(folder / "large.jpg", quality=90, progressive=progressive)
+
+
 def measure(run: Run, job: str) -> list[Row]:
-    photos, file, settings = find_images(run.photos), run.scratch / "large.jpg", run.settings
-    image = mosaic(photos, settings.width, settings.height)
-    image.save(file, quality=90, progressive=job == "progressive")
+    photos, settings = find_images(run.photos), run.settings
+    shape = settings.width, settings.height, job == "progressive"
+    file = run.folder(write_photo, run.photos, *shape) / "large.jpg"
     count = max(settings.batch_size // 8, 1) if job == "progressive" else settings.batch_size
     row = in_new_process(load, file, count, photos[0], run.device)
     is_small = row["peak_gpu_memory_gb"] <= MOST_GB and row["later_gpu_memory_gb"] <= MOST_GB_LATER

@@ -51,26 +51,42 @@ def delay_of(file: Path, usual: list[str], device: str) -> Row:
     if not torch.equal(next(iter(delayed))[0][0].cpu(), delayed.dataset[0][0]):
         raise RuntimeError("the pixels differ from Pillow's")
     contents, usual_time = file.read_bytes(), milliseconds_for(lambda: list(plain))
-    return {
-        "delay_ms": milliseconds_for(lambda: list(delayed)) - usual_time,
-        "pillow_ms": milliseconds_for(lambda: Image.open(io.BytesIO(contents)).convert("RGB")),
-    }
+    delay = milliseconds_for(lambda: list(delayed)) - usual_time
+    pillow = milliseconds_for(lambda: Image.open(io.BytesIO(contents)).convert("RGB"))
+    return {"delay_ms": max(round(delay), 0), "pillow_ms": round(pillow)}
+
+
+def delays_of(files: list[Path], usual: list[str], device: str) -> list[Row]:
+    return [delay_of(file, usual, device) for file in files]
+
+
+def write_file(folder: Path, photos: Path, job: str, side: int) -> None:
+    if job in ("dense", "flat"):
+        writer = import_test_support("writers.jpeg_writer")
+        (folder / "large.jpg").write_bytes(writer.never_in_step(side, side, job == "dense"))
+    else:
+        image = mosaic(find_images(photos), side, side)
+        image.save(folder / "large.jpg", quality=90, progressive=job == "progressive")
+
+
+def files_of(run: Run, job: str) -> dict[int, Path]:
+    """By their sides."""
+    sides = [
+        run.settings.side // part for part in ([20, 5, 1] if job in ("dense", "flat") else [1])
+    ]
+    return {side: run.folder(write_file, run.photos, job, side) / "large.jpg" for side in sides}
+
+
+def prepare(run: Run, job: str) -> None:
+    files_of(run, job)
 
 
 def measure(run: Run, job: str) -> list[Row]:
-    photos, file, rows = find_images(run.photos), run.scratch / "large.jpg", []
-    usual, is_photo = (
-        np.resize(photos, run.settings.batch_size).tolist(),
-        job not in ("dense", "flat"),
-    )
-    for side in [run.settings.side // part for part in ([1] if is_photo else [20, 5, 1])]:
-        if is_photo:
-            mosaic(photos, side, side).save(file, quality=90, progressive=job == "progressive")
-        else:
-            writer = import_test_support("writers.jpeg_writer")
-            file.write_bytes(writer.never_in_step(side, side, job == "dense"))
-        row = {"megapixels": side * side / 1e6, **in_new_process(delay_of, file, usual, run.device)}
+    files, rows = files_of(run, job), []
+    usual = np.resize(find_images(run.photos), run.settings.batch_size).tolist()
+    delays = in_new_process(delays_of, list(files.values()), usual, run.device)
+    for side, row in zip(files, delays, strict=True):
         is_short = row["delay_ms"] <= 2 * row["pillow_ms"] + 20
         run.require(is_short, f"{job}: over twice Pillow's time and 20 ms, at {side} pixels a side")
-        rows.append(row)
+        rows.append({"megapixels": side * side / 1e6, **row})
     return rows

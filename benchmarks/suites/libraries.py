@@ -18,7 +18,7 @@ import torch
 import torchdali
 from benchmarks import clients
 from benchmarks.results import Row
-from benchmarks.run import Run
+from benchmarks.run import Run, checked
 from torchdali._cli.bench.contenders import STOCK, TORCHDALI, Contender
 from torchdali._cli.bench.isolation import in_new_process
 from torchdali._cli.bench.measure import measure_once
@@ -26,7 +26,7 @@ from torchdali._cli.bench.workload import Workload
 from torchdali._engine.devices import usable_cores
 from torchdali._runtime.nested import map_tensors, tensors_in
 
-SETTINGS = {"seconds": 3.0, "copies": 128, "batch_size": 128, "workers": 16}
+SETTINGS = {"seconds": 1.5, "copies": 32, "batch_size": 128, "workers": 16}
 # Where the report names an inexact operation, at most this share of the values may differ.
 MOST_DIFFERING = 1e-3
 
@@ -53,6 +53,8 @@ JOBS = {job: client.title for job, client in CLIENTS.items()}
 
 
 def loader_of(client: Client, setup: clients.Setup, is_ours: bool) -> Iterable[object]:
+    warnings.filterwarnings("ignore", "torchdali|This DataLoader will create")
+    torch.zeros(1, device=setup.device)  # CUDA starts before the library loads its own runtimes.
     for seed in torch.manual_seed, random.seed, np.random.seed:
         seed(0)
     loader = client.make(setup)
@@ -83,11 +85,10 @@ def on_device(loader: Iterable[object], workload: Workload, num_workers: int) ->
     return (map_tensors(batch, move) for batch in loader)
 
 
-def compare(client: Client, setup: clients.Setup, seconds: float, with_stock: bool) -> list[Row]:
-    """One process serves the check and both loaders, since the libraries are slow to import."""
-    warnings.filterwarnings("ignore", "torchdali|This DataLoader will create")
-    checked = check(client, setup)
-    workload = Workload(Path(), device=setup.device, batch_size=setup.batch_size, seconds=seconds)
+def compare(
+    client: Client, setup: clients.Setup, workload: Workload, with_stock: bool
+) -> list[Row]:
+    """One process serves both loaders, since the libraries are slow to import."""
     rows: list[Row] = []
     for name in (TORCHDALI.name, *[STOCK.name] * with_stock):
         loader = loader_of(client, setup, name == TORCHDALI.name)
@@ -98,19 +99,40 @@ def compare(client: Client, setup: clients.Setup, seconds: float, with_stock: bo
         if name == TORCHDALI.name:
             report = loader.report()
             share = report.accelerated / report.images if report.images else None
-            rows[0] |= {"accelerated_share": share, **checked}
+            rows[0]["accelerated_share"] = share
     if with_stock:
         rows[0]["times_stock"] = round(rows[0]["rate"] / rows[1]["rate"], 3)
     return rows
 
 
-def measure_client(run: Run, client: Client, folder: Path) -> list[Row]:
+def setup_of(run: Run, client: Client, folder: Path) -> clients.Setup:
     settings = run.settings
     batch_size = max(settings.batch_size // 4, 1) if client.is_large else settings.batch_size
-    setup = clients.Setup(folder, batch_size, min(settings.workers, usable_cores()), run.device)
-    return in_new_process(compare, client, setup, settings.seconds, run.with_peers)
+    return clients.Setup(folder, batch_size, min(settings.workers, usable_cores()), run.device)
+
+
+def check_client(run: Run, client: Client, folder: Path) -> Row:
+    return checked(check, client, setup_of(run, client, folder))
+
+
+def measure_client(
+    run: Run, client: Client, folder: Path, warm_up: float | None = None
+) -> list[Row]:
+    setup = setup_of(run, client, folder)
+    workload = Workload(
+        folder, "train", run.device, setup.batch_size, run.settings.seconds, warm_up
+    )
+    ours, *stock = in_new_process(compare, client, setup, workload, run.with_peers)
+    return [ours | check_client(run, client, folder), *stock]
+
+
+def files_of(run: Run, job: str) -> Path:
+    return run.folder(clients.write_detection_set, run.photos) if job == "yolo" else run.copies()
+
+
+def prepare(run: Run, job: str) -> None:
+    check_client(run, CLIENTS[job], files_of(run, job))
 
 
 def measure(run: Run, job: str) -> list[Row]:
-    folder = run.folder(clients.write_detection_set, run.photos) if job == "yolo" else run.copies()
-    return measure_client(run, CLIENTS[job], folder)
+    return measure_client(run, CLIENTS[job], files_of(run, job))

@@ -1,7 +1,8 @@
 """Mutated files among sound ones, through the compiled route, the traced route and a pipeline.
 
-Each of {count:,} mutants must give Pillow's pixels where Pillow decodes it, and an error that
-names it where Pillow raises. Only some of them take the traced route and the pipeline.
+Each of a job's {count:,} mutants must give Pillow's pixels where Pillow decodes it, and an error
+that names it where Pillow raises. All take the compiled route with `on_error="skip"`. Some also
+take it without that, and some take the traced route and a pipeline.
 """
 
 import faulthandler
@@ -29,7 +30,7 @@ SETTINGS = {
     "seed": 0,
     "like_gpu": False,  # The GPU's algorithm on the CPU.
     "sanitizer": False,  # No child processes, and few failing batches.
-    "most_errors": 0,  # Failing batches for each trial and image size, or 0 for all.
+    "most_errors": 10,  # Failing batches for each trial and image size, or 0 for all.
     "keep": "mismatches",  # The folder for the files that fail.
 }
 JOBS = {
@@ -87,7 +88,14 @@ def measure(run: Run, job: str) -> list[Row]:
     counts = sum((counts for counts, _ in trials), Counter())
     mismatches = [text for _, texts in trials for text in texts]
     run.failures += mismatches[:MOST_SHOWN]
-    rows = [
-        {"way": way, "outcome": end, "files_count": n} for (way, end), n in sorted(counts.items())
+    for (way, outcome), count in sorted(counts.items()):
+        print(f"  {way}: {outcome}: {count:,}")
+    by_pillow = sum(count for (way, _), count in counts.items() if way == "Pillow")
+    return [
+        {
+            "mutants_count": by_pillow,
+            "pillow_decodes_count": counts["Pillow", "decodes"],
+            "pillow_raises_count": by_pillow - counts["Pillow", "decodes"],
+            "mismatches_count": len(mismatches),
+        }
     ]
-    return [*rows, {"way": "all", "outcome": "mismatches", "files_count": len(mismatches)}]

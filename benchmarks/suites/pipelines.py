@@ -16,7 +16,7 @@ from benchmarks.run import ON_PHOTOS, Run
 from torchdali import Pipeline
 from torchdali._cli.bench.workload import Workload, find_images
 
-SETTINGS = ON_PHOTOS | {"seconds": 3.0}
+SETTINGS = ON_PHOTOS
 JOBS = {
     "validation": "ResNet-50's validation pipeline",
     "colour": "Training with `color_twist` and a conditional blur",
@@ -52,10 +52,11 @@ def check_files(photos: Path, device: str) -> str:
     return check_against_dali(device, {"files": files}, len(files))
 
 
-def compare(run: Run, job: str, **changes: object) -> list[Row]:
+def prepare(run: Run, job: str) -> None:
+    run.copies()
     run.check_with_dali(check_files, run.photos, run.device)
+
+
+def measure(run: Run, job: str, **changes: object) -> list[Row]:
     contenders = on_both_packages(functools.partial(make_pipeline, job))
     return run.compare(run.workload(run.copies(), **changes), *contenders)
-
-
-measure = compare

@@ -16,19 +16,19 @@ from types import ModuleType
 import numpy as np
 
 from benchmarks.contenders import on_both_packages, trying
-from benchmarks.graphs import Reader, image_graph
+from benchmarks.graphs import image_graph
 from benchmarks.results import Row
 from benchmarks.run import ON_PHOTOS, Run
 from benchmarks.suites.pipelines import check_against_dali, validation_batch
 from torchdali import Pipeline
-from torchdali._cli.bench.contenders import DALI
+from torchdali._cli.bench.contenders import DALI, Contender
 from torchdali._cli.bench.workload import Workload, find_images
 from torchdali._dali.formats.indexing import write_index
 from torchdali._io.formats.record_files import crc32c
 from torchdali._io.formats.walking import RecordFile
 from torchdali._io.stores.objects import stat
 
-SETTINGS = ON_PHOTOS | {"seconds": 3.0, "copies": 64}
+SETTINGS = ON_PHOTOS
 JOBS = {"tfrecord": "TFRecord", "webdataset": "WebDataset", "recordio": "RecordIO"}
 THEIRS = trying(DALI, num_threads=(8, 16), hw_decoder_load=(0.75, 0.9), dont_use_mmap=(False, True))
 
@@ -119,8 +119,8 @@ def make_pipeline(
     return graph(batch_size=workload.batch_size, num_threads=num_threads)
 
 
-def check_against_files(device: str, reader: Reader, photos: Path) -> str:
-    files = find_images(photos)[:64]
+def check_against_files(format: str, folder: Path, photos: Path, device: str) -> str:
+    files, reader = find_images(photos)[:64], functools.partial(read, format, folder)
     images, labels = validation_batch("torchdali", device, reader, len(files))
     if labels.ravel().tolist() != list(range(len(files))):
         raise RuntimeError(f"the labels are {labels.ravel()}")
@@ -130,10 +130,23 @@ def check_against_files(device: str, reader: Reader, photos: Path) -> str:
     return "The records give the same pixels as the plain files."
 
 
+def check_on_both(format: str, folder: Path, device: str) -> str:
+    return check_against_dali(device, functools.partial(read, format, folder), 64)
+
+
+def files_of(run: Run, job: str) -> Path:
+    return run.folder(write_files, job, run.photos, run.settings.copies)
+
+
+@functools.cache
+def contenders_of(job: str) -> tuple[list[Contender], list[Contender]]:
+    return on_both_packages(functools.partial(make_pipeline, job), theirs=THEIRS)
+
+
+def prepare(run: Run, job: str) -> None:
+    run.check(check_against_files, job, files_of(run, job), run.photos, run.device)
+    run.check_with_dali(check_on_both, job, files_of(run, job), run.device)
+
+
 def measure(run: Run, job: str) -> list[Row]:
-    folder = run.folder(write_files, job, run.photos, run.settings.copies)
-    reader = functools.partial(read, job, folder)
-    run.check(check_against_files, run.device, reader, run.photos)
-    run.check_with_dali(check_against_dali, run.device, reader, 64)
-    contenders = on_both_packages(functools.partial(make_pipeline, job), theirs=THEIRS)
-    return run.compare(run.workload(folder), *contenders)
+    return run.compare(run.workload(files_of(run, job)), *contenders_of(job))

@@ -20,7 +20,7 @@ from benchmarks.results import ROOT, Row
 from benchmarks.run import ON_PHOTOS, Run
 from torchdali._engine.devices import usable_cores
 
-SETTINGS = ON_PHOTOS | {"seconds": 1.5, "runs": 9, "job_seconds": 45.0}
+SETTINGS = ON_PHOTOS | {"runs": 9, "job_seconds": 45.0}
 JOBS = {
     "compiled": "Training on the compiled route",
     "traced": "Training on the traced route",

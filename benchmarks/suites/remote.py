@@ -21,7 +21,7 @@ import torch
 from benchmarks.contenders import trying
 from benchmarks.results import Row
 from benchmarks.run import ON_PHOTOS, Run
-from benchmarks.slow_server import serving
+from benchmarks.slow_server import avoid_proxies, serving
 from benchmarks.suites.shards import write_shards
 from torchdali import DataLoader
 from torchdali._cli.bench.contenders import STOCK, TORCHDALI
@@ -33,12 +33,12 @@ from torchdali._io.stores.read_ahead import ReadAhead
 from torchdali.datasets import ImageFiles, ImageShards
 
 SETTINGS = ON_PHOTOS | {
-    "seconds": 6.0,
+    "seconds": 4.0,
     "copies": 16,
     "cores": 8,
     "latency_ms": 30.0,
     "connection_mb": 50.0,
-    "reading_gb": 12.0,
+    "reading_gb": 6.0,
 }
 JOBS = {
     "train": "Training from the server",
@@ -51,6 +51,7 @@ _SAMPLE_BYTES = 110_000
 
 
 def urls_of(server: str, folder: Path) -> list[str]:
+    avoid_proxies()
     return [f"{server}/{path.name}" for path in sorted(folder.glob("*.tar"))]
 
 
@@ -59,15 +60,16 @@ def dataset_of(urls: list[str], folder: Path, task: Task) -> ImageShards:
     return ImageShards(urls, "jpg", "cls", transform_for(task))
 
 
-def check_against_files(server: str, folder: Path, photos: Path, device: str) -> str:
+def check_against_files(folder: Path, photos: Path, device: str, *limits: float) -> str:
     files = find_images(photos)
     plain = ImageFiles(files, range(len(files)), transform_for("eval"))
-    dataset = dataset_of(urls_of(server, folder), folder, "eval")
-    for cache in None, "disk", "disk":
-        loader = DataLoader(dataset, 32, shuffle=True, device=device, route="compiled", cache=cache)
-        images, labels = next(iter(loader))
-        expected = torch.stack([plain[label][0] for label in labels.tolist()])
-        torch.testing.assert_close(images.cpu(), expected, rtol=0, atol=0)
+    with serving(folder, *limits, sorted(os.sched_getaffinity(0))[-_MOST_SERVER_CORES:]) as server:
+        dataset = dataset_of(urls_of(server, folder), folder, "eval")
+        for cache in None, "disk", "disk":
+            loader = DataLoader(dataset, 32, True, device=device, route="compiled", cache=cache)
+            images, labels = next(iter(loader))
+            expected = torch.stack([plain[label][0] for label in labels.tolist()])
+            torch.testing.assert_close(images.cpu(), expected, rtol=0, atol=0)
     return (
         "Shuffled remote samples have the pixels that Pillow gives for the files of their labels."
     )
@@ -133,17 +135,27 @@ def reading_row(server: str, folder: Path, cores: int, batch_size: int, total: f
     }
 
 
+def files_of(run: Run) -> Path:
+    return run.folder(write_shards, run.photos, run.settings.copies, ("tar",))
+
+
+def limits_of(run: Run) -> tuple[float, float]:
+    return run.settings.latency_ms / 1e3, run.settings.connection_mb * 1e6
+
+
+def prepare(run: Run, job: str) -> None:
+    run.check(check_against_files, files_of(run), run.photos, run.device, *limits_of(run))
+
+
 def measure(run: Run, job: str) -> list[Row]:
     settings, cores = run.settings, sorted(os.sched_getaffinity(0))
-    folder = run.folder(write_shards, run.photos, settings.copies, ("tar",))
+    folder = files_of(run)
     if not (spare := cores[settings.cores :][-_MOST_SERVER_CORES:]):
         run.note("The machine has too few cores, so the server shares one with the loaders.")
-    limits = settings.latency_ms / 1e3, settings.connection_mb * 1e6
-    with serving(folder, *limits, spare or cores[-1:]) as server:
+    with serving(folder, *limits_of(run), spare or cores[-1:]) as server:
         if job == "reading":
             sizes = settings.cores, settings.batch_size, settings.reading_gb * 1e9
             return [in_new_process(reading_row, server, folder, *sizes)]
-        run.check(check_against_files, server, folder, run.photos, run.device)
         ours = dataclasses.replace(TORCHDALI, batches=functools.partial(our_batches, server))
         peer = dataclasses.replace(STOCK, batches=functools.partial(webdataset_batches, server))
         threads = [4 if run.device == "cuda" else settings.cores]

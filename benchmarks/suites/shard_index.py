@@ -14,7 +14,7 @@ import numpy as np
 from torchvision import transforms
 
 from benchmarks.results import Row
-from benchmarks.run import Run, import_test_support
+from benchmarks.run import Run, import_test_support, once
 from torchdali import DataLoader
 from torchdali._cli.bench.isolation import in_new_process
 from torchdali._datasets import indexing
@@ -66,6 +66,9 @@ def start(folder: Path, shuffle_bytes: int | None) -> Row:
     }
 
 
+def prepare(run: Run, job: str) -> None:
+    once(in_new_process, write_links, run.folder(Path), run.settings.shards, run.settings.samples)
+
+
 def measure(run: Run, job: str) -> list[Row]:
-    in_new_process(write_links, folder := run.folder(Path), *vars(run.settings).values())
-    return [in_new_process(start, folder, budget) for budget in (None, 1 << 28)]
+    return [in_new_process(start, run.folder(Path), budget) for budget in (None, 1 << 28)]

@@ -1,9 +1,9 @@
 """The training job from local shards, beside DALI's WebDataset reader and plain reading.
 
-The batch is {batch_size}, and a run in the page cache lasts {seconds:g} seconds. DALI reads the tar
-files with their indexes, and has the best of 8 and 16 threads, with and without `dont_use_mmap`.
-From a cold disk one whole epoch is timed, from `iter()` on, after the files have been dropped from
-the page cache. Plain reading takes them whole, in steps of 8 MiB, on the better of 1 and 8 threads.
+The batch is {batch_size}, and a run in the page cache lasts {seconds:g} seconds. DALI's figure is
+that of the suite `records`, from indexed tar files of the same photos. From a cold disk one whole
+epoch of {cold_copies} copies is timed, from `iter()` on, after the files have been dropped from the
+page cache. Plain reading takes them whole, in steps of 8 MiB, on the better of 1 and 8 threads.
 """
 
 import dataclasses
@@ -17,30 +17,25 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from types import ModuleType
 
 import torch
 
 from benchmarks.contenders import trying
-from benchmarks.graphs import image_graph
 from benchmarks.results import Row
-from benchmarks.run import ON_PHOTOS, Run
+from benchmarks.run import ON_PHOTOS, Run, with_ratios
+from benchmarks.suites import records
 from torchdali import DataLoader
-from torchdali._cli.bench.contenders import DALI, TORCHDALI
+from torchdali._cli.bench.contenders import TORCHDALI
 from torchdali._cli.bench.isolation import in_new_process
 from torchdali._cli.bench.workload import Task, Workload, find_images, transform_for
-from torchdali._dali.formats.indexing import write_index
 from torchdali._engine.devices import usable_cores
-from torchdali._io.formats.walking import RecordFile
-from torchdali._io.stores.objects import stat
 from torchdali.datasets import ImageFiles, ImageShards
 
-SETTINGS = ON_PHOTOS | {"seconds": 2.0}
+SETTINGS = ON_PHOTOS | {"cold_copies": 128}
 JOBS = {"page-cache": "Shards in the page cache", "cold": "Tar shards on a cold disk"}
 # `datasets` writes plain pages now, and most data sets on its hub have Snappy's dictionary pages.
 PARQUET = {"parquet": {"compression": "none", "use_dictionary": False}, "snappy": {}}
 FORMATS = "tar", *PARQUET
-THEIRS = trying(DALI, num_threads=(8, 16), hw_decoder_load=[0.75], dont_use_mmap=(False, True))
 _STEP_BYTES = 8 << 20
 
 
@@ -51,7 +46,6 @@ def write_tar(path: Path, photos: list[bytes]) -> None:
                 member = tarfile.TarInfo(f"{label:06}.{extension}")
                 member.size = len(content)
                 archive.addfile(member, io.BytesIO(content))
-    write_index(RecordFile(stat(str(path))), f"{path.parent}/tar.idx", lambda _: None)
 
 
 def write_parquet(path: Path, photos: list[bytes], **options: object) -> None:
@@ -98,26 +92,6 @@ def our_batches(workload: Workload, num_workers: int, format: str) -> Iterator[o
     order = torch.cat([torch.randperm(len(dataset)) for _ in range(epochs)]).tolist()
     settings = {"num_workers": num_workers, "device": workload.device, "route": "compiled"}
     return iter(DataLoader(dataset, workload.batch_size, sampler=order, **settings))
-
-
-def dali_batches(
-    workload: Workload, num_threads: int, dont_use_mmap: bool, **decoding: float
-) -> Iterator[object]:
-    paths = sorted(map(str, workload.folder.glob("*.tar")))
-
-    def read(dali: ModuleType) -> list[object]:
-        return dali.fn.readers.webdataset(
-            paths=paths,
-            index_paths=[str(workload.folder / "tar.idx")] * len(paths),
-            ext=["jpg", "cls"],
-            random_shuffle=True,
-            dont_use_mmap=dont_use_mmap,
-        )
-
-    graph = image_graph("nvidia.dali", "training", workload.device == "cuda", read, **decoding)
-    pipeline = graph(batch_size=workload.batch_size, num_threads=num_threads)
-    pipeline.build()
-    return (pipeline.run() for _ in itertools.count())
 
 
 def cold_seconds(paths: list[Path], work: Callable[[], object]) -> float:
@@ -177,16 +151,30 @@ def cold_rows(workload: Workload) -> tuple[list[Row], float]:
     ], plain / warm
 
 
+def files_of(run: Run, job: str) -> tuple[Path, tuple[str, ...]]:
+    """The folder, and its formats."""
+    settings = run.settings
+    copies, formats = (
+        (settings.cold_copies, ("tar",)) if job == "cold" else (settings.copies, FORMATS)
+    )
+    return run.folder(write_shards, run.photos, copies, formats), formats
+
+
+def prepare(run: Run, job: str) -> None:
+    run.check(check_against_files, *files_of(run, job), run.photos, run.device)
+    if job == "page-cache":
+        records.files_of(run, "webdataset")
+
+
 def measure(run: Run, job: str) -> list[Row]:
-    folder = run.folder(write_shards, run.photos, run.settings.copies, FORMATS)
-    run.check(check_against_files, folder, FORMATS, run.photos, run.device)
+    folder, _ = files_of(run, job)
     if job == "cold":
         rows, speed_up = in_new_process(cold_rows, run.workload(folder))
         run.require(speed_up > 1.5, "the files stayed in a cache; point TMPDIR at a real disk")
         return rows
     ours = dataclasses.replace(TORCHDALI, batches=our_batches)
-    return run.compare(
-        run.workload(folder),
-        [trying(ours, num_workers=[12], format=[format]) for format in FORMATS],
-        [dataclasses.replace(THEIRS, batches=dali_batches)],
+    formats = [trying(ours, num_workers=[12], format=[format]) for format in FORMATS]
+    tars, (_, dali) = records.files_of(run, "webdataset"), records.contenders_of("webdataset")
+    return with_ratios(
+        run.time(run.workload(folder), formats), run.time_peers(run.workload(tars), dali)
     )

@@ -19,7 +19,7 @@ from torchdali import Pipeline
 from torchdali._cli.bench.contenders import DALI, TORCHDALI, Settings
 from torchdali._cli.bench.workload import Workload
 
-SETTINGS = {"seconds": 2.0, "runs": 1, "batch_size": 64, "files": 128, "format": "wav"}
+SETTINGS = {"seconds": 1.5, "runs": 1, "batch_size": 64, "files": 128, "format": "wav"}
 JOBS = {"speech": "Speech features"}
 SECONDS = (2, 16)  # As in LibriSpeech.
 example = functools.partial(example_on, name="speech_features")
@@ -87,15 +87,21 @@ def check(workload: Workload) -> str:
 
 
 def dali_choices(device: str, cores: int) -> list[Settings]:
-    counts = {max(cores * quarters // 4, 1) for quarters in (3, 4, 6, 8)}
-    return [{"num_threads": count} for count in sorted(counts)]
+    counts = dict.fromkeys(max(cores * quarters // 4, 1) for quarters in (6, 4, 8, 3))
+    return [{"num_threads": count} for count in counts]
+
+
+def workload_of(run: Run) -> Workload:
+    return run.workload(run.folder(write_files, run.settings.files, run.settings.format))
+
+
+def prepare(run: Run, job: str) -> None:
+    run.check_with_dali(check, workload_of(run))
 
 
 def measure(run: Run, job: str) -> list[Row]:
-    workload = run.workload(run.folder(write_files, run.settings.files, run.settings.format))
-    run.check_with_dali(check, workload)
     ours, dali = (
         trying(TORCHDALI, num_threads=[16]),
         dataclasses.replace(DALI, choices=dali_choices),
     )
-    return run.compare(workload, *on_both_packages(make_pipeline, ours, dali))
+    return run.compare(workload_of(run), *on_both_packages(make_pipeline, ours, dali))

@@ -1,6 +1,7 @@
 """Time and memory from constructing a loader to its first batch, for very long lists of files.
 
-Memory is the loader's own, with that batch's buffers. The dataset or list is made beforehand.
+Memory is the loader's own, with that batch's buffers. The dataset or list is made beforehand. The
+process is held to two cores.
 """
 
 import gc
@@ -17,8 +18,10 @@ from benchmarks.results import Row
 from benchmarks.run import Run
 from torchdali import fn
 from torchdali._cli.bench.isolation import in_new_process
+from torchdali._cli.bench.measure import hold_to_cores
 from torchdali._cli.bench.workload import dataset_of, find_images, generate_folder, transform_for
 
+DEVICE = "cpu"
 # On a busy machine, `cpu_clock` counts the time on the cores in place of the wall's.
 SETTINGS = {"paths": 14_000_000, "cpu_clock": False}
 JOBS = {
@@ -36,12 +39,9 @@ Start = Callable[[], tuple]  # Returns what must stay alive, after the first bat
 class Cases:
     """Each method prepares the user's side, and returns what is to be measured."""
 
-    def __init__(self, root: Path, count: int, device: str) -> None:
-        self._root, self._count, self._device = root, count, device
+    def __init__(self, root: Path, count: int) -> None:
+        self._root, self._count = root, count
         self._files = find_images(root)
-
-    def in_order(self) -> Start:
-        return self._loading(self._folder(self._count))
 
     def shuffled(self) -> Start:
         return self._loading(self._folder(self._count), shuffle=True)
@@ -56,9 +56,6 @@ class Cases:
 
     def on_error(self) -> Start:
         return self._loading(self._folder(self._count), shuffle=True, on_error="replace")
-
-    def shard(self) -> Start:
-        return self._loading(self._folder(self._count), shuffle=True, shard="equal")
 
     def distributed_sampler(self) -> Start:
         dataset = self._folder(self._count)
@@ -94,7 +91,7 @@ class Cases:
     def _loading(self, dataset: Dataset, state: dict | None = None, **arguments: object) -> Start:
         def start() -> tuple:
             loader = torchdali.DataLoader(
-                dataset, BATCH_SIZE, device=self._device, route="compiled", **arguments
+                dataset, BATCH_SIZE, device=DEVICE, route="compiled", **arguments
             )
             if state is not None:
                 loader.load_state_dict(state)
@@ -105,11 +102,10 @@ class Cases:
 
     def _reading(self, **arguments: object) -> Start:
         def start() -> tuple:
-            on_gpu = self._device != "cpu"
-            pipeline = torchdali.Pipeline(BATCH_SIZE, 4, 0 if on_gpu else None)
+            pipeline = torchdali.Pipeline(BATCH_SIZE, 4, None)
             with pipeline:
                 files, labels = fn.readers.file(random_shuffle=True, **arguments)
-                images = fn.decoders.image(files, device="mixed" if on_gpu else "cpu")
+                images = fn.decoders.image(files, device="cpu")
                 pipeline.set_outputs(fn.resize(images, size=(224, 224)), labels)
             return pipeline, pipeline.run()
 
@@ -124,8 +120,8 @@ def resident_bytes(field: str) -> int:
 
 
 def cost_of(case: str, root: Path, count: int, run: Run) -> Row:
-    torch.zeros(1, device=run.device)  # Starting CUDA is not the loader's cost.
-    start = getattr(Cases(root, count, run.device), case)()
+    hold_to_cores(2)
+    start = getattr(Cases(root, count), case)()
     clock = time.process_time if run.settings.cpu_clock else time.perf_counter
     gc.collect()
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.

@@ -20,7 +20,7 @@ from torchdali._cli.bench.contenders import DALI, TORCHDALI
 from torchdali._cli.bench.isolation import in_new_process
 from torchdali._cli.bench.workload import Workload
 
-SETTINGS = ON_PHOTOS | {"seconds": 2.0, "runs": 3}
+SETTINGS = ON_PHOTOS | {"runs": 3}
 JOBS = {"resnet18": "ResNet-18", "resnet50": "ResNet-50"}
 WARM_UP_STEPS = 6
 
@@ -78,9 +78,14 @@ def train_in_turns(name: str, workload: Workload, with_dali: bool) -> dict[str, 
     return {source: statistics.median(own) for source, own in rates.items()}
 
 
-def measure(run: Run, job: str) -> list[Row]:
+def prepare(run: Run, job: str) -> None:
+    run.copies()
     run.check_pixels(run.photos)
-    workload, with_dali = run.workload(run.copies()), bool(run.present([DALI]))
+
+
+def measure(run: Run, job: str) -> list[Row]:
+    workload = run.workload(run.copies(), beyond_any_rate=40_000)
+    with_dali = bool(run.present([DALI]))
     rates = in_new_process(train_in_turns, job, workload, with_dali)
     constant = rates.pop("constant")
     shares = [{"loader": name, "of_that_rate_share": own / constant} for name, own in rates.items()]

@@ -78,7 +78,7 @@ def check(workload: Workload) -> str:
     last = VideoClips([path], None, FRAMES, STRIDE, fixed_clips=2)[1]
     if not torch.equal(read_with_pyav(path, LENGTH - SPAN), last):
         raise RuntimeError("the stock loader's dataset gives other frames than VideoClips")
-    return check_clips(workload)
+    return check_clips(workload).splitlines()[0]  # The rest is about the check's own loader.
 
 
 class WithPyAV(VideoWorkload):
@@ -99,15 +99,20 @@ def peers_for(run: Run, job: str) -> list[Contender]:
         run.note("PyNvVideoCodec is not installed, and is left out.")
         return peers
     alone = Contender("PyNvVideoCodec", decode_with_pynvvideocodec, STOCK.choices)
-    return [*peers, trying(alone, decoders=(7, 14))]
+    return [*peers, trying(alone, decoders=[14])]
+
+
+def workload_of(run: Run, job: str) -> Workload:
+    folder = run.folder(write_files, 720 if job == "720p" else 256, run.settings.files)
+    workload = VideoWorkload(**vars(run.workload(folder, warm_up_seconds=run.settings.warm_up)))
+    return dataclasses.replace(workload, device="cpu") if job == "no_gpu" else workload
+
+
+def prepare(run: Run, job: str) -> None:
+    run.check(check, workload_of(run, job))
 
 
 def measure(run: Run, job: str) -> list[Row]:
-    folder = run.folder(write_files, 720 if job == "720p" else 256, run.settings.files)
-    workload = VideoWorkload(**vars(run.workload(folder, warm_up_seconds=run.settings.warm_up)))
-    if job == "no_gpu":
-        workload = dataclasses.replace(workload, device="cpu")
-    run.check(check, workload)
     cores = {"four_cores": 4, "no_gpu": 2}.get(job, 16)
     ours, *peers = (trying(own, cores) for own in (TORCHDALI, *peers_for(run, job)))
-    return run.compare(workload, [ours], peers)
+    return run.compare(workload_of(run, job), [ours], peers)

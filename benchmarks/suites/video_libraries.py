@@ -3,8 +3,8 @@
 The data are {files} generated H.264 files of {frames} frames, {height} pixels high, with a key
 frame every 250, under {names} names. A sample is 16 frames at a stride of 4 from a random start,
 with a random crop to 224, a flip and normalization. Both loaders have {workers} workers and a batch
-of {batch_size} clips, and a run lasts {seconds:g} seconds. decord has `trace_arrays=True`. Seeded
-first batches are compared beforehand.
+of {batch_size} clips, and a run lasts {seconds:g} seconds, after {warm_up:g} in which decoders
+start. decord has `trace_arrays=True`. Seeded first batches are compared beforehand.
 """
 
 import functools
@@ -20,12 +20,12 @@ from torch.utils.data import DataLoader
 from benchmarks import clients
 from benchmarks.results import Row
 from benchmarks.run import Run
-from benchmarks.suites.libraries import Client, measure_client
+from benchmarks.suites.libraries import Client, check_client, measure_client
 from torchdali._cli.bench.videos import FRAMES, STRIDE, find_videos, generate_videos
 from torchdali._cli.bench.workload import MEAN, STD
 
 SETTINGS = {
-    **{"seconds": 3.0, "batch_size": 8, "workers": 16},
+    **{"seconds": 2.0, "warm_up": 2.5, "batch_size": 4, "workers": 16},
     **{"files": 2, "names": 500, "frames": 300, "height": 256},
 }
 
@@ -78,13 +78,22 @@ def with_decord(setup: clients.Setup) -> DataLoader:
 CLIENTS = {
     "torchcodec": Client("torchcodec and v2", functools.partial(with_torchcodec, "exact")),
     "approximate": Client(
-        "The same, with approximate seeks", functools.partial(with_torchcodec, "approximate")
+        "torchcodec and v2, with approximate seeks",
+        functools.partial(with_torchcodec, "approximate"),
     ),
     "decord": Client("decord, as in V-JEPA 2", with_decord, trace_arrays=True),
 }
 JOBS = {job: client.title for job, client in CLIENTS.items()}
 
 
-def measure(run: Run, job: str) -> list[Row]:
+def files_of(run: Run) -> Path:
     sizes = (getattr(run.settings, name) for name in ("files", "names", "frames", "height"))
-    return measure_client(run, CLIENTS[job], run.folder(write_files, *sizes))
+    return run.folder(write_files, *sizes)
+
+
+def prepare(run: Run, job: str) -> None:
+    check_client(run, CLIENTS[job], files_of(run))
+
+
+def measure(run: Run, job: str) -> list[Row]:
+    return measure_client(run, CLIENTS[job], files_of(run), run.settings.warm_up)

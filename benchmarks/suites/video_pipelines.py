@@ -1,10 +1,10 @@
 """Two pipelines with DALI's video reader, on both packages.
 
 The data are {files} generated files of {frames} frames, {height} pixels high, with a key frame
-every {key_every}. The rate counts sequences of 16 frames. Shuffled clips have a stride of 4 and a
-batch of {batch_size}. Prediction is lightning-pose's: it reads each file in order, a sequence at a
-time, and works in floats. A run lasts {seconds:g} seconds. On the CPU, where DALI has only its
-experimental reader, both use that, on VP9.
+every {key_every}. A clip has 16 frames. Shuffled clips have a stride of 4 and a batch of
+{batch_size}. The second job is lightning-pose's prediction, which reads each file in order, a clip
+at a time, and works in floats. A run lasts {seconds:g} seconds, after {warm_up:g} in which decoders
+start.
 """
 
 import functools
@@ -22,9 +22,9 @@ from torchdali import Pipeline, fn
 from torchdali._cli.bench.contenders import DALI, TORCHDALI
 from torchdali._cli.bench.workload import Workload
 
-SETTINGS = {"seconds": 3.0, "runs": 1, "batch_size": 8}
+SETTINGS = {"seconds": 2.0, "warm_up": 2.5, "runs": 1, "batch_size": 8}
 SETTINGS |= {"files": 16, "frames": 300, "height": 256, "key_every": 250}
-JOBS = {"clips": "Shuffled clips", "prediction": "Sequences in order"}
+JOBS = {"clips": "Shuffled clips", "prediction": "Clips in order"}
 
 
 def write_files(
@@ -40,6 +40,7 @@ def write_files(
 
 def make_pipeline(job: str, package: str, workload: Workload, num_threads: int) -> Pipeline:
     dali, on_gpu = importlib.import_module(package), workload.device == "cuda"
+    # On the CPU, DALI has only its experimental reader, and that only for VP9.
     reader = dali.fn.readers.video if on_gpu else dali.fn.experimental.readers.video
     how = {"stride": 4, "step": 8, "random_shuffle": True} if job == "clips" else {}
     how |= {"dtype": dali.types.FLOAT} if on_gpu and job == "prediction" else {}
@@ -79,15 +80,21 @@ def check(folder: Path, on_gpu: bool) -> str:
             wanted = frames[numbers]
             if (clips != wanted).any() or (corners != wanted[:, :, :99, 98::-1]).any():
                 raise RuntimeError(f"the frames from {numbers[:, 0]} on differ from PyAV's")
-    return f"The frames equal PyAV's, shuffled and in order ({pipeline.report().video})."
+    return "The frames equal PyAV's, shuffled and in order."
+
+
+def files_of(run: Run) -> Path:
+    sizes = (getattr(run.settings, name) for name in ("files", "frames", "height", "key_every"))
+    return run.folder(write_files, *sizes, "h264" if run.device == "cuda" else "vp9")
+
+
+def prepare(run: Run, job: str) -> None:
+    run.check(check, files_of(run), run.device == "cuda")
 
 
 def measure(run: Run, job: str) -> list[Row]:
-    settings, on_gpu = run.settings, run.device == "cuda"
-    sizes = settings.files, settings.frames, settings.height, settings.key_every
-    folder = run.folder(write_files, *sizes, "h264" if on_gpu else "vp9")
-    run.check(check, folder, on_gpu)
-    workload = run.workload(folder, batch_size=settings.batch_size if job == "clips" else 1)
+    size = run.settings.batch_size if job == "clips" else 1
+    workload = run.workload(files_of(run), batch_size=size, warm_up_seconds=run.settings.warm_up)
     contenders = (trying(contender, num_threads=[16]) for contender in (TORCHDALI, DALI))
     pipelines = functools.partial(make_pipeline, job)
     return run.compare(workload, *on_both_packages(pipelines, *contenders))

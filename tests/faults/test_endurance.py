@@ -31,7 +31,7 @@ def test_a_soak_of_the_traced_route_shows_its_memory_over_time(child, root):
     arguments = ["--device", "cpu", *SMALL.split(), "ways=traced", "--jobs", "soak"]
     output = child(fault_programs.endurance, "", "--photos", root, *arguments)
     assert re.findall(r"\| traced +\| (\d+) ", output) == ["80", "160", "240", "320", "400"]
-    assert re.search(r"\| 1 +\| \S+ +\| none +\|$", output, re.MULTILINE)
+    assert re.search(r"\| 1 +\| none +\|$", output, re.MULTILINE)
 
 
 @pytest.mark.parametrize(
