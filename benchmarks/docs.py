@@ -7,12 +7,15 @@ import re
 import textwrap
 from pathlib import Path
 
+from benchmarks import suites
 from benchmarks.chart import draw_chart
 from benchmarks.library_table import library_table
 from benchmarks.results import ROOT, JobResult, Results, Row, SuiteResult
 from benchmarks.tables import cell, markdown, table
 
 BLOCK = re.compile(r"(<!-- figures: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+# These tune a loader. Any other setting says which kind of loader a row is about.
+TUNING = ("num_workers", "num_threads", "threads", "hw_decoder_load", "dont_use_mmap", "decoders")
 
 
 def pages(results: Results) -> dict[Path, str]:
@@ -20,7 +23,8 @@ def pages(results: Results) -> dict[Path, str]:
     paths = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
     texts = {path: text for path in paths if BLOCK.search(text := path.read_text())}
     named = {found[2] for text in texts.values() for found in BLOCK.finditer(text)}
-    blocks = {name: section(result) for name, result in results.items()}
+    blocks = dict.fromkeys(suites.names(), "This suite has no published figures.")
+    blocks |= {name: section(result) for name, result in results.items()}
     blocks["others"] = "\n\n".join(
         f"## Suite `{name}`\n\n{result['summary']}\n\n{blocks[name]}"
         for name, result in results.items()
@@ -29,7 +33,7 @@ def pages(results: Results) -> dict[Path, str]:
     blocks["readme"] = readme(results)
     blocks["library-table"] = library_table(results)
     if unknown := named - blocks.keys():
-        raise ValueError(f"the docs ask for figures that have no results: {sorted(unknown)}")
+        raise ValueError(f"the docs ask for figures that no suite has: {sorted(unknown)}")
     filled = {
         path: BLOCK.sub(lambda found: f"{found[1]}\n{blocks[found[2]]}\n\n{found[3]}", text)
         for path, text in texts.items()
@@ -48,16 +52,54 @@ def wrapped(text: str) -> str:
 
 def machine(result: SuiteResult) -> str:
     gpu, cpu, cores = (result["hardware"][key] for key in ("gpu", "cpu", "cores"))
-    return f"{cores} cores ({cpu}) and {f'one {gpu}' if gpu else 'no GPU'}"
+    cpu = re.sub(r"\((R|TM)\)| Processor", "", cpu)
+    return f"{cores} {cpu} cores{f' and one {gpu}' if gpu else ', without a GPU'}"
 
 
 def section(result: SuiteResult) -> str:
     commit, date = result["commit"], result["date"]
     when = f"at commit {commit} on {date}" if date else f"at or before commit {commit}"
-    versions = ", ".join(f"{name} {version}" for name, version in result["versions"].items())
-    origin = f"Measured {when}, on {machine(result)}{f', with {versions}' if versions else ''}."
-    paragraphs = result["method"], " ".join([*result["notes"], origin])
-    return "\n\n".join([*map(table, alike_jobs(result)), *map(wrapped, paragraphs)])
+    cores, has_one_job = result["hardware"]["cores"], len(result["jobs"]) == 1
+    groups = [for_readers(jobs, cores, has_one_job) for jobs in alike_jobs(result)]
+    origin = f"This was measured {when}, on {machine(result)}."
+    notes = [
+        line.strip().removesuffix(".") for note in result["notes"] for line in note.split("\n")
+    ]
+    if versions := [f"{name} {version}" for name, version in result["versions"].items()]:
+        notes.append(f"The versions are {', '.join(versions)}")
+    bullets = (f"- {wrapped(note)}.".replace("\n", "\n  ") for note in dict.fromkeys(notes))
+    tuning = [job for _, jobs in groups for job in jobs if job["rows"]]
+    details = filter(None, ["\n".join(bullets), tuning and table(tuning)])
+    parts = [*(table(jobs) for jobs, _ in groups), wrapped(result["method"]), wrapped(origin)]
+    if folded := "\n\n".join(details):
+        parts.append(f"<details><summary>Notes and settings</summary>\n\n{folded}\n\n</details>")
+    return "\n\n".join(parts)
+
+
+def for_readers(
+    jobs: list[JobResult], cores: int, has_one_job: bool
+) -> tuple[list[JobResult], list[JobResult]]:
+    """Splits the figures from the loaders' tuning, and leaves out columns that say nothing."""
+    has_all_cores = all(row.get("cores", cores) == cores for job in jobs for row in job["rows"])
+    figures, tunings = [], []
+    for job in jobs:
+        title = "" if has_one_job and len(job["rows"]) > 1 else job["title"]
+        figures.append({"title": title, "rows": []})
+        tunings.append({"title": title, "rows": []})
+        loaders = [row.get("loader") for row in job["rows"]]
+        for row in map(dict, job["rows"]):
+            if has_all_cores:
+                row.pop("cores", None)
+            if "loader" in row:
+                settings = dict(re.findall(r"`(\w+)=(.*?)`", row.pop("settings", None) or ""))
+                tuning = {f"`{name}`": settings.pop(name) for name in TUNING if name in settings}
+                if loaders.count(row["loader"]) > 1 or "cache" in settings:
+                    row["loader"] += "".join(f", `{n}={value}`" for n, value in settings.items())
+                if tuning:
+                    names = {key: row[key] for key in ("loader", "cores") if key in row}
+                    tunings[-1]["rows"].append(names | tuning)
+            figures[-1]["rows"].append(row)
+    return figures, tunings
 
 
 def alike_jobs(result: SuiteResult) -> list[list[JobResult]]:
@@ -66,7 +108,7 @@ def alike_jobs(result: SuiteResult) -> list[list[JobResult]]:
     shown: set[str] = set()
     for job in result["jobs"].values():
         keys = {key for row in job["rows"] for key, value in row.items() if value is not None}
-        if not groups or (len(keys - shown) > 1 and shown - keys):
+        if not groups or len(keys - shown) * len(shown - keys) > 2:
             groups.append([])
             shown = set()
         groups[-1].append(job)
@@ -96,15 +138,18 @@ def readme(results: Results) -> str:
     cached = row_of(headline, "train", "torchdali", 2)
     rate = f"**{cell('rate', cached['rate'])}**"
     lines.insert(3, ['Later epochs with `cache="gpu"`', str(cached["cores"]), rate, "", ""])
-    slowest = cell("rate", results["spread"]["jobs"]["all-cores"]["rows"][0]["slowest_rate"])
+    spread = results["spread"]["jobs"]["all-cores"]["rows"][0]
+    slowest, fastest = (cell("rate", spread[f"{end}_rate"]) for end in ("slowest", "fastest"))
     ours, dali = (
         row_of(results["training"], "resnet18", loader)["of_that_rate_share"]
         for loader in ("torchdali", "DALI")
     )
+    is_one_host = all(cpu["hardware"][key] == headline["hardware"][key] for key in ("cpu", "cores"))
+    other_host = "" if is_one_host else f"The last row was measured on {machine(cpu)}. "
     return f"{markdown(lines)}\n\n" + wrapped(
-        f"The figures are images a second, on {machine(headline)}. The last row is from "
-        f"{machine(cpu)}. Our rate from files depends on the host's speed, and the first figure "
-        f"has been as low as {slowest}. With torchdali, a ResNet-18 trains at {ours:.0%} of its "
+        f"The figures are images a second, on {machine(headline)}. {other_host}"
+        f"Our rate from files depends on the host's speed. In other runs, the first figure lay "
+        f"between {slowest} and {fastest}. With torchdali, a ResNet-18 trains at {ours:.0%} of its "
         f"rate on a constant batch. With DALI it trains at {dali:.0%}."
     )
 

@@ -15,6 +15,8 @@ COLUMNS = {
     "dali_rate": ("DALI's rate", ""),
     "kernels_us": ("Kernels, µs", "{:,.0f}"),
     "dali_kernels_us": ("DALI's kernels, µs", "{:,.0f}"),
+    "of_that_rate_share": ("Share of that rate", "{:.1%}"),
+    "gap": ("Gap", "{:.2f}"),
     "cores_busy": ("Cores busy", "{:.1f}"),
     "copy_HtoD_us": ("Upload, µs", "{:.2f}"),
     "copy_DtoH_us": ("Download, µs", "{:.2f}"),
@@ -34,6 +36,8 @@ UNITS = {
 
 def column(key: str) -> tuple[str, str]:
     """The title, and the format of its numbers."""
+    if key.startswith("`"):  # The name of a setting.
+        return key, ""
     if key in COLUMNS:
         return COLUMNS[key]
     name, _, unit = key.rpartition("_")
@@ -52,17 +56,27 @@ def cell(key: str, value: Value) -> str:
 def markdown(lines: list[list[str]], aligned: bool = False) -> str:
     widths = [max(map(len, cells)) if aligned else 0 for cells in zip(*lines, strict=True)]
     head, *body = ("| " + " | ".join(map(str.ljust, cells, widths)) + " |" for cells in lines)
-    rule = "|" + "|".join("-" * max(width + 2, 3) for width in widths) + "|"
-    return "\n".join([head, rule, *body])
+    rules = (
+        "-" * max(width + 1, 2) + (":" if _are_numbers(cells) and not aligned else "-")
+        for width, (_, *cells) in zip(widths, zip(*lines, strict=True), strict=True)
+    )
+    return "\n".join([head, f"|{'|'.join(rules)}|", *body])
+
+
+def _are_numbers(cells: list[str]) -> bool:
+    return all(re.fullmatch(r"[-\d,.%*\u00d7]*", cell) for cell in cells)
 
 
 def table(jobs: Iterable[JobResult], aligned: bool = False) -> str:
     rows = [
-        {"job": "" if number else job["title"], **row}
+        {"job": None if number else job["title"] or None, **row}
         for job in jobs
         for number, row in enumerate(job["rows"])
     ]
-    keys = dict.fromkeys(key for row in rows for key in row)
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+    if ratios := [key for key in keys if key.startswith("times_")]:  # They stand together.
+        start = keys.index(ratios[0])
+        keys = list(dict.fromkeys([*keys[:start], *ratios, *keys]))
     shown = [key for key in keys if any(row.get(key) is not None for row in rows)]
     body = [[cell(key, row.get(key)) for key in shown] for row in rows]
     return markdown([[column(key)[0] for key in shown], *body], aligned)

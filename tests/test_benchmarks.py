@@ -3,6 +3,7 @@
 import copy
 import json
 import shutil
+import types
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ import torch
 from support.oracles.loading import ROOT, run_python
 
 from torchdali._cli.bench.contenders import dali_is_installed
+from torchdali._cli.bench.measure import climb
 
 TINY = ["--set", "copies=1", "batch_size=4", "seconds=0.05", "runs=1"]
 
@@ -49,11 +51,11 @@ def test_a_merged_run_reaches_the_tables_the_readme_and_the_chart(benchmarks, co
     headline["jobs"]["train"]["rows"][0]["rate"] = 987_654.3
     lanczos = headline | {"jobs": {"lanczos": {"title": "New", "rows": [{"wait_ms": 1.5}]}}}
     committed.pop("lanczos", None)
-    merged = benchmarks.results.merge(committed, {"headline": headline, "lanczos": lanczos})
+    merged, _ = benchmarks.results.merge(committed, {"headline": headline, "lanczos": lanczos})
     pages = {path.name: text for path, text in benchmarks.docs.pages(merged).items()}
     assert all("987,700" in pages[name] for name in ("README.md", "performance.md", "speed.svg"))
-    assert "Measured at commit abc on 2001-02-03" in pages["performance.md"]
-    assert "| Job | Wait, ms |\n|---|---|\n| New | 1.5 |" in pages["performance.md"]
+    assert "measured at commit abc on 2001-02-03" in pages["performance.md"]
+    assert "| Job | Wait, ms |\n|---|--:|\n| New | 1.5 |" in pages["performance.md"]
 
 
 @pytest.mark.parametrize(
@@ -67,8 +69,70 @@ def test_a_merged_run_reaches_the_tables_the_readme_and_the_chart(benchmarks, co
 def test_a_run_that_would_lose_figures_is_not_merged(benchmarks, committed, spoil, message):
     headline = copy.deepcopy(committed["headline"])
     spoil(headline)
-    with pytest.raises(ValueError, match=message):
-        benchmarks.results.merge(committed, {"headline": headline})
+    cpu = committed["cpu"] | {"commit": "abc"}
+    merged, left_out = benchmarks.results.merge(committed, {"headline": headline, "cpu": cpu})
+    assert merged == committed | {"cpu": cpu}
+    assert left_out == {"headline": f"it {message}"}
+
+
+def test_tuning_and_notes_are_kept_apart_from_the_figures(benchmarks, committed):
+    rows = [
+        {"loader": "torchdali", "rate": 2.0, "settings": "`num_workers=0`, `cache='gpu'`"},
+        {"loader": "DALI", "rate": 1.0, "settings": "`num_threads=8`"},
+    ]
+    result = {"jobs": {"job": {"title": "Job", "rows": rows}}, "notes": ["One.\n  Two", "One."]}
+    figures, _, folded = benchmarks.docs.section(committed["cpu"] | result).partition("<details>")
+    assert "| torchdali, `cache='gpu'` | 2 |\n| DALI | 1 |" in figures
+    assert "\n- One.\n- Two.\n- The versions are" in folded
+    assert "| Loader | `num_workers` | `num_threads` |" in folded and "| DALI |  | 8 |" in folded
+
+
+def test_figures_that_no_job_measures_are_dropped(benchmarks, committed):
+    stale = copy.deepcopy(committed) | {"gone": committed["cpu"]}
+    stale["cpu"]["jobs"]["gone"] = {"title": "Gone", "rows": [{"loader": "another"}]}
+    assert benchmarks.results.merge(stale, {"cpu": committed["cpu"]}) == (committed, {})
+
+
+def test_tuning_changes_one_setting_at_a_time_and_ignores_noise():
+    rates = {(8, 0.75): 100, (8, 0.9): 102, (16, 0.75): 120, (16, 0.9): 130, (4, 0.65): 999}
+    choices, tried = [{"threads": threads, "load": load} for threads, load in rates], []
+
+    def rate_of(settings):
+        tried.append(tuple(settings.values()))
+        return rates[tried[-1]]
+
+    assert climb(choices, 100, rate_of) == {"threads": 16, "load": 0.9}
+    assert tried == [(8, 0.9), (16, 0.75), (16, 0.9)]
+    assert climb(choices[:2], 100, rate_of) == choices[0]
+
+
+def test_a_check_that_failed_ahead_of_time_stops_only_its_job(benchmarks, tmp_path):
+    checks = []
+
+    def check(job):
+        checks.append(job)
+        if job == "wrong":
+            raise RuntimeError("the pixels differ")
+
+    suite = types.ModuleType("suite")
+    suite.JOBS, suite.measure = {"wrong": "Wrong", "right": "Right"}, lambda run, job: []
+    suite.prepare = lambda run, job: benchmarks.run.once(check, job)
+    run = benchmarks.run.Run(tmp_path, tmp_path, "cpu", None)
+    benchmarks.__main__.prepare_all({suite: run}, [])
+    with pytest.raises(RuntimeError, match="the pixels differ"):
+        benchmarks.__main__.run_job(suite, run, "wrong")
+    assert benchmarks.__main__.run_job(suite, run, "right") == {"title": "Right", "rows": []}
+    assert sorted(checks) == ["right", "wrong"]
+
+
+@pytest.mark.slow
+def test_a_process_that_hangs_is_ended_at_the_limit():
+    program = (
+        "import time; from torchdali._cli.bench import isolation; isolation.most_seconds = 1\n"
+        "isolation.in_new_process(time.sleep, 600)"
+    )
+    errors = run_python("-c", program).stderr
+    assert "most recent call first" in errors and "BrokenProcessPool" in errors
 
 
 def test_results_of_another_version_are_refused(benchmarks, tmp_path):
