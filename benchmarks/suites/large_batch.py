@@ -19,7 +19,7 @@ from torchdali._cli.bench.workload import dataset_of, find_images
 
 SETTINGS = {"width": 6000, "height": 4000, "batch_size": 256}
 JOBS = {"sequential": "Sequential JPEGs", "progressive": "Progressive JPEGs"}
-MOST_GB, MOST_GB_LATER = 4, 1.2  # One stream that kept its scratch memory would exceed the latter.
+MOST_GB, MOST_GB_LATER = 4, 1
 THREADS, LATER = 8, 100  # More threads would decode further ahead, in more memory.
 
 

@@ -20,7 +20,7 @@ from torchdali._cli.bench.workload import Workload
 
 SETTINGS = {"seconds": 2.0, "runs": 1, "batch_size": 2, "scans": 8, "patch": 128}
 JOBS = {"volumes": "3-D patches"}
-THEIRS = trying(DALI, num_threads=(4, 8, 16), dont_use_mmap=(False, True))
+THEIRS = trying(DALI, num_threads=(16, 8, 4), dont_use_mmap=(False, True))
 # For a patch of 128, like a scan of BraTS that is cropped to the brain.
 SCAN_IN_PATCHES = (136 / 128, 165 / 128, 136 / 128)
 example_on = functools.partial(graphs.example_on, name="segment_volumes")
@@ -77,10 +77,19 @@ def check(folder: Path, patch: int, on_gpu: bool) -> str:
     return f"Masks equal DALI's on the CPU, and images are within {difference:.0e} of their peak."
 
 
-def measure(run: Run, job: str) -> list[Row]:
-    patch, generate = run.settings.patch, example_on("torchdali")["generate_scans"]
+def write_scans(folder: Path, count: int, patch: int) -> None:
     shape = tuple(round(patch * share) for share in SCAN_IN_PATCHES)
-    folder = run.folder(generate, run.settings.scans, shape)
-    run.check_with_dali(check, folder, patch, run.device == "cuda")
-    contenders = on_both_packages(functools.partial(make_pipeline, patch), theirs=THEIRS)
-    return run.compare(run.workload(folder), *contenders)
+    example_on("torchdali")["generate_scans"](folder, count, shape)
+
+
+def scans_of(run: Run) -> Path:
+    return run.folder(write_scans, run.settings.scans, run.settings.patch)
+
+
+def prepare(run: Run, job: str) -> None:
+    run.check_with_dali(check, scans_of(run), run.settings.patch, run.device == "cuda")
+
+
+def measure(run: Run, job: str) -> list[Row]:
+    make = functools.partial(make_pipeline, run.settings.patch)
+    return run.compare(run.workload(scans_of(run)), *on_both_packages(make, theirs=THEIRS))

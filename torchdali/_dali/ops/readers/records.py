@@ -36,8 +36,8 @@ class _RecordReader(Reader):
 
     def draw(self) -> Drawn:
         indices = self.order.next_batch()
-        ways = self._load, self._records.prepare
-        return Drawn(len(indices), *(functools.partial(way, indices) for way in ways))
+        load = functools.partial(self._load, indices)
+        return Drawn(len(indices), load, functools.partial(self._records.prepare, indices))
 
 
 def _check_tfrecord(given: Mapping[str, Any]) -> None:
