@@ -19,12 +19,10 @@
 #ifdef __CUDACC__
 #define TD_BOTH_SIDES __host__ __device__ inline
 #define TD_OUT_OF_LINE __device__ __noinline__ inline
-#define TD_OUT_OF_LINE_ON_HOST TD_PORTABLE
 #define TD_KEEP_LOOP _Pragma("unroll 1")
 #else
 #define TD_BOTH_SIDES inline
 #define TD_OUT_OF_LINE __attribute__((noinline)) inline
-#define TD_OUT_OF_LINE_ON_HOST TD_OUT_OF_LINE
 #define TD_KEEP_LOOP _Pragma("GCC unroll 1")
 #endif
 

@@ -5,16 +5,17 @@
 
 namespace torchdali::image::dali {
 
-// A thread block makes a tile of this many columns and bands.
-constexpr int kTileColumns = 128, kTileBands = 2, kTileRows = kTileBands * kBandRows;
+// A thread block makes a tile of this many columns and bands. It is small, since a block holds its
+// registers until its slowest warp has ended, and those at an image's border are slow.
+constexpr int kTileColumns = 32, kTileBands = 2, kTileRows = kTileBands * kBandRows;
 constexpr int kMostTasks = 65535;  // What a grid's second axis can count.
 
 // Left alone, the compiler takes so many registers for the largest variant of an operation that few
 // threads are left to hide the wait for memory.
 template <class Node>
-constexpr int kLeastBlocks = std::is_same_v<Node, op::JpegQuantize> ? 2
-                             : ByElement<Node>                      ? 3
-                                                                    : 4;
+constexpr int kLeastBlocks = std::is_same_v<Node, op::JpegQuantize> ? 8
+                             : ByElement<Node>                      ? 12
+                                                                    : 16;
 
 // The grid's first axis counts the tiles of all slices, and its second the tasks.
 template <class Node, class T>

@@ -12,12 +12,12 @@ struct Window {
   int width, height, anchor_x, anchor_y;
 };
 
-// Both kinds of taps give the element in a row and column of the first row's window, for each of
+// All kinds of taps give the element in a row and column of the first row's window, for each of
 // kColumns neighbouring elements. These lie within the image.
 template <class T>
 struct InnerTaps {
   static constexpr int kColumns = kBandColumns;
-  static constexpr bool kIsInner = true;
+  static constexpr int kLongestRun = kBandRows > 2 ? 7 : 3;
   View<const T> in;
   int column, top;  // Of the first window's corner. The column counts elements.
 
@@ -26,43 +26,80 @@ struct InnerTaps {
   }
 };
 
-// Without data, all is the fill.
+// These lie less than the image's size beyond it, so they need no branch. A GPU's thread then waits
+// for all its loads at once, and does not hold up its block.
 template <class T>
-struct OuterTaps {
+struct NearTaps {
   static constexpr int kColumns = 1;
-  static constexpr bool kIsInner = false;
+  static constexpr int kLongestRun = 3;
   View<const T> in;
   int left, top, channel;
   Border border;
   T fill;
 
-  TD_OUT_OF_LINE_ON_HOST T operator()(int v, int u, int) const {
+  TD_PORTABLE int within(int index, int size) const {
+    const int edge = border == Border::kReflect1001;
+    const int mirrored = index < 0 ? -(index + edge) : size - 2 + edge - (index - size);
+    const int wrapped = index < 0 ? index + size : index - size;
+    const bool moves =
+        unsigned(index) >= unsigned(size) && border != Border::kFill && border != Border::kClamp;
+    return clamp(moves ? (border == Border::kWrap ? wrapped : mirrored) : index, 0, size - 1);
+  }
+
+  TD_PORTABLE T operator()(int v, int u, int) const {
+    const int x = within(left + u, in.width), y = within(top + v, in.height);
+    const T value = in.pixel(x, y)[channel];
+    return (border == Border::kFill) & ((x != left + u) | (y != top + v)) ? fill : value;
+  }
+};
+
+// Without data, all is the fill.
+template <class T>
+struct FarTaps {
+  static constexpr int kColumns = 1;
+  static constexpr int kLongestRun = 1;
+  View<const T> in;
+  int left, top, channel;
+  Border border;
+  T fill;
+
+  TD_OUT_OF_LINE T operator()(int v, int u, int) const {
     const int x = locate(left + u, in.width, border);
     const int y = locate(top + v, in.height, border);
     return in.data && (x | y) >= 0 ? in.pixel(x, y)[channel] : fill;
   }
 };
 
+TD_PORTABLE bool is_near(int first, int count, int size) {
+  return size > 0 && first > -size && first - size < size - count;
+}
+
 // Calls make(taps, column, top) for bands that cover the part. A row's last may overlap another.
 template <class T, class Make>
 TD_PORTABLE void each_band(const View<const T>& in, Window window, Border border, T fill,
-                           bool may_be_inner, Rect part, Make make) {
+                           bool has_data, Rect part, Make make) {
   const int right = part.x + part.width, reach = window.anchor_x * in.step;
   const int first = greater(part.x, reach);
   const int end = lesser(right, (in.width - window.width + 1) * in.step + reach);
   for (int y = part.y; y < part.y + part.height; y += kBandRows) {
     const int top = y - window.anchor_y;
-    const bool has_inner = may_be_inner && end - first >= kBandColumns && top >= 0 &&
+    const bool has_inner = has_data && end - first >= kBandColumns && top >= 0 &&
                            top + kBandRows + window.height - 1 <= in.height;
     for (int x = part.x; x < right;) {
       if (has_inner && x >= first && x < end) {
         x = lesser(x, end - kBandColumns);
         make(InnerTaps<T>{in, x - reach, top}, x, y);
         x += kBandColumns;
-      } else {
-        make(OuterTaps<T>{in, x / in.step - window.anchor_x, top, x % in.step, border, fill}, x, y);
-        ++x;
+        continue;
       }
+      const int left = x / in.step - window.anchor_x, channel = x % in.step;
+      if (has_data && is_near(left, window.width, in.width) &&
+          is_near(top, kBandRows + window.height - 1, in.height)) {
+        make(NearTaps<T>{in, left, top, channel, border, fill}, x, y);
+      } else {
+        make(FarTaps<T>{in, left, top, channel, border, fill}, x, y);
+      }
+      ++x;
     }
   }
 }
@@ -72,12 +109,12 @@ TD_PORTABLE void each_band(const View<const T>& in, Window window, Border border
 template <class Taps, class Work>
 TD_PORTABLE void each_run(int rows, Work work) {
   int v = 0;
-  if constexpr (Taps::kIsInner) {
-    if constexpr (kBandRows > 2) {
-      TD_KEEP_LOOP
-      for (; v + 7 <= rows; v += 7) work(v, std::integral_constant<int, 7>{});
-      if (v + 5 <= rows) work(v, std::integral_constant<int, 5>{}), v += 5;
-    }
+  if constexpr (Taps::kLongestRun >= 7) {
+    TD_KEEP_LOOP
+    for (; v + 7 <= rows; v += 7) work(v, std::integral_constant<int, 7>{});
+    if (v + 5 <= rows) work(v, std::integral_constant<int, 5>{}), v += 5;
+  }
+  if constexpr (Taps::kLongestRun >= 3) {
     TD_KEEP_LOOP
     for (; v + 3 <= rows; v += 3) work(v, std::integral_constant<int, 3>{});
   }
