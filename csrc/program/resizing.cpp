@@ -40,7 +40,25 @@ float radius_of(DaliFilter filter) {
   return filter == DaliFilter::kLanczos ? 3 : filter == DaliFilter::kCubic ? 2 : 1;
 }
 
-void resample_as_dali(Image& image, Axis axis, int size, double start, double extent,
+// DALI resamples first along the axis that it estimates to be cheaper. On the other, it counts from
+// the window's first pixel, which changes how its sums are rounded. Gives that pixel for each axis.
+std::array<int, 2> skipped_by_dali(const Image& image, const ResizeWindow& node) {
+  const double starts[2] = {node.left, node.top}, extents[2] = {node.across, node.down};
+  double firsts[2], counts[2];
+  for (const Axis axis : {kX, kY}) {
+    const float start = starts[axis], end = starts[axis] + extents[axis];
+    const auto within = [&](float at) { return std::fmin(std::fmax(at, 0), image.size(axis)); };
+    firsts[axis] = within(std::floor(std::min(start, end)));
+    counts[axis] = within(std::ceil(std::max(start, end) + 1)) - firsts[axis];
+  }
+  const double width = node.width, height = node.height;
+  if (11 * width * counts[kY] <= 10 * height * counts[kX] + width * height) {
+    return {0, int(firsts[kY])};
+  }
+  return {int(firsts[kX]), 0};
+}
+
+void resample_as_dali(Image& image, Axis axis, int size, double start, double extent, int skipped,
                       const ResizeWindow& how) {
   const float origin = std::min(start, start + extent), scale = std::abs(extent) / size;
   const DaliFilter filter = scale > 1 ? how.shrinking : how.growing;
@@ -57,7 +75,9 @@ void resample_as_dali(Image& image, Axis axis, int size, double start, double ex
   }
   image::Window window{.origin = origin, .scale = scale, .radius = radius};
   if (filter == DaliFilter::kNearest) {  // Here DALI's last bits matter.
-    window = {.origin = float(start), .scale = (float(start + extent) - float(start)) / size};
+    window = {.origin = float(start) - skipped,
+              .scale = (float(start + extent) - float(start)) / size,
+              .skipped = skipped};
   }
   image.resample({.axis = axis,
                   .rule = Rule::kDali,
@@ -69,13 +89,14 @@ void resample_as_dali(Image& image, Axis axis, int size, double start, double ex
 }
 
 // The size of each axis before rounding, for windows of these extents.
-std::array<float, 3> exact_sizes(const PlanResize& node, int rank, const double (&extents)[3]) {
+template <class Real>
+std::array<float, 3> exact_sizes(const PlanResize& node, int rank, const Real (&extents)[3]) {
   int given = 0;
-  double product = 1, least = INFINITY, most = 0, limit = INFINITY;
+  double scales[3] = {}, product = 1, least = INFINITY, most = 0, limit = INFINITY;
   for (int axis = rank; axis-- > 0;) {
     limit = std::min(limit, node.max_size[axis] / extents[axis]);
     if (node.wanted[axis] == 0) continue;
-    const double scale = std::abs(node.wanted[axis]) / extents[axis];
+    const double scale = scales[axis] = std::abs(node.wanted[axis]) / extents[axis];
     ++given;
     product *= scale;
     least = std::min(least, scale);
@@ -86,13 +107,57 @@ std::array<float, 3> exact_sizes(const PlanResize& node, int rank, const double 
       node.keeps_aspect && given && given < rank ? std::pow(product, 1.0 / given) : 1;
   std::array<float, 3> sizes{};
   for (int axis = 0; axis < rank; ++axis) {
-    const double stretched =
-        node.wanted[axis] ? std::abs(node.wanted[axis]) : extents[axis] * average;
-    sizes[axis] =
-        node.fit == Fit::kStretch ? std::min(stretched, node.max_size[axis]) : extents[axis] * zoom;
+    const double wanted = std::abs(node.wanted[axis]);
+    if (node.fit == Fit::kStretch) {
+      sizes[axis] = std::min(wanted ? wanted : extents[axis] * average, node.max_size[axis]);
+    } else {
+      sizes[axis] = scales[axis] == zoom ? wanted : extents[axis] * zoom;
+    }
   }
   return sizes;
 }
+
+// The region that is asked for, and its size after resizing, in numbers of one precision.
+template <class Real>
+struct Region {
+  Region(const PlanResize& node, int rank, const double (&whole)[3]) {
+    Real extents[3] = {};
+    for (int axis = 0; axis < rank; ++axis) {
+      const double unit = node.is_relative ? whole[axis] : 1;
+      low[axis] = node.region_start[axis] * unit;
+      high[axis] = node.region_end[axis] * unit;
+      if (std::abs(high[axis] - low[axis]) < 1e-3) {
+        high[axis] = std::max<Real>(low[axis] + 1e-3, std::nextafter(low[axis], Real(INFINITY)));
+      }
+      extents[axis] = std::abs(high[axis] - low[axis]);
+    }
+    exact = exact_sizes(node, rank, extents);
+  }
+
+  // Pushes the starts of the window that these sizes show, and then its extents.
+  void push_window(const PlanResize& node, std::span<const double> sizes, Lowering& lowering) {
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      // When stretching, DALI flips only an axis whose size is given.
+      const bool may_flip = node.fit != Fit::kStretch || node.wanted[axis] != 0;
+      const bool runs_backwards = high[axis] < low[axis];
+      const bool flips = may_flip && (node.wanted[axis] < 0) != runs_backwards;
+      if (flips != runs_backwards) std::swap(low[axis], high[axis]);
+      if (!node.keeps_scale) continue;
+      // The window makes up for the rounding, about its centre.
+      const double centre = (double(low[axis]) + high[axis]) / 2;
+      const double stretch = sizes[axis] / exact[axis];
+      low[axis] = centre + (low[axis] - centre) * stretch;
+      high[axis] = centre + (high[axis] - centre) * stretch;
+    }
+    for (size_t axis = 0; axis < sizes.size(); ++axis) lowering.push_number(low[axis]);
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      lowering.push_number(double(high[axis]) - low[axis]);
+    }
+  }
+
+  Real low[3] = {}, high[3] = {};
+  std::array<float, 3> exact;
+};
 
 void resize(Lowering& lowering, double width, double height, Filter filter, Rule rule) {
   Image& image = lowering.top();
@@ -148,38 +213,25 @@ void lower(const PlanResize& node, Lowering& lowering) {
   const Image& image = lowering.top();
   const int rank = node.depth ? 3 : 2;
   const double whole[3] = {double(image.width()), double(image.height()), double(node.depth)};
-  double low[3] = {}, high[3] = {}, extents[3] = {}, sizes[3] = {};
+  // DALI's floats decide how a size of nearly a half is rounded, and which of two equally near
+  // pixels is taken. Other filters keep doubles, and with them the last bits of earlier releases.
+  Region<float> in_floats(node, rank, whole);
+  double room[3];
+  const std::span sizes(room, rank);
   for (int axis = 0; axis < rank; ++axis) {
-    const double unit = node.is_relative ? whole[axis] : 1;
-    low[axis] = node.region_start[axis] * unit;
-    high[axis] = node.region_end[axis] * unit;
-    if (std::abs(high[axis] - low[axis]) < 1e-3) high[axis] = low[axis] + 1e-3;
-    extents[axis] = std::abs(high[axis] - low[axis]);
+    sizes[axis] = std::max(1.0, std::trunc(double(in_floats.exact[axis]) + 0.5));
+    lowering.push_number(sizes[axis]);
   }
-  const std::array<float, 3> exact = exact_sizes(node, rank, extents);
-  for (int axis = 0; axis < rank; ++axis) {
-    // When stretching, DALI flips only an axis whose size is given.
-    const bool may_flip = node.fit != Fit::kStretch || node.wanted[axis] != 0;
-    const bool runs_backwards = high[axis] < low[axis];
-    const bool flips = may_flip && (node.wanted[axis] < 0) != runs_backwards;
-    if (flips != runs_backwards) std::swap(low[axis], high[axis]);
-    sizes[axis] = std::max(1.0, std::trunc(double(exact[axis]) + 0.5));
-    if (!node.keeps_scale) continue;
-    // The window makes up for the rounding, about its centre.
-    const double centre = (low[axis] + high[axis]) / 2, stretch = sizes[axis] / exact[axis];
-    low[axis] = centre + (low[axis] - centre) * stretch;
-    high[axis] = centre + (high[axis] - centre) * stretch;
-  }
-  for (int axis = 0; axis < rank; ++axis) lowering.push_number(sizes[axis]);
-  for (int axis = 0; axis < rank; ++axis) lowering.push_number(low[axis]);
-  for (int axis = 0; axis < rank; ++axis) lowering.push_number(high[axis] - low[axis]);
+  if (node.is_nearest) return in_floats.push_window(node, sizes, lowering);
+  Region<double>(node, rank, whole).push_window(node, sizes, lowering);
 }
 
 void lower(const ResizeWindow& node, Lowering& lowering) {
   Image& image = lowering.top();
   check_size(image, "resize", node.width, node.height);
-  resample_as_dali(image, kX, node.width, node.left, node.across, node);
-  resample_as_dali(image, kY, node.height, node.top, node.down, node);
+  const std::array<int, 2> skipped = skipped_by_dali(image, node);
+  resample_as_dali(image, kX, node.width, node.left, node.across, skipped[kX], node);
+  resample_as_dali(image, kY, node.height, node.top, node.down, skipped[kY], node);
   if (node.across < 0) image.flip(kX);
   if (node.down < 0) image.flip(kY);
 }

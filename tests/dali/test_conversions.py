@@ -12,6 +12,7 @@ LEAST, GREATEST = float(np.finfo("f4").min), float(np.finfo("f4").max)
 MASK, PIXEL = "data('uint8', 'W', [(1,)] * 2, (7, 7))", "data('uint8', 'HWC', [(1, 1, 3)] * 2)"
 OUTSIDE = "start=[0], shape=[2], axes=[0], out_of_bounds_policy='pad'"
 NOTHING = "data('float32', 'W', [(0,), (2,)])"
+SIDES = "data('uint8', 'HWC', [(192, 195, 3)] * 2)"  # 195 * 224 / 192 is 227.5.
 WITH_NAN = "each([[np.nan, 2, -1]] * 2, 'f4')"
 
 # Each call, and its first sample.
@@ -46,6 +47,12 @@ CASES = [
     ),
     ("fn.coord_transform(data('float32', 'NC', [(0, 2)] * 2), M=2.0).shape()", [0, 0]),
     ("fn.coord_flip(fn.coord_transform(data('float32', '', [(0, 2)] * 2))).shape()", [0, 0]),
+    (
+        "fn.gaussian_blur(data('uint8', 'FHWC', [(0, 6, 7, 1), (2, 4, 5, 1)]), "
+        "sigma=fn.per_frame(data('float32', '', [(0,), (2,)], (1, 2)))).shape()",
+        [0, 6, 7, 1],
+    ),
+    (f"fn.resize({SIDES}, resize_shorter=224).shape()", [224, 227, 3]),
     (f"fn.reductions.mean({NOTHING})", np.nan),
     (f"fn.reductions.max({NOTHING})", LEAST),
     (f"fn.reductions.min({NOTHING})", GREATEST),

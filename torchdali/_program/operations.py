@@ -244,6 +244,7 @@ def plan_resize(
     fit: Fit,
     keeps_aspect: Flag,
     keeps_scale: Flag,
+    is_nearest: Flag,
     /,
 ) -> None:
     """DALI's sizing of the top image or, given a depth, of a volume with such slices.

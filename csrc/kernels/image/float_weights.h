@@ -22,7 +22,8 @@ TD_PORTABLE void walk_nearest_as_dali(const Resampling& resampling, int first, i
   for (int step = adds_up ? 0 : start; step < start + count; ++step, sum += window.scale) {
     if (step < start) continue;
     const float at = adds_up ? sum : window.origin + (step + 0.5f) * window.scale;
-    const int input = lesser(int(lesser(greater(at, 0.f), 0x1p30f)), resampling.input_size - 1);
+    const int whole = int(lesser(greater(at, 0.f), 0x1p30f));
+    const int input = lesser(window.skipped + whole, resampling.input_size - 1);
     visit(backwards ? start + count - 1 - step : step - start, input);
   }
 }

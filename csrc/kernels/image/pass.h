@@ -29,6 +29,7 @@ struct Window {
   // DALI's takes these, and repeats the edge pixels outwards.
   float scale = 0;
   float radius = 0;  // Zero takes the nearest pixel.
+  int skipped = 0;   // For the nearest pixel: those before the one from which `origin` counts.
 };
 
 struct Resampling {

@@ -156,7 +156,13 @@ class Declaration:
 
         spread = {**given, **{name: by_frame(batch) for name, batch in nodes.items()}}
         result = self.call(list(map(by_frame, inputs)), spread, int(frames.sum()))
-        return inheriting(join_frames(result, frames), inputs)
+        joined = join_frames(result, frames)
+        # An empty sequence has no frame to tell its shape. It keeps its own, if the others do.
+        if not frames.all() and inputs:
+            shapes, is_filled = inputs[0].shapes, frames > 0
+            if inputs[0].layout == joined.layout and (joined.shapes == shapes)[is_filled].all():
+                joined = joined.reshaped(shapes, joined.layout)
+        return inheriting(joined, inputs)
 
 
 def _fields(group: Any) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """DALI's resampling: any window of the input, filtered an axis at a time."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -31,7 +32,8 @@ RESAMPLING_DIFFERENCES = (
     "differ from DALI's by one level. A Gaussian tap on the very edge of its window, which weighs "
     "1.8%, is taken on the low side; DALI's rounding takes either side, or both. With a nearest "
     "filter on only some axes, it shows the window that was asked for, which DALI misplaces. "
-    "With a window or a fractional size, INTERP_NN may take the other of two equally near pixels."
+    "There, and in a `tensor_resize` that keeps the height, INTERP_NN may take the other of two "
+    "equally near pixels."
 )
 
 
@@ -54,6 +56,7 @@ _RADII = np.array([radius for _, radius, _ in _SHAPES.values()], np.float32)
 # Bytes are rounded between the axes if a batch uses only these filters.
 _IN_BYTES = Filter.INTERP_NN, Filter.INTERP_LINEAR, Filter.INTERP_TRIANGULAR
 _FEW_WEIGHTS = 1 << 13  # The host makes these in less time than it takes to launch the kernels.
+_PASS_COSTS = 21, 20, 22  # DALI's estimates for an element: in depth, down and across.
 _IS_IN_FLOATS = np.array([filter not in _IN_BYTES for filter in _SHAPES])
 Edges = NDArray[np.float64] | Shapes  # Of windows: [samples, axes].
 _WINDOW = "left", "top", "across", "down"
@@ -91,7 +94,9 @@ class Resampling:
             )
         radii = _RADII[filters] * (np.maximum(scales, 1) if self.antialias else np.float32(1))
         changed = np.flatnonzero(changes.any(0)).tolist()
-        nearest = None if radii.all() else _nearest_inputs(sizes, low, high)[changed]
+        nearest = None
+        if not radii.all():
+            nearest = _nearest_inputs(data.shapes[:, axes], sizes, low, high)[changed]
         columns: list[NDArray[Any]] = [
             v[:, changed].T for v in (sizes, filters, origins, scales, radii)
         ]
@@ -115,6 +120,11 @@ class Resampling:
         others = Batch(data.data, data.shapes[rows], data.layout)
         made = how.apply(others, sizes[rows], low[rows], high[rows])
         return data.passing_info_to(Batch(made.data, shapes, data.layout))
+
+    def may_be_nearest(self) -> NDArray[np.bool_]:
+        """For each sample, or for all."""
+        first, second = (np.ravel(self._filter(own)) for own in (self.min_filter, self.mag_filter))
+        return np.asarray((first == Filter.INTERP_NN) | (second == Filter.INTERP_NN))
 
     @cache_by_identity
     def of_drawn_window(self, count: int, sizes: Shapes | None) -> Words:
@@ -158,17 +168,36 @@ def resampling_misfit(question: Question) -> Misfit | None:
     return question.type_misfit()
 
 
-def _nearest_inputs(sizes: Shapes, low: Edges, high: Edges) -> NDArray[np.int32]:
+def _skipped_by_dali(extents: Shapes, sizes: Shapes, low: Edges, high: Edges) -> Shapes:
+    """As `skipped_by_dali` in csrc/program/resizing.cpp, and for volumes too."""
+    starts, ends = (np.float32(pick(low, high)) for pick in (np.minimum, np.maximum))
+    firsts: Shapes = np.floor(starts).clip(0, extents).astype(np.int64)
+    if not np.count_nonzero(firsts):
+        return firsts
+    counts = np.ceil(ends + np.float32(1)).clip(0, extents) - firsts
+    orders = np.array(list(itertools.permutations(reversed(range(rank := sizes.shape[1])))))
+    costs = np.zeros((len(orders), len(sizes)))
+    for cost, order in zip(costs, orders, strict=True):
+        shapes = counts.astype(np.float64)
+        for axis in order:
+            shapes[:, axis] = sizes[:, axis]
+            cost += _PASS_COSTS[axis - rank] * shapes.prod(1)
+    firsts[np.arange(len(sizes)), orders[costs.argmin(0), 0]] = 0
+    return firsts
+
+
+def _nearest_inputs(extents: Shapes, sizes: Shapes, low: Edges, high: Edges) -> NDArray[np.int32]:
     """[axes, samples, outputs], as `walk_nearest_as_dali` in csrc/kernels/image/float_weights.h."""
     starts, ends, counts = (v.T[..., None].astype(np.float32) for v in (low, high, sizes))
     scales, numbers = (ends - starts) / counts, np.arange(sizes.max())
-    places = starts + (numbers + 0.5).astype(np.float32) * scales
+    skipped = _skipped_by_dali(extents, sizes, low, high).T[..., None]
+    places = (starts - skipped.astype(np.float32)) + (numbers + 0.5).astype(np.float32) * scales
     places[:-1, :, 1:] = scales[:-1]
     places[:-1] = places[:-1].cumsum(2)
     if np.count_nonzero(scales < 0):
         backwards = (sizes.T[..., None] - 1 - numbers).clip(0)
         places = np.where(scales < 0, np.take_along_axis(places, backwards, 2), places)
-    return places.clip(0, 2**30).astype(np.int32)
+    return places.clip(0, 2**30).astype(np.int32) + skipped.astype(np.int32)
 
 
 def _resample(

@@ -63,10 +63,12 @@ class Sizing:
     roi_relative: Bool = False
     subpixel_scale: Bool = True
 
-    def plan(self, data: Batch) -> tuple[Shapes, NDArray[np.float64], NDArray[np.float64]]:
+    def plan(
+        self, data: Batch, how: Resampling
+    ) -> tuple[Shapes, NDArray[np.float64], NDArray[np.float64]]:
         """The output's sizes, and the start and end of the window of the input that it shows."""
         extents = data.shapes[:, spatial_axes(data)]
-        nodes = self.nodes(*extents.shape)
+        nodes = self.nodes(how, *extents.shape)
         if extents.all():
             return _remembered_plan(nodes, extents.tobytes())
         # An empty axis stays empty, and has no say in the sizes of the others.
@@ -77,11 +79,12 @@ class Sizing:
         return sizes * (extents > 0), low, high
 
     @cache_by_identity
-    def nodes(self, count: int, rank: int) -> Words:
+    def nodes(self, how: Resampling, count: int, rank: int) -> Words:
         """Nodes that leave each sample's new size and window on the stack."""
         if (self.roi_start is None) != (self.roi_end is None):
             raise ValueError("roi_start and roi_end must be given together")
-        nodes = column(count, ops.plan_resize, 0, np.inf, 0, 0, 1, True, 0, 0, self.subpixel_scale)
+        last = self.subpixel_scale, how.may_be_nearest()
+        nodes = column(count, ops.plan_resize, 0, np.inf, 0, 0, 1, True, 0, 0, *last)
         fields = fields_of(nodes, ops.plan_resize)
         if self.roi_start is not None and self.roi_end is not None:
             fields["region_start"][:, :rank] = widen(self.roi_start, rank, "roi_start")[:, ::-1]
@@ -145,7 +148,7 @@ def _fixed_sizes(nodes: Words) -> Shapes | None:
 
 
 def resize_unsized(images: SymbolicImages, sizing: Sizing, how: Resampling) -> SymbolicImages:
-    nodes = sizing.nodes(len(images), 2)
+    nodes = sizing.nodes(how, len(images), 2)
     return images.then(nodes).then(how.of_drawn_window(len(images), None), _fixed_sizes(nodes))
 
 
@@ -194,7 +197,7 @@ def resize(
     if images := unsized(data):
         return resize_unsized(images, sizing, how)
     data = any_picture(data)
-    resized = how.apply(data, *sizing.plan(data))
+    resized = how.apply(data, *sizing.plan(data, how))
     if not save_attrs:
         return resized
     extents = data.shapes[:, spatial_axes(data)]
@@ -214,9 +217,11 @@ def resize_crop_mirror(
 ) -> Batch:
     """Resizes, crops and flips. `mirror` adds 1 for across, 2 for down and 4 for in depth."""
     data = any_picture(data)
-    full, low, high = sizing.plan(data)
+    full, low, high = sizing.plan(data, how)
     starts, sizes = where.window(full)
-    scales = (high - low) / np.maximum(full, 1)
+    spans = high - low
+    spans = np.where(how.may_be_nearest()[:, None], spans.astype(np.float32), spans)
+    scales = spans / np.maximum(full, 1)
     low, high = low + starts * scales, low + (starts + sizes) * scales
     flips = mirror[:, None] >> np.arange(full.shape[1])[::-1] & 1
     return how.apply(data, sizes, np.where(flips, high, low), np.where(flips, low, high))

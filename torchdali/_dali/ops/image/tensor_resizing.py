@@ -52,7 +52,7 @@ class TensorSizing:
     roi_relative: Bool = False
     subpixel_scale: Bool = True
 
-    def plan(self, data: Batch) -> tuple[Shapes, Reals, Reals]:
+    def plan(self, data: Batch, how: Resampling) -> tuple[Shapes, Reals, Reals]:
         """For all axes: the output's sizes, and the start and end of the window that it shows."""
         axes = axes_of(data, self.axes or None, self.axis_names or None) or list(range(data.ndim))
         whole = data.shapes.astype(np.float64)
@@ -81,24 +81,31 @@ class TensorSizing:
         limits: Reals | float = np.inf
         if self.max_size:
             limits = on_axes("max_size", np.array([self.max_size], np.float32), np.inf)
-        exact = self._exact_sizes(np.abs(wanted) * (whole > 0), np.abs(high - low), limits)
+        given = np.abs(wanted) * (whole > 0), np.abs(high - low), limits
+        exact = self._exact_sizes(*given, np.float32)
         require((exact > 0) & (exact < 2**28), "the size", exact, "positive, and below 2^28")
         sizes = np.maximum(_ROUNDINGS[self.size_rounding](exact), 1)
         low, high = np.where(wanted < 0, high, low), np.where(wanted < 0, low, high)
         if self.subpixel_scale and np.count_nonzero(sizes != exact):
+            # As in `plan_resize`, only the nearest pixel needs DALI's last bits.
+            in_doubles = self._exact_sizes(*given, np.float64)
+            exact = np.where(how.may_be_nearest()[:, None], exact, in_doubles)
             point = 0.5 if self.alignment is None else on_axes("alignment", self.alignment, 0)
             fixed = low + (high - low) * point
             low, high = (end + (end - fixed) * (sizes / exact - 1) for end in (low, high))
         return sizes.astype(np.int64) * (whole > 0), low, np.where(whole > 0, high, 0)
 
-    def _exact_sizes(self, wanted: Reals, extents: Reals, limits: Reals | float) -> Reals:
+    def _exact_sizes(
+        self, wanted: Reals, extents: Reals, limits: Reals | float, precision: type[np.floating]
+    ) -> Reals:
         """A size of zero is left to the mode. The axes that are not named count as given."""
-        is_given, scales = wanted > 0, wanted / extents
+        is_given, scales = wanted > 0, (wanted / extents).astype(precision).astype(np.float64)
         if self.mode.startswith("not_"):
             least = scales.min(1, where=is_given, initial=np.inf, keepdims=True)
             zoom = least if self.mode == "not_larger" else scales.max(1, keepdims=True)
             zoom = np.minimum(zoom, (limits / extents).min(1, keepdims=True))
             exact = extents * np.where(is_given.any(1, keepdims=True), zoom, 1)
+            exact = np.where(scales == zoom, wanted, exact)
         else:
             if self.mode == "default" and not is_given.all():
                 product = scales.prod(1, where=is_given, keepdims=True)
@@ -155,7 +162,7 @@ def tensor_resize(data: Batch, *, sizing: TensorSizing, how: Resampling) -> Batc
     """
     if images := unsized(data):
         return resize_unsized(images, Sizing(size=sizing.sizes), how)
-    sizes, low, high = sizing.plan(data)
+    sizes, low, high = sizing.plan(data, how)
     first, end = _resized_axes(data.shapes, sizes, low, high)
     keeps_last = ((sizes == data.shapes) & (low == 0) & (high == sizes))[:, -1].all()
     if (first, data.ndim) == (1, 3) and keeps_last:  # Images may be a program, which is quicker.
