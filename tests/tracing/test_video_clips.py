@@ -52,6 +52,29 @@ def test_a_transform_that_does_not_compile(name, workers, files, device):
     assert any("clips were decoded by" in note for note in report.notes)
 
 
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+def test_many_workers_decode_the_short_clips(files, tmp_path, device):
+    long = write_video(tmp_path / "long.mp4", size=(640, 480))
+    dataset = VideoClips([*files, long], range(4), 4, 3, lambda clip: standard(clip))
+    report = assert_traces_exactly(dataset, device, num_workers=4)
+    assert_all_accelerated(report)
+    assert "3 clips were decoded by the workers, as they are so short" in report.notes
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+def test_a_short_clip_that_is_damaged_fails_like_any_other(files, undecodable):
+    dataset = VideoClips([files[0], undecodable], range(2), 24, transform=lambda x: standard(x))
+    with pytest.raises(OSError, match=r"bad\.webm"):
+        list(torchdali.DataLoader(dataset, 2, num_workers=4, device="cpu"))
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+def test_the_compiled_route_warns_of_short_clips(files, recwarn):
+    for workers in 2, 4:
+        list(torchdali.DataLoader(VideoClips(files[:1] * 40, None, 2), num_workers=workers))
+        assert sum("clips as short" in str(own.message) for own in recwarn) == (workers == 4)
+
+
 def test_a_transform_that_needs_pixels(files):
     dataset = VideoClips(files, None, 2, "even", lambda clip: torch.tensor(clip.numpy()))
     assert assert_traces_exactly(dataset, "cpu", may_force=True).pillow_decoded == 6

@@ -37,6 +37,7 @@ class Result:
     pillow_decoded: int
     skipped: Sequence[str]
     clip_decoders: Mapping[str, int] = field(default_factory=dict)  # How many clips each took.
+    has_only_short_clips: bool = False
 
 
 class Superseded(Exception):
@@ -138,7 +139,8 @@ class Job:
                 len(self._pillow_decoded),
             )
             decoders = Counter(own.decoder for own in self._planes) if self._planes else {}
-            self.result = Result(*self._outputs, *counts, self._recipe.skipped, decoders)
+            is_short = bool(self._planes) and all(own.was_short for own in self._planes)
+            self.result = Result(*self._outputs, *counts, self._recipe.skipped, decoders, is_short)
             self._release(context)
         elif event.kind == EventKind.PLANNED:
             context.staging.note_use(len(sources), event.staging_bytes)

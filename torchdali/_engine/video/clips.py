@@ -4,6 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from torchdali._io.sources import Source
 from torchdali._io.video.excerpts import Excerpt, cut_excerpt
 from torchdali._io.video.files import VideoError, open_video
@@ -11,6 +14,10 @@ from torchdali._io.video.index import Colours, VideoIndex
 from torchdali._io.video.indexing import Caller, index_of
 
 _Decoded = TypeVar("_Decoded")
+# The engine's Python takes about as long for any clip as a core takes to decode so many pixels.
+_PIXELS_PER_OVERHEAD = 200_000
+# Fewer workers than these cannot outpace it, since they have Python of their own to run.
+_LEAST_FASTER_WORKERS = 4
 
 
 class Choice(NamedTuple):
@@ -31,6 +38,7 @@ class Clip:
     upright: bool = True  # Whether frames turn as the file says.
     colours: Colours | None = None  # In place of the file's.
     as_ycbcr: bool = False  # Y, Cb and Cr as they are stored, in place of R, G and B.
+    packed: NDArray[np.uint8] | None = None  # As from `planes.pack`, if a worker has decoded it.
 
     def __len__(self) -> int:
         if isinstance(self.source, Excerpt):
@@ -58,3 +66,10 @@ class Clip:
                 if cautious.runs == excerpt.runs:
                     raise
             return decode(cautious)
+
+
+def is_short(excerpt: Excerpt, workers: int) -> bool:
+    """Whether so many workers decode such clips faster than the engine can hand them out."""
+    pixels = excerpt.format.width * excerpt.format.height
+    pixels *= sum(len(run.packets) for run in excerpt.runs)
+    return workers >= _LEAST_FASTER_WORKERS and pixels < workers * _PIXELS_PER_OVERHEAD

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import torch
 
 from torchdali._engine.processes import DecodingProcesses, HasRoom, Pixels
-from torchdali._engine.video.clips import Clip
+from torchdali._engine.video.clips import Clip, is_short
 from torchdali._engine.video.host import decode_on_host
 from torchdali._engine.video.nvdec import NvdecFailure, why_not_nvdec
 from torchdali._engine.video.nvdec_pool import DECODERS, UNTRIED, NvdecPool, pool_on
@@ -84,7 +84,15 @@ class _Scheduler:
     def decode(self, clip: Clip) -> Planes:
         if self._device.type == "cuda":
             adopt_thread(self._device)
-        return clip.decode_with(functools.partial(self._decode, clip), self.processes.call)
+        if clip.packed is not None:
+            decoder = "the workers, as they are so short"
+            return planes_of_packed(clip.packed, len(clip), self._device, decoder)
+
+        def decode(excerpt: Excerpt) -> Planes:
+            was_short = is_short(excerpt, self._most_on_host)
+            return dataclasses.replace(self._decode(clip, excerpt), was_short=was_short)
+
+        return clip.decode_with(decode, self.processes.call)
 
     def _decode(self, clip: Clip, excerpt: Excerpt) -> Planes:
         pool, obstacle = self._pool, self._obstacle(clip, excerpt)

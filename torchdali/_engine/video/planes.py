@@ -35,6 +35,7 @@ class Planes:
     records: NDArray[np.int64]  # A VideoFrame for each frame of the clip.
     memory: object  # What they point into.
     decoder: str  # For the report: who decoded them, and why.
+    was_short: bool = False  # Whether workers would have decoded them faster.
 
     @property
     def nbytes(self) -> int:

@@ -20,6 +20,7 @@ from torchdali._loader.report import LoaderStats
 from torchdali._loader.routes.reading import MOST_SAMPLES_AHEAD, Wanted
 from torchdali._loader.routes.recipes import RecipeWriter
 from torchdali._loader.state.sampling import Order
+from torchdali._loader.warning import warn
 
 _SAMPLED_WITHOUT_WORKERS = 16  # As many batches as torch samples ahead for eight workers.
 # So many read no faster than two batches at a time are decoded.
@@ -60,6 +61,7 @@ class CompiledEpoch:
         # The sampler runs as far ahead as the stock loader's would, in case it shares a generator
         # with the training loop. The engine needs only the nearest of those batches.
         self._sampled: deque[Wanted | Exception] = deque()
+        self._short_batches = 0  # In a row.
         self._batch_size = 1  # Of the latest batch.
         self._least_ahead = (loader.prefetch_factor or 0) * loader.num_workers
         self._least_ahead = self._least_ahead or _SAMPLED_WITHOUT_WORKERS
@@ -128,7 +130,7 @@ class CompiledEpoch:
             self._stats.accelerated += result.count - result.pillow_decoded
             self._stats.pillow_decoded += result.pillow_decoded
             if result.clip_decoders:
-                self._stats.clip_decoders.update(result.clip_decoders)
+                self._note_clips(result)
             for name in self._writer.inexact:
                 self._stats.inexact[name] += result.count
             if self._on_gpu and result.count:
@@ -142,6 +144,17 @@ class CompiledEpoch:
                     self._review_pace()
                 self._sample()
                 self._feed()
+
+    def _note_clips(self, result: Result) -> None:
+        stats = self._stats
+        stats.clip_decoders.update(result.clip_decoders)
+        self._short_batches = (self._short_batches + 1) * result.has_only_short_clips
+        if self._short_batches >= _BATCHES_PER_REVIEW and not stats.has_warned:
+            stats.has_warned = True
+            warn(
+                "torchdali's compiled route can be slower than the stock loader on clips as short "
+                "as these; compare with route='traced' and several workers"
+            )
 
     def _review_pace(self) -> None:
         """Speed is worth GPU memory only to a caller that spends most of its time on us."""

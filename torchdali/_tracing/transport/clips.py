@@ -1,5 +1,9 @@
-"""How deferred frames reach the engine: as the packets that they need, cut out by the worker."""
+"""How deferred frames reach the engine: as the packets that they need, cut out by the worker.
 
+The worker decodes a short clip itself, and sends its planes.
+"""
+
+import contextlib
 import dataclasses
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -7,9 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from torch.utils.data import get_worker_info
 
 from torchdali._engine.recipe import Recipe
-from torchdali._engine.video.clips import Clip
+from torchdali._engine.video.clips import Clip, is_short
+from torchdali._engine.video.host import decode_on_host
+from torchdali._engine.video.planes import pack
 from torchdali._io.sources import InMemory
 from torchdali._io.video.excerpts import Excerpt, Run, cut_excerpt
 from torchdali._io.video.files import VideoError, bad_video
@@ -32,11 +39,14 @@ class Spare(NamedTuple):
 class PackedClips(NamedTuple):
     extents: NDArray[np.int64]  # The start and end of each part of the slab.
     spares: list[Spare]  # The first part has the excerpts, and this has one for each.
+    planes: dict[int, int]  # For each clip that is decoded, the part that has it.
 
     def add_to(
         self, recipe: Recipe, memory: NDArray[np.uint8], on_damage: Callable[[str, int], None]
     ) -> Recipe:
         clips = list(map(Clip, pickle.loads(self._part(memory, 0).data)))
+        for number, part in self.planes.items():
+            clips[number] = Clip(clips[number].source, packed=self._part(memory, part))
 
         def recover(errors: Mapping[int, Exception]) -> Recipe:
             mended = list(clips)
@@ -109,7 +119,8 @@ class ClipPacker:
         self.frame_count = sum(len(call.numbers) for calls in by_video.values() for call in calls)
         self._excerpts: list[Excerpt] = []
         self._spares: list[Spare] = []
-        self._files: list[bytes | memoryview] = []
+        self._planes: dict[int, int] = {}
+        self._parts: list[bytes | memoryview] = []  # After that of the excerpts.
         for contents, calls in by_video.items():
             call = next(iter(calls))
             spare = Spare(call.video.library, self._spare_file(contents))
@@ -118,23 +129,32 @@ class ClipPacker:
                     frames = sorted({file.number for file in group})
                     places = {number: first + place for place, number in enumerate(frames)}
                     self.numbers |= {file: places[file.number] for file in group}
-                    self._excerpts.append(cut_excerpt(video, call.index, frames))
+                    self._add(cut_excerpt(video, call.index, frames))
                     self._spares.append(spare)
                     first += len(frames)
+
+    def _add(self, excerpt: Excerpt) -> None:
+        worker = get_worker_info()
+        if worker and is_short(excerpt, worker.num_workers):
+            with contextlib.suppress(VideoError):  # The engine meets it again, and deals with it.
+                self._parts.append(pack(Clip(excerpt), excerpt, decode_on_host(excerpt)).data)
+                self._planes[len(self._excerpts)] = len(self._parts)
+                excerpt = dataclasses.replace(excerpt, runs=[], primer=b"")
+        self._excerpts.append(excerpt)
 
     def _spare_file(self, contents: Contents) -> LocalFile | int | None:
         if not isinstance(origin := contents.origin, InMemory):
             return origin
         if origin.data.size > _MOST_SPARE_BYTES:
             return None
-        self._files.append(origin.data.data)
-        return len(self._files)
+        self._parts.append(origin.data.data)
+        return len(self._parts)
 
     def packed(self, start: int) -> tuple[PackedClips, list[bytes | memoryview]]:
         """The clips, and the parts that go into the slab from `start` on."""
-        parts = [pickle.dumps(self._excerpts, pickle.HIGHEST_PROTOCOL), *self._files]
+        parts = [pickle.dumps(self._excerpts, pickle.HIGHEST_PROTOCOL), *self._parts]
         edges = np.cumsum([start, *map(len, parts)])
-        return PackedClips(np.stack([edges[:-1], edges[1:]], 1), self._spares), parts
+        return PackedClips(np.stack([edges[:-1], edges[1:]], 1), self._spares, self._planes), parts
 
 
 def _sharing_packets(
