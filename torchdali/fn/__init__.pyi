@@ -993,8 +993,8 @@ def resize(
     axes, so they may differ from DALI's by one level. A Gaussian tap on the very edge of its
     window, which weighs 1.8%, is taken on the low side; DALI's rounding takes either side, or
     both. With a nearest filter on only some axes, it shows the window that was asked for,
-    which DALI misplaces. With a window or a fractional size, INTERP_NN may take the other of
-    two equally near pixels.
+    which DALI misplaces. There, and in a `tensor_resize` that keeps the height, INTERP_NN may
+    take the other of two equally near pixels.
     """
 
 def resize_crop_mirror(
@@ -1041,8 +1041,8 @@ def resize_crop_mirror(
     axes, so they may differ from DALI's by one level. A Gaussian tap on the very edge of its
     window, which weighs 1.8%, is taken on the low side; DALI's rounding takes either side, or
     both. With a nearest filter on only some axes, it shows the window that was asked for,
-    which DALI misplaces. With a window or a fractional size, INTERP_NN may take the other of
-    two equally near pixels. `mirror` means the same axes in every layout.
+    which DALI misplaces. There, and in a `tensor_resize` that keeps the height, INTERP_NN may
+    take the other of two equally near pixels. `mirror` means the same axes in every layout.
     """
 
 fast_resize_crop_mirror = torchdali.fn.resize_crop_mirror
@@ -1074,8 +1074,8 @@ def random_resized_crop(
     axes, so they may differ from DALI's by one level. A Gaussian tap on the very edge of its
     window, which weighs 1.8%, is taken on the low side; DALI's rounding takes either side, or
     both. With a nearest filter on only some axes, it shows the window that was asked for,
-    which DALI misplaces. With a window or a fractional size, INTERP_NN may take the other of
-    two equally near pixels.
+    which DALI misplaces. There, and in a `tensor_resize` that keeps the height, INTERP_NN may
+    take the other of two equally near pixels.
     """
 
 def roi_random_crop(
@@ -1138,8 +1138,8 @@ def tensor_resize(
     axes, so they may differ from DALI's by one level. A Gaussian tap on the very edge of its
     window, which weighs 1.8%, is taken on the low side; DALI's rounding takes either side, or
     both. With a nearest filter on only some axes, it shows the window that was asked for,
-    which DALI misplaces. With a window or a fractional size, INTERP_NN may take the other of
-    two equally near pixels.
+    which DALI misplaces. There, and in a `tensor_resize` that keeps the height, INTERP_NN may
+    take the other of two equally near pixels.
     """
 
 def water(

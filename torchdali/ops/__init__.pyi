@@ -1429,8 +1429,8 @@ class Resize:
     axes, so they may differ from DALI's by one level. A Gaussian tap on the very edge of its
     window, which weighs 1.8%, is taken on the low side; DALI's rounding takes either side, or
     both. With a nearest filter on only some axes, it shows the window that was asked for,
-    which DALI misplaces. With a window or a fractional size, INTERP_NN may take the other of
-    two equally near pixels.
+    which DALI misplaces. There, and in a `tensor_resize` that keeps the height, INTERP_NN may
+    take the other of two equally near pixels.
     """
 
     device: str
@@ -1491,8 +1491,8 @@ class ResizeCropMirror:
     axes, so they may differ from DALI's by one level. A Gaussian tap on the very edge of its
     window, which weighs 1.8%, is taken on the low side; DALI's rounding takes either side, or
     both. With a nearest filter on only some axes, it shows the window that was asked for,
-    which DALI misplaces. With a window or a fractional size, INTERP_NN may take the other of
-    two equally near pixels. `mirror` means the same axes in every layout.
+    which DALI misplaces. There, and in a `tensor_resize` that keeps the height, INTERP_NN may
+    take the other of two equally near pixels. `mirror` means the same axes in every layout.
     """
 
     device: str
@@ -1570,8 +1570,8 @@ class RandomResizedCrop:
     axes, so they may differ from DALI's by one level. A Gaussian tap on the very edge of its
     window, which weighs 1.8%, is taken on the low side; DALI's rounding takes either side, or
     both. With a nearest filter on only some axes, it shows the window that was asked for,
-    which DALI misplaces. With a window or a fractional size, INTERP_NN may take the other of
-    two equally near pixels.
+    which DALI misplaces. There, and in a `tensor_resize` that keeps the height, INTERP_NN may
+    take the other of two equally near pixels.
     """
 
     device: str
@@ -1654,8 +1654,8 @@ class TensorResize:
     axes, so they may differ from DALI's by one level. A Gaussian tap on the very edge of its
     window, which weighs 1.8%, is taken on the low side; DALI's rounding takes either side, or
     both. With a nearest filter on only some axes, it shows the window that was asked for,
-    which DALI misplaces. With a window or a fractional size, INTERP_NN may take the other of
-    two equally near pixels.
+    which DALI misplaces. There, and in a `tensor_resize` that keeps the height, INTERP_NN may
+    take the other of two equally near pixels.
     """
 
     device: str
