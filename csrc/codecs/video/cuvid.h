@@ -101,7 +101,7 @@ struct Functions {
   Result (*resize)(void* decoder, NewSize*);
   Result (*decode)(void* decoder, Picture*);
   Result (*status)(void* decoder, int surface, Status*);
-  // It waits for the surface, and queues its conversion to NV12.
+  // It queues the surface's conversion to NV12, after its decoding.
   Result (*map)(void* decoder, int surface, uint8_t** frame, uint32_t* pitch, MapSettings*);
   Result (*unmap)(void* decoder, uint8_t* frame);
   Result (*destroy_decoder)(void* decoder);

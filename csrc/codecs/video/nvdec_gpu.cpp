@@ -1,9 +1,11 @@
 #include "codecs/video/nvdec_gpu.h"
 
 #include <algorithm>
+#include <chrono>
 #include <deque>
 #include <future>
 #include <stdexcept>
+#include <thread>
 #include <utility>
 
 #include "codecs/shared_library.h"
@@ -15,6 +17,8 @@ namespace {
 
 // With these, the parser seldom has to wait for a picture before it can reuse its surface.
 constexpr uint32_t kSpareSurfaces = 4;
+constexpr std::chrono::microseconds kPause(200);
+constexpr std::chrono::seconds kPatience(10);
 
 void require(bool holds, const char* otherwise) {
   if (!holds) throw std::runtime_error(otherwise);
@@ -173,8 +177,13 @@ class Nvdec::Pass {
     unchecked_.pop_front();
     cuvid::Outcome outcome = outcome_of(surface);
     if (outcome < cuvid::Outcome::kSound) {
-      const MappedFrame waited_for(owner_.decoder_, surface, run_.stream);
-      outcome = outcome_of(surface);
+      // Mapping need not wait for the picture, and one that is under way may yet prove damaged.
+      const MappedFrame frame(owner_.decoder_, surface, run_.stream);
+      const auto deadline = std::chrono::steady_clock::now() + kPatience;
+      while ((outcome = outcome_of(surface)) == cuvid::Outcome::kUnderWay) {
+        require(std::chrono::steady_clock::now() < deadline, "a picture was never finished");
+        std::this_thread::sleep_for(kPause);
+      }
     }
     require(outcome <= cuvid::Outcome::kSound, "a picture is damaged");
   }
