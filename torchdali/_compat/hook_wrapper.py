@@ -1,4 +1,4 @@
-"""What takes the place of one of numpy's or torch's functions while arrays are traced."""
+"""What takes the place of a function of numpy, torch or OpenCV while it is hooked."""
 
 import functools
 import pkgutil
@@ -7,27 +7,36 @@ from collections.abc import Callable
 _Function = Callable[..., object]
 
 
-class HookWrapper:
-    """A hook that passes for its function: by name, in dictionaries, and in pickles."""
+class FunctionProxy:
+    """Passes for its function, by name and in dictionaries."""
 
-    __slots__ = ("__call__", "__dict__", "__weakref__")
-    __wrapped__: _Function
+    __slots__ = ("function",)
 
-    def __init__(self, function: _Function, hook: _Function) -> None:
-        functools.update_wrapper(self, function)
-        self.__call__ = hook
+    def __init__(self, function: _Function) -> None:
+        self.function = function
 
     def __getattr__(self, name: str) -> object:
-        return getattr(self.__wrapped__, name)
+        return getattr(self.function, name)
 
     def __eq__(self, other: object) -> bool:
-        return other is self or other is self.__wrapped__
+        return other is self or other is self.function
 
     def __hash__(self) -> int:
-        return hash(self.__wrapped__)
+        return hash(self.function)
 
     def __repr__(self) -> str:
-        return repr(self.__wrapped__)
+        return repr(self.function)
+
+
+class HookWrapper(FunctionProxy):
+    """Calls the hook, and pickles as the function."""
+
+    __slots__ = ("__call__", "__dict__", "__weakref__")
+
+    def __init__(self, function: _Function, hook: _Function) -> None:
+        super().__init__(function)
+        functools.update_wrapper(self, function)
+        self.__call__ = hook
 
     def __reduce__(self) -> tuple[object, ...]:
         return pkgutil.resolve_name, (f"{self.__module__}:{self.__name__}",)
@@ -35,4 +44,4 @@ class HookWrapper:
 
 def without_wrapper(member: object) -> object:
     """The function behind a HookWrapper. Anything else stays as it is."""
-    return member.__wrapped__ if type(member) is HookWrapper else member
+    return member.function if type(member) is HookWrapper else member

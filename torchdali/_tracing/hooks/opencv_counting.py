@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from torchdali._compat.hook_wrapper import FunctionProxy
 from torchdali._tracing.hooks.imports import ImportWatcher
 
 _DECODERS = [
@@ -21,13 +22,13 @@ _DECODERS = [
 ]
 
 
-class _Decoder:
+class _Decoder(FunctionProxy):
     """Like the compiled function, it is not bound as a method, and it pickles by name."""
 
-    __slots__ = ("_count", "function")
+    __slots__ = ("_count",)
 
     def __init__(self, function: types.BuiltinFunctionType, count: Callable[[], None]) -> None:
-        self.function = function
+        super().__init__(function)
         self._count = count
 
     def __call__(self, *args: object, **kwargs: object) -> object:
@@ -36,18 +37,6 @@ class _Decoder:
         if outcome is not None and outcome is not False:
             self._count()
         return result
-
-    def __getattr__(self, name: str) -> object:
-        return getattr(self.function, name)
-
-    def __eq__(self, other: object) -> bool:
-        return other is self or other is self.function
-
-    def __hash__(self) -> int:
-        return hash(self.function)
-
-    def __repr__(self) -> str:
-        return repr(self.function)
 
     def __reduce__(self) -> tuple[object, ...]:
         return _decoder_named, (self.function.__name__,)
