@@ -3,6 +3,7 @@
 import gc
 import json
 import os
+import sys
 import threading
 import time
 
@@ -255,6 +256,19 @@ def test_a_python_function_on_the_gpu_gets_cupy_arrays():
         return fn.python_function(data, function=lambda sample: cupy.flip(sample) + 1)
 
     assert values(graph(), 3) == [[[[21, 11], [41, 31]]]] * 3
+
+
+@pytest.mark.gpu
+def test_a_python_function_on_the_gpu_says_how_to_install_cupy(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+
+    @pipeline_def(batch_size=2)
+    def graph():
+        data = fn.external_source(lambda: np.int32([[1, 2], [3, 4]])).gpu()
+        return fn.python_function(data, function=lambda sample: sample)
+
+    with pytest.raises(ImportError, match=r"pip install cupy-cuda1\dx"):
+        graph().run()
 
 
 def test_nodes_and_operators_made_before_the_pipeline():

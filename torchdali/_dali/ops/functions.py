@@ -1,6 +1,7 @@
 """Operators that call the user's Python."""
 
 from collections.abc import Callable, Mapping, Sequence
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -55,12 +56,21 @@ def _as_outputs(result: object, count: int) -> tuple[object, ...]:
     return tuple(result)
 
 
-def _array(tensor: torch.Tensor) -> object:
-    if tensor.is_cpu:
-        return tensor.numpy()
-    import cupy
+def _cupy() -> ModuleType:
+    try:
+        import cupy
+    except ImportError as error:
+        major = str(torch.version.cuda).partition(".")[0]
+        raise ImportError(
+            f"python_function on the GPU needs CuPy: pip install cupy-cuda{major}x. "
+            "torch_python_function needs only torch"
+        ) from error
+    module: ModuleType = cupy
+    return module
 
-    return cupy.from_dlpack(tensor)
+
+def _array(tensor: torch.Tensor) -> object:
+    return tensor.numpy() if tensor.is_cpu else _cupy().from_dlpack(tensor)
 
 
 def _python(name: str, **traits: Any) -> Declarer:
@@ -80,9 +90,7 @@ def python_function(
     arguments = inputs, _array, function, num_outputs, batch_processing, output_layouts
     if op_context().device.type != "cuda":
         return _call(*arguments)
-    import cupy
-
-    with cupy.cuda.ExternalStream(torch.cuda.current_stream().cuda_stream):
+    with _cupy().cuda.ExternalStream(torch.cuda.current_stream().cuda_stream):
         return _call(*arguments)
 
 
