@@ -26,10 +26,6 @@ def random_flip(axis: Axis, probability: float) -> Node:
     return sometimes(probability, ops.flip(axis))
 
 
-def random_crop(width: int, height: int) -> Node:
-    return ops.draw_place(width, height) + ops.crop.with_drawn(ops.crop(0, 0, 0, 0), *BOX)
-
-
 def random_area(scale: tuple[float, float], ratio: tuple[float, float]) -> Node:
     """The crop of RandomResizedCrop, which a resize must follow."""
     crop = ops.crop_for_resize

@@ -1,7 +1,7 @@
 """Runs a graph whose data is on the GPU already, on the caller's thread.
 
-Such an iteration only launches kernels, which takes less time than handing it to a thread. Nothing
-here waits for the stream. That is safe since all iterations, the workers' too, share one stream.
+Such an iteration only launches kernels, which takes less time than handing it to a thread. A launch
+does not wait for the stream. That is safe since all iterations, the workers' too, share one stream.
 """
 
 import contextlib
