@@ -7,7 +7,7 @@ import traceback
 import weakref
 from collections.abc import Callable, Iterator
 from multiprocessing import connection
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from torch.utils.data import DataLoader
 
@@ -17,6 +17,13 @@ _DYING_SECONDS = 0.5
 _Batch = TypeVar("_Batch")
 # Iterators that have workers, and the process that started them.
 _owners: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary()
+
+
+class _WithWorkers(Protocol):
+    """The private parts of an iterator that hands out batches of indices to workers."""
+
+    _try_put_index: Callable[[], None]
+    _task_info: dict[int, tuple[object, ...]]
 
 
 def start_iterator(
@@ -44,7 +51,7 @@ def start_iterator(
 
 
 @contextlib.contextmanager
-def sampler_held(batches: Any, owed: list[Callable[[], None]]) -> Iterator[None]:
+def sampler_held(batches: _WithWorkers, owed: list[Callable[[], None]]) -> Iterator[None]:
     """Keeps the iterator from drawing a new batch for each that it gives. `owed` gets the draws."""
     draw = batches._try_put_index
     batches._try_put_index = lambda: owed.append(draw)
@@ -54,7 +61,7 @@ def sampler_held(batches: Any, owed: list[Callable[[], None]]) -> Iterator[None]
         del batches._try_put_index
 
 
-def has_pending(batches: Any) -> bool:
+def has_pending(batches: _WithWorkers) -> bool:
     """Asked for a batch without any, an iterator would take its epoch for over."""
     return bool(batches._task_info)
 

@@ -79,7 +79,7 @@ def _as_text(numbered: tuple[int, Path]) -> str:
         raise TypeError("paths[{}] is {!r}, which is not a path".format(*numbered)) from None
 
 
-def _by_position(labels: Any) -> Any:
+def _by_position(labels: Iterable[object]) -> Any:
     """A Series is indexed by its labels. Python's integers are the quickest to collate."""
     if isinstance(labels, (str, dict, set)):
         raise TypeError(f"labels must be a sequence, got a {type(labels).__name__}")

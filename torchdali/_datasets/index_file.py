@@ -7,7 +7,7 @@ constant one takes none.
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,21 @@ from torchdali._io.writing import replacing
 MAGIC = b"TDINDEX\x01"
 _LENGTH_BYTES = 8
 _Rows = NDArray[np.int64]
+
+
+class _ShardNotes(TypedDict):
+    count: int
+    files: list[tuple[str, int, int]]  # A name and a stamp, which JSON gives as a list.
+    flaws: list[str]
+    warnings: list[str]
+    bytes: int
+
+
+class _Header(TypedDict):
+    version: str
+    shards: list[_ShardNotes]
+    count: int
+    bounds: list[list[int]]
 
 
 class IndexFile:
@@ -32,7 +47,7 @@ class IndexFile:
             length = int.from_bytes(start[len(MAGIC) :], "little")
             if not start.startswith(MAGIC) or length > path.stat().st_size:
                 raise ValueError(f"{path} is not an index of this version")
-            self.header: dict[str, Any] = json.loads(file.read(length))
+            self.header: _Header = json.loads(file.read(length))
             self.count: int = self.header["count"]
             self.low, self.high = np.array(self.header["bounds"], np.int64)
             layout = _layout(self.low, self.high)

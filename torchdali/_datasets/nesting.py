@@ -54,7 +54,7 @@ def _datasets_in(dataset: object) -> list[object]:
     return [value for value in attributes if issubclass(type(value), Dataset)]
 
 
-def _only_dataset_in(dataset: object) -> Any:
+def _only_dataset_in(dataset: object) -> object:
     inner = _datasets_in(dataset)
     return inner[0] if len(inner) == 1 else None
 
@@ -73,7 +73,7 @@ def is_read_in_blocks(dataset: object) -> bool:
     return any(shards._shuffle_bytes for shards in shards_in(dataset))
 
 
-def samples_of_shards(dataset: Any, indices: _Numbers) -> Iterator[tuple[ImageShards, _Numbers]]:
+def samples_of_shards(dataset: object, indices: _Numbers) -> Iterator[tuple[ImageShards, _Numbers]]:
     """The samples that these indices stand for, unless a subclass has other ideas."""
     if isinstance(dataset, ImageShards):
         yield dataset, indices

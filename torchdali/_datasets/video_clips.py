@@ -4,7 +4,7 @@ import functools
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import torch
@@ -123,7 +123,7 @@ class VideoClips(ClipDataset, ImageFiles):
         if isinstance(paths, _Contents):
             raise TypeError("paths must be a list; put the contents of a single video in one")
         self._contents: list[InMemory] = []
-        listed: Any = (
+        listed: Iterable[Path | _Contents] = (
             paths if isinstance(paths, str) or not isinstance(paths, Iterable) else [*paths]
         )
         if isinstance(listed, list) and any(isinstance(item, _Contents) for item in listed):

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 
@@ -14,6 +14,9 @@ from torchdali._runtime.memory import StagingBuffers
 from torchdali._runtime.native import ops, require_kernels
 from torchdali._runtime.streams import streams_on
 from torchdali._runtime.threads import Threads
+
+if TYPE_CHECKING:
+    from torchdali._engine.job import Job
 
 _PATIENCE_MILLISECONDS = 2000
 # Their threads may write to their buffers, also after a close that failed or was interrupted.
@@ -51,7 +54,7 @@ class Context:
         self.pillow_processes = DecodingProcesses(threads, "Pillow")
         self.clip_decoders = ClipDecoders(device, threads)
         self.depth_for_clips = 0  # How many batches to queue, once some have clips.
-        self.jobs: set[Any] = set()  # Those that are under way.
+        self.jobs: set[Job] = set()  # Those that are under way.
         index = device.index if on_gpu else -1
         self.engine: int = ops().create_engine(threads, index, len(lanes), self.decode_like_gpu)
         _undestroyed.add(self)

@@ -66,7 +66,7 @@ class Job:
         self._most_indexing_cost = context.balance.most_cost
         self._index_needs = IndexNeeds()
         self._indexes: list[torch.Tensor] = []
-        self._outputs: tuple[Any, Any] | None = None  # Images and labels.
+        self._outputs: tuple[object, object] | None = None  # Images and labels.
         self._destinations = NOTHING
         self._lane: Lane | None = None
         self.decodes: dict[int, Task[torch.Tensor]] = {}  # By source.
@@ -234,7 +234,7 @@ class Job:
                 failure = str(recipe.sources[index]), status, error_number
                 self.decodes[index] = context.pillow.submit(raise_read_error, *failure)
                 continue
-            how: tuple[Any, ...] = (recipe.upright and not self._sizes[index].any(),)
+            how: tuple[object, ...] = (recipe.upright and not self._sizes[index].any(),)
             width, height = self._known_size(index)
             if width == 0:
                 how += (room.claim,)
@@ -249,7 +249,7 @@ class Job:
     def _known_size(self, index: int) -> tuple[int, ...]:
         return self._pillow_sizes.get(index) or tuple(self._sizes[index].tolist())
 
-    def _recover_from(self, decodes: Mapping[int, Task[Any]]) -> None:
+    def _recover_from(self, decodes: Mapping[int, Task[object]]) -> None:
         errors = {
             index: error
             for index, decode in decodes.items()

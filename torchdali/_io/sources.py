@@ -63,7 +63,7 @@ class Names(Sequence[str]):
     def __len__(self) -> int:
         return len(self.indices)
 
-    def __getitem__(self, row: Any) -> Any:
+    def __getitem__(self, row: Any) -> str:
         return self.name_of(int(self.indices[row]))
 
 
@@ -119,7 +119,7 @@ class Resident(Sequence[Source]):
     def __len__(self) -> int:
         return len(self.extents)
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: Any) -> str:
         return f"sample {range(len(self))[index]}"
 
     def picked(self, rows: NDArray[np.int64]) -> "Resident":

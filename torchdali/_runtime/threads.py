@@ -14,10 +14,11 @@ import time
 import weakref
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar, overload
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
+_Value_co = TypeVar("_Value_co", covariant=True)
 # How long the exit waits for running tasks, and then for them to heed SystemExit.
 _PATIENCE_SECONDS = 2.0
 _LAST_PATIENCE_SECONDS = 1.0
@@ -31,11 +32,11 @@ _dismissed: list[threading.Thread] = []
 exiting = threading.Event()
 
 
-class Task(Generic[_Result]):
+class Task(Generic[_Value_co]):
     """A call's outcome, for one thread to wait for."""
 
-    def __init__(self, function: Callable[..., _Result], *arguments: object) -> None:
-        self._call: tuple[Callable[..., _Result], tuple[object, ...]] | None = function, arguments
+    def __init__(self, function: Callable[..., _Value_co], *arguments: object) -> None:
+        self._call: tuple[Callable[..., _Value_co], tuple[object, ...]] | None = function, arguments
         self._outcome: tuple[Any, BaseException | None] | None = None
         self._ended = threading.Lock()
         self._ended.acquire()
@@ -67,7 +68,7 @@ class Task(Generic[_Result]):
         assert self._outcome is not None
         return self._outcome[1]
 
-    def result(self) -> _Result:
+    def result(self) -> _Value_co:
         self.wait()
         assert self._outcome is not None
         result, error = self._outcome
@@ -80,15 +81,19 @@ class Task(Generic[_Result]):
             del self, error
 
 
-def finished(result: Any, error: Exception | None = None) -> Task[Any]:
-    task: Task[Any] = Task(int)
+@overload
+def finished(result: _Result) -> Task[_Result]: ...
+@overload
+def finished(result: None, error: Exception) -> Task[NoReturn]: ...
+def finished(result: object, error: Exception | None = None) -> Task[object]:
+    task: Task[object] = Task(int)
     task._outcome = result, error
     return task
 
 
 class _Inbox:
     def __init__(self) -> None:
-        self.tasks: queue.SimpleQueue[Task[Any] | None] = queue.SimpleQueue()
+        self.tasks: queue.SimpleQueue[Task[object] | None] = queue.SimpleQueue()
         self._owner = os.getpid()
         self._is_closed = False
 
