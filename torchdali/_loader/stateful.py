@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from torchdali._loader.epoch import Epoch, Origin
 from torchdali._loader.routes.stock import StockEpoch
@@ -25,7 +25,7 @@ class StatefulEpoch(Epoch):
 
 def accelerate(loader_class: type["DataLoader[object]"]) -> None:
     """Puts the class's `_get_iterator`, which is torchdata's, inside one of our epochs."""
-    build: Callable[[Any], object] = loader_class._get_iterator
+    build: Callable[[DataLoader[object]], object] = loader_class._get_iterator
     if not build.__module__.startswith("torchdata.") or hasattr(build, "__wrapped__"):
         return
 

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from torch.utils.data import BatchSampler, IterableDataset, SequentialSampler
 from torch.utils.data import DataLoader as StockDataLoader
@@ -22,9 +22,10 @@ from torchdali._loader.warning import warn
 _INNER_LOADER = ("base_dataloader", "loader")
 _STOCK_ARGUMENTS = list(inspect.signature(StockDataLoader.__init__).parameters)[1:]
 BATCHING = ("batch_size", "shuffle", "sampler", "batch_sampler", "drop_last")
+_Copy = TypeVar("_Copy")
 
 
-def wrap(loader: Any, **options: Any) -> Any:
+def wrap(loader: object, **options: Any) -> Any:
     """Returns a loader to use in place of one that something else built.
 
     Args:
@@ -67,9 +68,9 @@ def _is_a_loader_with_a_field(outer: object, field: object) -> bool:
     return issubclass(type(outer), StockDataLoader) and not hasattr(field, "__iter__")
 
 
-def _copy(source: object, kind: type, changes: Mapping[str, object]) -> Any:
+def _copy(source: object, kind: type[_Copy], changes: Mapping[str, object]) -> _Copy:
     # Not copy.copy: accelerate's wrapper passes for the class of the loader inside.
-    result: object = object.__new__(kind)
+    result: _Copy = object.__new__(kind)
     vars(result).update(vars(source), **changes)
     return result
 
@@ -174,7 +175,7 @@ def _warn_of_lost_options(old: object, new: object) -> object:
 
 
 def _prepare_for_ray(
-    prepare: Callable[..., Any],
+    prepare: Callable[..., StockDataLoader[object]],
     data_loader: object,
     add_dist_sampler: bool = True,
     move_to_device: bool = True,

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 from PIL import Image
+from torch.utils.data import Dataset
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 from torchvision.datasets.folder import default_loader, is_image_file
@@ -28,7 +29,7 @@ class Workload:
     beyond_any_rate: int | None = None  # In images a second. By default: for the standard job.
     one_epoch: bool = True  # Otherwise the contender must wrap around a shorter list.
     # From the files, for the loaders that take a dataset. By default: an ImageFolder for the task.
-    dataset: Callable[[list[str]], Any] | None = None
+    dataset: Callable[[list[str]], Dataset[object]] | None = None
 
     def make_dataset(self, files: list[str]) -> Any:
         return self.dataset(files) if self.dataset else dataset_of(files, transform_for(self.task))

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 import torchvision
 from torch.utils.data import ConcatDataset
-from torchvision.datasets.folder import pil_loader
+from torchvision.datasets.folder import DatasetFolder, pil_loader
 
 from torchdali._compat.originals import home_of, library_class_name
 from torchdali._compat.python_functions import without_hooks
@@ -112,7 +112,7 @@ class CompiledDataset:
             "or a Subset or ConcatDataset of those"
         )
 
-    def _folder(self, folder: Any) -> Gather:
+    def _folder(self, folder: DatasetFolder) -> Gather:
         _check_loader(folder.loader)
         self._loaders[folder.loader] = None
         self._field_counts.add(1)

@@ -4,17 +4,21 @@ may do anything."""
 import enum
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 from torchdali._compat import vision_names
 from torchdali._compat.originals import library_class_name
 from torchdali._loader.compile.refusal import NotCompilable, class_name
 from torchdali._loader.compile.symbolic import SymbolicImage
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
 TORCHVISION, TIMM, TORCH = "torchvision.transforms", "timm.data", "torch.nn"
 
 # Each takes a transform of its own class.
 Compiler = Callable[[SymbolicImage, Any], None]
+_Inside = Callable[[Any], Iterable[object]]
 _Compiler = TypeVar("_Compiler", bound=Compiler)
 
 
@@ -28,18 +32,32 @@ class Role(enum.Enum):
 class Rule:
     compile: Compiler
     role: Role = Role.STEP
-    parts: Callable[[Any], Iterable[object]] = lambda _: ()  # The transforms inside it.
-    functions: Callable[[Any], Iterable[object]] = lambda _: ()  # Those that it holds and calls.
+    parts: _Inside = lambda _: ()  # The transforms inside it.
+    functions: _Inside = lambda _: ()  # Those that it holds and calls.
     is_random: bool = True
     makes_tensor: bool = False
     calls_tensor_code: bool = False  # Even if it is given a Pillow image.
     probes: int = 4  # How many images are compared with the library's.
 
 
+class _Traits(TypedDict, total=False):
+    """The fields of Rule that have defaults."""
+
+    role: Role
+    parts: _Inside
+    functions: _Inside
+    is_random: bool
+    makes_tensor: bool
+    calls_tensor_code: bool
+    probes: int
+
+
 _RULES: dict[tuple[str, str], Rule] = {}
 
 
-def compiles(package: str, *names: str, **traits: Any) -> Callable[[_Compiler], _Compiler]:
+def compiles(
+    package: str, *names: str, **traits: "Unpack[_Traits]"
+) -> Callable[[_Compiler], _Compiler]:
     """Classes are given by name, so that a version may drop any of them."""
 
     def register(compiler: _Compiler) -> _Compiler:

@@ -6,7 +6,7 @@ import os
 import sqlite3
 import time
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import torch
@@ -27,7 +27,7 @@ _NETWORK_FILE_SYSTEMS = "nfs", "nfs4", "cifs", "smb3", "lustre", "gpfs", "beegfs
 _RUN_START = time.time()
 
 
-def check_caching(mode: object, budget: Any, folder: object) -> None:
+def check_caching(mode: object, budget: float | None, folder: object) -> None:
     if mode not in (None, "ram", "gpu", "disk"):
         raise ValueError(f"cache must be None, 'ram', 'gpu' or 'disk', got {mode!r}")
     if folder is not None:

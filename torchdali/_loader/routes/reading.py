@@ -19,7 +19,7 @@ from torchdali._loader.compile.datasets import CompiledDataset
 
 MOST_SAMPLES_AHEAD = 1 << 21  # However small their files are.
 _Reader = FileReader[Any] | ShardReader
-_Asked = tuple[PendingSamples, list[int], list[Any]]  # With the owners and the keys.
+_Asked = tuple[PendingSamples, list[int], list[object]]  # With the owners and the keys.
 
 
 class Found(NamedTuple):

@@ -11,7 +11,7 @@ import pickle
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeGuard
+from typing import Any, NamedTuple, Protocol, TypedDict, TypeGuard
 
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
@@ -41,6 +41,14 @@ class Place(NamedTuple):
     has_ended: bool = False  # Many datasets start over then, so their state does not show it.
     is_from_last_epoch: bool = False
     problem: str | None = None  # Why there is no state.
+
+
+class _StoredStreams(TypedDict):
+    workers: int
+    generator_state: torch.Tensor
+    places: list[dict[str, object]]
+    next_worker: int
+    before: "_StoredStreams | None"
 
 
 @dataclass(frozen=True)
@@ -96,7 +104,7 @@ class Streams:
         return {**vars(self), "places": places, "before": self.before and self.before.to_stored()}
 
     @classmethod
-    def from_stored(cls, stored: Mapping[str, Any]) -> "Streams":
+    def from_stored(cls, stored: _StoredStreams) -> "Streams":
         """Raises if it is damaged."""
         places = {place.worker: place for place in map(_place_from_stored, stored["places"])}
         generator = torch.Generator()

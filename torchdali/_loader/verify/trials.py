@@ -8,7 +8,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch.utils.data import ConcatDataset, IterableDataset, Subset
@@ -34,6 +34,7 @@ from torchdali._tracing.hooks.pillow.colours import BLUR
 # changes the last bits of many.
 _MOST_INEXACT_SHARE = 0.01
 _MOST_FLOAT_ERROR = 1e-4
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
@@ -343,7 +344,7 @@ class _Trials:
 
         return _Batch(list(take_apart(batch, convert)), indices)
 
-    def _run(self, loader: Iterable[object], keep: Callable[[Any], _Batch | None]) -> _Run:
+    def _run(self, loader: Iterable[_Item], keep: Callable[[_Item], _Batch | None]) -> _Run:
         run = _Run()
         with self._snapshot.restoring():
             try:

@@ -115,7 +115,7 @@ class DeferredArray(metaclass=ProxyType):
     def T(self) -> object:
         return self.transpose()
 
-    def setflags(self, *args: Any, **kwargs: Any) -> None:
+    def setflags(self, *args: bool | None, **kwargs: bool | None) -> None:
         self._ghost.setflags(*args, **kwargs)
 
     def __len__(self) -> int:

@@ -26,6 +26,7 @@ from torchdali._tracing.tracer import note_forcing, state
 
 _Plain = Image.Image
 _Key = TypeVar("_Key")
+_Image = TypeVar("_Image")
 _StandIn = TypeVar("_StandIn", bound="DeferredImage")
 set_class = vars(object)["__class__"].__set__
 
@@ -167,7 +168,7 @@ def force(image: Image.Image, operation: str | None = None) -> None:
     become_real(image)
 
 
-def lazily(image: object, name: str, find: Callable[[Any], object]) -> object:
+def lazily(image: _Image, name: str, find: Callable[[_Image], object]) -> object:
     """Finds an attribute of a stand-in, which stays one meanwhile."""
     own = vars(image)
     if (recording := own.get("_recording")) is not None:

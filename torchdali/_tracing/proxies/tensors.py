@@ -325,7 +325,7 @@ def _values_of(tensor: torch.Tensor, operation: str | None = None) -> torch.Tens
     return values
 
 
-def map_arguments(value: Any, convert: Callable[[object], object]) -> Any:
+def map_arguments(value: object, convert: Callable[[object], object]) -> Any:
     if isinstance(value, dict):
         return {name: map_arguments(item, convert) for name, item in value.items()}
     if isinstance(value, (list, tuple)) and not isinstance(value, torch.Size):

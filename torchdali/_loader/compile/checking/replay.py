@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 import torch
 import torchvision.transforms as v1
@@ -16,6 +16,14 @@ _Image = Image.Image | torch.Tensor
 _Result = TypeVar("_Result")
 Transform = Callable[[object], object]
 _Box = tuple[int, int, int, int]  # Top, left, height, width.
+
+
+class _CropParameters(TypedDict):
+    """What is read of the parameters that v2's RandomCrop makes."""
+
+    padding: list[int]
+    width: int
+    height: int
 
 
 def replay(transform: object, image: object, draws: Draws) -> object:
@@ -80,7 +88,7 @@ def _random_crop_v1(item: v1.RandomCrop, image: _Image, draws: Draws) -> _Box:
 
 
 def _random_crop_v2(item: v1.RandomCrop, image: _Image, draws: Draws) -> dict[str, object]:
-    parameters: dict[str, Any] = _undrawn(draws, lambda: item.make_params([image]))
+    parameters: _CropParameters = _undrawn(draws, lambda: item.make_params([image]))
     (left, top, right, bottom), (width, height) = parameters["padding"], _size_of(image)
     padded = left + width + right, top + height + bottom
     return parameters | _named(_place(draws, padded, parameters["width"], parameters["height"]))

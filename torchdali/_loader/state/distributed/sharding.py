@@ -178,7 +178,7 @@ class Shard:
         watch_set_epoch(self._samplers)
         return order
 
-    def _parts(self, epoch: int, seed: int) -> Iterator[tuple[list[Any], bool]]:
+    def _parts(self, epoch: int, seed: int) -> Iterator[tuple[list[object], bool]]:
         """The whole order in parts, each with whether it is the last. Most orders have one."""
         samplers, is_dealt_here = self._samplers, self._distributed is None
         drawn = self._dealt if is_dealt_here or self._dealt is self._distributed else self._outer
