@@ -40,7 +40,7 @@ def _member(enumeration: Callable[[int], int]) -> Callable[[object], int]:
     return lambda value: int(enumeration(_number(value)))
 
 
-def _data_type(value: Any) -> int | None:
+def _data_type(value: object) -> int | None:
     kind = DALIDataType(value) if isinstance(value, int) else to_dali_type(value)
     return None if kind == DALIDataType.NO_TYPE else int(kind)
 
@@ -79,7 +79,7 @@ class Kind:
     def _dtype(self) -> type[np.number]:
         return np.float32 if self.element == "float" else np.int64
 
-    def check(self, value: Any) -> Any:
+    def check(self, value: Any) -> object:
         """The value as plain data."""
         if self.element == "object":
             return value
@@ -102,7 +102,7 @@ class Kind:
             raise ValueError
         return int(DALIDataType.NO_TYPE) if checked is None and self.takes_no_type else checked
 
-    def deliver(self, value: Any, count: int) -> Any:
+    def deliver(self, value: Any, count: int) -> object:
         """What the operator gets, for plain data or a node's batch."""
         if value is None or self.whole:
             return value

@@ -83,7 +83,7 @@ def _takes_an_argument(source: Callable[..., object]) -> bool:
 
 
 class _InWorker:
-    def __init__(self, callback: Any, loads: Any) -> None:
+    def __init__(self, callback: Any, loads: Callable[[bytes], Callback] | None) -> None:
         self._callback = callback if loads is None else loads(callback)
         self._ended: int | None = None
 
@@ -139,7 +139,7 @@ class ParallelCallback:
             raise StopIteration
         return results[0][0] if self._callback.batched else [s for (part,) in results for s in part]
 
-    def _submit(self, epoch: int, iteration: int) -> list[Task[Any]]:
+    def _submit(self, epoch: int, iteration: int) -> list[Task[object]]:
         submit, workers = self._processes.submit, len(self._processes)
         if self._callback.batched:
             return [submit(iteration % workers, epoch, iteration, None)]

@@ -9,10 +9,11 @@ import inspect
 import typing
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple, Protocol, TypeVar
+from typing import Annotated, Any, NamedTuple, Protocol, TypedDict, TypeVar
 
 import numpy as np
 import torch
+from typing_extensions import Unpack
 
 from torchdali._dali.data.algorithms.gather import take
 from torchdali._dali.data.algorithms.rows import ranges
@@ -27,6 +28,9 @@ _Function = TypeVar("_Function", bound=Callable[..., object])
 REQUIRED = inspect.Parameter.empty
 # The constants' values, and the names of the arguments and groups that nodes change.
 Constants = tuple[dict[str, object], list[str], list[str]]
+# The arguments that the user gave, by name. Each value is a node or has passed its Kind's check,
+# so its type depends on the operator and the name.
+GivenArguments = Mapping[str, Any]
 OLD_DTYPE = {"output_dtype": "dtype"}  # For `renamed`.
 _COMMON_HINTS = ("bytes_per_sample_hint",)
 
@@ -57,16 +61,42 @@ class Follower(NamedTuple):
     is_optional: bool = False  # Whether it is left out if none of them is given.
 
 
+class Traits(TypedDict, total=False):
+    """The fields of a Declaration that `operator` takes as keywords."""
+
+    outputs: int | Callable[[GivenArguments], int]
+    output_for_each_optional_input: bool
+    devices: tuple[str, ...]
+    random: bool
+    is_producer: bool
+    follower: Follower | None
+    is_fed: bool
+    calls_python: bool
+    has_effects: bool
+    host_inputs: tuple[int, ...]
+    shape_inputs: tuple[int, ...]
+    needs_shapes: bool
+    fusion: Rule
+    gives_files: bool
+    is_heavy: bool
+    per_frame: bool
+    renamed: Mapping[str, str]
+    old_names: tuple[str, ...]
+    class_name: str
+    differences: str
+    check: Callable[[GivenArguments], None]
+
+
 @dataclass
 class Declaration:
     name: str  # As under `fn`. Names with a leading underscore are internal.
-    function: Callable[..., Any]
+    function: Callable[..., object]
     inputs: list[str]
     least_inputs: int
     most_inputs: int
     arguments: dict[str, Argument]
     groups: dict[str, type]
-    outputs: int | Callable[[Mapping[str, Any]], int] = 1
+    outputs: int | Callable[[GivenArguments], int] = 1
     output_for_each_optional_input: bool = False  # Besides those.
     devices: tuple[str, ...] = ("cpu", "gpu")
     random: bool = False
@@ -89,9 +119,9 @@ class Declaration:
     class_name: str | None = None  # Under `ops`, where that is not the name in camel case.
     differences: str = ""  # From DALI.
     # Called with the plain arguments, when the graph is written.
-    check: Callable[[Mapping[str, Any]], None] | None = None
+    check: Callable[[GivenArguments], None] | None = None
 
-    def output_count(self, arguments: Mapping[str, Any], inputs: int) -> int:
+    def output_count(self, arguments: GivenArguments, inputs: int) -> int:
         count = self.outputs if isinstance(self.outputs, int) else self.outputs(arguments)
         return count + (inputs - self.least_inputs) * self.output_for_each_optional_input
 
@@ -172,7 +202,7 @@ def _fields(group: Any) -> tuple[str, ...]:
 DECLARATIONS: dict[str, Declaration] = {}
 
 
-def operator(name: str, hints: Sequence[str] = (), **traits: Any) -> Declarer:
+def operator(name: str, hints: Sequence[str] = (), **traits: Unpack[Traits]) -> Declarer:
     def declare(function: _Function) -> _Function:
         inputs, least, most = [], 0, 0
         arguments: dict[str, Argument] = {}
@@ -207,10 +237,10 @@ def operator(name: str, hints: Sequence[str] = (), **traits: Any) -> Declarer:
     return declare
 
 
-def exclusive(*alternatives: str, needed: bool = False) -> Callable[[Mapping[str, Any]], None]:
+def exclusive(*alternatives: str, needed: bool = False) -> Callable[[GivenArguments], None]:
     """A check that at most one alternative is used. Each is a string of arguments' names."""
 
-    def check(given: Mapping[str, Any]) -> None:
+    def check(given: GivenArguments) -> None:
         used = [next((n for n in names.split() if n in given), None) for names in alternatives]
         if len(named := list(filter(None, used))) > 1:
             raise ValueError(f"{named[0]} and {named[1]} exclude each other")
@@ -220,10 +250,10 @@ def exclusive(*alternatives: str, needed: bool = False) -> Callable[[Mapping[str
     return check
 
 
-def positive(*names: str) -> Callable[[Mapping[str, Any]], None]:
+def positive(*names: str) -> Callable[[GivenArguments], None]:
     """A check that these plain arguments are positive, and below 2^30 if they are integers."""
 
-    def check(given: Mapping[str, Any]) -> None:
+    def check(given: GivenArguments) -> None:
         for name in names:
             if not given.get(name, 1) > 0:
                 raise ValueError(f"{name} must be positive, got {given[name]}")

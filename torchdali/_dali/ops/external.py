@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
@@ -15,7 +15,7 @@ from torchdali._dali.data.foreign import batch_of
 from torchdali._dali.data.op_context import op_context
 from torchdali._dali.ops.arguments import Bool, Int, Kind, Layouts, Object
 from torchdali._dali.ops.callbacks import Callback, ParallelCallback, is_iterated
-from torchdali._dali.ops.declaring import operator
+from torchdali._dali.ops.declaring import GivenArguments, operator
 from torchdali._dali.ops.producers import Drawn, Producer, Setup
 from torchdali._runtime.streams import as_stream, on_stream
 
@@ -157,7 +157,7 @@ def _load(given: list[Given], is_kept: bool) -> tuple[Batch, ...]:
     return tuple(batch.holding(batch.data.clone()) if is_kept else batch for batch in batches)
 
 
-def _check(given: Mapping[str, Any]) -> None:
+def _check(given: GivenArguments) -> None:
     source, cycle = given.get("source"), given.get("cycle")
     if cycle not in CYCLES:
         raise ValueError(f"cycle must be 'no', 'quiet', 'raise' or a bool, got {cycle!r}")

@@ -23,7 +23,7 @@ class Drawn(NamedTuple):
     samples: int
     load: Callable[[], Any]  # Gives the outputs, on the iteration's thread.
     # The same in two calls, of which the first needs no context and hardly any Python.
-    prepare: Callable[[], tuple[Callable[[], None], Callable[[], Any]]] | None = None
+    prepare: Callable[[], tuple[Callable[[], None], Callable[[], object]]] | None = None
     is_on_gpu: bool = False  # Its data is, so that `load` waits for nothing.
 
 

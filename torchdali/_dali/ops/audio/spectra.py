@@ -1,7 +1,6 @@
 """Operators on spectra: Fourier transforms, mel bands, decibels and cepstral coefficients."""
 
 import functools
-from collections.abc import Mapping
 from typing import Annotated, Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from torchdali._dali.data.batch import Batch
 from torchdali._dali.data.constants import constant_table
 from torchdali._dali.data.layouts import axis_number
 from torchdali._dali.ops.arguments import Bool, Float, Floats, Int, Kind, require, require_floats
-from torchdali._dali.ops.declaring import operator, positive
+from torchdali._dali.ops.declaring import GivenArguments, operator, positive
 from torchdali._dali.ops.tensor.reductions import reduce
 from torchdali._runtime.tasks import Border
 
@@ -28,13 +27,13 @@ _KNEE_HZ, _KNEE_MELS, _LOG_STEP = 1000, 15, np.log(6.4) / 27
 _LEAST_FLOAT = float(np.finfo(np.float32).smallest_subnormal)
 
 
-def _check_transform(given: Mapping[str, Any]) -> None:
+def _check_transform(given: GivenArguments) -> None:
     positive("nfft")(given)
     if given.get("power", 2) not in (1, 2):
         raise ValueError(f"power must be 1 or 2, got {given['power']}")
 
 
-def _check_spectrogram(given: Mapping[str, Any]) -> None:
+def _check_spectrogram(given: GivenArguments) -> None:
     _check_transform(given)
     positive("window_length", "window_step")(given)
     length = given.get("window_length", _WINDOW_LENGTH)
@@ -123,7 +122,7 @@ def _mel_weights(
     return triangles * (2 / (edges[2:] - edges[:-2]) if unit_area else 1)
 
 
-def _check_bands(given: Mapping[str, Any]) -> None:
+def _check_bands(given: GivenArguments) -> None:
     positive("nfilter", "sample_rate")(given)
     low, high = given.get("freq_low", 0), given.get("freq_high", 0)
     high = high if high > 0 else given.get("sample_rate", _SAMPLE_RATE) / 2
@@ -156,7 +155,7 @@ def mel_filter_bank(
     return map_lines(data, axis, transform)
 
 
-def _check_decibels(given: Mapping[str, Any]) -> None:
+def _check_decibels(given: GivenArguments) -> None:
     for name in ("reference", "multiplier"):
         if given.get(name) == 0:
             raise ValueError(f"{name} must not be zero")
@@ -205,7 +204,7 @@ def _cosine_weights(
     return weights * (1 + lifter / 2 * np.sin(np.pi * (orders + 1) / lifter) if lifter else 1)
 
 
-def _check_cepstrum(given: Mapping[str, Any]) -> None:
+def _check_cepstrum(given: GivenArguments) -> None:
     positive("n_mfcc")(given)
     if (kind := given.get("dct_type", 2)) not in (1, 2, 3, 4):
         raise ValueError(f"dct_type must be 1, 2, 3 or 4, got {kind}")

@@ -1,8 +1,8 @@
 """Operators on waveforms: decoding, resampling, silence detection and pre-emphasis."""
 
 import functools
-from collections.abc import Callable, Mapping
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated
 
 import numpy as np
 import torch
@@ -27,19 +27,19 @@ from torchdali._dali.ops.arguments import (
     Kind,
     require,
 )
-from torchdali._dali.ops.declaring import exclusive, operator, positive
+from torchdali._dali.ops.declaring import GivenArguments, exclusive, operator, positive
 from torchdali._runtime.tasks import Border
 
 _DECODED_TYPES = {torch.float32: "float32", torch.int16: "int16", torch.int32: "int32"}
 _BORDERS = {"zero": Border.FILL, "clamp": Border.CLAMP, "reflect": Border.REFLECT_101}
 
 
-def _check_quality(given: Mapping[str, Any]) -> None:
+def _check_quality(given: GivenArguments) -> None:
     if not 0 <= given.get("quality", 0) <= 100:
         raise ValueError(f"quality must be between 0 and 100, got {given['quality']}")
 
 
-def check_decoder(given: Mapping[str, Any]) -> None:
+def check_decoder(given: GivenArguments) -> None:
     _check_quality(given)
     if given.get("dtype") is not None and torch_type(given["dtype"]) not in _DECODED_TYPES:
         name = DALIDataType(given["dtype"]).name
@@ -128,7 +128,7 @@ def _widened(frames: NumberArray, dtype: torch.dtype, as_mono: bool) -> torch.Te
     return tensor if tensor.dtype == dtype else tensor.to(dtype) << 16
 
 
-def _check_resampling(given: Mapping[str, Any]) -> None:
+def _check_resampling(given: GivenArguments) -> None:
     _check_quality(given)
     exclusive("in_rate out_rate", "scale", "out_length", needed=True)(given)
     if ("in_rate" in given) != ("out_rate" in given):
@@ -179,7 +179,7 @@ def audio_resample(
     return _to_full_scale(named, dtype)
 
 
-def _check_silence(given: Mapping[str, Any]) -> None:
+def _check_silence(given: GivenArguments) -> None:
     positive("window_length", "reference_power")(given)
     if given.get("reset_interval") != -1:
         positive("reset_interval")(given)

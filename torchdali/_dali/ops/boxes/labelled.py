@@ -3,9 +3,8 @@
 import contextlib
 import functools
 import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import torch
@@ -30,7 +29,7 @@ from torchdali._dali.ops.arguments import (
     require,
     require_floats,
 )
-from torchdali._dali.ops.declaring import exclusive, operator
+from torchdali._dali.ops.declaring import GivenArguments, exclusive, operator
 
 Overlap = Annotated[str, Kind("str", choices=("iou", "overlap"))]
 _ROUNDING = 1e-5  # By which a box may leave the unit square.
@@ -65,14 +64,14 @@ def kept_rows(labels: Batch, kept: NDArray[np.bool_]) -> Batch:
     return batch_of_rows(labels.data.numpy()[elements], left).reshaped(shapes)
 
 
-def _check_fractions(given: Mapping[str, Any], *names: str) -> None:
+def _check_fractions(given: GivenArguments, *names: str) -> None:
     for name in given.keys() & names:
         values = np.asarray(given[name])
         if not values.size or not ((values >= 0) & (values <= 1)).all():
             raise ValueError(f"{name} must be between 0 and 1, got {given[name]}")
 
 
-def _check_crop(given: Mapping[str, Any]) -> None:
+def _check_crop(given: GivenArguments) -> None:
     exclusive("crop_shape", "scaling aspect_ratio")(given)
     exclusive("ltrb", "bbox_layout")(given)
     if "crop_shape" in given and "input_shape" not in given:
@@ -155,7 +154,7 @@ def random_bbox_crop(
         )
 
     random = op_context().random()
-    image: NDArray[Any] = np.ones((rank, len(boxes)))
+    image: NumberArray = np.ones((rank, len(boxes)))
     axes, _ = _columns(shape_layout or extents, extents, name="shape_layout")
     if input_shape is not None:
         image = _sizes(input_shape, "input_shape", axes)
@@ -218,7 +217,7 @@ class Anchors:
         return np.array(self.anchors, np.float32).reshape(-1, 4)
 
 
-def _check_encoder(given: Mapping[str, Any]) -> None:
+def _check_encoder(given: GivenArguments) -> None:
     _check_fractions(given, "criteria")
     if not given["anchors"] or len(given["anchors"]) % 4:
         raise ValueError(f"anchors must have 4 values for each box, got {len(given['anchors'])}")

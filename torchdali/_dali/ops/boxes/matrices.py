@@ -1,19 +1,26 @@
 """Operators that make and combine affine matrices, of shape [n, n + 1], on (x, y[, z])."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import Unpack
 
 from torchdali._dali.data.array_types import FloatArray
 from torchdali._dali.data.batch import Batch
 from torchdali._dali.ops.arguments import Bool, FloatEach, FloatsEach, Int, require, widen
-from torchdali._dali.ops.declaring import Declarer, exclusive, operator
+from torchdali._dali.ops.declaring import Declarer, GivenArguments, exclusive, operator
 
 Matrices = NDArray[np.floating]  # One for each sample.
 
 
-def _transform(name: str, **traits: Any) -> Declarer:
+class _Traits(TypedDict, total=False):
+    old_names: tuple[str, ...]
+    check: Callable[[GivenArguments], None]
+
+
+def _transform(name: str, **traits: Unpack[_Traits]) -> Declarer:
     return operator(f"transforms.{name}", devices=("cpu",), per_frame=True, **traits)
 
 

@@ -2,12 +2,13 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
+from typing_extensions import Unpack
 
 from torchdali._dali.data.batch import CPU, Batch, Shapes
 from torchdali._dali.data.enums import DALIImageType
@@ -17,7 +18,7 @@ from torchdali._dali.data.op_context import op_context
 from torchdali._dali.data.pixels import decode_pixels
 from torchdali._dali.ops.arguments import Bool, DType, ImageType
 from torchdali._dali.ops.declaring import Declarer, operator
-from torchdali._dali.ops.fusion import NEEDS_SIZES, Answer, ImageFacts, Misfit, Question
+from torchdali._dali.ops.fusion import NEEDS_SIZES, Answer, ImageFacts, Misfit, Question, Rule
 from torchdali._dali.ops.image.colour import convert_colours
 from torchdali._dali.ops.image.cropping import Bounds, crop_fits, spatial_window, with_size
 from torchdali._dali.ops.image.windows import Crop, RandomArea, Slice
@@ -42,7 +43,12 @@ _DIFFERENCES = (
 )
 
 
-def _decoder(name: str, old_name: str, **traits: Any) -> Declarer:
+class _Traits(TypedDict, total=False):
+    random: bool
+    fusion: Rule
+
+
+def _decoder(name: str, old_name: str, **traits: Unpack[_Traits]) -> Declarer:
     return operator(
         f"decoders.{name}",
         _HINTS,

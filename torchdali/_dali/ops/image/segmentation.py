@@ -1,8 +1,7 @@
 """Operators that aim a crop at the objects in a mask."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 
 import numpy as np
 
@@ -22,7 +21,7 @@ from torchdali._dali.ops.arguments import (
     require,
     widen,
 )
-from torchdali._dali.ops.declaring import exclusive, operator
+from torchdali._dali.ops.declaring import GivenArguments, exclusive, operator
 
 _Number = TypeVar("_Number", int, float)
 
@@ -150,7 +149,7 @@ class Picking:
         return boxes[np.argsort(-volumes, kind="stable")[: self.k_largest]]
 
 
-def _check_object_box(given: Mapping[str, Any]) -> None:
+def _check_object_box(given: GivenArguments) -> None:
     ndimage()
     if given.get("k_largest", 1) < 1:
         raise ValueError(f"k_largest must be at least 1, got {given['k_largest']}")

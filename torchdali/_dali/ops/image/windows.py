@@ -1,11 +1,13 @@
 """Arguments that choose a window of each sample, which decoders and other operators share."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from torchdali._dali.data.array_types import FloatArray, IntArray
+from torchdali._dali.data.array_types import FloatArray, IntArray, NumberArray
 from torchdali._dali.data.batch import Batch, Shapes
 from torchdali._dali.data.cache_by_identity import cache_by_identity
 from torchdali._dali.data.layouts import any_picture, axes_of
@@ -159,7 +161,11 @@ class Slice:
         return np.array([axes_of(data, None, self.axis_names or "WH")])
 
 
-def _absolute(alternatives: dict[str, Any], extents: Any, default: Any) -> tuple[str, Any]:
+def _absolute(
+    alternatives: Mapping[str, NumberArray | None],
+    extents: NDArray[Any],
+    default: IntArray | int,
+) -> tuple[str, NumberArray | int]:
     given = {name: values for name, values in alternatives.items() if values is not None}
     if len(given) > 1:
         raise ValueError(f"{' and '.join(given)} exclude each other")
@@ -172,5 +178,5 @@ def _absolute(alternatives: dict[str, Any], extents: Any, default: Any) -> tuple
     return "", default
 
 
-def _whole(places: Any) -> Any:
+def _whole(places: NumberArray | int) -> NumberArray | int:
     return places if isinstance(places, int) or places.dtype.kind == "i" else round_away(places)

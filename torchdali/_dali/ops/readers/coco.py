@@ -1,8 +1,5 @@
 """The reader of COCO data sets."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -14,17 +11,17 @@ from torchdali._dali.data.op_context import CPU
 from torchdali._dali.data.source_info import renamed
 from torchdali._dali.formats.coco import Annotations, Choices, load, parse, save
 from torchdali._dali.ops.arguments import Bool, Float, Text, Texts
-from torchdali._dali.ops.declaring import exclusive, operator
+from torchdali._dali.ops.declaring import GivenArguments, exclusive, operator
 from torchdali._dali.ops.readers.reading import READER_HINTS, FileReader, Reader, Sharding
 from torchdali._io.stores import urls
 
 
-def _output_count(given: Mapping[str, Any]) -> int:
+def _output_count(given: GivenArguments) -> int:
     has_polygons = bool(given.get("polygon_masks") or given.get("masks"))
     return 3 + 2 * has_polygons + sum(bool(given.get(n)) for n in ("pixelwise_masks", "image_ids"))
 
 
-def _check(given: Mapping[str, Any]) -> None:
+def _check(given: GivenArguments) -> None:
     used = {name: value for name, value in given.items() if value}
     exclusive("annotations_file", "preprocessed_annotations", needed=True)(used)
     exclusive("images", "preprocessed_annotations")(used)

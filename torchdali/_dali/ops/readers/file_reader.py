@@ -1,8 +1,7 @@
 """Operators that read whole files."""
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,13 +10,13 @@ from torchdali._dali.data.batch import Batch
 from torchdali._dali.data.files import bundle_of, read_files
 from torchdali._dali.data.source_info import renamed
 from torchdali._dali.ops.arguments import Bool, Ints, Text, Texts
-from torchdali._dali.ops.declaring import exclusive, operator
+from torchdali._dali.ops.declaring import GivenArguments, exclusive, operator
 from torchdali._dali.ops.readers.reading import READER_HINTS, FileReader, Reader, Sharding
 from torchdali._io import folders, lists
 from torchdali._io.stores import urls
 
 
-def _check_file_reader(given: Mapping[str, Any]) -> None:
+def _check_file_reader(given: GivenArguments) -> None:
     exclusive("file_list", "files labels")(given)
     if not {"file_root", "file_list", "files"} & given.keys():
         raise ValueError("one of file_root, file_list and files is needed")

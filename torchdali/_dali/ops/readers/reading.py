@@ -4,7 +4,6 @@ import functools
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from torchdali._dali.data.array_types import IntArray
 from torchdali._dali.data.batch import Batch
@@ -50,7 +49,7 @@ class Reader(Producer):
         self,
         size: int,
         sharding: Sharding,
-        load: Callable[[IntArray], Any],
+        load: Callable[[IntArray], object],
         file_ends: IntArray | None = None,
     ) -> None:
         if sharding.shuffle_after_epoch and sharding.random_shuffle and file_ends is None:

@@ -1,8 +1,8 @@
 """Readers of files that hold many samples each."""
 
 import functools
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import Annotated
 
 from torchdali._dali.data.array_types import IntArray
 from torchdali._dali.data.batch import Batch
@@ -13,7 +13,7 @@ from torchdali._dali.formats.records import Records
 from torchdali._dali.formats.tfrecord import TFRecords
 from torchdali._dali.formats.webdataset import WebDataset
 from torchdali._dali.ops.arguments import Bool, Kind, Object, Text, Texts
-from torchdali._dali.ops.declaring import operator
+from torchdali._dali.ops.declaring import GivenArguments, operator
 from torchdali._dali.ops.producers import Drawn
 from torchdali._dali.ops.readers.reading import READER_HINTS, Reader, Sharding
 from torchdali._io.formats.features import features_in
@@ -40,7 +40,7 @@ class _RecordReader(Reader):
         return Drawn(len(indices), load, functools.partial(self._records.prepare, indices))
 
 
-def _check_tfrecord(given: Mapping[str, Any]) -> None:
+def _check_tfrecord(given: GivenArguments) -> None:
     features_in(given["features"])
 
 
@@ -77,7 +77,7 @@ def mxnet(*, path: Texts, index_path: Texts | None = None, sharding: Sharding) -
     return _RecordReader(RecordIO(path, index_path), sharding)
 
 
-def _check_webdataset(given: Mapping[str, Any]) -> None:
+def _check_webdataset(given: GivenArguments) -> None:
     if not given["ext"]:
         raise ValueError("ext is empty")
     if given.get("dtypes") and len(given["dtypes"]) != len(given["ext"]):

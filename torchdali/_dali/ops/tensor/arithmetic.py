@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -227,7 +226,7 @@ def _with_one_scalar(function: str, dtype: torch.dtype, left: Batch, right: Batc
 
 @functools.lru_cache(1024)
 def _prepared(
-    function: str, operands: Any, *dtypes: torch.dtype
+    function: str, operands: tuple[tuple[float, int, str] | None, ...], *dtypes: torch.dtype
 ) -> tuple[torch.dtype, list[_Constant]]:
     """The type to compute in, and each constant in it, as a tensor on the host and as an array."""
     constants = [

@@ -3,14 +3,14 @@
 import warnings
 from collections.abc import Callable
 from operator import lt
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
 from torchdali._dali.data.algorithms.gather import aligned, each_sample
-from torchdali._dali.data.array_types import NumberArray
+from torchdali._dali.data.array_types import FloatArray, NumberArray
 from torchdali._dali.data.batch import Batch, InNumpy, Shapes, are_equal, numpy_type
 from torchdali._dali.data.layouts import channel_axis
 from torchdali._dali.data.numbers import computable, saturate, wrap
@@ -27,6 +27,8 @@ from torchdali._dali.ops.arguments import (
 )
 from torchdali._dali.ops.declaring import Declarer, exclusive, operator
 from torchdali._dali.ops.tensor.creation import shapes_from
+
+_Values = TypeVar("_Values", torch.Tensor, FloatArray)
 
 
 def _source(name: str, **traits: Any) -> Declarer:
@@ -74,7 +76,7 @@ def _generate(
     return Batch(saturate(torch.from_numpy(values), dtype), shapes)
 
 
-def _stretched(values: Any, offset: Any, scale: Any) -> Any:
+def _stretched(values: _Values, offset: _Values | float, scale: _Values | float) -> _Values:
     """Changes the values, which are fresh draws."""
     values *= scale
     values += offset

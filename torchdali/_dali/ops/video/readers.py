@@ -1,9 +1,8 @@
 """Readers of video files."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 import torch
 
@@ -18,7 +17,14 @@ from torchdali._dali.ops.arguments import (
     Kind,
     Object,
 )
-from torchdali._dali.ops.declaring import Declarer, Follower, exclusive, operator, positive
+from torchdali._dali.ops.declaring import (
+    Declarer,
+    Follower,
+    GivenArguments,
+    exclusive,
+    operator,
+    positive,
+)
 from torchdali._dali.ops.image.resampling import RESAMPLING_HINTS
 from torchdali._dali.ops.image.resizing import Sizing
 from torchdali._dali.ops.readers.reading import READER_HINTS, Reader, Sharding
@@ -39,13 +45,13 @@ _Format = Annotated[str, Kind("str", choices=("timestamps", "frames"))]
 _OLD_HINTS = "additional_decode_surfaces", "skip_vfr_check"
 
 
-def _output_count(given: Mapping[str, Any]) -> int:
+def _output_count(given: GivenArguments) -> int:
     videos = Videos(*map(given.get, Videos.__match_args__))
     has_numbers = _FRAME_NUMBERS[given.get("enable_frame_num", False)] != "none"
     return 1 + videos.have_labels + has_numbers + bool(given.get("enable_timestamps"))
 
 
-def _check(given: Mapping[str, Any]) -> None:
+def _check(given: GivenArguments) -> None:
     check_video(given)
     positive("sequence_length", "stride")(given)
     used = {name: value for name, value in given.items() if value}
