@@ -173,7 +173,7 @@ class InNumpy(Batch):
     def made_elements(self) -> int:
         return self._elements.size
 
-    def elements(self) -> NDArray[Any]:
+    def elements(self) -> NDArray[np.generic]:
         return self._elements
 
     def _make_data(self) -> torch.Tensor:

@@ -38,7 +38,7 @@ class OpContext:
         self._threads = threads
         self._engines: dict[torch.device, Engine] = {}
         self._random = np.random.Generator(np.random.Philox(key=0))
-        self._fresh_state: Any = self._random.bit_generator.state
+        self._fresh_state = self._random.bit_generator.state
         self._generators: dict[torch.device, torch.Generator] = {}
         self.zero: dict[torch.device, torch.Tensor] = {}  # The usual fill value, of any type.
         # These describe the running operator.

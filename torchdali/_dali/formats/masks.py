@@ -1,7 +1,6 @@
 """COCO's segmentations as pixels. A run is (label, start, end), over an image column by column."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +11,11 @@ from torchdali._dali.data.array_types import BoolArray, FloatArray, IntArray
 _FINENESS = 5  # COCO defines a polygon's pixels by its outline on a grid this much finer.
 
 _MOST_CROSSINGS = 1 << 23  # Each takes about 100 bytes while a mask is drawn.
+
+
+class _RunLengths(TypedDict):
+    counts: str | list[int]
+    size: list[int]  # The height and the width.
 
 
 def _unpack(text: str) -> IntArray:
@@ -28,7 +32,7 @@ def _unpack(text: str) -> IntArray:
     return lengths
 
 
-def runs_of_lengths(encoded: Mapping[str, Any], label: int, height: int, width: int) -> IntArray:
+def runs_of_lengths(encoded: _RunLengths, label: int, height: int, width: int) -> IntArray:
     counts = encoded["counts"]
     lengths = _unpack(counts) if isinstance(counts, str) else np.array(counts, np.int64)
     if list(encoded["size"]) != [height, width]:

@@ -3,7 +3,7 @@
 import functools
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -135,7 +135,11 @@ class Records:
     def __len__(self) -> int:
         return len(self.extents)
 
-    def file_of(self, indices: IntArray | int) -> Any:
+    @overload
+    def file_of(self, indices: int) -> np.intp: ...
+    @overload
+    def file_of(self, indices: IntArray) -> IntArray: ...
+    def file_of(self, indices: IntArray | int) -> IntArray | np.intp:
         return self.file_ends.searchsorted(indices, "right")
 
     def place_of(self, index: int) -> tuple[str, int]:

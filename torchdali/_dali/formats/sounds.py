@@ -7,12 +7,13 @@ import struct
 import threading
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from torchdali._dali.data.algorithms.signals import MOST_ELEMENTS
+from torchdali._dali.data.array_types import NumberArray
 from torchdali._dali.data.op_context import op_context
 from torchdali._engine.pillow import read_file
 from torchdali._io.formats.mp3 import unmeasured_stream
@@ -30,7 +31,7 @@ _MOST_AHEAD = 1 << 23
 
 
 class Sound(NamedTuple):
-    frames: NDArray[Any]  # [frames, channels]
+    frames: NumberArray  # [frames, channels]
     rate: int
 
 

@@ -53,7 +53,7 @@ class Mask:
         """Returns the boxes of a label's objects, in the order of their first elements."""
         return self._answer(label, lambda values: _boxes_of(values == label))
 
-    def _answer(self, question: Hashable, find: Callable[[Any], _Answer]) -> _Answer:
+    def _answer(self, question: Hashable, find: Callable[[NumberArray], _Answer]) -> _Answer:
         if question not in self._known:
             self._known[question] = self._examine(find)
         answer: _Answer = self._known[question]

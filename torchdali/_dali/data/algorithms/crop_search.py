@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from torchdali._dali.data.algorithms.rows import ranges
 from torchdali._dali.data.array_types import BoolArray, FloatArray, IntArray, NumberArray
@@ -71,7 +70,7 @@ def random_windows(
     return propose
 
 
-def fixed_windows(random: np.random.Generator, crop: IntArray, image: NDArray[Any]) -> Proposer:
+def fixed_windows(random: np.random.Generator, crop: IntArray, image: NumberArray) -> Proposer:
     """Places crops on whole pixels. A crop that is larger than its image contains it."""
 
     def propose(rows: IntArray, count: int) -> tuple[Boxes, BoolArray]:

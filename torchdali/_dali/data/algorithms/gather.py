@@ -125,7 +125,7 @@ def remap(source: Batch, sizes: Shapes, layout: str | None = None, **how: Any) -
     return source.passing_info_to(target)
 
 
-def _is_window(step: IntArray | int = 1, border: Border = Border.FILL, **how: Any) -> bool:
+def _is_window(step: IntArray | int = 1, border: Border = Border.FILL, **how: ArrayLike) -> bool:
     is_plain = border == Border.FILL and how.keys() <= {"start", "fill", "fill_axis"}
     if not is_plain or np.count_nonzero(step != 1):
         return False
