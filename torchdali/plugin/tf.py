@@ -107,13 +107,13 @@ class DALIDataset(tf.data.Dataset):  # type: ignore[misc]
 
 
 # Outside a v1 graph there is no node that could own a running pipeline.
-_FEEDS_OF_PIPELINES: weakref.WeakKeyDictionary[Any, dict[str, HostFeed]] = (
+_FEEDS_OF_PIPELINES: weakref.WeakKeyDictionary[object, dict[str, HostFeed]] = (
     weakref.WeakKeyDictionary()
 )
-_FEEDS_OF_SERIALIZED: dict[Any, dict[str, HostFeed]] = {}
+_FEEDS_OF_SERIALIZED: dict[object, dict[str, HostFeed]] = {}
 
 
-def _feed(source: Any, wanted: list[Wanted], *settings: Any) -> HostFeed:
+def _feed(source: Pipeline | bytes | None, wanted: list[Wanted], *settings: Any) -> HostFeed:
     feeds: dict[str, HostFeed] = {}
     if tf.compat.v1.executing_eagerly_outside_functions():
         known = _FEEDS_OF_PIPELINES if isinstance(source, Pipeline) else _FEEDS_OF_SERIALIZED

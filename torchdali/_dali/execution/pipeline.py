@@ -22,7 +22,7 @@ from torchdali._dali.execution.fitting import GraphFit
 from torchdali._dali.execution.plan import Plan
 from torchdali._dali.execution.report import PipelineReport
 from torchdali._dali.execution.statistics import MemoryStatistics, Peaks
-from torchdali._dali.execution.tensors import tensor_list
+from torchdali._dali.execution.tensors import TensorList, tensor_list
 from torchdali._dali.graph.building import building
 from torchdali._dali.graph.nodes import DataNode, Op, as_node, check_scope, seed_of
 from torchdali._dali.ops.external import Given
@@ -65,7 +65,7 @@ def _deepest(depth: int | dict[str, int]) -> int:
     )
 
 
-def _setting(name: str, meaning: str) -> Any:
+def _setting(name: str, meaning: str) -> property:
     """A read-only property for the attribute of this name with an underscore."""
     return property(lambda self: getattr(self, f"_{name}"), doc=meaning)
 
@@ -447,7 +447,7 @@ class Pipeline:
 
     def _deliver(
         self, batches: list[Batch], nodes: list[DataNode], cuda_stream: object
-    ) -> tuple[Any, ...]:
+    ) -> tuple[TensorList, ...]:
         """Checks an iteration's batches, and gives them as TensorLists."""
         results = []
         for place, (batch, node) in enumerate(zip(batches, nodes, strict=True)):

@@ -8,7 +8,7 @@ import base64
 import contextlib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict, overload
 
 import numpy as np
 
@@ -32,6 +32,22 @@ _MOST_OF_SETTING = {"batch_size": 1 << 20, "num_threads": 4096, "prefetch_queue_
 class Checkpoint(NamedTuple):
     place: Place
     iterator: dict[str, object] | None  # Its state, if an iterator took the checkpoint.
+
+
+_StoredScope = int | dict[str, object]  # Its number or, where it is first used, its description.
+
+
+class _StoredOperator(TypedDict):
+    """As `write_pipeline` stores it. `reading_format` reports what damaged data raises."""
+
+    operator: str
+    inputs: list[list[int]]
+    arguments: dict[str, object]
+    device: str
+    name: str | None
+    seed: int | None
+    scope: _StoredScope | None
+    branches: list[_StoredScope]
 
 
 class _UnfitError(Exception):
@@ -143,7 +159,7 @@ class _GraphReader:
         self._scopes: list[Scope] = []
         self._depths: dict[Scope | None, int] = {None: 0}
 
-    def add(self, entry: Mapping[str, Any]) -> None:
+    def add(self, entry: _StoredOperator) -> None:
         declaration = DECLARATIONS[entry["operator"]]
         given = {name: self._argument(value) for name, value in entry["arguments"].items()}
         op = Op(
@@ -173,7 +189,11 @@ class _GraphReader:
             raise ValueError(f"{node._op.where} is used outside its branch")
         return node
 
-    def _scope(self, item: object) -> Any:
+    @overload
+    def _scope(self, item: _StoredScope) -> Scope: ...
+    @overload
+    def _scope(self, item: None) -> None: ...
+    def _scope(self, item: object) -> Scope | None:
         if not isinstance(item, dict):
             return None if item is None else self._scopes[_count(item)]
         parent = self._scope(item["parent"])

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 import torch
 from numpy.typing import NDArray
+from typing_extensions import Self
 
 from torchdali._dali.data.batch import Batch
 from torchdali._dali.data.enums import DALIDataType, to_dali_type, torch_type
@@ -19,7 +20,6 @@ from torchdali._runtime.streams import as_stream, on_stream
 
 HOST = "host"
 _Sample = TypeVar("_Sample", bound="_Tensor")
-_List = TypeVar("_List", bound="_TensorList[Any]")
 
 
 class _Storage:
@@ -242,7 +242,7 @@ class _TensorList(_Storage, Generic[_Sample]):
             self._stream = _order_of(stream, self._batch.device)
 
     @classmethod
-    def _of(cls: type[_List], batch: Batch) -> _List:
+    def _of(cls, batch: Batch) -> Self:
         self = object.__new__(cls)
         self._batch, self._layout = batch, batch.layout
         return self
@@ -263,18 +263,18 @@ class _TensorList(_Storage, Generic[_Sample]):
         return format_batch(self)
 
     @classmethod
-    def broadcast(cls: type[_List], tensor: _Tensor, count: int, /) -> _List:
+    def broadcast(cls, tensor: _Tensor, count: int, /) -> Self:
         """A batch of so many copies of one sample."""
         return cls([tensor] * count)
 
     @classmethod
     def from_dlpack_list(
-        cls: type[_List],
+        cls,
         list_of_objects: Sequence[object],
         layout: str | None = None,
         stream: object = None,
         contiguous: bool = False,
-    ) -> _List:
+    ) -> Self:
         """A copy of some tensors or DLPack capsules. It is always contiguous."""
         return cls(
             list(map(torch.utils.dlpack.from_dlpack, list_of_objects)), layout, stream=stream
@@ -363,6 +363,9 @@ class TensorListGPU(_TensorList[TensorGPU]):
         return self._batch.device.index
 
 
+TensorList = TensorListCPU | TensorListGPU
+
+
 def _facts(storage: _Tensor | _TensorList[_Sample]) -> dict[str, object]:
     device = "gpu" if storage._is_gpu else "cpu"
     return {"dtype": storage.dtype, "layout": f'"{storage.layout()}"', "device": f'"{device}"'}
@@ -382,7 +385,7 @@ def format_batch(obj: _TensorList[_Sample], show_data: bool = True, indent: str 
     return text.replace("\n", "\n" + indent)
 
 
-def tensor_list(batch: Batch, device: str) -> Any:
+def tensor_list(batch: Batch, device: str) -> TensorList:
     return (TensorListCPU if device == "cpu" else TensorListGPU)._of(batch)
 
 

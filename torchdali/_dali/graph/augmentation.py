@@ -5,10 +5,11 @@ import functools
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
+from typing_extensions import Unpack
 
 from torchdali._dali.data.array_types import NumberArray
 from torchdali._dali.graph.conditionals import choose
@@ -123,7 +124,25 @@ class Augmentation:
         return apply_cases(data, cases, which, **kwargs)
 
 
-def augmentation(function: Any = None, **settings: Any) -> Any:
+class _Settings(TypedDict, total=False):
+    mag_range: Magnitudes | None
+    randomly_negate: bool | None
+    mag_to_param: Callable[[float], ArrayLike] | None
+    param_device: str | None
+    name: str | None
+
+
+@overload
+def augmentation(
+    function: Callable[..., DataNode], **settings: Unpack[_Settings]
+) -> Augmentation: ...
+@overload
+def augmentation(
+    function: None = None, **settings: Unpack[_Settings]
+) -> Callable[[Callable[..., DataNode]], Augmentation]: ...
+def augmentation(
+    function: Callable[..., DataNode] | None = None, **settings: Unpack[_Settings]
+) -> Augmentation | Callable[..., object]:
     """Makes an augmentation of ``function(data, parameter, **kwargs)``.
 
     The settings are `mag_range`, `randomly_negate`, `mag_to_param`, `param_device` and `name`.

@@ -100,7 +100,7 @@ def _class(declaration: Declaration) -> type:
         schema = left_out_member("schema", "inspect.signature of the operator under fn")
         spec = left_out_member("spec", "Pipeline.save_graph_to_dot_file")
 
-        def __init__(self, *leading: Any, **given: Any) -> None:
+        def __init__(self, *leading: object, **given: Any) -> None:
             names = _leading_arguments(declaration)
             if len(leading) > len(names):
                 raise TypeError(

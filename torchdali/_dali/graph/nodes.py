@@ -18,6 +18,7 @@ from torchdali._dali.ops.declaring import DECLARATIONS, REQUIRED, Constants, Dec
 
 if TYPE_CHECKING:
     from torchdali._dali.dynamic.calls import Call
+    from torchdali._dali.execution.tensors import TensorList
 
 _numbers = itertools.count()
 
@@ -67,7 +68,7 @@ class DataNode:
     def __init__(self, op: Op, index: int) -> None:
         self._op = op
         self._index = index
-        self._value: Any = None
+        self._value: TensorList | None = None
         self.device = "cpu" if op.device == "cpu" else "gpu"
         self.name = (op.name or f"{op.declaration.name}_{op.number}") + (f"[{index}]" * (index > 0))
 
@@ -162,7 +163,7 @@ def add(op: Op) -> list[DataNode]:
     return outputs
 
 
-def call(operator: str, /, *inputs: Any, **given: Any) -> Any:
+def call(operator: str, /, *inputs: Any, **given: object) -> Any:
     """Adds an operator. Returns its node, a list of its nodes, or None."""
     declaration, where = DECLARATIONS[operator], users_line()
     sets = [len(item) for item in inputs if _is_node_list(item)]

@@ -13,7 +13,7 @@ import inspect
 import sys
 import types
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from torchdali._dali.graph import conditionals
@@ -36,7 +36,7 @@ def do_not_convert(function: _Function) -> _Function:
     return function
 
 
-def convert(target: Any) -> Any:
+def convert(target: Callable[..., object]) -> Callable[..., object]:
     """An equivalent of any callable."""
     if isinstance(target, types.MethodType):
         return types.MethodType(convert(target.__func__), target.__self__)

@@ -18,8 +18,8 @@ def _cast(dtype: DALIDataType) -> Callable[["ScalarConstant"], "ScalarConstant"]
 
 
 def _comparison(
-    compare: Callable[[object, object], object],
-) -> Callable[["ScalarConstant", object], Any]:
+    compare: Callable[[object, object], bool],
+) -> Callable[["ScalarConstant", object], bool]:
     return lambda self, other: compare(self.value, other) if np.isscalar(other) else NotImplemented
 
 
@@ -69,7 +69,7 @@ def is_number(value: object) -> bool:
     return isinstance(value, (int, float))
 
 
-def plain_array(value: object, narrows: bool) -> NDArray[Any]:
+def plain_array(value: object, narrows: bool) -> NDArray[np.generic]:
     """A copy. As in DALI, only a torch tensor keeps 64 bits without a type being asked for."""
     try:
         array = tensor_of(value).cpu().numpy().copy()

@@ -13,6 +13,7 @@ import numpy as np
 
 from torchdali._compat.frameworks.lightning import asks_for_length
 from torchdali._dali.execution.pipeline import Pipeline
+from torchdali._dali.execution.tensors import TensorList
 
 _STATE = ("_counter", "_size", "_shards_id", "_counter_per_gpu", "_shard_sizes_per_gpu")
 _Iterator = TypeVar("_Iterator", bound="EpochIterator")
@@ -170,7 +171,7 @@ class EpochIterator:
                 self.reset()
             raise
 
-    def _take_from_each(self) -> list[tuple[Any, ...]]:
+    def _take_from_each(self) -> list[tuple[TensorList, ...]]:
         """A step that fails counts too, and for all pipelines, so that epochs do not drift."""
         for pipeline in self._pipes[len(self._taken) :]:
             if pipeline.empty():  # After an error, or when data was fed late.

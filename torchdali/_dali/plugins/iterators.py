@@ -9,7 +9,13 @@ import torch
 from torchdali._dali.data.batch import Batch
 from torchdali._dali.data.enums import DALIDataType, to_dali_type, torch_type
 from torchdali._dali.execution.pipeline import Pipeline
-from torchdali._dali.execution.tensors import TensorCPU, TensorGPU, TensorListCPU, TensorListGPU
+from torchdali._dali.execution.tensors import (
+    TensorCPU,
+    TensorGPU,
+    TensorList,
+    TensorListCPU,
+    TensorListGPU,
+)
 from torchdali._dali.plugins.epochs import EpochIterator, LastBatchPolicy
 
 _Data = TensorCPU | TensorGPU | TensorListCPU | TensorListGPU
@@ -72,7 +78,8 @@ class DALIGenericIterator(EpochIterator):
             raise ValueError(f"output_map has a name twice: {output_map}")
         self.output_map = output_map
         self._recent: deque[object] = deque(maxlen=2)  # For prefetchers that read on a side stream.
-        self._in_hand: list[Any] | None = None  # Outlasts Ctrl-C while more is being scheduled.
+        # Outlasts Ctrl-C while more is being scheduled.
+        self._in_hand: list[tuple[TensorList, ...]] | None = None
         EpochIterator.__init__(
             self,
             pipelines,

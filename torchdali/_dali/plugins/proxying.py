@@ -12,6 +12,7 @@ import torch
 from torchdali._compat import torch_names
 from torchdali._compat.torch_workers import check_owner, next_batch, start_iterator
 from torchdali._dali.execution.pipeline import Pipeline
+from torchdali._dali.execution.tensors import TensorList
 from torchdali._engine.engine import without_frames
 from torchdali._tracing.transport.replacing import replace
 
@@ -132,10 +133,10 @@ class DALIServer:
 
         replace(batch, (DALIOutputBatchRef,), start)
 
-    def produce_data(self, obj: Any) -> Any:
+    def produce_data(self, obj: object) -> Any:
         """Returns a collated batch with tensors in the place of this server's stand-ins."""
         self._start(obj)
-        results: dict[tuple[_Inputs, ...], tuple[Any, ...]] = {}
+        results: dict[tuple[_Inputs, ...], tuple[TensorList, ...]] = {}
 
         def fill(ref: DALIOutputBatchRef) -> object:
             if ref.calls[0].server != self.proxy.server:
@@ -177,7 +178,7 @@ class _Epoch:
     def __iter__(self) -> "_Epoch":
         return self
 
-    def __next__(self) -> Any:
+    def __next__(self) -> object:
         check_owner(self._batches)
         # Before fetching more: after a worker's death, the next batch may never come.
         if self._started and isinstance(self._started[0], Exception):
