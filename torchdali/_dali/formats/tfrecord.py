@@ -130,7 +130,7 @@ def _numbers(
 
 
 def _fill(
-    values: NumberArray, counts: IntArray, missing: BoolArray, default: list[Sequence[float]]
+    values: NumberArray, counts: IntArray, missing: BoolArray, default: Sequence[float]
 ) -> tuple[NumberArray, IntArray]:
     """The values and each row's count, with the default in the missing rows, which are empty."""
     places = counts.cumsum()[missing]

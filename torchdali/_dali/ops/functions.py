@@ -1,8 +1,7 @@
 """Operators that call the user's Python."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any
 
 import torch
 from torch.utils import dlpack
@@ -11,10 +10,10 @@ from torchdali._dali.data.batch import Batch
 from torchdali._dali.data.foreign import batch_of
 from torchdali._dali.data.op_context import op_context
 from torchdali._dali.ops.arguments import Bool, Int, Layouts, Object
-from torchdali._dali.ops.declaring import Declarer, operator
+from torchdali._dali.ops.declaring import Declarer, GivenArguments, operator
 
 
-def _check(given: Mapping[str, Any]) -> None:
+def _check(given: GivenArguments) -> None:
     if not callable(given["function"]):
         raise TypeError(f"function must be callable, got {given['function']!r}")
 
@@ -73,9 +72,9 @@ def _array(tensor: torch.Tensor) -> object:
     return tensor.numpy() if tensor.is_cpu else _cupy().from_dlpack(tensor)
 
 
-def _python(name: str, **traits: Any) -> Declarer:
+def _python(name: str, differences: str = "") -> Declarer:
     outputs = lambda given: given.get("num_outputs", 1)  # noqa: E731
-    return operator(name, outputs=outputs, calls_python=True, check=_check, **traits)
+    return operator(name, outputs=outputs, calls_python=True, check=_check, differences=differences)
 
 
 @_python("python_function")

@@ -20,7 +20,7 @@ class Feature(NamedTuple):
     is_fixed: bool
     shape: list[int]  # If it is not fixed, without the first axis.
     dtype: int
-    default: list[Any] | None  # Flat. A string's is its bytes.
+    default: list[int] | list[float] | None  # Flat. A string's is its bytes.
 
 
 def describe(is_fixed: bool, shape: Iterable[int], dtype: int, default: Any) -> Feature:
