@@ -6,10 +6,16 @@ import json
 import pytest
 import torch
 from released import programs, surface
+from support.libraries import needs
 from support.oracles.loading import output_of
 
 import torchdali
 
+# These modules cannot be imported without their libraries.
+NEEDS = {
+    surface.TENSORFLOW: "tensorflow",
+    "torchdali.experimental.dynamic.pytorch.nodes": "torchdata",
+}
 each_release = pytest.mark.parametrize(
     "release", sorted(path.parent.name for path in programs.HERE.glob("*/names.json"))
 )
@@ -19,16 +25,19 @@ def read(release, name):
     return json.loads((programs.HERE / release / name).read_text())
 
 
-def names_of(release, of_tensorflow):
+def library_for(name):
+    return next((library for prefix, library in NEEDS.items() if name.startswith(prefix)), None)
+
+
+def names_of(release, library):
     names = read(release, "names.json").items()
-    return {
-        name: old for name, old in names if name.startswith(surface.TENSORFLOW) == of_tensorflow
-    }
+    return {name: old for name, old in names if library_for(name) == library}
 
 
 @each_release
-def test_names_and_arguments(release):
-    assert list(surface.changes_in_names(names_of(release, of_tensorflow=False))) == []
+@pytest.mark.parametrize("library", [None, pytest.param("torchdata", marks=needs("torchdata"))])
+def test_names_and_arguments(release, library):
+    assert list(surface.changes_in_names(names_of(release, library))) == []
 
 
 @pytest.mark.slow
@@ -36,7 +45,7 @@ def test_names_and_arguments(release):
 def test_names_and_arguments_for_tensorflow(release):
     if importlib.util.find_spec("tensorflow") is None:
         pytest.skip("needs TensorFlow")
-    names = json.dumps(names_of(release, of_tensorflow=True))
+    names = json.dumps(names_of(release, "tensorflow"))
     assert output_of(surface.__file__, names).splitlines()[-1] == "[]"
 
 
