@@ -156,7 +156,8 @@ class _Trial:
             return indices.tolist()
 
         batches = [batch for group in groups.values() for batch in _in_batches(group)]
-        loader = make(batch_sampler=batches, on_error="skip")
+        # Under the low limit, all files of a size may be refused.
+        loader = make(batch_sampler=batches, on_error="skip", max_consecutive_errors=None)
         delivered = {index for batch in loader for index in compare(*batch)}
         skipped = set(loader.report().skipped)
         self.findings.counts[way, "left to Pillow"] += loader.report().pillow_decoded
