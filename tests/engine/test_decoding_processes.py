@@ -2,14 +2,16 @@
 
 import os
 import signal
+import threading
 
+import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageFile, UnidentifiedImageError
 from support.oracles.decoding import check
 from support.writers.images import assert_identical, encode, picture, pillow_pixels
 
-from torchdali import decode_images
+from torchdali import decode_images, fn, pipeline_def
 from torchdali._engine import decode
 from torchdali._engine.pillow import decode_with_pillow
 from torchdali._engine.processes import DecodingProcesses
@@ -122,3 +124,34 @@ def test_a_failed_fork_warns(monkeypatch):
     processes._seconds = 60
     with pytest.warns(UserWarning, match="no room for a process.* in threads"):
         processes.start_if_needed()
+
+
+def test_a_fork_that_an_audit_hook_refuses_warns(at_once, monkeypatch):
+    """filelock has such a hook, for while another thread forks."""
+
+    def refuse():
+        raise RuntimeError("os.fork is unsafe")
+
+    monkeypatch.setattr(os, "fork", refuse)
+    with pytest.warns(UserWarning, match="os.fork is unsafe.* in threads"):
+        processes = started()
+    pixels = decode_with_pillow(source_of(BMP), processes=processes)
+    assert_identical(pixels[..., :3], pillow_pixels(BMP))
+
+
+def test_a_pipelines_workers_leave_forking_to_the_caller(device, at_once, monkeypatch):
+    forkers, fork, on_gpu = [], os.fork, device != "cpu"
+    monkeypatch.setattr(os, "fork", lambda: forkers.append(threading.current_thread()) or fork())
+
+    @pipeline_def(batch_size=2, num_threads=2, device_id=0 if on_gpu else None)
+    def graph():
+        files = fn.external_source(lambda: [source_of(BMP).data] * 2)
+        images = fn.decoders.image(files, device="mixed" if on_gpu else "cpu")
+        return images ^ images[0, 0, 0]  # No fused graph holds this.
+
+    pipeline, pixels = graph(), np.asarray(pillow_pixels(BMP))
+    for _ in range(12):
+        (images,) = pipeline.run()
+        assert np.array_equal(images.as_cpu().at(1), pixels ^ pixels[0, 0, 0])
+    assert not pipeline.report().fused
+    assert set(forkers) == {threading.current_thread()}

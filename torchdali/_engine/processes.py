@@ -16,7 +16,8 @@ import struct
 import threading
 import time
 import warnings
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterator
 from typing import NoReturn, TypeVar, cast
 
 import numpy as np
@@ -37,6 +38,33 @@ _LEAST_CORES = 0.25
 _ASKS_FOR_ROOM, _DONE, _FAILED = range(3)
 _REPLY = struct.Struct("4q")  # One of those, and a number of pixels or a shape.
 
+_put_off: "queue.SimpleQueue[weakref.ref[DecodingProcesses]]" = queue.SimpleQueue()
+
+
+class _ThisThread(threading.local):
+    may_fork = True
+
+
+_this_thread = _ThisThread()
+
+
+@contextlib.contextmanager
+def forks_put_off() -> Iterator[None]:
+    """For a background thread. Its forks wait for `start_put_off_processes`."""
+    _this_thread.may_fork = False
+    try:
+        yield
+    finally:
+        _this_thread.may_fork = True
+
+
+def start_put_off_processes() -> None:
+    """Call it now and then, in the user's thread."""
+    with contextlib.suppress(queue.Empty):
+        while _this_thread.may_fork and not _put_off.empty():
+            if (processes := _put_off.get_nowait()()) is not None:
+                processes._start()
+
 
 class DecodingProcesses:
     """A thread takes an idle one, and waits for it. They end when this is dropped."""
@@ -49,18 +77,31 @@ class DecodingProcesses:
         self._children: list[tuple[int, socket.socket]] = []
         self._idle: queue.SimpleQueue[socket.socket] = queue.SimpleQueue()
         self._has_started = False
+        self._owner = os.getpid()
         when_dropped(self, _end, self._children, at_exit=True)
 
     def start_if_needed(self) -> None:
-        """In the user's thread: a fork can hang a BLAS call that another thread is making."""
+        """Only the user's thread forks.
+
+        A fork can hang a BLAS call that another thread is making, and while it lasts, filelock
+        makes any other fork fail.
+        """
         least = max(_LEAST_SECONDS, _LEAST_CORES * (time.monotonic() - self._created))
         if self._has_started or self._count == 1 or self._seconds < least:
             return
         self._has_started = True
+        if _this_thread.may_fork:
+            self._start()
+        else:
+            _put_off.put(weakref.ref(self))
+
+    def _start(self) -> None:
+        if os.getpid() != self._owner:  # A forked child has inherited the request.
+            return
         try:
             for _ in range(self._count):
                 self._fork()
-        except OSError as error:
+        except (OSError, RuntimeError) as error:
             warnings.warn(
                 f"torchdali could not start its processes for {self._library} ({error}), so that "
                 "goes on in threads, which may be slower",
@@ -69,11 +110,13 @@ class DecodingProcesses:
 
     def _fork(self) -> None:
         ours, theirs = socket.socketpair()
-        with theirs:
+        with theirs, contextlib.ExitStack() as on_failure:
+            on_failure.enter_context(ours)
             for end in ours, theirs:
                 end.setblocking(True)  # Whatever the default timeout.
             if (pid := os.fork()) == 0:
                 _run_child(theirs)
+            on_failure.pop_all()
         self._children.append((pid, ours))
         self._idle.put(ours)
 

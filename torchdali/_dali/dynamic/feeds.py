@@ -19,6 +19,7 @@ from torchdali._dali.graph.errors import blame
 from torchdali._dali.graph.nodes import DataNode, Op
 from torchdali._dali.ops.producers import Drawn, RandomKey, Setup
 from torchdali._dali.ops.readers.reading import Reader
+from torchdali._engine.processes import forks_put_off, start_put_off_processes
 from torchdali._io.blocking_pool import BlockingPool
 from torchdali._runtime.streams import adopt_thread
 from torchdali._runtime.threads import Task, Threads
@@ -39,7 +40,7 @@ def _load_in_background(
 ) -> tuple[Batch, ...]:
     if context.stream:
         adopt_thread(context.stream.device)
-    with use_context_and_stream(context):
+    with use_context_and_stream(context), forks_put_off():
         return _load(drawn, context, op, key)
 
 
@@ -103,6 +104,7 @@ class _Draws:
         if (draw := self._at(number)).reading is None:
             if self._context is None or self._context.gpu != self.gpu:
                 self._context = OpContext(self.pool, self._threads, self.gpu, _STREAM)
+            start_put_off_processes()
             how = draw.drawn, self._context, self._op, (self._seed, number)
             draw.reading = self._thread.submit(_load_in_background, *how)
         return draw

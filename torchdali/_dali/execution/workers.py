@@ -12,6 +12,7 @@ from torchdali._dali.data.batch import Batch
 from torchdali._dali.data.op_context import OpContext
 from torchdali._dali.data.video_threads import VideoThreads
 from torchdali._dali.execution.plan import Plan, Work
+from torchdali._engine.processes import forks_put_off, start_put_off_processes
 from torchdali._io.blocking_pool import BlockingPool
 from torchdali._runtime.streams import adopt_thread
 from torchdali._runtime.threads import Task, Threads
@@ -34,6 +35,7 @@ class Workers:
         self._callers_context: OpContext | None = None
 
     def start(self, work: Work) -> Task[list[Batch]]:
+        start_put_off_processes()
         return self._threads.submit(_in_a_context, self._contexts, self._plan.run, work)
 
     def start_failure(self, work: Work, error: Exception) -> Task[list[Batch]]:
@@ -70,6 +72,7 @@ def _in_a_context(
     try:
         if context.stream:
             adopt_thread(context.stream.device)
-        return function(context, argument)
+        with forks_put_off():
+            return function(context, argument)
     finally:
         contexts.put(context)
