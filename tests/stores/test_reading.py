@@ -3,7 +3,9 @@
 import gzip
 import io
 import os
+import re
 import tarfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -86,6 +88,16 @@ def test_neighbours_are_merged_and_a_long_range_is_split(server, data):
     assert len(server.requests) == 2 + 3
     with pytest.raises(ValueError, match="bucket/a is cut off"):
         read(found, len(data) - 1, 2)
+
+
+def test_the_fetchers_threads_share_one_heap(server, data):
+    """glibc reserves 64 MiB, so aligned, for each further heap."""
+    server.put("a", data[:100_000])
+    read_files([server.url("a", "http")] * 32)
+    maps = Path(f"/proc/{jobs._fetchers[0]._pid}/maps").read_text()
+    ends = [int(end, 16) for end in re.findall(r"-(\w+) ---p", maps)]
+    assert ends
+    assert sum(end % (64 << 20) == 0 for end in ends) <= 1  # A stack's guard may, by chance.
 
 
 def test_local_files_need_no_fetcher(tmp_path, data, monkeypatch):

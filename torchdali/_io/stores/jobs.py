@@ -56,6 +56,8 @@ class _Fetcher:
         self.variables, self.settings = variables, read_settings()
         self.control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         threads = min(len(os.sched_getaffinity(0)), _MOST_CLIENT_THREADS)
+        # With a heap for each thread, glibc keeps each one's peak, and their sum creeps up.
+        defaults = {"TOKIO_WORKER_THREADS": str(threads), "MALLOC_ARENA_MAX": "1"}
         paths = [str(Path(__file__).parents[2]), *map(str, sys.path)]
         with theirs:
             theirs.setblocking(True)  # Whatever socket.setdefaulttimeout says.
@@ -63,7 +65,7 @@ class _Fetcher:
             self._pid = os.posix_spawn(
                 sys.executable,
                 [sys.executable, "-S", "-c", _PROGRAM, *paths],
-                {"TOKIO_WORKER_THREADS": str(threads), **os.environ},
+                {**defaults, **os.environ},
                 file_actions=[(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0)],
                 setsigmask=_SIGNALS_FOR_THE_PARENT,
             )
