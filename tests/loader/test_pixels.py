@@ -131,6 +131,18 @@ def test_slow_files_join_their_batch_and_are_counted(tmp_path, device):
     assert (report.samples, report.pillow_decoded) == (13, 3)
 
 
+@pytest.mark.parametrize(("slow", "fast", "warnings"), [(80, 0, 1), (30, 0, 0), (80, 160, 0)])
+def test_there_is_one_warning_if_most_files_are_slow(tmp_path, recwarn, slow, fast, warnings):
+    (tmp_path / "class").mkdir()
+    for number, format in enumerate(["PNG"] * fast + ["BMP"] * slow):
+        (tmp_path / "class" / f"{number:03}.png").write_bytes(encode(picture(9, 9), format))
+    loader = DataLoader(ImageFolder(tmp_path, v1.ToTensor()), 8, device="cpu")
+    for _ in range(2):
+        list(loader)
+    assert loader.report().route == "compiled"
+    assert sum("most of these files to Pillow" in str(own.message) for own in recwarn) == warnings
+
+
 def test_files_larger_than_the_first_guess_of_their_size(tmp_path, device):
     write_folder(tmp_path, 4, sizes=[(1500, 1100)])
     dataset = ImageFolder(tmp_path, v1.Compose([v1.CenterCrop(30), v1.ToTensor()]))

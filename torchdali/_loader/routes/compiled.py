@@ -27,6 +27,7 @@ _SAMPLED_WITHOUT_WORKERS = 16  # As many batches as torch samples ahead for eigh
 _MOST_THREADS_FOR_LEAN = 8
 _BATCHES_PER_REVIEW = 32
 _POLLING_SECONDS = 5e-4
+_ENOUGH_FILES_TO_JUDGE = 64
 
 
 class CompiledEpoch:
@@ -129,6 +130,8 @@ class CompiledEpoch:
             self._stats.images += result.count
             self._stats.accelerated += result.count - result.pillow_decoded
             self._stats.pillow_decoded += result.pillow_decoded
+            if result.pillow_decoded:
+                self._note_slow_files()
             if result.clip_decoders:
                 self._note_clips(result)
             for name in self._writer.inexact:
@@ -144,6 +147,17 @@ class CompiledEpoch:
                     self._review_pace()
                 self._sample()
                 self._feed()
+
+    def _note_slow_files(self) -> None:
+        stats = self._stats
+        is_most = stats.pillow_decoded > max(stats.accelerated, _ENOUGH_FILES_TO_JUDGE)
+        if is_most and not stats.has_warned:
+            stats.has_warned = True
+            warn(
+                "torchdali leaves most of these files to Pillow, which gains little and can be "
+                "slower than the stock loader; save them as JPEG, PNG or WebP, or compare with "
+                "route='stock'"
+            )
 
     def _note_clips(self, result: Result) -> None:
         stats = self._stats
