@@ -1,13 +1,13 @@
 """The training job on other formats than sequential JPEG, beside DALI and the stock loader.
 
 The photos are saved again in each format, and a run lasts {seconds:g} seconds, after {warm_up:g} in
-which buffers grow to their size. On progressive files torchdali gets {shared_warm_up:g} seconds, to
-choose between the host and the GPU. The batch is {batch_size}, and an eighth of that for the two
-jobs with large images. Loaders with workers get a quarter of that batch, so that a round of the
-workers fits the run. Every loader has 16 threads or workers. "Own dataset" is a hand-written one,
-on the traced route. WebP is lossy, of quality 90. Its files repeat, as in a later epoch, except in
-the job that says otherwise. The pairs are mosaics of photos with palette masks, cropped to 768
-pixels and flipped alike.
+which buffers grow to their size, processes start, and torchdali chooses between the host and the
+GPU for progressive files. The batch is {batch_size}, and an eighth of that for the two jobs with
+large images. Loaders with workers get a quarter of that batch, so that a round of the workers fits
+the run. Every loader has 16 threads or workers. "Own dataset" is a hand-written one, on the traced
+route. WebP is lossy, of quality 90. Its files repeat, as in a later epoch, except in the job that
+says otherwise. The pairs are mosaics of photos with palette masks, cropped to 768 pixels and
+flipped alike.
 """
 
 import dataclasses
@@ -24,7 +24,7 @@ from torchdali._cli.bench.contenders import DALI
 from torchdali._cli.bench.pixels import check_first_batch, check_pixels
 from torchdali._cli.bench.workload import Workload
 
-SETTINGS = ON_PHOTOS | {"warm_up": 1.5, "shared_warm_up": 4.0, "copies": 4}
+SETTINGS = ON_PHOTOS | {"warm_up": 4.0, "copies": 4}
 JOBS = {
     "progressive": "Progressive JPEG",
     "web-mix": "Web mix: 20% progressive, 5% PNG",
@@ -64,9 +64,10 @@ def files_of(run: Run, job: str) -> Path:
     return run.folder(format_sets.saved_again, run.photos, job, run.settings.copies)
 
 
-def workloads(run: Run, job: str, warm_up: float) -> tuple[Workload, Workload]:
+def workloads(run: Run, job: str) -> tuple[Workload, Workload]:
     """For a loader with threads, and for one with workers."""
     size = max(run.settings.batch_size // (8 if job in ("png-1024", "pairs") else 1), 1)
+    warm_up = run.settings.warm_up
     pace = {"beyond_any_rate": 100_000, "warm_up_seconds": warm_up, "one_epoch": job != "webp-once"}
     in_threads = run.workload(files_of(run, job), batch_size=size, **pace)
     dataset = format_sets.Pairs if job == "pairs" else own_dataset
@@ -76,7 +77,7 @@ def workloads(run: Run, job: str, warm_up: float) -> tuple[Workload, Workload]:
 
 
 def prepare(run: Run, job: str) -> None:
-    in_threads, in_workers = workloads(run, job, run.settings.warm_up)
+    in_threads, in_workers = workloads(run, job)
     if job != "pairs":
         checked(check_pixels, Workload(in_threads.folder / "0", device=run.device))
         run.note("In each format, pixels equal Pillow's and torchvision's.")
@@ -90,13 +91,9 @@ def has_nvtiff() -> bool:
 
 
 def measure(run: Run, job: str) -> list[Row]:
-    warm_up, chooses = run.settings.warm_up, job in ("progressive", "web-mix")
-    in_threads, in_workers = workloads(
-        run, job, run.settings.shared_warm_up if chooses else warm_up
-    )
+    in_threads, in_workers = workloads(run, job)
     ours = run.time(in_threads, [COMPILED] if job != "pairs" else [])
     ours += run.time(in_workers, [OWN_DATASET] if job in WITH_OWN_DATASET else [])
-    in_threads, in_workers = workloads(run, job, warm_up)
     peers = run.time_peers(in_threads, [WITH_DALI[job]] if job in WITH_DALI else [])
     if peers and job == "tiff" and run.device == "cuda" and not has_nvtiff():
         run.note("nvTIFF is not installed, so DALI decodes TIFF on the host.")
