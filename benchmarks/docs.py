@@ -122,14 +122,14 @@ def row_of(result: SuiteResult, job: str, loader: str, number: int = 0) -> Row:
 
 
 def readme(results: Results) -> str:
-    headline, cpu = results["headline"], results["cpu"]
+    headline, formats, cpu = results["headline"], results["formats"], results["cpu"]
     lines = [["Job", "Cores", "torchdali", f"DALI {headline['versions']['DALI']}", "Stock loader"]]
     for title, result, job in [
         ("From an `ImageFolder`", headline, "train"),
         ("From an `ImageFolder`", headline, "two-cores"),
         ("From a hand-written `Dataset`", headline, "traced"),
         ("DALI's ResNet-50 pipeline", headline, "pipeline"),
-        ("A slow case: all files PNG", results["formats"], "png"),
+        ("A slow case: all files WebP", formats, "webp"),
         ("Without a GPU", cpu, "train"),
     ]:
         rows = [row_of(result, job, loader) for loader in ("torchdali", "DALI", "stock")]
@@ -144,14 +144,19 @@ def readme(results: Results) -> str:
         row_of(results["training"], "resnet18", loader)["of_that_rate_share"]
         for loader in ("torchdali", "DALI")
     )
-    is_one_host = all(cpu["hardware"][key] == headline["hardware"][key] for key in ("cpu", "cores"))
-    other_host = "" if is_one_host else f"The last row was measured on {machine(cpu)}. "
-    return f"{markdown(lines)}\n\n" + wrapped(
-        f"The figures are images a second, on {machine(headline)}. {other_host}"
-        f"Our rate from files depends on the host's speed. In other runs, the first figure lay "
-        f"between {slowest} and {fastest}. With torchdali, a ResNet-18 trains at {ours:.0%} of its "
-        f"rate on a constant batch. With DALI it trains at {dali:.0%}."
+    elsewhere = "".join(
+        f" The {row} was measured on {machine(result)}."
+        for row, result in [("slow case", formats), ("last row", cpu)]
+        if machine(result) != machine(headline)
     )
+    paragraphs = [
+        f"The figures are images a second, on {machine(headline)}.{elsewhere}",
+        f"Our rate from files depends on the host's speed. On {machine(results['spread'])}, the "
+        f"first job ran at {slowest} to {fastest} images a second.",
+        f"With torchdali, a ResNet-18 trains at {ours:.0%} of its rate on a constant batch. With "
+        f"DALI it trains at {dali:.0%}.",
+    ]
+    return "\n\n".join([markdown(lines), *map(wrapped, paragraphs)])
 
 
 def chart(headline: SuiteResult) -> str:

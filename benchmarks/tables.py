@@ -50,6 +50,8 @@ def cell(key: str, value: Value) -> str:
     if value is None or isinstance(value, str):
         return value or ""
     pattern = column(key)[1]
+    if key.startswith("times_") and value < 0.1:  # Or it would show as zero.
+        pattern = pattern.replace(".1f", ".2f")
     return pattern.format(value) if pattern else f"{float(f'{value:.4g}'):,.10g}"
 
 

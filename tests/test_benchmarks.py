@@ -87,6 +87,20 @@ def test_tuning_and_notes_are_kept_apart_from_the_figures(benchmarks, committed)
     assert "| Loader | `num_workers` | `num_threads` |" in folded and "| DALI |  | 8 |" in folded
 
 
+def test_the_readme_names_each_other_machine(benchmarks, committed):
+    for name in "formats", "cpu":
+        committed[name]["hardware"] = committed["headline"]["hardware"]
+    assert "was measured on" not in benchmarks.docs.readme(committed)
+    committed["formats"]["hardware"] = {"gpu": "Z9", "cpu": "Q", "cores": 3}
+    text = " ".join(benchmarks.docs.readme(committed).split())
+    assert "The slow case was measured on 3 Q cores and one Z9." in text
+
+
+def test_a_small_ratio_does_not_show_as_zero(benchmarks):
+    shown = [benchmarks.tables.cell("times_dali", ratio)[:-1] for ratio in (0.044, 0.44)]
+    assert shown == ["0.04", "0.4"]
+
+
 def test_figures_that_no_job_measures_are_dropped(benchmarks, committed):
     stale = copy.deepcopy(committed) | {"gone": committed["cpu"]}
     stale["cpu"]["jobs"]["gone"] = {"title": "Gone", "rows": [{"loader": "another"}]}
