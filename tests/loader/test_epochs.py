@@ -6,6 +6,7 @@ import inspect
 import os
 import pickle
 import signal
+import sysconfig
 import threading
 
 import pytest
@@ -199,6 +200,9 @@ def test_threads_are_num_workers_and_end_with_the_iterator(dataset, device):
             next(batches)
         assert our_threads(earlier).count("torchdali\n") == 3
         del batches
+        # That build frees the error only when the thread that made it wakes, or in a collection.
+        if sysconfig.get_config_var("Py_GIL_DISABLED"):
+            gc.collect()
         assert until_none(lambda: our_threads(earlier)) == []
     finally:
         gc.enable()
